@@ -7,28 +7,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from analysis.beyond.holding import leak_flags as leak_flags
-    from analysis.beyond.holding import skill_by_day as skill_by_day
-    from analysis.beyond.placebo import placebo_effects as placebo_effects
-    from analysis.beyond.placebo import variance_split as variance_split
-    from analysis.beyond.rivals import rival_effects as rival_effects
-    from analysis.beyond.rivals import worth_calling as worth_calling
-    from analysis.beyond.sequence import confidence_sequence as confidence_sequence
-    from analysis.beyond.sequence import safe_to_stop as safe_to_stop
-    from analysis.beyond.sharp import rank_ic_effects as rank_ic_effects
-    from analysis.beyond.sharp import sharp_effects as sharp_effects
-    from analysis.beyond.tilts import explained_effects as explained_effects
-    from analysis.beyond.tilts import feature_tilts as feature_tilts
-    from analysis.errors import AnalysisError as AnalysisError
-    from analysis.hindsight.concentration import skill_concentration as skill_concentration
-    from analysis.hindsight.cutoff import cutoff_effects as cutoff_effects
-    from analysis.hindsight.cutoff import cutoff_skill as cutoff_skill
-    from analysis.hindsight.recall import recall_test as recall_test
-    from analysis.hindsight.recall import unmasking_test as unmasking_test
-    from analysis.stats.means import ewc as ewc
-    from analysis.stats.means import newey_west as newey_west
-    from analysis.stats.multiple import holm as holm
-    from analysis.stats.paired import paired_effect as paired_effect
     from effortlab.api import analyze as analyze
     from effortlab.api import answers as answers
     from effortlab.api import connect as connect
@@ -41,29 +19,53 @@ if TYPE_CHECKING:
     from effortlab.forward import forward_results as forward_results
     from effortlab.forward import verify_chain as verify_chain
     from effortlab.frames import run_prompts as run_prompts
-    from harness.errors import InputError as InputError
+    from effortlab_analysis.cohorts.attribution.benchmarks import rival_effects as rival_effects
+    from effortlab_analysis.cohorts.attribution.benchmarks import worth_calling as worth_calling
+    from effortlab_analysis.cohorts.attribution.holding import leak_flags as leak_flags
+    from effortlab_analysis.cohorts.attribution.holding import skill_by_day as skill_by_day
+    from effortlab_analysis.cohorts.attribution.tilts import explained_effects as explained_effects
+    from effortlab_analysis.cohorts.attribution.tilts import feature_tilts as feature_tilts
+    from effortlab_analysis.cohorts.hindsight.concentration import (
+        skill_concentration as skill_concentration,
+    )
+    from effortlab_analysis.cohorts.hindsight.cutoff import cutoff_effects as cutoff_effects
+    from effortlab_analysis.cohorts.hindsight.cutoff import cutoff_skill as cutoff_skill
+    from effortlab_analysis.cohorts.hindsight.recall import recall_test as recall_test
+    from effortlab_analysis.cohorts.hindsight.recall import unmasking_test as unmasking_test
+    from effortlab_analysis.cohorts.precision.placebo import placebo_effects as placebo_effects
+    from effortlab_analysis.cohorts.precision.placebo import variance_split as variance_split
+    from effortlab_analysis.cohorts.precision.sharp import rank_ic_effects as rank_ic_effects
+    from effortlab_analysis.cohorts.precision.sharp import sharp_effects as sharp_effects
+    from effortlab_analysis.errors import AnalysisError as AnalysisError
+    from effortlab_analysis.stats.means import ewc as ewc
+    from effortlab_analysis.stats.means import newey_west as newey_west
+    from effortlab_analysis.stats.multiple import holm as holm
+    from effortlab_analysis.stats.paired import paired_effect as paired_effect
+    from effortlab_analysis.stats.sequence import confidence_sequence as confidence_sequence
+    from effortlab_analysis.stats.sequence import safe_to_stop as safe_to_stop
+    from effortlab_harness.errors import InputError as InputError
 
 _EXPORTS = {
-    "analysis.beyond.holding": ("leak_flags", "skill_by_day"),
-    "analysis.beyond.placebo": ("placebo_effects", "variance_split"),
-    "analysis.beyond.rivals": ("rival_effects", "worth_calling"),
-    "analysis.beyond.sequence": ("confidence_sequence", "safe_to_stop"),
-    "analysis.beyond.sharp": ("rank_ic_effects", "sharp_effects"),
-    "analysis.beyond.tilts": ("explained_effects", "feature_tilts"),
-    "analysis.errors": ("AnalysisError",),
-    "analysis.hindsight.concentration": ("skill_concentration",),
-    "analysis.hindsight.cutoff": ("cutoff_effects", "cutoff_skill"),
-    "analysis.hindsight.recall": ("recall_test", "unmasking_test"),
-    "analysis.stats.means": ("ewc", "newey_west"),
-    "analysis.stats.multiple": ("holm",),
-    "analysis.stats.paired": ("paired_effect",),
+    "effortlab_analysis.cohorts.attribution.holding": ("leak_flags", "skill_by_day"),
+    "effortlab_analysis.cohorts.precision.placebo": ("placebo_effects", "variance_split"),
+    "effortlab_analysis.cohorts.attribution.benchmarks": ("rival_effects", "worth_calling"),
+    "effortlab_analysis.stats.sequence": ("confidence_sequence", "safe_to_stop"),
+    "effortlab_analysis.cohorts.precision.sharp": ("rank_ic_effects", "sharp_effects"),
+    "effortlab_analysis.cohorts.attribution.tilts": ("explained_effects", "feature_tilts"),
+    "effortlab_analysis.errors": ("AnalysisError",),
+    "effortlab_analysis.cohorts.hindsight.concentration": ("skill_concentration",),
+    "effortlab_analysis.cohorts.hindsight.cutoff": ("cutoff_effects", "cutoff_skill"),
+    "effortlab_analysis.cohorts.hindsight.recall": ("recall_test", "unmasking_test"),
+    "effortlab_analysis.stats.means": ("ewc", "newey_west"),
+    "effortlab_analysis.stats.multiple": ("holm",),
+    "effortlab_analysis.stats.paired": ("paired_effect",),
     "effortlab.api": (
         *("run", "run_async", "plan", "answers", "connect"),
         *("analyze", "load_books", "load_probes", "power"),
     ),
     "effortlab.forward": ("forward_results", "verify_chain"),
     "effortlab.frames": ("run_prompts",),
-    "harness.errors": ("InputError",),
+    "effortlab_harness.errors": ("InputError",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

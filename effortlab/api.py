@@ -13,24 +13,24 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from effortlab.display import summary, watching
 from effortlab.running import open_run, plan_manifest, rehearsal_store, run_manifest
 from effortlab.terminal import harmless
-from harness.dispatch.plan import Plan
-from harness.dispatch.progress import Progress
-from harness.dispatch.run import Options
-from harness.errors import InputError
-from harness.manifest.load import load_manifest, parse_manifest
-from harness.manifest.root import Manifest
-from harness.store import reader
-from harness.store.database import Connection
-from harness.store.layout import Layout
-from harness.tasks.prompts.job import PromptsJob
+from effortlab_harness.dispatch.progress import Progress
+from effortlab_harness.errors import InputError
+from effortlab_harness.manifest.load import load_manifest, parse_manifest
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.runner.plan import Plan
+from effortlab_harness.runner.run import Options
+from effortlab_harness.store import reader
+from effortlab_harness.store.database import Connection
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.studies.prompts.job import PromptsJob
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from analysis.beyond.books import Books
-    from analysis.beyond.power import Power
-    from analysis.hindsight.probes import ProbeAnswers
-    from analysis.report.document import Report
+    from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
+    from effortlab_analysis.cohorts.precision.portfolios import Books
+    from effortlab_analysis.cohorts.precision.power import Power
+    from effortlab_analysis.report.document import Report
 
 STORE = "cache.duckdb"
 
@@ -118,12 +118,12 @@ def analyze(
     rehearse: bool = False,
 ) -> Report:
     """A finished study's report, whose `tables` are DataFrames. With `out`, it is written too."""
-    from analysis import study
+    from effortlab_analysis import study
 
     with open_run(_load(manifest), store, rehearse) as (con, name):
         report = study.analyze(con, name, draws=draws)
     if out is not None:
-        from analysis.report.write import write_report
+        from effortlab_analysis.report.write import write_report
 
         write_report(report, out)
     return report
@@ -133,8 +133,8 @@ def load_books(
     manifest: ManifestLike, store: str | Path = STORE, *, rehearse: bool = False
 ) -> Books:
     """A finished cohort study, as `sharp_effects` and the functions like it take one."""
-    from analysis.beyond.books import Books
-    from analysis.cohorts.data import load_study
+    from effortlab_analysis.cohorts.precision.portfolios import Books
+    from effortlab_analysis.cohorts.primary.data import load_study
 
     loaded = _load(manifest)
     if loaded.design != "cohorts":
@@ -147,8 +147,8 @@ def load_probes(
     manifest: ManifestLike, store: str | Path = STORE, *, rehearse: bool = False
 ) -> ProbeAnswers:
     """A finished study's probes, as `recall_test` and the functions like it take them."""
-    from analysis.hindsight import probes
-    from analysis.report.record import refuse_pending
+    from effortlab_analysis.cohorts.hindsight import probes
+    from effortlab_analysis.report.record import refuse_pending
 
     loaded = _load(manifest)
     with open_run(loaded, store, rehearse) as (con, name):
@@ -170,7 +170,7 @@ def power(
     rehearse: bool = False,
 ) -> Power:
     """From a pilot's complete dates: the detectable effect by dates, generations and dollars."""
-    from analysis.beyond.power import power_of_run
+    from effortlab_analysis.cohorts.precision.power import power_of_run
 
     with open_run(_load(manifest), store, rehearse) as (con, name):
         return power_of_run(con, name, target_bps, budget_usd=budget_usd)

@@ -7,9 +7,9 @@ import sys
 
 import typer
 
-from analysis.errors import AnalysisError
 from effortlab.terminal import harmless
-from harness.errors import InputError
+from effortlab_analysis.errors import AnalysisError
+from effortlab_harness.errors import InputError
 
 # Each is the function of that name in the module of that name. Those modules import what is
 # heavy inside their function, which keeps --help quick.

@@ -8,20 +8,20 @@ from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
-from analysis.report.document import Report
-from analysis.report.write import write_report
-from analysis.study import analyze
 from effortlab.display import watching
 from effortlab.running import run_manifest
-from harness.dispatch.run import Options
-from harness.errors import InputError
-from harness.log import log
-from harness.manifest.data import MarketData
-from harness.simulator.market import generate_market
-from harness.simulator.server import Simulator
-from harness.store.reader import connect
-from harness.tasks.cohorts.features import FEATURES
-from harness.tasks.market.panel import load_panel
+from effortlab_analysis.report.document import Report
+from effortlab_analysis.report.write import write_report
+from effortlab_analysis.study import analyze
+from effortlab_harness.errors import InputError
+from effortlab_harness.log import log
+from effortlab_harness.market.panel import load_panel
+from effortlab_harness.market.settings import MarketData
+from effortlab_harness.runner.run import Options
+from effortlab_harness.simulator.market import generate_market
+from effortlab_harness.simulator.server import Simulator
+from effortlab_harness.store.reader import connect
+from effortlab_harness.studies.cohorts.features import FEATURES
 
 _HEAD = """\
 # Written by `effortlab demo`. Both models are simulated, at made-up prices, and their server

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from effortlab.terminal import aligned, is_terminal
-from harness.dispatch.plan import ArmPlan, Plan
-from harness.dispatch.progress import ModelProgress, Progress
-from harness.dispatch.status import RunStatus
-from harness.log import log
+from effortlab_harness.dispatch.progress import ModelProgress, Progress
+from effortlab_harness.log import log
+from effortlab_harness.runner.plan import ArmPlan, Plan
+from effortlab_harness.runner.status import RunStatus
 
 LOG_SECONDS = 30.0
 

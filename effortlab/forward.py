@@ -9,17 +9,17 @@ from effortlab.api import STORE, ManifestLike, _load
 from effortlab.running import open_run
 
 if TYPE_CHECKING:
-    from analysis.forward.chain import Chain
-    from analysis.forward.looks import Forward
+    from effortlab_analysis.cohorts.forward.looks import Forward
+    from effortlab_analysis.cohorts.primary.chain import Chain
 
 
 def forward_results(
     manifest: ManifestLike, store: str | Path = STORE, *, rehearse: bool = False
 ) -> Forward:
     """A forward run so far: its mornings, its confidence sequences, and `safe_to_stop`."""
-    from analysis.cohorts.data import load_study
-    from analysis.forward.chain import require_forward
-    from analysis.forward.looks import look
+    from effortlab_analysis.cohorts.forward.looks import look
+    from effortlab_analysis.cohorts.primary.chain import require_forward
+    from effortlab_analysis.cohorts.primary.data import load_study
 
     with open_run(_load(manifest), store, rehearse) as (con, name):
         require_forward(con, name)
@@ -30,7 +30,7 @@ def verify_chain(
     manifest: ManifestLike, store: str | Path = STORE, *, rehearse: bool = False
 ) -> Chain:
     """Hash a forward run's record again: its `head`, whether it is `intact`, and what counts."""
-    from analysis.forward.chain import read_chain
+    from effortlab_analysis.cohorts.primary.chain import read_chain
 
     with open_run(_load(manifest), store, rehearse) as (con, name):
         return read_chain(con, name)

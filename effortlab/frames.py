@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from effortlab.api import STORE, RunOptions, answers, run
-from harness.errors import InputError
+from effortlab_harness.errors import InputError
 
 
 def run_prompts(

@@ -5,10 +5,10 @@ from typing import Any
 
 import orjson
 
-from harness.errors import InputError
-from harness.store.database import Connection
-from harness.store.layout import Layout
-from harness.store.reader import connect
+from effortlab_harness.errors import InputError
+from effortlab_harness.store.database import Connection
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
 
 _CHOICES_SHOWN = 10
 

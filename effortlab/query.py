@@ -10,12 +10,12 @@ from typing import Any, TextIO
 import duckdb
 import orjson
 
-from analysis.spreadsheet import inert
 from effortlab.terminal import aligned, harmless
-from harness.errors import InputError
-from harness.store.database import Connection
-from harness.store.layout import Layout
-from harness.store.reader import connect
+from effortlab_analysis.spreadsheet import inert
+from effortlab_harness.errors import InputError
+from effortlab_harness.store.database import Connection
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
 
 TABLE_ROWS = 200
 CELL_WIDTH = 100

@@ -8,19 +8,19 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from harness.dispatch.listing import list_requests
-from harness.dispatch.plan import Plan, make_plan
-from harness.dispatch.progress import Progress
-from harness.dispatch.protocol import edits_since, latest_revision
-from harness.dispatch.run import Options, all_arms, run_job
-from harness.errors import InputError
-from harness.manifest.load import load_manifest
-from harness.manifest.root import Manifest
-from harness.store.database import Connection
-from harness.store.layout import Layout
-from harness.store.reader import connect
-from harness.tasks.jobs import build_job
-from harness.work import Job
+from effortlab_harness.dispatch.progress import Progress
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Job
+from effortlab_harness.manifest.load import load_manifest
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.runner.listing import list_requests
+from effortlab_harness.runner.plan import Plan, make_plan
+from effortlab_harness.runner.protocol import edits_since, latest_revision
+from effortlab_harness.runner.run import Options, all_arms, run_job
+from effortlab_harness.store.database import Connection
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
+from effortlab_harness.studies.jobs import build_job
 
 
 def rehearsal_store(store: str | Path) -> Path:
@@ -47,7 +47,7 @@ def run_manifest(
     with ExitStack() as stack:
         played = manifest
         if rehearse:
-            from harness.simulator.rehearsal import rehearsal
+            from effortlab_harness.simulator.rehearsal import rehearsal
 
             store = rehearsal_store(store)
             played = stack.enter_context(rehearsal(manifest, Layout(store).work / "simulator"))

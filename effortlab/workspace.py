@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness.errors import InputError
-from harness.shipped import MANIFESTS, PROMPTS
+from effortlab_harness.errors import InputError
+from effortlab_harness.shipped import MANIFESTS, PROMPTS
 
 _PRICES = Path("manifests/data/generated-prices.csv")
 _KEYS = """\
@@ -49,6 +49,6 @@ def _contents(store: Path) -> dict[Path, Callable[[], bytes]]:
 
 
 def _generated_prices() -> bytes:
-    from harness.simulator.market import generate_market
+    from effortlab_harness.simulator.market import generate_market
 
     return generate_market(names=30).prices.to_csv(index=False, float_format="%.4f").encode()

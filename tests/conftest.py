@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
+
+from effortlab.cli import app
+from effortlab_harness.simulator.server import Simulator
 
 settings.register_profile(
     "seeded",
@@ -51,5 +55,24 @@ def cli(tmp_path):
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == code, done.stdout + done.stderr
         return done
+
+    return call
+
+
+@pytest.fixture
+def simulator():
+    with Simulator() as serving:
+        yield serving
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Run a command in this process, in `tmp_path`, and return what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
 
     return call

@@ -9,7 +9,7 @@ import json
 from datetime import date
 from pathlib import Path
 
-from harness.simulator.plain import fingerprint
+from effortlab_harness.simulator.plain import fingerprint
 
 KEY = "simulated-key-5f2b9c71"
 KEY_ENV = {"SIMULATOR_API_KEY": KEY}

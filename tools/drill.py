@@ -22,9 +22,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from threading import Timer
 
-from harness.simulator.faults import Mishap
-from harness.simulator.question import count_tokens
-from harness.simulator.server import PROVIDERS, Simulator
+from effortlab_harness.simulator.faults import Mishap
+from effortlab_harness.simulator.question import count_tokens
+from effortlab_harness.simulator.server import PROVIDERS, Simulator
 from tools.drill_audit import (
     EFFORTS,
     INPUT_PRICE,

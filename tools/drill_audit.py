@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.simulator.ledger import Charge, Ledger
-from harness.simulator.plain import fingerprint
-from harness.simulator.question import Question
-from harness.store.reader import connect
+from effortlab_harness.simulator.ledger import Charge, Ledger
+from effortlab_harness.simulator.plain import fingerprint
+from effortlab_harness.simulator.question import Question
+from effortlab_harness.store.reader import connect
 
 EFFORTS = ("low", "high")
 SCHEMA = {

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.manifest.data import MarketData
-from harness.tasks.market.panel import clean
-from harness.tasks.market.prices import read_prices
-from harness.tasks.market.sheets import find_files
+from effortlab_harness.market.panel import clean
+from effortlab_harness.market.prices import read_prices
+from effortlab_harness.market.settings import MarketData
+from effortlab_harness.market.sheets import find_files
 
 RATIOS = {
     "10 for 1": 10,

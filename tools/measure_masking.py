@@ -16,10 +16,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from harness.manifest.data import MarketData
-from harness.tasks.market.companies import load_companies
-from harness.tasks.market.masking import Masker
-from harness.tasks.market.news import load_news
+from effortlab_harness.market.companies import load_companies
+from effortlab_harness.market.masking.masker import Masker
+from effortlab_harness.market.news import load_news
+from effortlab_harness.market.settings import MarketData
 
 OPENING_CHARACTERS = 700
 PLACEHOLDER = re.compile(r"\[(?:COMPANY|TICKER|DATE|YEAR|PUBLISHER)\]")

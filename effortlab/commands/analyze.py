@@ -18,9 +18,9 @@ def analyze(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write a study's report, with every table as CSV and LaTeX and every figure as SVG and PDF."""
-    from analysis import study
-    from analysis.report.write import summary, write_report
     from effortlab.running import open_run
+    from effortlab_analysis import study
+    from effortlab_analysis.report.write import summary, write_report
 
     with open_run(manifest, store, rehearse=rehearse) as (con, run):
         report = study.analyze(con, run, draws=draws)

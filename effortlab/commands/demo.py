@@ -16,8 +16,8 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="Decides the market and the samples.")] = 1,
 ) -> None:
     """Run a whole study against simulated models, with no key and no network."""
-    from analysis.report.write import summary
     from effortlab.demo import Unfinished, run_demo
+    from effortlab_analysis.report.write import summary
 
     try:
         report, page = run_demo(Path(), prices=prices, store=store, seed=seed)

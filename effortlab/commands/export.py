@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from effortlab.commands.options import DEFAULT_STORE, ManifestArgument, StoreOption
-from harness.errors import InputError
+from effortlab_harness.errors import InputError
 
 
 class Format(StrEnum):
@@ -35,8 +35,8 @@ def export(
     from effortlab.exporting.files import WRITERS, write_file
     from effortlab.exporting.table import answer_table
     from effortlab.running import rehearsal_store
-    from harness.manifest.load import load_manifest
-    from harness.tasks.prompts.job import PromptsJob
+    from effortlab_harness.manifest.load import load_manifest
+    from effortlab_harness.studies.prompts.job import PromptsJob
 
     chosen = form or (out.suffix.lower().removeprefix(".") if out else Format.jsonl)
     if chosen not in WRITERS:

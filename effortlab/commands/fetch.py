@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from effortlab.commands.options import DEFAULT_STORE, StoreOption
-from harness.errors import InputError
+from effortlab_harness.errors import InputError
 
 
 def fetch(
@@ -30,7 +30,7 @@ def fetch(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Download daily prices from Yahoo, through yfinance."""
-    from harness.tasks.market.fetch import download, save, tickers_in
+    from effortlab_harness.market.fetch import download, save, tickers_in
 
     wanted = " ".join(tickers or ()).replace(",", " ").split() + (tickers_in(file) if file else [])
     if not wanted:

@@ -11,11 +11,11 @@ def merge(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Add other stores' answers to this one, with no duplicates. They are only read."""
-    import harness.store.merge
+    import effortlab_harness.store.merge
     from effortlab.terminal import harmless
 
     for source in sources:
-        merged = harness.store.merge.merge(store, source)
+        merged = effortlab_harness.store.merge.merge(store, source)
         print(f"{source}: {merged.attempts:,} new attempts.")
         for arrival in merged.arrivals:
             if not arrival.is_new:

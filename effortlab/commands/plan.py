@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from effortlab.commands.options import DEFAULT_STORE, JsonOption, ManifestArgument, StoreOption
-from harness.errors import InputError
+from effortlab_harness.errors import InputError
 
 
 def plan(
@@ -42,11 +42,11 @@ def plan(
 
 
 def _print_request(path: Path, store: Path, name: str) -> None:
-    from harness.dispatch.key import task_key
-    from harness.dispatch.run import all_arms
-    from harness.manifest.load import load_manifest
-    from harness.store.reader import connect
-    from harness.tasks.jobs import build_job
+    from effortlab_harness.dispatch.key import task_key
+    from effortlab_harness.manifest.load import load_manifest
+    from effortlab_harness.runner.run import all_arms
+    from effortlab_harness.store.reader import connect
+    from effortlab_harness.studies.jobs import build_job
 
     manifest = load_manifest(path)
     arms, job, example = all_arms(manifest), build_job(manifest), None

@@ -12,7 +12,7 @@ from effortlab.terminal import harmless
 if TYPE_CHECKING:
     import pandas as pd
 
-    from analysis.beyond.power import Power
+    from effortlab_analysis.cohorts.precision.power import Power
 
 _WIDER = (
     "Sharp can exceed book where the arms differ by a lasting lean on features that paid in this\n"
@@ -45,8 +45,8 @@ def power(
     """
     import orjson
 
-    from analysis.beyond.power import power_of_run
     from effortlab.running import open_run
+    from effortlab_analysis.cohorts.precision.power import power_of_run
 
     with open_run(manifest, store, rehearse=rehearse) as (con, run):
         found = power_of_run(
@@ -71,7 +71,7 @@ def power(
 
 
 def _lines(found: Power, max_generations: int) -> list[str]:
-    from analysis.beyond.sections_precision import side_by_side
+    from effortlab_analysis.cohorts.precision.sections import side_by_side
 
     key = ["model", "condition", "effort", "baseline"]
     lines = [
@@ -118,7 +118,7 @@ def _grid(designs: pd.DataFrame) -> str:
 def _verdict(row: pd.Series) -> str:
     import pandas as pd
 
-    from analysis.report.cells import counted, dollars
+    from effortlab_analysis.report.cells import counted, dollars
 
     if pd.isna(row["dates"]):
         return f"{row['reason']}."

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from effortlab.commands.options import DEFAULT_STORE, StoreOption
-from harness.errors import InputError
+from effortlab_harness.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.manifest.data import MarketData
+    from effortlab_harness.market.settings import MarketData
 
 
 def read(
@@ -42,11 +42,11 @@ def read(
 ) -> None:
     """Show how price or news files are understood, and what looks wrong."""
     from effortlab.terminal import harmless
-    from harness.tasks.market import summary
-    from harness.tasks.market.news import COLUMNS, read_news
-    from harness.tasks.market.panel import clean
-    from harness.tasks.market.prices import read_prices
-    from harness.tasks.market.sheets import find_files
+    from effortlab_harness.market import summary
+    from effortlab_harness.market.news import COLUMNS, read_news
+    from effortlab_harness.market.panel import clean
+    from effortlab_harness.market.prices import read_prices
+    from effortlab_harness.market.sheets import find_files
 
     options = {
         "news_columns" if news else "columns": _mapping(column or []),
@@ -91,11 +91,11 @@ def _settings(
     """A manifest's settings, or the defaults, with the options laid over them."""
     from pydantic import ValidationError
 
-    from harness.manifest.data import MarketData
+    from effortlab_harness.market.settings import MarketData
 
     settings: dict[str, Any] = {"prices": files[0]}
     if files[0].suffix.lower() == ".toml":
-        from harness.manifest.load import load_manifest
+        from effortlab_harness.manifest.load import load_manifest
 
         study = load_manifest(files[0]).study
         location = study and (study.news if news else study.prices)
@@ -111,7 +111,7 @@ def _settings(
 
 
 def _print_csv(rows: Any) -> None:
-    from analysis.spreadsheet import inert
+    from effortlab_analysis.spreadsheet import inert
 
     for name in rows.columns.intersection(["ticker", "publisher", "title", "text"]):
         rows[name] = rows[name].map(inert)

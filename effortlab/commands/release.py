@@ -10,9 +10,9 @@ def release(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Give up an open batch, so that the next run buys its requests again."""
-    import harness.dispatch.batch_release
+    import effortlab_harness.batch.release
 
-    lines = harness.dispatch.batch_release.release(store, batch)
+    lines = effortlab_harness.batch.release.release(store, batch)
     print(
         f"Released a batch of {lines:,} requests. It is not cancelled at the provider, so its "
         "worst-case cost still counts against the run's budget."

@@ -6,7 +6,7 @@ import typer
 from effortlab.commands.options import DEFAULT_STORE, ManifestArgument, StoreOption
 
 if TYPE_CHECKING:
-    from harness.dispatch.plan import Plan
+    from effortlab_harness.runner.plan import Plan
 
 
 def run(
@@ -35,7 +35,7 @@ def run(
     from effortlab.display import summary, watching
     from effortlab.running import rehearsal_store, run_manifest
     from effortlab.terminal import harmless
-    from harness.dispatch.run import Options
+    from effortlab_harness.runner.run import Options
 
     asks = sys.stdin is not None and sys.stdin.isatty() and not (yes or rehearse)
     with watching() as watch:

@@ -20,8 +20,8 @@ def status(
 
     from effortlab.display import describe_status
     from effortlab.terminal import harmless
-    from harness.dispatch.status import read_status
-    from harness.store.layout import Layout
+    from effortlab_harness.runner.status import read_status
+    from effortlab_harness.store.layout import Layout
 
     while True:
         runs = read_status(Layout(store))

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from harness.tasks.schema import follow
+from effortlab_harness.inputs.schema import follow
 
 TEXT = pa.large_string()
 """Also the type of whatever has no other: objects and mixtures, as JSON."""

@@ -10,10 +10,10 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from analysis.spreadsheet import inert
 from effortlab.exporting.columns import as_text
 from effortlab.exporting.table import AnswerTable
-from harness.errors import InputError
+from effortlab_analysis.spreadsheet import inert
+from effortlab_harness.errors import InputError
 
 _ROW_GROUP_BYTES = 32 * 2**20
 

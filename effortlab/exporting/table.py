@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from effortlab.exporting.columns import TEXT, common_type, fit, schema_fields, type_of
-from harness.dispatch.key import prompt_hash
-from harness.errors import InputError
-from harness.store.database import Connection, file_literal
-from harness.store.reader import connect
-from harness.tasks.prompts.job import PromptsJob
+from effortlab_harness.dispatch.key import prompt_hash
+from effortlab_harness.errors import InputError
+from effortlab_harness.store.database import Connection, file_literal
+from effortlab_harness.store.reader import connect
+from effortlab_harness.studies.prompts.job import PromptsJob
 
 _LEADING = {"id": TEXT, "model": TEXT, "effort": TEXT, "generation": pa.int64(), "state": TEXT}
 _TRAILING = {"text": TEXT, "problem": TEXT, "key": TEXT}

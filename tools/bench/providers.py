@@ -8,7 +8,7 @@ import time
 import urllib.request
 from pathlib import Path
 
-from harness.simulator.server import Simulator
+from effortlab_harness.simulator.server import Simulator
 from tests.simulated import KEY_ENV, model, write_manifest
 from tools.bench.measure import EFFORTLAB, Running, measure
 from tools.bench.workload import answer

@@ -98,7 +98,7 @@ def slow_run(scratch: Path, hours: float = 2, speedup: int = 200) -> None:
     """Five answers a second for hours, on a clock that runs `speedup` times as fast."""
     requests = int(5 * 3600 * hours)
     hurried = (
-        "from harness.store import journal; from effortlab.cli import main;"
+        "from effortlab_harness.store import journal; from effortlab.cli import main;"
         f"journal.SEGMENT_SECONDS /= {speedup}; main()"
     )
     with serving() as server:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness.shipped import MANIFESTS
-from harness.simulator.market import generate_market
+from effortlab_harness.shipped import MANIFESTS
+from effortlab_harness.simulator.market import generate_market
 from tools.bench.measure import EFFORTLAB, Measure, measure
 
 _NAME = "price-of-thought.toml"

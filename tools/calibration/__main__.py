@@ -4,7 +4,7 @@ import argparse
 import time
 from pathlib import Path
 
-from harness.errors import InputError
+from effortlab_harness.errors import InputError
 from tools.calibration.checks import CHECKS, Setup
 from tools.calibration.markets import ELIGIBLE, generated_market, real_markets
 

@@ -11,12 +11,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.signal import lfilter
 
-from analysis.beyond.books import Books, estimate
-from analysis.beyond.power import pilots
-from analysis.beyond.sequence import confidence_sequence
-from analysis.beyond.sharp import net_differences, sharp_estimate
-from analysis.cohorts.data import Settings, Study
-from analysis.stats.means import Estimate, Floats
+from effortlab_analysis.cohorts.precision.portfolios import Books, estimate
+from effortlab_analysis.cohorts.precision.power import pilots
+from effortlab_analysis.cohorts.precision.sharp import net_differences, sharp_estimate
+from effortlab_analysis.cohorts.primary.data import Settings, Study
+from effortlab_analysis.stats.means import Estimate, Floats
+from effortlab_analysis.stats.sequence import confidence_sequence
 from tools.calibration.markets import DATES, HOLD, Market
 from tools.calibration.recall import concentration, recall
 from tools.calibration.trials import Scenario, Trial, lasting_views, trial

@@ -8,15 +8,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from analysis.beyond.books import Books
-from analysis.cohorts.data import Settings, Study
-from analysis.report.record import RunRecord
-from analysis.stats.means import Floats
-from harness.manifest.cohorts import CohortStudy
-from harness.simulator.market import generate_market
-from harness.tasks.cohorts.features import FEATURES, RankFeatures, choose_features, history_of
-from harness.tasks.cohorts.universe import Universe, formation_dates
-from harness.tasks.market.panel import Panel, load_panel
+from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.primary.data import Settings, Study
+from effortlab_analysis.report.record import RunRecord
+from effortlab_analysis.stats.means import Floats
+from effortlab_harness.market.panel import Panel, load_panel
+from effortlab_harness.simulator.market import generate_market
+from effortlab_harness.studies.cohorts.features import (
+    FEATURES,
+    RankFeatures,
+    choose_features,
+    history_of,
+)
+from effortlab_harness.studies.cohorts.settings import CohortStudy
+from effortlab_harness.studies.cohorts.universe import Universe, formation_dates
 
 DATES = 250
 HOLD = Settings().holding_days

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from analysis.beyond.books import Books
-from analysis.cohorts.data import Scores
-from analysis.hindsight.concentration import skill_concentration
-from analysis.hindsight.cutoff import cutoff_skill
-from analysis.hindsight.probes import ProbeAnswers
-from analysis.hindsight.recall import recall_test
-from analysis.hindsight.testing import LEVEL, above_zero, across_dates
-from analysis.stats.association import spearman
-from analysis.stats.means import Floats
-from harness.manifest.probes import Probes
-from harness.tasks.probes.sample import probe_dates
+from effortlab_analysis.cohorts.hindsight.concentration import skill_concentration
+from effortlab_analysis.cohorts.hindsight.cutoff import cutoff_skill
+from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
+from effortlab_analysis.cohorts.hindsight.recall import recall_test
+from effortlab_analysis.cohorts.hindsight.testing import LEVEL, above_zero, across_dates
+from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.primary.data import Scores
+from effortlab_analysis.stats.association import spearman
+from effortlab_analysis.stats.means import Floats
+from effortlab_harness.studies.cohorts.probes.sample import probe_dates
+from effortlab_harness.studies.cohorts.probes.settings import Probes
 from tools.calibration.markets import HOLD, Market
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from analysis.beyond.books import Books
-from analysis.cohorts.data import Scores
-from analysis.stats.means import Floats
+from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.primary.data import Scores
+from effortlab_analysis.stats.means import Floats
 from tools.calibration.markets import HOLD, Market
 
 ALPHA_BPS = 7.0

@@ -1,0 +1,1 @@
+"""Where an effect came from: tilts, holding days and benchmarks."""

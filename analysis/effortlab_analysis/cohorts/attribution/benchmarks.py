@@ -1,0 +1,116 @@
+"""Scores that cost nothing, through the paper's portfolio: was the model worth calling at all?"""
+
+import numpy as np
+import pandas as pd
+
+from effortlab_analysis.cohorts.attribution.holding import first_day_flags
+from effortlab_analysis.cohorts.precision.portfolios import (
+    BPS_COLUMNS,
+    Books,
+    centred,
+    estimate,
+    in_bps,
+    sharp_weights,
+)
+from effortlab_analysis.cohorts.precision.sharp import with_holm
+from effortlab_analysis.cohorts.primary.data import Arm
+from effortlab_analysis.cohorts.primary.portfolio import Legs, select_legs
+from effortlab_analysis.stats.means import Floats
+
+MOMENTUM = ("momentum_252", "momentum_126", "momentum_63")
+REVERSAL = ("momentum_5", "return_1")
+RIDGE_COHORTS = 20
+RIDGE_PENALTY = 0.1
+"""As a share of the features' mean sum of squares. It is fixed, so no result can choose it."""
+
+
+def rival_scores(books: Books) -> dict[str, Floats]:
+    """Momentum, reversal and ridge where the study has their features, then the user's files."""
+    features, scores = books.study.features, {}
+    for rival, sign, choices in ("momentum", 1, MOMENTUM), ("reversal", -1, REVERSAL):
+        if usable := [name for name in choices if name in features]:
+            scores[rival] = sign * features[usable[0]]
+    if features:
+        scores["ridge"] = ridge_scores(books)
+    for name, own in books.study.rivals.items():
+        scores[f"{name} (file)" if name in scores else name] = own
+    return {name: np.where(books.active, score, np.nan) for name, score in scores.items()}
+
+
+def ridge_scores(books: Books) -> Floats:
+    """Refitted on each date, to the cohorts that closed before it. NaN until there are enough."""
+    targets = centred(books.holding_returns)
+    products = np.cumsum(books.feature_products, axis=0)
+    moments = np.cumsum((targets[:, None] @ books.features)[:, 0], axis=0)
+    closed = np.searchsorted(books.sessions[:, -1], books.sessions[:, 0])
+    ready = closed >= RIDGE_COHORTS
+    products, moments = products[closed[ready] - 1], moments[closed[ready] - 1]
+    size = moments.shape[1]
+    penalty = RIDGE_PENALTY * np.trace(products, axis1=1, axis2=2) / size + 1e-12
+    slopes = np.linalg.solve(products + penalty[:, None, None] * np.eye(size), moments[:, :, None])
+    scores = np.full(books.active.shape, np.nan)
+    scores[ready] = (books.features[ready] @ slopes)[:, :, 0]
+    return scores
+
+
+def rival_effects(books: Books) -> pd.DataFrame:
+    """Each arm's net return minus each rival's, on the dates where both form a cohort.
+
+    `possible_leak` marks a user's file whose skill is mostly gone after the first holding day,
+    as it is when a score is dated by the close that it was made from.
+    """
+    study, rows, scores = books.study, [], rival_scores(books)
+    legs = {name: select_legs(score, study.settings.legs) for name, score in scores.items()}
+    files = list(scores)[len(scores) - len(study.rivals) :]
+    leaking = _leaking(books, {name: (scores[name], legs[name]) for name in files})
+    sparse = f"the rival never scores the {2 * study.settings.legs} active names that a book needs"
+    for arm in study.arms:
+        for name, rival in legs.items():
+            formed = books.complete(arm) & rival.formed
+            ours, theirs = (
+                study.ledger(weights, formed).net_bps(study.settings.charge_bps())
+                for weights in (books.weights(arm, "book"), rival.weights)
+            )
+            found = estimate(ours - theirs, "the arm and the rival earned the same on every date")
+            levels = estimate(ours).mean, estimate(theirs).mean
+            reason = sparse if name in files and not rival.formed.any() else found.reason
+            values = *levels, *in_bps(found).values(), name in leaking, reason
+            rows.append((*arm, name, found.n, *values))
+    columns = [*Arm._fields, "rival", "return_dates", "arm_bps", "rival_bps", *BPS_COLUMNS]
+    return with_holm(pd.DataFrame(rows, columns=[*columns, "possible_leak", "reason"]))
+
+
+def _leaking(books: Books, files: dict[str, tuple[Floats, Legs]]) -> set[str]:
+    earnings = {}
+    for name, (score, legs) in files.items():
+        earned = books.earned(sharp_weights(score, legs.weights), "sharp")
+        earnings[name,] = earned[legs.formed & books.known[:, -1]]
+    flags = first_day_flags(earnings, ["rival"])
+    return set(flags.loc[flags["flagged"], "rival"])
+
+
+def worth_calling(effects: pd.DataFrame) -> pd.DataFrame:
+    """From `rival_effects`: each arm against its hardest rival, with a `verdict`.
+
+    Beating them all needs every comparison to hold, so its p-value is the largest, corrected
+    for the number of arms. Losing to one could happen in any row, and is corrected for them all.
+    """
+    arms, rows = effects.groupby(list(Arm._fields), sort=False), []
+    for _, against in arms:
+        tested = against[against["p"].notna()]
+        pool = tested if len(tested) else against
+        hardest = pool.sort_values("mean_bps", kind="stable").index[0]
+        if tested.empty:
+            verdict = "not tested"
+        elif ((tested["mean_bps"] < 0) & (tested["p_holm"] < 0.05)).any():
+            verdict = "loses to a rival"
+        elif (tested["mean_bps"] > 0).all() and tested["p"].max() * arms.ngroups < 0.05:
+            verdict = "beats every rival" if len(tested) == len(against) else "beats those tested"
+        else:
+            verdict = "inconclusive"
+        rows.append((hardest, verdict))
+    return (
+        effects.loc[[row for row, _ in rows]]
+        .assign(verdict=[verdict for _, verdict in rows])
+        .reset_index(drop=True)
+    )

@@ -1,0 +1,163 @@
+"""The report's sections on tilts, skill by holding day and free rivals."""
+
+from functools import partial
+
+import pandas as pd
+
+from effortlab_analysis.cohorts.attribution.benchmarks import RIDGE_COHORTS
+from effortlab_analysis.cohorts.attribution.holding import skill_by_day
+from effortlab_analysis.cohorts.attribution.tilts import feature_tilts
+from effortlab_analysis.cohorts.precision import figures
+from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.sections import ARM, ONE_ARM, Blocks, side_by_side
+from effortlab_analysis.report.cells import number
+from effortlab_analysis.report.document import Figure, Section, Table
+
+
+def tilts_section(books: Books, explained: pd.DataFrame) -> Section:
+    tilts = feature_tilts(books)
+    blocks: Blocks = [
+        "A tilt is a lean towards stocks that rank high or low on a feature: roughly the mean rank "
+        "of the longs less that of the shorts, with ranks from \N{MINUS SIGN}1 to 1. A lasting "
+        "tilt is one bet repeated daily, so what it earned may say more about the period than "
+        "about the model."
+    ]
+    if tilts.empty:
+        blocks = ["The study has no features." if len(explained) else ONE_ARM]
+    elif tilts["p"].notna().any():
+        blocks.append(_tilt_finding(tilts))
+        blocks.append(
+            Figure(
+                "tilts",
+                "Which tilts moved with effort",
+                "Blue is a stronger lean towards high ranks than the baseline's, red towards low "
+                "ranks. A dot marks a change that survives Holm's correction over all the cells.",
+                partial(figures.tilt_map, tilts=tilts),
+                figures.rows_height(len(books.study.contrasts)) + 0.6,
+            )
+        )
+    shown = {
+        **ARM,
+        "gross_bps_book": "Book",
+        "tilts_bps_book": "From tilts",
+        "gross_bps": "Sharp",
+        "tilts_bps": "From tilts",
+        "rest_bps": "Rest",
+        "rest_low_bps..rest_high_bps": "Rest, 95%",
+        "reason": "",
+    }
+    blocks += [
+        Table("tilts", "Each arm's tilts", "One row for each contrast and feature.", tilts),
+        Table(
+            "explained_effects",
+            "How much of each effect the tilts explain",
+            "In bps a day before costs. The rest is the sharp effect less what the tilts earned. "
+            "The tilts are fitted to the weights so far, and never to returns.",
+            explained,
+            shown if len(tilts) else None,
+            page=side_by_side(explained),
+        ),
+    ]
+    return Section("What reasoning changed", blocks)
+
+
+def holding_section(books: Books, leaks: pd.DataFrame) -> Section:
+    skill = skill_by_day(books)
+    blocks: Blocks = [
+        "An article that is stamped before the open but was written after it describes the first "
+        "day's move and no later one. Skill that is there on the first day and mostly gone "
+        "afterwards is flagged. News that the market prices within a day leaves the same pattern, "
+        "so a flag is no proof. Nor does the lack of one clear a model that remembers the period."
+    ]
+    if leaks["p"].notna().any():
+        flagged = [figures.label(row) for row in leaks[leaks["flagged"]].itertuples()]
+        blocks.append(f"Flagged here: {'; '.join(flagged)}." if flagged else "No arm is flagged.")
+    if skill["p"].notna().any():
+        blocks.append(
+            Figure(
+                "skill_by_day",
+                "Skill by holding day",
+                "What a cohort's sharp weights earn on each day, hedged and before costs, with 95% "
+                "intervals. The first day runs from the open.",
+                partial(figures.skill_lines, skill=skill),
+                0.9 + 1.5 * skill["model"].nunique(),
+            )
+        )
+    blocks += [
+        Table("skill_by_day", "Skill by holding day", "One row for each arm and day.", skill),
+        Table(
+            "leak_flags",
+            "The first holding day against the later ones",
+            "In bps a day. An arm is flagged if its first day is clearly positive, more than twice "
+            "the later days, and different from them after Holm's correction over all arms.",
+            leaks,
+            {
+                **ARM,
+                "first_day_bps": "First day",
+                "later_days_bps": "Later days",
+                "p_holm": "Holm p",
+                "flagged": "Flagged",
+                "reason": "",
+            },
+        ),
+    ]
+    return Section("Skill by holding day", blocks)
+
+
+def rivals_section(effects: pd.DataFrame, worth: pd.DataFrame) -> Section:
+    shown = {
+        **ARM,
+        "rival": "Hardest rival",
+        "arm_bps": "Arm",
+        "rival_bps": "Rival",
+        "ci_low_bps..ci_high_bps": "Arm less rival, 95%",
+        "verdict": "Verdict",
+        "reason": "",
+    }
+    blocks: Blocks = [
+        "Scores that cost nothing go through the same portfolio and pay the same trading costs. "
+        "Momentum buys the winners of the past year (or of the longest span that the study has), "
+        "and reversal the past week's losers. Ridge is refitted on each date to the features and "
+        f"returns of the cohorts already closed, and starts once there are {RIDGE_COHORTS}. Files "
+        "under [study.rivals] join them."
+        if len(effects)
+        else "The study has no features and names no score file, so there is no free rival.",
+        *_rival_notes(effects),
+        Table(
+            "worth_calling",
+            "Each arm against its hardest rival",
+            "Net bps a day, before the cost of inference, on the dates where both hold a cohort. "
+            "The interval is EWC. The verdict is corrected for the number of comparisons, so it "
+            "can be inconclusive where an interval excludes zero.",
+            worth,
+            shown if len(worth) else None,
+        ),
+        Table("rival_effects", "Each arm against each rival", "Net bps a day.", effects),
+    ]
+    return Section("Free rivals", blocks)
+
+
+def _tilt_finding(tilts: pd.DataFrame) -> str:
+    moved = tilts[tilts["p_holm"] < 0.05]
+    if moved.empty:
+        return "No tilt clearly moved with effort."
+    most = moved.sort_values("change", key=abs).iloc[-1]
+    return (
+        f"Of {len(tilts):,} tilts, {len(moved):,} clearly moved with effort. The largest change is "
+        f"in {most['feature']} ({figures.label(most)}), from {number(most['baseline_tilt'])} to "
+        f"{number(most['effort_tilt'])}."
+    )
+
+
+def _rival_notes(effects: pd.DataFrame) -> list[str]:
+    """The table shows only the hardest rival, so an untested or leaking one needs a sentence."""
+    notes = []
+    for rival, rows in effects.groupby("rival", sort=False):
+        if rows["p"].isna().all():
+            notes.append(f'The rival "{rival}" is not tested ({rows["reason"].iloc[0]}).')
+        if rows["possible_leak"].any():
+            notes.append(
+                f'The rival "{rival}" earns mostly on the first holding day. Check that each of '
+                "its scores was known before the open of the date that it carries."
+            )
+    return notes

@@ -1,0 +1,1 @@
+"""How precise an effect is: the sharp estimate, the placebo and power."""

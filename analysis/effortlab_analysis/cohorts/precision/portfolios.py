@@ -1,0 +1,183 @@
+"""Every arm's weights and the returns that they meet, prepared once for all the analyses here."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from effortlab_analysis.cohorts.precision.hedge import Hedge, estimate_hedge
+from effortlab_analysis.cohorts.primary.data import Arm, Contrast, Scores, Study
+from effortlab_analysis.cohorts.primary.portfolio import Flags, Integers
+from effortlab_analysis.stats.means import Estimate, Floats, ewc
+from effortlab_analysis.stats.paired import FEWEST_DATES, IDENTICAL
+
+Estimator = Literal["book", "sharp"]
+"""The paper's equal-weighted legs on raw returns, or every score on hedged returns."""
+ESTIMATORS: tuple[Estimator, ...] = ("book", "sharp")
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    """One generation of one arm. A date that is not `complete` is all zeros."""
+
+    complete: Flags
+    book: Floats
+    sharp: Floats
+
+    def of(self, estimator: Estimator) -> Floats:
+        return self.book if estimator == "book" else self.sharp
+
+
+class Books:
+    """A study with its hedge. Arrays are [formation date, holding day, asset] or parts of that."""
+
+    def __init__(self, study: Study, hedge: Hedge | None = None) -> None:
+        self.study = study
+        self.hold = study.settings.holding_days
+        self.active: Flags = study.chunks >= 0
+        self.hedge = hedge or estimate_hedge(
+            study.close_to_close, study.formation_sessions, self.active
+        )
+        self.sessions: Integers = study.formation_sessions[:, None] + np.arange(self.hold)
+        self.known: Flags = self.sessions < len(study.sessions)
+        """False for a holding day that has not happened yet."""
+
+    @cached_property
+    def held(self) -> Floats:
+        """Returns in bps. An unknown return is zero, as in the paper's book."""
+        held = np.zeros((*self.sessions.shape, self.active.shape[1]))
+        for age in range(self.hold):
+            returns = self.study.close_to_close if age else self.study.open_to_close
+            known = self.known[:, age]
+            held[known, age] = returns[self.sessions[known, age]]
+        return np.where(self.active[:, None] & ~np.isnan(held), 1e4 * held, 0.0)
+
+    @cached_property
+    def hedged(self) -> Floats:
+        return self.hedge.apply(self.held)
+
+    @cached_property
+    def holding_returns(self) -> Floats:
+        """Each active stock's compounded return, as a fraction; NaN until the cohort has closed."""
+        closed = self.active & self.known[:, -1:]
+        return np.where(closed, (1 + self.held / 1e4).prod(axis=1) - 1, np.nan)
+
+    @cached_property
+    def features(self) -> Floats:
+        """[date, asset, feature], centred over the active stocks. An unknown rank is neutral."""
+        ranks = np.zeros((*self.active.shape, len(self.study.features)))
+        for column, rank in enumerate(self.study.features.values()):
+            ranks[:, :, column] = centred(np.where(self.active, rank, np.nan))
+        return ranks
+
+    @cached_property
+    def feature_products(self) -> Floats:
+        return self.features.transpose(0, 2, 1) @ self.features
+
+    @cached_property
+    def feature_earnings(self) -> Floats:
+        """[feature, date, holding day]: what weights equal to the centred ranks earn, hedged."""
+        return (self.hedged @ self.features).transpose(2, 0, 1)
+
+    @cached_property
+    def generations(self) -> Mapping[Arm, Mapping[int, Weights]]:
+        found: dict[Arm, dict[int, Weights]] = {}
+        for (arm, generation), scores in self.study.scores.items():
+            found.setdefault(arm, {})[generation] = self._weights(scores)
+        return found
+
+    def returns(self, estimator: Estimator) -> Floats:
+        return self.held if estimator == "book" else self.hedged
+
+    def weights(self, arm: Arm, estimator: Estimator) -> Floats:
+        """The primary generation's book, or the sharp weights averaged over all generations."""
+        generations = self.generations[arm]
+        if estimator == "book":
+            return generations[1].book
+        count = np.sum([each.complete for each in generations.values()], axis=0)
+        total = np.sum([each.sharp for each in generations.values()], axis=0)
+        return np.asarray(total / np.maximum(count, 1)[:, None])
+
+    def difference(self, contrast: Contrast, estimator: Estimator) -> Floats:
+        treated, baseline = contrast.arms
+        return self.weights(treated, estimator) - self.weights(baseline, estimator)
+
+    def complete(self, *arms: Arm, generation: int = 1) -> Flags:
+        """The formation dates on which every task of all these arms has a verdict."""
+        return np.asarray(np.all([self.generations[a][generation].complete for a in arms], axis=0))
+
+    def earned(self, weights: Floats, estimator: Estimator) -> Floats:
+        """[formation date, holding day]: what each cohort makes, in bps."""
+        return (self.returns(estimator) @ weights[:, :, None])[:, :, 0]
+
+    def daily(self, weights: Floats, estimator: Estimator, formed: Flags) -> Floats:
+        """Gross bps on the paper's return dates: the mean of active cohorts, less the warm-up."""
+        return self.by_return_date(self.earned(weights, estimator), formed)
+
+    def by_return_date(self, earned: Floats, formed: Flags) -> Floats:
+        """`daily`, from what each cohort has `earned`."""
+        live = self.known & formed[:, None]
+        cohorts = np.bincount(self.sessions[live])
+        total = np.bincount(self.sessions[live], earned[live])
+        days = np.flatnonzero(cohorts)[self.hold - 1 :]
+        return np.asarray(total[days] / cohorts[days], dtype=np.float64)
+
+    def extra_cost(self, book: Floats, other: Floats, formed: Flags) -> Floats:
+        """What `book` pays to trade on each return date, less what `other` pays, in bps."""
+        traded = [self.study.ledger(weights, formed).traded for weights in (book, other)]
+        return self.study.settings.charge_bps() * (traded[0] - traded[1])
+
+    def _weights(self, scores: Scores) -> Weights:
+        book = self.study.legs(scores).weights
+        pending = (self.active & np.isnan(scores.signal)).any(axis=1)
+        complete = np.asarray(book.any(axis=1) & ~pending)
+        book = book * complete[:, None]
+        return Weights(complete, book, sharp_weights(scores.signal, book))
+
+
+def sharp_weights(signal: Floats, book: Floats) -> Floats:
+    """Weights proportional to the centred signal, with the same exposure to it as `book` has.
+
+    This is the projection of the book on the signal. If expected returns are linear in the
+    signal the two earn the same, and what the projection drops is noise.
+    """
+    deviation = centred(signal)
+    squares = (deviation**2).sum(axis=1)
+    # Equal signals leave a rounding error, which is no view.
+    scale = (book * deviation).sum(axis=1) / np.where(squares > 1e-20, squares, np.inf)
+    return np.asarray(scale[:, None] * deviation)
+
+
+def centred(values: Floats) -> Floats:
+    """Less the mean along the last axis. NaN is left out of the mean and becomes zero."""
+    known = ~np.isnan(values)
+    filled = np.where(known, values, 0.0)
+    mean = filled.sum(axis=-1, keepdims=True) / np.maximum(known.sum(axis=-1, keepdims=True), 1)
+    return np.asarray((filled - mean) * known)
+
+
+def estimate(series: Floats, if_zero: str = IDENTICAL) -> Estimate:
+    """The mean with its EWC interval, or with the reason why there can be none."""
+    series = np.where(np.abs(series) < 1e-9, 0.0, series)
+    n = len(series)
+    if n < FEWEST_DATES:
+        reason = f"too few dates: {n}, where a test needs {FEWEST_DATES}"
+        return Estimate(float(series.mean()) if n else math.nan, math.nan, n, reason=reason)
+    return ewc(series) if series.any() else Estimate(0.0, 0.0, n, reason=if_zero)
+
+
+def in_bps(found: Estimate) -> dict[str, float]:
+    """The columns that the tables of effects share."""
+    return {
+        "mean_bps": found.mean,
+        "se_bps": found.se,
+        "ci_low_bps": found.ci_low,
+        "ci_high_bps": found.ci_high,
+        "p": found.p,
+    }
+
+
+BPS_COLUMNS = ("mean_bps", "se_bps", "ci_low_bps", "ci_high_bps", "p")

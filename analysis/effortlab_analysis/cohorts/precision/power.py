@@ -1,0 +1,254 @@
+"""What a longer study could detect and what it would cost, from a pilot's complete dates."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import duckdb
+import pandas as pd
+
+from effortlab_analysis.cohorts.precision.noise import FEWEST_DAYS, Noise, Replay
+from effortlab_analysis.cohorts.precision.portfolios import ESTIMATORS, Books, Estimator
+from effortlab_analysis.cohorts.primary.data import Contrast, load_study
+from effortlab_analysis.errors import AnalysisError
+from effortlab_analysis.report.record import load_record
+from effortlab_analysis.stats.means import Estimate, ewc_df
+from effortlab_analysis.stats.paired import FEWEST_DATES
+
+DATES = (60, 125, 250, 500, 1250, 2500)
+GENERATIONS = (1, 3, 10)
+DATES_LIMIT = 25_000
+GENERATIONS_LIMIT = 100
+
+
+class Design(NamedTuple):
+    """Both arms of a contrast, asked `generations` times on each of `dates` formation dates."""
+
+    dates: int
+    generations: int
+    se_bps: float
+    mde_bps: float
+    requests: float
+    cost_usd: float
+    """The pilot's own answers included. NaN if any of them has no price."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pilot:
+    """What one contrast's complete dates say about one estimator."""
+
+    contrast: Contrast
+    estimator: Estimator
+    dates: int
+    noise: Noise | None
+    requests_per_date: float
+    usd_per_date: float
+    reason: str | None
+
+    @property
+    def repeated(self) -> bool:
+        return self.noise is not None and not math.isnan(self.noise.sampling_share)
+
+    def design(self, dates: int, generations: int = 1) -> Design:
+        se = self.noise.se_bps(dates, generations) if self.noise else math.nan
+        # Each estimator is judged by its own test: the paper's is normal, the sharp one EWC.
+        df = ewc_df(dates) if self.estimator == "sharp" else None
+        mde, units = Estimate(0.0, se, dates, df).mde, dates * generations
+        requests = round(units * self.requests_per_date, 0)
+        return Design(dates, generations, se, mde, requests, units * self.usd_per_date)
+
+
+@dataclass(frozen=True, slots=True)
+class Power:
+    simulated: bool
+    target_bps: float
+    planned_dates: int
+    designs: pd.DataFrame
+    """The detectable effect and its cost, over a grid of dates and generations."""
+    cheapest: pd.DataFrame
+    """For each contrast and estimator, the cheapest design that has `reached` the target. Where
+    none does, the row holds the most precise one within the limits, and a `reason`."""
+
+
+def power_of_run(
+    con: duckdb.DuckDBPyConnection,
+    run: str,
+    target_bps: float | None = None,
+    *,
+    max_dates: int = DATES[-1],
+    max_generations: int = GENERATIONS[-1],
+    budget_usd: float | None = None,
+) -> Power:
+    """`power` for a stored run, whose other tasks may be pending. Refuses if it can say nothing."""
+    if (design := load_record(con, run).design) != "cohorts":
+        raise AnalysisError(
+            f'Run "{run}" is a {design} run. Power is for a study with design = "cohorts".'
+        )
+    books = Books(load_study(con, run, allow_pending=True))
+    if not books.study.contrasts:
+        raise AnalysisError(
+            f'Each model of run "{run}" has one effort, so there is no effect to detect. '
+            "List two `efforts` for a model, and run a pilot with `effortlab run --limit`."
+        )
+    if (most := max(books.complete(*c.arms).sum() for c in books.study.contrasts)) < books.hold:
+        tasks = books.study.tasks
+        dates = books.study.formation_dates[: max(books.hold, FEWEST_DATES)]
+        if len(dates) < books.hold or books.study.chain:
+            raise AnalysisError(
+                f'Run "{run}" has {most} formation dates complete in both arms of a contrast, and '
+                f"power needs {books.hold}. "
+                + ("Wait for more mornings." if books.study.chain else "Move `end` later.")
+            )
+        needed = tasks[tasks["formation_date"].isin(dates)].drop_duplicates(["id", "generation"])
+        raise AnalysisError(
+            f'Run "{run}" has {most} formation dates complete in both arms of a contrast. Power '
+            f"needs {books.hold}, and does better with {FEWEST_DATES}. Repeat your `effortlab run` "
+            f"command with `--limit {len(needed)}`; stored answers are not bought again."
+        )
+    return power(
+        books,
+        target_bps,
+        max_dates=max_dates,
+        max_generations=max_generations,
+        budget_usd=budget_usd,
+    )
+
+
+def power(
+    books: Books,
+    target_bps: float | None = None,
+    *,
+    max_dates: int = DATES[-1],
+    max_generations: int = GENERATIONS[-1],
+    budget_usd: float | None = None,
+) -> Power:
+    """Find the effect that a two-sided 5% test detects 80% of the time, design by design.
+
+    The target is the study's economic threshold unless given. `budget_usd` is for each contrast.
+    """
+    target = books.study.settings.threshold_bps if target_bps is None else target_bps
+    for name, amount in ("target", target_bps), ("budget", budget_usd):
+        if amount is not None and not 0 < amount < math.inf:
+            raise AnalysisError(f"The {name} is {amount:g}. Give a number above zero.")
+    for name, limit, least, most in (
+        ("dates", max_dates, FEWEST_DATES, DATES_LIMIT),
+        ("generations", max_generations, 1, GENERATIONS_LIMIT),
+    ):
+        if not least <= limit <= most:
+            raise AnalysisError(f"The limit on {name} is {limit:,}. Give {least} to {most:,}.")
+    found = pilots(books)
+    planned = len(books.study.formation_dates)
+    return Power(
+        books.study.record.simulated,
+        target,
+        planned,
+        design_grid(found, planned, max_dates, max_generations),
+        cheapest_designs(found, target, max_dates, max_generations, budget_usd),
+    )
+
+
+def pilots(books: Books) -> list[Pilot]:
+    replays = [Replay(books, estimator) for estimator in ESTIMATORS]
+    found = []
+    for contrast in books.study.contrasts:
+        complete = books.complete(*contrast.arms)
+        dates = int(complete.sum())
+        price = _price_per_date(books, contrast, books.study.formation_dates[complete])
+        for replay in replays:
+            noise, reason = replay.of_contrast(contrast), None
+            if dates < books.hold:
+                reason = f"{dates} formation dates are complete in both arms; {books.hold} needed"
+            elif noise is None:
+                reason = f"fewer than {FEWEST_DAYS} return dates follow the first complete dates"
+            elif noise.daily == 0:
+                noise, reason = None, "the two arms held the same on every complete date"
+            found.append(Pilot(contrast, replay.estimator, dates, noise, *price, reason))
+    return found
+
+
+def design_grid(
+    found: list[Pilot],
+    planned_dates: int,
+    max_dates: int = DATES[-1],
+    max_generations: int = GENERATIONS[-1],
+) -> pd.DataFrame:
+    """More than one generation appears only where the pilot has repeated some dates."""
+    lengths = {n for n in (*DATES, planned_dates, max_dates) if FEWEST_DATES <= n <= max_dates}
+    repeats = {n for n in (*GENERATIONS, max_generations) if n <= max_generations}
+    rows = [
+        (*pilot.contrast, pilot.estimator, *pilot.design(dates, generations))
+        for pilot in found
+        if pilot.noise
+        for generations in (sorted(repeats) if pilot.repeated else [1])
+        for dates in sorted(lengths)
+    ]
+    return pd.DataFrame(rows, columns=[*Contrast._fields, "estimator", *Design._fields])
+
+
+def cheapest_designs(
+    found: list[Pilot],
+    target_bps: float,
+    max_dates: int = DATES[-1],
+    max_generations: int = GENERATIONS[-1],
+    budget_usd: float | None = None,
+) -> pd.DataFrame:
+    rows = []
+    for pilot in found:
+        design, reason = _cheapest(pilot, target_bps, max_dates, max_generations, budget_usd)
+        head = *pilot.contrast, pilot.estimator, pilot.dates, target_bps, reason is None
+        rows.append((*head, *(design or [math.nan] * len(Design._fields)), reason))
+    columns = [*Contrast._fields, "estimator", "pilot_dates", "target_bps", "reached"]
+    table = pd.DataFrame(rows, columns=[*columns, *Design._fields, "reason"])
+    return table.astype(dict.fromkeys(("dates", "generations", "requests"), "Int64"))
+
+
+def _cheapest(
+    pilot: Pilot, target_bps: float, max_dates: int, max_generations: int, budget_usd: float | None
+) -> tuple[Design | None, str | None]:
+    if pilot.reason:
+        return None, pilot.reason
+    if budget_usd is not None and math.isnan(pilot.usd_per_date):
+        return None, "a budget needs a price: give the model a `price` in the manifest"
+    affordable = math.inf
+    if budget_usd is not None and pilot.usd_per_date > 0:
+        affordable = budget_usd / pilot.usd_per_date
+
+    def shortest(generations: int, longest: int) -> Design:
+        """The fewest dates that reach the target; failing that, the most that are allowed."""
+        enough = bisect_left(
+            range(FEWEST_DATES, longest),
+            True,
+            key=lambda dates: pilot.design(dates, generations).mde_bps <= target_bps,
+        )
+        return pilot.design(FEWEST_DATES + enough, generations)
+
+    options = [
+        shortest(generations, longest)
+        for generations in range(1, max_generations + 1 if pilot.repeated else 2)
+        if (longest := int(min(max_dates, affordable / generations))) >= FEWEST_DATES
+    ]
+    if not options:
+        return None, f"the budget buys fewer than the {FEWEST_DATES} dates that a test needs"
+    if reaching := [design for design in options if design.mde_bps <= target_bps]:
+        return min(reaching, key=lambda design: design.dates * design.generations), None
+    reason = "no design within the limits reaches the target; this is the most precise one"
+    if max_generations > 1 and not pilot.repeated:
+        reason += " with one generation, as the pilot repeats too few dates to judge more"
+    return min(options, key=lambda design: design.mde_bps), reason
+
+
+def _price_per_date(books: Books, contrast: Contrast, dates: pd.Index) -> tuple[float, float]:
+    """Requests and dollars for one generation of both arms on one date, re-asks included."""
+    tasks = books.study.tasks
+    paid = tasks[
+        (tasks["model"] == contrast.model)
+        & (tasks["condition"] == contrast.condition)
+        & tasks["effort"].isin([contrast.effort, contrast.baseline])
+        & (tasks["generation"] == 1)
+        & tasks["formation_date"].isin(dates)
+    ]
+    if paid.empty:
+        return math.nan, math.nan
+    usd = math.nan if paid["unpriced"].any() else float(paid["cost_usd"].sum())
+    return float(paid["replies"].sum()) / len(dates), usd / len(dates)

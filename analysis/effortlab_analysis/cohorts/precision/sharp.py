@@ -1,0 +1,124 @@
+"""The effect of effort from every score and generation, on hedged returns; and on rank IC."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from effortlab_analysis.cohorts.precision.luck import tilt_luck, widened
+from effortlab_analysis.cohorts.precision.portfolios import (
+    BPS_COLUMNS,
+    Books,
+    Estimator,
+    estimate,
+    in_bps,
+)
+from effortlab_analysis.cohorts.primary.data import Arm, Contrast
+from effortlab_analysis.stats.association import spearman
+from effortlab_analysis.stats.means import Estimate, Floats
+from effortlab_analysis.stats.multiple import holm
+from effortlab_analysis.stats.paired import decide
+
+
+def net_differences(books: Books, contrast: Contrast) -> dict[str, Floats]:
+    """Daily effort minus baseline in bps, as `book`, `all_scores` (unhedged) and `sharp`.
+
+    All three bear the trading `cost` of the paper's book. The sharp weights are a way to
+    measure that book, not a portfolio that anyone pays to trade.
+    """
+    formed = books.complete(*contrast.arms)
+    treated, baseline = (books.weights(arm, "book") for arm in contrast.arms)
+    cost = books.extra_cost(treated, baseline, formed)
+    sharp = books.difference(contrast, "sharp")
+
+    def net(weights: Floats, returns: Estimator) -> Floats:
+        return books.daily(weights, returns, formed) - cost
+
+    return {
+        "book": net(treated - baseline, "book"),
+        "all_scores": net(sharp, "book"),
+        "sharp": net(sharp, "sharp"),
+        "cost": cost,
+    }
+
+
+def sharp_estimate(books: Books, contrast: Contrast, daily_bps: Floats) -> Estimate:
+    """The mean of the `sharp` differences, with an EWC error widened for the luck of a tilt."""
+    luck = tilt_luck(books, books.difference(contrast, "sharp"), books.complete(*contrast.arms))
+    return widened(estimate(daily_bps), luck)
+
+
+def sharp_effects(books: Books) -> pd.DataFrame:
+    """One row for each effort against its baseline. `p_holm` is over all the rows."""
+    rows = []
+    for contrast in books.study.contrasts:
+        daily = net_differences(books, contrast)
+        sharp = sharp_estimate(books, contrast, daily["sharp"])
+        unhedged = estimate(daily["all_scores"])
+        paper = books.study.effect(daily["book"])
+        rows.append(
+            (
+                *contrast,
+                sharp.n,
+                *in_bps(sharp).values(),
+                decide(sharp, books.study.settings.threshold_bps),
+                sharp.mde,
+                estimate(daily["sharp"]).se,
+                estimate(daily["cost"]).mean,
+                unhedged.mean,
+                unhedged.se,
+                paper.mean_bps,
+                paper.se_bps,
+                sharp.se / paper.se_bps if paper.se_bps > 0 else math.nan,
+                sharp.reason,
+            )
+        )
+    columns = [
+        *(*Contrast._fields, "return_dates", *BPS_COLUMNS, "decision", "mde_bps"),
+        *("ewc_se_bps", "cost_bps", "all_scores_bps", "all_scores_se_bps"),
+        *("book_bps", "book_se_bps", "se_ratio", "reason"),
+    ]
+    return with_holm(pd.DataFrame(rows, columns=columns))
+
+
+def book_effects(books: Books) -> pd.DataFrame:
+    """The paper's own effects in the same order, to draw beside the sharp ones."""
+    rows = []
+    for contrast in books.study.contrasts:
+        paper = books.study.effect(net_differences(books, contrast)["book"])
+        rows.append((*contrast, *(getattr(paper, column) for column in BPS_COLUMNS)))
+    return pd.DataFrame(rows, columns=[*Contrast._fields, *BPS_COLUMNS])
+
+
+def rank_ic_effects(books: Books) -> pd.DataFrame:
+    """The paired difference in Spearman's correlation of signal and holding-period return."""
+    daily = {arm: _rank_ic(books, arm) for arm in books.study.arms}
+    rows = []
+    for contrast in books.study.contrasts:
+        closed = books.complete(*contrast.arms) & books.known[:, -1]
+        treated, baseline = (daily[arm][closed] for arm in contrast.arms)
+        found = estimate(treated - baseline, "the two arms ranked equally well on every date")
+        levels = estimate(baseline).mean, estimate(treated).mean
+        rows.append((*contrast, found.n, *levels, *in_bps(found).values(), found.reason))
+    columns = [
+        *(*Contrast._fields, "formation_dates", "baseline_ic", "effort_ic"),
+        *("mean", "se", "ci_low", "ci_high", "p", "reason"),
+    ]
+    return with_holm(pd.DataFrame(rows, columns=columns))
+
+
+def with_holm(table: pd.DataFrame) -> pd.DataFrame:
+    """Add `p_holm` after `p`, with the whole table as the family."""
+    table.insert(list(table.columns).index("p") + 1, "p_holm", holm(table["p"]))
+    return table
+
+
+def _rank_ic(books: Books, arm: Arm) -> Floats:
+    """Averaged over generations. Constant scores count as zero, so that failures stay in."""
+    total, count = np.zeros((2, len(books.active)))
+    for generation, weights in books.generations[arm].items():
+        if (dates := weights.complete).any():
+            signal = books.study.scores[arm, generation].signal[dates].round(12)
+            total[dates] += np.nan_to_num(spearman(signal, books.holding_returns[dates]))
+            count += dates
+    return np.asarray(total / np.maximum(count, 1))

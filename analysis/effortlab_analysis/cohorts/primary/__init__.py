@@ -1,0 +1,1 @@
+"""A cohort study's data, portfolios and the paper's effects."""

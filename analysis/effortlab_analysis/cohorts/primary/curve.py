@@ -1,0 +1,134 @@
+"""The response across effort levels, and the confirmatory chain (section 5.2, appendix B)."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+
+import pandas as pd
+
+from effortlab_analysis.cohorts.primary import figures
+from effortlab_analysis.cohorts.primary.data import Contrast, Study
+from effortlab_analysis.cohorts.primary.pairs import (
+    CONTRAST_HEADINGS,
+    EFFECT_HEADINGS,
+    Comparisons,
+    holm_within,
+    with_contrast,
+)
+from effortlab_analysis.errors import AnalysisError
+from effortlab_analysis.report.document import Figure, Section, Table
+
+
+def curve(comparisons: Comparisons) -> pd.DataFrame:
+    return pd.DataFrame(
+        comparisons.row(contrast, comparisons.difference(contrast, sample), sample=sample)
+        for contrast in comparisons.study.contrasts
+        for sample in comparisons.samples
+    )
+
+
+def adjacent(comparisons: Comparisons) -> pd.DataFrame:
+    study = comparisons.study
+    contrasts = [
+        Contrast(model, condition, higher, lower)
+        for model, efforts in study.record.efforts.items()
+        if len(efforts) > 2
+        for condition in study.settings.conditions
+        for lower, higher in pairwise(efforts)
+    ]
+    rows = pd.DataFrame(
+        comparisons.row(contrast, comparisons.difference(contrast, sample), sample=sample)
+        for sample in comparisons.samples
+        for contrast in contrasts
+    )
+    return rows.assign(p_holm=holm_within(rows, ["model", "sample"])) if contrasts else rows
+
+
+def chain(comparisons: Comparisons) -> pd.DataFrame:
+    """On the audit dates where there are some, as in the paper.
+
+    A step from above the baseline is confirmatory only while the step before it is unresolved.
+    """
+    study, sample = comparisons.study, comparisons.samples[-1]
+    rows = []
+    for model, efforts in study.record.efforts.items():
+        for condition in study.settings.conditions:
+            unresolved = True
+            for step, (lower, higher) in enumerate(_steps(study, model), start=1):
+                contrast = Contrast(model, condition, higher, lower)
+                reached = unresolved or lower == efforts[0]
+                of = comparisons.difference(contrast, sample)
+                rows.append(
+                    comparisons.row(contrast, of, sample=sample, step=step, reached=reached)
+                )
+                unresolved = reached and rows[-1]["decision"] == "inconclusive"
+    return pd.DataFrame(rows)
+
+
+def curve_section(comparisons: Comparisons) -> Section:
+    levels, neighbours = curve(comparisons), adjacent(comparisons)
+    blocks: list[str | Table | Figure] = [
+        "More effort need not mean more effect. Levels are each provider's own labels, and not "
+        "equal amounts of computation."
+        + ("" if len(neighbours) else " No model here has three, so there is no curve to follow."),
+        Figure(
+            "effect_matrix",
+            "Effects against the baseline, in bps a day",
+            "Blue is a gain and orange a loss. The cells are point estimates, with no claim of "
+            "significance. On the audit dates, if there are any, generations are averaged.",
+            partial(figures.effect_matrix, rows=levels),
+            height_inches=0.7 + 0.3 * len(levels.drop_duplicates(["model", "effort"])),
+        ),
+        Table("curve", "Effort curve", "The matrix's cells, with their intervals.", levels),
+    ]
+    if len(steps := chain(comparisons)):
+        blocks.append(
+            Table(
+                "chain",
+                f"The confirmatory chain on the {comparisons.samples[-1]}, in bps a day",
+                "The steps are fixed in advance and taken in order. One that starts above the "
+                "baseline is reached only if the step before it was inconclusive; otherwise its "
+                "row is descriptive. Nothing here is adjusted for the number of rows.",
+                steps,
+                CONTRAST_HEADINGS
+                | {"reached": "Reached", "return_dates": "Dates"}
+                | EFFECT_HEADINGS,
+                page=with_contrast(steps),
+            )
+        )
+    if len(neighbours):
+        blocks.append(
+            Table(
+                "adjacent",
+                "From each level to the next, in bps a day",
+                "A good step does not show that the higher level beats the baseline. Holm's "
+                "method adjusts across one model's steps on one sample. Decisions are unadjusted.",
+                neighbours,
+                {"sample": "Sample"}
+                | CONTRAST_HEADINGS
+                | {
+                    "mean_bps": "Effect",
+                    "ci_low_bps..ci_high_bps": "95% interval",
+                    "p_holm": "Holm p",
+                    "decision": "Decision",
+                    "reason": "",
+                },
+                page=with_contrast(neighbours),
+            )
+        )
+    return Section("Across levels of effort", blocks)
+
+
+def _steps(study: Study, model: str) -> Sequence[Sequence[str]]:
+    efforts = study.record.efforts[model]
+    if declared := study.settings.confirmatory_chain.get(model):
+        if unknown := sorted({effort for step in declared for effort in step} - set(efforts)):
+            raise AnalysisError(
+                f'study.confirmatory_chain names the effort "{unknown[0]}", which {model} was not '
+                f"run at. Use its efforts ({', '.join(efforts)}), then `effortlab run` again."
+            )
+        return declared
+    if len(efforts) < 3:
+        return []
+    first, second, last = efforts[0], efforts[1], efforts[-1]
+    return [(first, second), (second, last), (first, last)]

@@ -1,0 +1,97 @@
+"""What was asked of whom, and what the backtest assumes (section 3, table 1 and figure 1)."""
+
+from functools import partial
+
+import pandas as pd
+
+from effortlab_analysis.cohorts.primary import figures
+from effortlab_analysis.cohorts.primary.data import Study
+from effortlab_analysis.report.cells import counted
+from effortlab_analysis.report.document import Figure, Section, Table
+
+
+def design_section(study: Study) -> Section:
+    settings, tasks = study.settings, study.tasks.groupby("model").size()
+    model_ids = {arm["model"]: arm["model_id"] for arm in study.record.arms}
+    rows = pd.DataFrame(
+        {
+            "model": model,
+            "model_id": model_ids[model],
+            "efforts": ", ".join(efforts),
+            "conditions": ", ".join(settings.conditions),
+            "formation_dates": len(study.formation_dates),
+            "audit_dates": int(study.audit.sum()),
+            "generations": len(study.generations),
+            "tasks": int(tasks.get(model, 0)),
+        }
+        for model, efforts in study.record.efforts.items()
+    )
+    active = int((study.chunks >= 0).sum(axis=1).max())
+    stages = [
+        ("Same input", "\n".join(settings.conditions)),
+        ("Effort varies", "the baseline, or\nmore reasoning"),
+        ("Scores", f"{active} stocks\non each date"),
+        (
+            "Cohort",
+            f"{settings.legs} long, {settings.legs} short,\n{settings.holding_days} sessions",
+        ),
+        ("Net return", f"{settings.cost_bps:g} bps\none way"),
+        ("Paired effect", "the difference on\neach return date"),
+    ]
+    first, last = study.formation_dates[[0, -1]]
+    blocks: list[str | Table | Figure] = [
+        'The design is that of Chen and Wang, "The Price of Thought" (arXiv 2609.30705), with '
+        f"{counted(len(study.formation_dates), 'formation date')} from {first:%Y-%m-%d} to "
+        f"{last:%Y-%m-%d}.",
+        Figure(
+            "pipeline",
+            "The controlled pipeline",
+            "Within a model, only the second stage differs between the two sides of a comparison.",
+            partial(figures.pipeline, stages=stages),
+            height_inches=0.85,
+        ),
+        Table(
+            "design",
+            "The design",
+            "The first effort is the baseline. A task scores one chunk of a date's stocks.",
+            rows,
+            {
+                "model": "Model",
+                "model_id": "Provider's name",
+                "efforts": "Efforts",
+                "formation_dates": "Formation dates",
+                "audit_dates": "Audit dates",
+                "generations": "Generations",
+                "tasks": "Tasks",
+            },
+        ),
+    ]
+    return Section("Design and assumptions", [*blocks, *_assumptions(study)])
+
+
+def _assumptions(study: Study) -> list[str]:
+    settings = study.settings
+    memory = (
+        "Every score was stored before its returns existed."
+        if study.chain
+        else "A model may remember the period from its training, and masking names does not rule "
+        "that out."
+    )
+    base = "half of all" if settings.cost_convention == "half" else "all"
+    return [
+        "A stock's signal is its score times (0.5 + 0.5 \N{MULTIPLICATION SIGN} confidence), and 0 "
+        f"if the model abstained or the score was imputed. A cohort buys the top {settings.legs} "
+        f"and shorts the bottom {settings.legs} at equal weights, one dollar a side. Names that "
+        f"the model abstained on are left out unless fewer than {2 * settings.legs} would remain. "
+        "The opaque identifier breaks ties.",
+        "A cohort enters at the open of its formation date and is held for "
+        f"{counted(settings.holding_days, 'session')}. The portfolio is the simple average of "
+        "active cohorts, at constant weights, and the days on which the first ones build up are "
+        "dropped. A name that passes from an old cohort to a new one pays no cost and misses that "
+        "night's gap.",
+        f"Trades are netted across cohorts, and {settings.cost_bps:g} bps is charged on {base} "
+        "that is bought or sold. The final closing trade is not charged. Market impact, borrowing "
+        "fees, the supply of shares to short and delays in execution are not modelled.",
+        f"The unit of evidence is the return date, not the score. {memory} The results hold for "
+        "these models, inputs, dates and portfolio rules alone.",
+    ]

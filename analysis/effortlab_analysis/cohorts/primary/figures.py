@@ -1,0 +1,148 @@
+"""The figures of a cohort study, each drawn from the rows of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from effortlab_analysis.report.cells import interval, number
+from effortlab_analysis.report.style import DASHES, FAINT, INK, MARKERS, MUTED, PALETTE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+EFFECT_AXIS = "Difference in net return (bps a day)"
+CONDITIONS = ("numerical", "identifiable", "masked")
+RIGHT: dict[str, Any] = {"ha": "right", "va": "center"}
+
+
+def forest(figure: Figure, rows: pd.DataFrame, threshold_bps: float) -> None:
+    axes = figure.subplots()
+    for y, row in zip(_effect_axes(axes, rows), rows.to_dict("records"), strict=True):
+        kind = CONDITIONS.index(row["condition"])
+        colour = PALETTE[kind]
+        cosine = [row["ewc_low_bps"], row["ewc_high_bps"]]
+        axes.plot(cosine, [y + 0.24] * 2, color=colour, lw=0.6, alpha=0.7)
+        bar = [row["ci_low_bps"], row["ci_high_bps"]]
+        axes.plot(bar, [y, y], color=colour, lw=2.2, solid_capstyle="butt")
+        face = colour if row["supported"] else "white"
+        axes.plot(row["mean_bps"], y, MARKERS[kind], color=colour, mfc=face, ms=5.5)
+    axes.axvline(threshold_bps, color=MUTED, lw=0.7, ls=(0, (4, 3)), zorder=1)
+
+
+def generations(figure: Figure, rows: pd.DataFrame) -> None:
+    axes = figure.subplots()
+    averages = rows[rows["estimate"] == "average"]
+    single = rows[rows["estimate"].str.startswith("generation")]
+    effects = single["mean_bps"].to_numpy().reshape(len(averages), -1)
+    lines = zip(_effect_axes(axes, averages), averages.to_dict("records"), effects, strict=True)
+    for y, row, each in lines:
+        colour = PALETTE[CONDITIONS.index(row["condition"])]
+        axes.plot([row["ci_low_bps"], row["ci_high_bps"]], [y, y], color=colour, lw=1.2)
+        axes.plot(row["mean_bps"], y, "D", color=colour, ms=5)
+        axes.plot(each, np.full(len(each), y - 0.27), "o", color=INK, mfc="none", ms=3.2, mew=0.7)
+
+
+def effect_matrix(figure: Figure, rows: pd.DataFrame) -> None:
+    from matplotlib.colors import LinearSegmentedColormap
+
+    colours = LinearSegmentedColormap.from_list("effect", [PALETTE[1], "#f7f7f7", PALETTE[0]])
+    limit = float(np.fmax(rows["mean_bps"].abs().max(), 1.0))
+    levels = rows[["model", "effort", "baseline"]].drop_duplicates()
+    conditions, samples = list(rows["condition"].unique()), list(rows["sample"].unique())
+    panels = figure.subplots(1, len(samples), sharey=True, squeeze=False)[0]
+    for axes, sample in zip(panels, samples, strict=True):
+        cells = rows[rows["sample"] == sample].pivot(
+            index=list(levels), columns="condition", values="mean_bps"
+        )
+        grid = cells.loc[pd.MultiIndex.from_frame(levels), conditions].to_numpy()
+        axes.pcolormesh(grid, cmap=colours, vmin=-limit, vmax=limit, edgecolors="white", lw=1.5)
+        for (y, x), value in np.ndenumerate(grid):
+            ink = "white" if abs(value) > 0.65 * limit else INK
+            text = number(value, signed=True)
+            axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=ink)
+        axes.set_title(sample.capitalize())
+        axes.set_xticks(np.arange(len(conditions)) + 0.5, conditions)
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    names = [f"{_short(m)}: {e} \N{MINUS SIGN} {b}" for m, e, b in levels.itertuples(index=False)]
+    panels[0].set_yticks(np.arange(len(levels)) + 0.5, names)
+    panels[0].set_ylim(len(levels), 0)
+
+
+def cumulative_returns(figure: Figure, daily: pd.DataFrame) -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    models, conditions = list(daily["model"].unique()), list(daily["condition"].unique())
+    panels = figure.subplots(len(models), len(conditions), sharex=True, sharey="row", squeeze=False)
+    for (model, condition), arms in daily.groupby(["model", "condition"], sort=False):
+        axes = panels[models.index(model), conditions.index(condition)]
+        lines = {}
+        for level, (effort, path) in enumerate(arms.groupby("effort", sort=False)):
+            growth = 100 * (np.cumprod(1 + path["net_bps"].to_numpy() / 1e4) - 1)
+            colour = PALETTE[(level - 1) % len(PALETTE)] if level else "#8a8a8a"
+            dashes = DASHES[max(level - 1, 0) % len(DASHES)]
+            dates = path["return_date"].to_numpy()
+            (lines[effort],) = axes.plot(dates, growth, color=colour, ls=dashes, lw=1)
+        axes.axhline(0, color=FAINT, lw=0.7, zorder=0)
+        axes.set_title(f"{_short(str(model), 18)}, {condition}", size=8.5)
+        axes.locator_params(axis="y", nbins=5)
+        axes.margins(x=0)
+        if condition == conditions[0]:
+            axes.set_ylabel("Return (%)")
+        if condition == conditions[-1]:
+            place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "handlelength": 1.6}
+            axes.legend(lines.values(), map(str, lines), **place)
+    ticks = AutoDateLocator(minticks=2, maxticks=5 if len(conditions) > 1 else 9)
+    figure.align_ylabels()
+    panels[0, 0].xaxis.set_major_locator(ticks)
+    panels[0, 0].xaxis.set_major_formatter(ConciseDateFormatter(ticks, show_offset=False))
+    first, last = daily["return_date"].min(), daily["return_date"].max()
+    figure.supxlabel(f"Return dates, {first:%Y-%m-%d} to {last:%Y-%m-%d}", size=8.5)
+
+
+def pipeline(figure: Figure, stages: Sequence[tuple[str, str]]) -> None:
+    """The second stage is the treatment, and stands out."""
+    axes = figure.subplots()
+    axes.set(xlim=(-0.45, len(stages) - 0.55), ylim=(-0.02, 1.02))
+    axes.set_axis_off()
+    for x, (title, detail) in enumerate(stages):
+        face, edge = ("#e9f0f7", PALETTE[0]) if x == 1 else ("white", MUTED)
+        axes.bar(x, 1, width=0.87, color=face, edgecolor=edge, lw=0.7)
+        axes.text(x, 0.82, title, ha="center", va="center", weight="bold", size=8)
+        axes.text(x, 0.37, detail, ha="center", va="center", size=7.2, linespacing=1.25)
+    axes.plot(np.arange(len(stages) - 1) + 0.5, [0.5] * (len(stages) - 1), ">", color=MUTED, ms=4)
+
+
+def _effect_axes(axes: Axes, rows: pd.DataFrame) -> list[float]:
+    """One line for each row under its model's name, with its figures at the right."""
+    places: list[float] = []
+    y, previous = 0.0, None
+    margin = axes.get_yaxis_transform()
+    for row in rows.to_dict("records"):
+        if row["model"] != previous:
+            previous, y = row["model"], y + 1.3
+            axes.text(-0.01, y, _short(previous), transform=margin, weight="bold", **RIGHT)
+        y += 1
+        places.append(y)
+        label = f"{row['condition']}, {row['contrast']}"
+        axes.text(-0.01, y, label, transform=margin, **RIGHT)
+        bounds = interval(row["ci_low_bps"], row["ci_high_bps"], 1)
+        axes.text(1.11, y, number(row["mean_bps"], 1, signed=True), transform=margin, **RIGHT)
+        bounds = bounds if pd.isna(row["reason"]) else "not tested"
+        axes.text(1.13, y, bounds, transform=margin, va="center", color=MUTED)
+    axes.axvline(0, color=INK, lw=0.7, zorder=1)
+    axes.set(ylim=(y + 0.8, 0.7), yticks=[], xlabel=EFFECT_AXIS)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    return places
+
+
+def _short(name: str, most: int = 28) -> str:
+    """A long name would squeeze the plot out of its figure. Its two ends tell most apart."""
+    half = most // 2
+    return name if len(name) <= most else f"{name[:half]}\N{HORIZONTAL ELLIPSIS}{name[1 - half :]}"

@@ -1,0 +1,127 @@
+"""A table as printed text, the same for the page and for LaTeX."""
+
+import numbers
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+from string import ascii_lowercase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from effortlab_analysis.report.document import Table
+
+MOST_ROWS = 120
+ABSENT = "\N{EN DASH}"
+MINUS = "\N{MINUS SIGN}"
+# Leading columns with these names are printed once for each run of equal values.
+GROUPING = ("sample", "model", "condition", "universe", "horizon")
+ESTIMATE = re.compile(rf"{ABSENT}|{MINUS}?[\d,]+\.\d+\**( \([\d,.]+\))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    cells: Sequence[str]
+    starts_group: bool
+    mark: str
+    """The letter of its footnote, if it has one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    headings: Sequence[str]
+    numeric: Sequence[bool]
+    rows: Sequence[Row]
+    notes: Sequence[tuple[str, str]]
+
+
+def number(value: float, decimals: int = 2, *, signed: bool = False) -> str:
+    if pd.isna(value):
+        return ABSENT
+    return f"{value:{'+' if signed else ''}z,.{decimals}f}".replace("-", MINUS)
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else number(value, 3)
+
+
+def interval(low: float, high: float, decimals: int = 2) -> str:
+    return ABSENT if pd.isna(low) else f"[{number(low, decimals)}, {number(high, decimals)}]"
+
+
+def dollars(value: float) -> str:
+    return "$" + number(value, 4 if 0 < abs(value) < 0.1 else 2)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[str], most: int = 6) -> str:
+    """Join as in a sentence: "a, b and c"."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def grid(table: Table) -> Grid:
+    whole = table.rows if table.page is None else table.page
+    frame = whole.head(MOST_ROWS)
+    shown = dict(table.shown or {})
+    reasons = list(frame["reason"].fillna("")) if "reason" in shown else [""] * len(frame)
+    shown.pop("reason", None)
+    distinct = [reason for reason in dict.fromkeys(reasons) if reason]
+    marks = {reason: _letter(position) for position, reason in enumerate(distinct)}
+    notes = [(mark, f"{r[0].upper()}{r[1:].rstrip('.')}.") for r, mark in marks.items()]
+    if len(whole) > len(frame):
+        notes.append(("", f"The first {len(frame)} of {len(whole):,} rows. The CSV file has all."))
+
+    names = list(shown)
+    depth = next((i for i, name in enumerate(names) if name not in GROUPING), 0)
+    rows: list[Row] = []
+    previous: Sequence[str] = ()
+    columns = [_column(table, frame, name) for name in names]
+    for *cells, reason in zip(*columns, reasons, strict=True):
+        same = 0
+        while previous and same < depth and cells[same] == previous[same]:
+            same += 1
+        starts_group = bool(previous) and depth > 0 and same == 0
+        rows.append(Row([""] * same + cells[same:], starts_group, marks.get(reason, "")))
+        previous = cells
+    numeric = [
+        ".." in name or frame[name].dtype.kind in "iuf" or all(map(ESTIMATE.fullmatch, column))
+        for name, column in zip(names, columns, strict=True)
+    ]
+    return Grid(list(shown.values()), numeric, rows, notes)
+
+
+def _letter(position: int) -> str:
+    repeats, letter = divmod(position, len(ascii_lowercase))
+    return ascii_lowercase[letter] * (repeats + 1)
+
+
+def _column(table: Table, frame: pd.DataFrame, name: str) -> list[str]:
+    if ".." in name:
+        low, high = name.split("..")
+        decimals = table.decimals.get(low, 2)
+        return [interval(a, b, decimals) for a, b in zip(frame[low], frame[high], strict=True)]
+    return [_cell(table, name, value) for value in frame[name]]
+
+
+def _cell(table: Table, name: str, value: Any) -> str:
+    if pd.isna(value):
+        return ABSENT
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d}" if value.time() == time() else f"{value:%Y-%m-%d %H:%M}"
+    if not isinstance(value, numbers.Real):
+        return str(value).replace("_", " ") if name.endswith("decision") else str(value)
+    if name in table.percent:
+        return number(100 * float(value), table.decimals.get(name, 1)) + "%"
+    if name == "p" or name.startswith("p_") or name.endswith("_p"):
+        return p_value(float(value))
+    whole = isinstance(value, numbers.Integral)
+    return number(float(value), table.decimals.get(name, 0 if whole else 2))

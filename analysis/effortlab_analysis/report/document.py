@@ -1,0 +1,64 @@
+"""What a report is made of. Studies fill these in; `write` renders them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    name: str
+    """Written as `<name>.csv`, and its key in `Report.tables`."""
+    title: str
+    how_to_read: str
+    rows: pd.DataFrame
+    shown: Mapping[str, str] | None = None
+    """The columns on the page, with their headings. None keeps a long table to its CSV file.
+
+    The key "low..high" sets two columns as one interval. A `reason` column becomes footnotes.
+    """
+    decimals: Mapping[str, int] = field(default_factory=dict)
+    percent: Collection[str] = ()
+    """Columns that hold fractions, to be printed as percentages."""
+    page: pd.DataFrame | None = None
+    """What the page shows in place of `rows`, such as the same figures pivoted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    name: str
+    title: str
+    how_to_read: str
+    draw: Callable[[matplotlib.figure.Figure], None]
+    """Called only when the report is written, so that asking for tables draws nothing."""
+    height_inches: float = 3.5
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    title: str
+    blocks: Sequence[str | Table | Figure]
+    """A string is a paragraph of plain text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    run: str
+    simulated: bool
+    headline: str
+    answer: Sequence[str]
+    """The first screen, in plain words: did reasoning pay, how sure is that, what did it cost."""
+    cautions: Sequence[str]
+    sections: Sequence[Section]
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        blocks = (block for section in self.sections for block in section.blocks)
+        return {block.name: block.rows for block in blocks if isinstance(block, Table)}

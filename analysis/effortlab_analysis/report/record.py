@@ -1,0 +1,152 @@
+"""What the store says of a run of any design: its protocol, its tasks and what they cost."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import duckdb
+import pandas as pd
+
+from effortlab_analysis.errors import AnalysisError
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    run: str
+    design: str
+    simulated: bool
+    protocol_version: int
+    started_at: datetime
+    code_version: str
+    settings: Mapping[str, Any]
+    """The frozen manifest, with its defaults filled in."""
+    facts: Mapping[str, Any]
+    hashes: Mapping[str, str]
+    arms: Sequence[Mapping[str, Any]]
+    """In manifest order, so a model's first arm is its baseline."""
+    amendments: pd.DataFrame
+    repairs: pd.DataFrame
+    """For each arm and rule: `tasks` and `repairs`."""
+    treatment_flags: pd.DataFrame
+    served_models: Mapping[tuple[str, str], Sequence[str]]
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The SHA-256 of each file that the latest revision read."""
+
+    @property
+    def efforts(self) -> dict[str, list[str]]:
+        """Each model's efforts, the baseline first."""
+        efforts: dict[str, list[str]] = {}
+        for arm in self.arms:
+            efforts.setdefault(arm["model"], []).append(arm["effort"])
+        return efforts
+
+
+def design_of(con: duckdb.DuckDBPyConnection, run: str) -> str:
+    return str(_of_run(con, run, "design")[0])
+
+
+def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
+    design, simulated, version, started_at, code_version, *documents = _of_run(
+        con,
+        run,
+        "design, simulated, protocol_version, started_at, code_version, "
+        "settings, facts, hashes, arms, coalesce(inputs, '{}')",
+    )
+    settings, facts, hashes, arms, files = (json.loads(document) for document in documents)
+
+    def rows(query: str) -> pd.DataFrame:
+        return con.execute(query, [run]).df()
+
+    served = con.execute("SELECT model, effort, served_models FROM usage WHERE run = ?", [run])
+    served_models = {(m, effort): sorted(names or ()) for m, effort, names in served.fetchall()}
+    return RunRecord(
+        run=run,
+        design=design,
+        simulated=bool(simulated) or _served_by_simulator(served_models),
+        protocol_version=version,
+        started_at=started_at,
+        code_version=code_version,
+        settings=settings,
+        facts=facts,
+        hashes=hashes,
+        arms=arms,
+        amendments=rows(
+            "SELECT recorded_at, protocol_version, kind, detail, code_version FROM amendments "
+            "WHERE run = ? ORDER BY ALL"
+        ),
+        repairs=rows(
+            "SELECT model, effort, rule, count(DISTINCT (id, generation)) AS tasks, "
+            "count(*) AS repairs FROM repairs WHERE run = ? "
+            "AND key NOT IN (SELECT key FROM probe_tasks) GROUP BY ALL ORDER BY ALL"
+        ),
+        treatment_flags=rows(
+            "SELECT model, effort, flag FROM treatment_flags WHERE run = ? ORDER BY ALL"
+        ),
+        served_models=served_models,
+        files=files,
+    )
+
+
+def refuse_pending(con: duckdb.DuckDBPyConnection, run: str) -> None:
+    """An outage is not an answer, so a task that is still pending is never imputed."""
+    counts = con.execute(
+        "SELECT model, count(*) FILTER (state = 'pending'), count(*) FROM states WHERE run = ? "
+        "GROUP BY ALL ORDER BY ALL",
+        [run],
+    ).fetchall()
+    if pending := sum(waiting for _, waiting, _ in counts):
+        by_model = ", ".join(f"{model}: {waiting:,}" for model, waiting, _ in counts if waiting)
+        raise AnalysisError(
+            f'Run "{run}" has {pending:,} pending tasks of {sum(n for *_, n in counts):,} '
+            f"({by_model}). Finish it with `effortlab run`; `effortlab status` says what holds it "
+            "up."
+        )
+
+
+def load_tasks(con: duckdb.DuckDBPyConnection, run: str, view: str = "states") -> pd.DataFrame:
+    """The rows of `states`, or of a view built on it, with what each took, re-asks included.
+
+    `unpriced` counts the replies that `cost_usd` leaves out.
+    """
+    return con.execute(
+        f"""
+        WITH tasks AS (
+            SELECT COLUMNS(lambda c: c NOT IN ('run', 'labels', 'prompt_hash', 'attempt'))
+            FROM {view} WHERE run = ?
+        ), taken AS (
+            SELECT key, count(*) AS replies, count(batch) AS batch_replies,
+                   count(*) - count(cost_usd) AS unpriced,
+                   sum(input_tokens)::DOUBLE AS input_tokens,
+                   sum(output_tokens)::DOUBLE AS output_tokens,
+                   sum(reasoning_tokens)::DOUBLE AS reasoning_tokens,
+                   -- A sum of decimals does not depend on the order of its terms.
+                   sum(cost_usd::DECIMAL(18, 12))::DOUBLE AS cost_usd
+            FROM attempts SEMI JOIN tasks USING (key)
+            WHERE outcome IN ('answered', 'empty', 'truncated', 'blocked') OR cost_usd > 0
+            GROUP BY key
+        )
+        SELECT * REPLACE (
+            coalesce(replies, 0) AS replies, coalesce(batch_replies, 0) AS batch_replies,
+            coalesce(unpriced, 0) AS unpriced
+        )
+        FROM tasks LEFT JOIN taken USING (key) ORDER BY model, effort, generation, id
+        """,
+        [run],
+    ).df()
+
+
+def _of_run(con: duckdb.DuckDBPyConnection, run: str, columns: str) -> tuple[Any, ...]:
+    found = con.execute(f"SELECT {columns} FROM runs WHERE run = ?", [run]).fetchone()
+    if found is None:
+        known = [name for (name,) in con.execute("SELECT run FROM runs ORDER BY run").fetchall()]
+        raise AnalysisError(
+            f'The store has no run named "{run}" (it has: {", ".join(known) or "none"}). '
+            "Start it with `effortlab run`, or name another store with --store."
+        )
+    return found
+
+
+def _served_by_simulator(served_models: Mapping[tuple[str, str], Sequence[str]]) -> bool:
+    return any(name.startswith("simulated") for names in served_models.values() for name in names)

@@ -1,0 +1,87 @@
+"""A report as files: one self-contained page, and each table and figure on its own."""
+
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+
+import jinja2
+
+from effortlab_analysis.errors import AnalysisError
+from effortlab_analysis.report.cells import counted, grid
+from effortlab_analysis.report.document import Figure, Report, Table
+from effortlab_analysis.report.drawing import Drawing, draw
+from effortlab_analysis.report.exports import latex, write_csv
+
+CONTENTS = ".effortlab-report"
+OUTPUTS = ("*.csv", "latex/*.tex", "figures/*.svg", "figures/*.pdf")
+
+
+def write_report(report: Report, out: str | Path) -> Path:
+    """Write `report.html`, `*.csv`, `latex/` and `figures/` into `out`; return the page's path."""
+    out = Path(out)
+    try:
+        return _write(report, out)
+    except OSError as error:
+        raise AnalysisError(
+            f"{error.filename or out}: cannot be written ({error.strerror}). "
+            "Close any program that has it open, or give another folder as --out."
+        ) from None
+
+
+def summary(report: Report) -> str:
+    """The first screen, for a terminal."""
+    headline = ("Simulated: " if report.simulated else "") + report.headline
+    paragraphs = [textwrap.fill(text, 100) for text in (headline + ".", *report.answer)]
+    cautions = [textwrap.fill(f"- {text}", 100, subsequent_indent="  ") for text in report.cautions]
+    if cautions:
+        paragraphs.append("\n".join(["Read with care:", *cautions]))
+    return "\n\n".join(paragraphs)
+
+
+def page(report: Report, drawings: Mapping[str, Drawing]) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("effortlab_analysis.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.tests["figure"] = lambda block: isinstance(block, Figure)
+    return templates.get_template("report.html").render(
+        report=report, drawings=drawings, grid=grid, counted=counted
+    )
+
+
+def _write(report: Report, out: Path) -> Path:
+    for folder in ("figures", "latex"):
+        (out / folder).mkdir(parents=True, exist_ok=True)
+    _remove_earlier_report(out)
+    written = []
+
+    def save(name: str, content: str | bytes) -> None:
+        (out / name).write_bytes(content.encode("utf-8") if isinstance(content, str) else content)
+        written.append(name)
+
+    drawings = {}
+    for block in (block for section in report.sections for block in section.blocks):
+        if isinstance(block, Table):
+            write_csv(block.rows, out / f"{block.name}.csv", simulated=report.simulated)
+            written.append(f"{block.name}.csv")
+            if block.shown:
+                save(f"latex/{block.name}.tex", latex(block, simulated=report.simulated))
+        elif isinstance(block, Figure):
+            drawings[block.name] = drawing = draw(block, simulated=report.simulated)
+            save(f"figures/{block.name}.svg", drawing.svg)
+            save(f"figures/{block.name}.pdf", drawing.pdf)
+    save("report.html", page(report, drawings))
+    save(CONTENTS, "\n".join(sorted(written)) + "\n")
+    return out / "report.html"
+
+
+def _remove_earlier_report(out: Path) -> None:
+    """A table left over from another run would pass for this one's. Other files are untouched."""
+    if (out / CONTENTS).is_file():
+        ours = set((out / CONTENTS).read_text(encoding="utf-8", errors="replace").splitlines())
+        for path in [path for pattern in OUTPUTS for path in out.glob(pattern)]:
+            if path.relative_to(out).as_posix() in ours:
+                path.unlink()

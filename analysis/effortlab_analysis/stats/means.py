@@ -1,0 +1,124 @@
+"""The mean of a serially correlated series, with two estimates of its standard error."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.fft import dct
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from effortlab_analysis.errors import AnalysisError
+
+Floats = NDArray[np.float64]
+
+CONSTANT = "the series never varies, so its sampling error cannot be estimated"
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A mean in the series' own units. Without a positive `se`, all that follows from it is NaN."""
+
+    mean: float
+    se: float
+    n: int
+    df: int | None = None
+    """Degrees of freedom of Student's t; None for the normal distribution."""
+    reason: str | None = None
+
+    @property
+    def statistic(self) -> float:
+        return self.mean / self.se if self.se > 0 else math.nan
+
+    @property
+    def p(self) -> float:
+        """Two-sided, against a mean of zero."""
+        tail = -abs(self.statistic)
+        return 2 * float(ndtr(tail) if self.df is None else stdtr(self.df, tail))
+
+    @property
+    def ci_low(self) -> float:
+        return self.mean - self._margin(0.975)
+
+    @property
+    def ci_high(self) -> float:
+        return self.mean + self._margin(0.975)
+
+    @property
+    def lower_bound(self) -> float:
+        """One-sided, at 95%."""
+        return self.mean - self._margin(0.95)
+
+    @property
+    def upper_bound(self) -> float:
+        """One-sided, at 95%."""
+        return self.mean + self._margin(0.95)
+
+    @property
+    def mde(self) -> float:
+        """The true mean that a two-sided 5% test detects 80% of the time (CW, appendix G)."""
+        return self._margin(0.975) + self._margin(0.80)
+
+    def _margin(self, probability: float) -> float:
+        if not self.se > 0:
+            return math.nan
+        quantile = ndtri(probability) if self.df is None else stdtrit(self.df, probability)
+        return float(quantile) * self.se
+
+
+def newey_west(series: ArrayLike, lags: int = 5) -> Estimate:
+    """Newey and West (1987), with no prewhitening or small-sample factor, and normal quantiles."""
+    x = as_series(series)
+    if untestable := _untestable(x, needed=lags + 2):
+        return untestable
+    variance = bartlett_sum((x - x.mean())[:, None], lags).item() / len(x) ** 2
+    return Estimate(float(x.mean()), math.sqrt(variance), len(x))
+
+
+def ewc(series: ArrayLike) -> Estimate:
+    """The equal-weighted cosine estimate of Lazarus, Lewis, Stock and Watson (2018)."""
+    x = as_series(series)
+    n = len(x)
+    if untestable := _untestable(x, needed=4):  # the shortest series with one degree of freedom
+        return untestable
+    df = ewc_df(n)
+    projections = dct(x - x.mean(), norm="ortho")[1 : df + 1]
+    return Estimate(float(x.mean()), math.sqrt(np.mean(projections**2) / n), n, df)
+
+
+def ewc_df(n: int) -> int:
+    return math.floor(0.4 * math.pow(n, 2 / 3) + 1e-9)  # 1000 ** (2 / 3) rounds to just under 100
+
+
+def bartlett_sum(scores: Floats, lags: int) -> Floats:
+    """The long-run covariance of the column sums of `scores`, weighting lag j by 1 - j/(lags+1)."""
+    total = scores.T @ scores
+    for lag in range(1, lags + 1):
+        cross = scores[lag:].T @ scores[:-lag]
+        total += (1 - lag / (lags + 1)) * (cross + cross.T)
+    return total
+
+
+def as_series(series: ArrayLike) -> Floats:
+    x = np.asarray(series, dtype=np.float64)
+    if x.ndim != 1:
+        raise AnalysisError(f"Expected one value for each date, not an array of shape {x.shape}.")
+    if missing := int((~np.isfinite(x)).sum()):
+        raise AnalysisError(
+            f"{missing:,} of the series' {len(x):,} values are missing or infinite. "
+            "Drop or fill those dates first."
+        )
+    return x
+
+
+def is_constant(x: Floats) -> bool:
+    """True also where only rounding varies, which would otherwise pass for a tiny error."""
+    return bool(np.ptp(x) <= 1e-10 * np.abs(x).max())
+
+
+def _untestable(x: Floats, needed: int) -> Estimate | None:
+    mean = float(x.mean()) if len(x) else math.nan
+    if len(x) < needed:
+        reason = f"too few dates: {len(x)}, where a standard error needs {needed}"
+        return Estimate(mean, math.nan, len(x), reason=reason)
+    return Estimate(mean, 0.0, len(x), reason=CONSTANT) if is_constant(x) else None

@@ -1,0 +1,83 @@
+"""The paired effect and the four-way decision (Chen and Wang 2026, sections 3.1 and 4.3)."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from effortlab_analysis.stats.bootstrap import Resampled
+from effortlab_analysis.stats.means import Estimate, as_series, ewc, newey_west
+
+Decision = Literal["material_benefit", "harm", "no_material_benefit", "inconclusive"]
+
+FEWEST_DATES = 20
+"""Below this, a five-lag Newey-West test rejects a true null more than one time in six."""
+
+IDENTICAL = "the two arms earned the same on every date, so there is no difference to test"
+
+
+@dataclass(frozen=True, slots=True)
+class PairedEffect:
+    """Where `reason` is set there is no test: intervals and p-values are NaN."""
+
+    return_dates: int
+    mean_bps: float
+    se_bps: float
+    ci_low_bps: float
+    ci_high_bps: float
+    p: float
+    decision: Decision
+    lower_bound_bps: float
+    upper_bound_bps: float
+    mde_bps: float
+    ewc_low_bps: float
+    ewc_high_bps: float
+    ewc_p: float
+    reason: str | None
+
+
+def decide(estimate: Estimate | Resampled, threshold: float = 0.25) -> Decision:
+    """Harm also meets the third rule, so the order matters."""
+    if estimate.ci_low > threshold:
+        return "material_benefit"
+    if estimate.ci_high < 0:
+        return "harm"
+    if estimate.upper_bound < threshold:
+        return "no_material_benefit"
+    return "inconclusive"
+
+
+def paired_effect(
+    diff_bps: ArrayLike, *, lags: int = 5, threshold_bps: float = 0.25
+) -> PairedEffect:
+    """The mean of daily differences (arm minus baseline, in date order), and what it supports."""
+    diff = as_series(diff_bps)
+    # Equal books summed in another order differ by rounding, which is no effect.
+    diff = np.where(np.abs(diff) < 1e-9, 0.0, diff)
+    estimate = newey_west(diff, lags)
+    needed = max(FEWEST_DATES, lags + 2)
+    reason = estimate.reason
+    if len(diff) < needed:
+        reason = f"too few return dates: {len(diff)}, where a test needs {needed}"
+    elif not diff.any():
+        reason = IDENTICAL
+    withheld = Estimate(estimate.mean, math.nan, len(diff))
+    primary, cosine = (withheld, withheld) if reason else (estimate, ewc(diff))
+    return PairedEffect(
+        return_dates=len(diff),
+        mean_bps=estimate.mean,
+        se_bps=estimate.se,
+        ci_low_bps=primary.ci_low,
+        ci_high_bps=primary.ci_high,
+        p=primary.p,
+        decision=decide(primary, threshold_bps),
+        lower_bound_bps=primary.lower_bound,
+        upper_bound_bps=primary.upper_bound,
+        mde_bps=estimate.mde,
+        ewc_low_bps=cosine.ci_low,
+        ewc_high_bps=cosine.ci_high,
+        ewc_p=cosine.p,
+        reason=reason,
+    )

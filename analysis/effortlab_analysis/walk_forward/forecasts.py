@@ -1,0 +1,140 @@
+"""Every forecaster's scores beside what happened, for each universe and horizon."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import duckdb
+import pandas as pd
+
+from effortlab_analysis.errors import AnalysisError
+from effortlab_analysis.stats.association import spearman
+from effortlab_analysis.walk_forward.baselines import (
+    BASELINES,
+    RIDGE,
+    forecast_window,
+    forward_returns,
+)
+from effortlab_analysis.walk_forward.calibration import blend, calibrate
+from effortlab_analysis.walk_forward.data import Study, load_scores, load_window
+
+FACTORS = {"momentum": "mom_20_xrank", "reversal": "rev_5_xrank", "volatility": "vol_20_xrank"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One universe at one horizon. Frames are date x ticker, NaN outside the date's universe."""
+
+    universe: int
+    horizon: int
+    months: pd.Series
+    """Each date's test window."""
+    scores: Mapping[str, pd.DataFrame]
+    realized: pd.DataFrame
+    failed: pd.DataFrame
+    """Date x arm: whether the task had no usable answer."""
+    factors: Mapping[str, pd.DataFrame]
+    """Each name's rank on the characteristics that exposures are measured against."""
+
+    @property
+    def key(self) -> dict[str, int]:
+        return {"universe": self.universe, "horizon": self.horizon}
+
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """`realized`, without the last dates whose horizon the prices do not reach."""
+        return self.realized.dropna(how="all")
+
+    @cached_property
+    def ic(self) -> pd.DataFrame:
+        """Date x forecaster; NaN where the scores are all equal."""
+        dates = self.outcomes.index
+        ic = {name: spearman(s.loc[dates], self.outcomes) for name, s in self.scores.items()}
+        return pd.DataFrame(ic, dates)
+
+    @cached_property
+    def ranking_loss(self) -> pd.DataFrame:
+        """1 - IC. Equal scores count as an IC of 0, so that failures stay in the comparison."""
+        return 1 - self.ic.fillna(0)
+
+    @cached_property
+    def squared_error(self) -> pd.DataFrame:
+        """Date x forecaster, averaged within each date."""
+        errors = {name: ((s - self.realized) ** 2).mean(axis=1) for name, s in self.scores.items()}
+        return pd.DataFrame(errors).loc[self.outcomes.index]
+
+    @cached_property
+    def dispersion(self) -> pd.DataFrame:
+        """Date x forecaster: the standard deviation of scores; NaN for an arm that failed."""
+        spread = pd.DataFrame({name: s.std(axis=1) for name, s in self.scores.items()})
+        return spread.mask(self.failed.reindex(columns=spread.columns, fill_value=False))
+
+
+def walk_forward(
+    con: duckdb.DuckDBPyConnection, study: Study, progress: Callable[[str], None]
+) -> list[Cell]:
+    """Fit the baselines window by window, and set the models' scores beside theirs."""
+    settings, run = study.settings, study.record.run
+    months = study.universes["month"].drop_duplicates()
+    parts = defaultdict(list)
+    for number, month in enumerate(months, start=1):
+        progress(f"Fitting baselines for {month:%Y-%m} (window {number} of {len(months)})")
+        window = load_window(con, run, month.date())
+        for universe, horizon in product(settings.universes, settings.horizons):
+            rows = window[window["rank"] <= universe]
+            fitted = forecast_window(
+                rows, study.close_to_close, study.features(universe), horizon, settings
+            )
+            parts[universe, horizon].append(fitted.join(rows[list(FACTORS.values())]))
+    scores = load_scores(con, run)
+    return [
+        _cell(
+            study,
+            universe,
+            horizon,
+            pd.concat(parts[universe, horizon]),
+            scores[(scores["universe"] == universe) & (scores["horizon"] == horizon)],
+        )
+        for horizon, universe in product(settings.horizons, settings.universes)
+    ]
+
+
+def _cell(
+    study: Study, universe: int, horizon: int, fitted: pd.DataFrame, answers: pd.DataFrame
+) -> Cell:
+    # A date with fewer than two priced names was never asked.
+    fitted = fitted[fitted["date"].isin(answers["date"])]
+    ahead = forward_returns(study.close_to_close, horizon)
+    if ahead.loc[fitted["date"].unique()].dropna().empty:
+        raise AnalysisError(
+            f"The prices end on {ahead.index[-1]:%Y-%m-%d}, before any {horizon}-day forecast came "
+            "due. Append later prices and run the study again; its answers are not bought twice."
+        )
+
+    def wide(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+        return rows.pivot(index="date", columns="ticker", values=column)
+
+    by_date = fitted.groupby("date")[["month", "train_mean", "train_sd"]].first()
+    scores = {name: wide(fitted, name) for name in BASELINES}
+    ridge, settings = scores[RIDGE], study.settings
+    failed = {}
+    for arm in study.arms:
+        own = answers[(answers["model"] == arm.model) & (answers["effort"] == arm.effort)]
+        failed[arm.name] = own.groupby("date")["imputed"].all()
+        raw = scores[arm.name] = wide(own, "score")
+        calibrated = calibrate(
+            raw, by_date["train_mean"], by_date["train_sd"], settings.winsor_share
+        )
+        scores[f"{arm.name}_cal"] = calibrated
+        scores[f"{arm.name}_cal_blend"] = blend(calibrated, ridge, settings.blend_weight)
+    return Cell(
+        universe=universe,
+        horizon=horizon,
+        months=by_date["month"],
+        scores=scores,
+        realized=ahead.reindex_like(ridge).where(ridge.notna()),
+        failed=pd.DataFrame(failed),
+        factors={factor: wide(fitted, column) for factor, column in FACTORS.items()},
+    )

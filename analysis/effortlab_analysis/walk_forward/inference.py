@@ -1,0 +1,162 @@
+"""Tests of forecasts. Each takes one value a date, so names that share a date count once."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from arch.bootstrap import SPA
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri, stdtr
+
+from effortlab_analysis.stats.means import Floats, as_series, ewc, newey_west
+from effortlab_analysis.stats.multiple import holm
+
+LEVEL = 0.05
+ROUNDING = 1e-12
+"""Losses that differ by less than this are the same."""
+FEWEST_BLOCKS = 4
+"""A series shorter than this many blocks is not resampled."""
+
+
+def dependence_days(horizon: int) -> int:
+    """Lags or block length. Bartlett weights need twice the overlap to take in most of it."""
+    return max(5, 2 * horizon)
+
+
+def mean_test(series: ArrayLike, horizon: int, lags: int | None = None) -> dict[str, float]:
+    """A table row for the mean of a daily series, with its Newey-West interval and p-value.
+
+    Newey-West rejects too often on short or overlapping series. `p_cautious` is the larger of
+    its p-value and that of EWC on the means of `horizon` dates at a time; words rest on that one.
+    """
+    x = as_series(series)
+    estimate = newey_west(x, dependence_days(horizon) if lags is None else lags)
+    spans = np.array_split(x, len(x) // horizon) if len(x) >= horizon > 1 else None
+    coarse = ewc(x if horizon == 1 else [span.mean() for span in spans or ()])
+    return {
+        "dates": estimate.n,
+        "mean": estimate.mean,
+        "se": estimate.se,
+        "ci_low": estimate.ci_low,
+        "ci_high": estimate.ci_high,
+        "statistic": estimate.statistic,
+        "p": estimate.p,
+        "p_cautious": float(np.maximum(estimate.p, coarse.p)),
+    }
+
+
+def diebold_mariano(
+    loss: ArrayLike, base_loss: ArrayLike, horizon: int, lags: int | None = None
+) -> dict[str, float]:
+    """A positive statistic means that `loss` is the larger, so the base is the better.
+
+    `hln_*` carry the small-sample correction of Harvey, Leybourne and Newbold (1997).
+    """
+    lags = max(5, horizon - 1) if lags is None else lags
+    same = np.isclose(loss, base_loss, rtol=ROUNDING, atol=0)
+    row = mean_test(np.where(same, 0.0, np.subtract(loss, base_loss)), horizon, lags)
+    n = row["dates"]
+    corrected = row["statistic"] * math.sqrt((n - lags) * (n - lags - 1)) / n
+    return row | {"hln_statistic": corrected, "hln_p": 2 * float(stdtr(n - 1, -abs(corrected)))}
+
+
+def with_holm(tests: pd.DataFrame) -> pd.DataFrame:
+    """Treat a table of `mean_test` rows as one family; `direction` is 1, -1 or, if unproven, 0."""
+    p_holm = holm(tests["p_cautious"])
+    direction = np.where(p_holm < LEVEL, np.sign(tests["mean"]), 0).astype(int)
+    return tests.assign(p_holm=p_holm, direction=direction)
+
+
+@dataclass(frozen=True, slots=True)
+class SignTest:
+    hit_rate: float
+    statistic: float
+    p_one_sided: float
+
+
+def pesaran_timmermann(forecast: ArrayLike, actual: ArrayLike) -> SignTest:
+    """The 1992 statistic, which takes its rows to be independent. Zero counts as down."""
+    called_up, went_up = np.greater(forecast, 0), np.greater(actual, 0)
+    n = len(went_up)
+    hit_rate, x, y = float(np.mean(called_up == went_up)), called_up.mean(), went_up.mean()
+    # The paper's V(P) - V(P*), simplified.
+    variance = 4 * x * (1 - x) * y * (1 - y) * (n - 1) / n**2
+    by_chance = x * y + (1 - x) * (1 - y)
+    statistic = float((hit_rate - by_chance) / math.sqrt(variance)) if variance else math.nan
+    return SignTest(hit_rate, statistic, float(ndtr(-statistic)))
+
+
+def sign_agreement(forecast: Floats, actual: Floats) -> Floats:
+    """Each date's mean product of centred signs: Pesaran-Timmermann, one date at a time."""
+    known = ~np.isnan(forecast + actual)
+    called_up, went_up = (
+        np.where(known, (values > 0) - np.mean(values[known] > 0), 0.0)
+        for values in (forecast, actual)
+    )
+    return np.asarray((called_up * went_up).sum(axis=1) / known.sum(axis=1))
+
+
+@dataclass(frozen=True, slots=True)
+class Superiority:
+    best: str | None = None
+    """The candidate with the largest t."""
+    t_obs: float = math.nan
+    p: float = math.nan
+    """Hansen's consistent p-value, against no candidate being better than the base."""
+    reason: str | None = None
+
+
+def spa(
+    base_loss: pd.Series, losses: pd.DataFrame, *, block: int, resamples: int, seed: int
+) -> Superiority:
+    """Hansen's (2005) test of superior predictive ability, under a stationary bootstrap."""
+    if len(base_loss) < FEWEST_BLOCKS * block:
+        needed = FEWEST_BLOCKS * block
+        return Superiority(reason=f"too few dates: {len(base_loss)}, where it needs {needed}")
+    gains = losses.rsub(base_loss, axis=0)
+    # arch gives p = 0 to a candidate whose gain never varies, even when that gain is zero.
+    gains = gains.loc[:, gains.max() - gains.min() > ROUNDING]
+    if gains.empty:
+        return Superiority(reason="no candidate's loss moves apart from the base's")
+    # Scaled here, once, as Hansen does; arch would studentise each resample anew.
+    scaled = gains / gains.apply(lambda gain: _stationary_se(gain.to_numpy(), block))
+    test = SPA(
+        np.zeros(len(scaled)), -scaled.to_numpy(), block, resamples, studentize=False, seed=seed
+    )
+    test.compute()
+    exceedances = round(test.pvalues["consistent"] * resamples)
+    t = scaled.mean()
+    return Superiority(str(t.idxmax()), float(t.max()), resampled_p(exceedances, resamples))
+
+
+def resampled_p(exceedances: int, resamples: int) -> float:
+    """Counts the sample as one of its own resamples, so that p is never zero."""
+    return (1 + exceedances) / (1 + resamples)
+
+
+def _stationary_se(series: Floats, block: int) -> float:
+    """The standard error of the mean under the stationary bootstrap (Politis and Romano 1994)."""
+    n = len(series)
+    centred = series - series.mean()
+    covariances = np.correlate(centred, centred, mode="full")[n - 1 :] / n
+    lags, stay = np.arange(1, n), 1 - 1 / block
+    kernel = (1 - lags / n) * stay**lags + lags / n * stay ** (n - lags)
+    return math.sqrt((covariances[0] + 2 * kernel @ covariances[1:]) / n)
+
+
+def luckiest_sharpe(trials: int, trial_variance: float) -> float:
+    """The expected maximum of this many skill-free Sharpe ratios."""
+    if trials < 2:
+        return 0.0
+    gamma = np.euler_gamma
+    quantile = (1 - gamma) * ndtri(1 - 1 / trials) + gamma * ndtri(1 - 1 / (trials * math.e))
+    return math.sqrt(trial_variance) * float(quantile)
+
+
+def deflated_sharpe(sharpe: float, hurdle: float, n: int, skew: float, kurtosis: float) -> float:
+    """Bailey and Lopez de Prado (2014). Ratios are per period, and a normal's kurtosis is 3."""
+    variance = 1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2
+    if not variance > 0:
+        return math.nan
+    return float(ndtr((sharpe - hurdle) * math.sqrt((n - 1) / variance)))

@@ -1,0 +1,42 @@
+"""The walk-forward study's report."""
+
+import sys
+from collections.abc import Callable
+
+import duckdb
+
+from effortlab_analysis.report.document import Report, Section
+from effortlab_analysis.report.shared import protocol_section, reliability_blocks, usage_table
+from effortlab_analysis.walk_forward import sections, wording
+from effortlab_analysis.walk_forward.results import compute
+
+
+def _on_stderr(step: str) -> None:
+    print(step, file=sys.stderr, flush=True)
+
+
+def report(
+    con: duckdb.DuckDBPyConnection, run: str, progress: Callable[[str], None] = _on_stderr
+) -> Report:
+    """Refitting the baselines takes a minute or so; `progress` hears of each step."""
+    results = compute(con, run, progress)
+    record, tasks = results.study.record, results.study.tasks
+    return Report(
+        run=run,
+        simulated=record.simulated,
+        headline=wording.headline(results),
+        answer=wording.answer(results),
+        cautions=wording.cautions(results),
+        sections=[
+            sections.ranking(results),
+            sections.tested_hypotheses(results),
+            sections.levels(results),
+            sections.backtest(results),
+            Section(
+                "Reliability and cost",
+                [*reliability_blocks(record, tasks), usage_table(record, tasks)],
+            ),
+            sections.design(results),
+            protocol_section(record),
+        ],
+    )

@@ -1,0 +1,241 @@
+"""The results in words. Nothing is claimed that did not survive its test and Holm's correction."""
+
+import pandas as pd
+
+from effortlab_analysis.report.cells import counted, dollars, interval, listed, number, p_value
+from effortlab_analysis.report.shared import run_cautions, taken_by
+from effortlab_analysis.walk_forward import hypotheses as h
+from effortlab_analysis.walk_forward.baselines import RIDGE
+from effortlab_analysis.walk_forward.results import Results
+
+FEW_DATES = 60
+
+
+def headline(results: Results) -> str:
+    if results.contrasts.empty:
+        beaten = results.spa["beats_base"].any()
+        return f"{'A' if beaten else 'No'} forecaster was shown to rank stocks better than ridge"
+    loss = _measure(results, h.LOSS)
+    better, worse = (loss["direction"] == -1).any(), (loss["direction"] == 1).any()
+    if better and worse:
+        return "Thinking helped some models to rank stocks, and hurt others"
+    if better or worse:
+        scope = "" if (loss["direction"] != 0).all() else " in some comparisons"
+        return f"Thinking ranked stocks {'better' if better else 'worse'}{scope}"
+    return "No clear sign that thinking ranked stocks better or worse"
+
+
+def answer(results: Results) -> list[str]:
+    questions = (_thinking, _larger_universes, _against_ridge, _trading, _cost)
+    return [text for question in questions if (text := question(results))]
+
+
+def complexity(results: Results) -> str:
+    claim = "H1 says that, at a fixed budget, thinking's loss grows faster than linearly in U. "
+    own = _thinking_slopes(results)
+    if own.empty:
+        return claim + "Testing it takes a thinking arm and at least two universes."
+    if own["p_holm"].isna().all():
+        return claim + "There are too few dates, or too little variation, to test it."
+    rising = own[own["reading"] == "worsens with U"]
+    if rising.empty:
+        low, high = own["ci_low"].min(), own["ci_high"].max()
+        return claim + (
+            "The data do not support it: no thinking arm's loss clearly rises with U. Their 95% "
+            f"intervals for {h.NAMES_A_STEP} more names lie within {interval(low, high, 3)}."
+        )
+    findings = [f"Loss rises with U for {_names(results, rising)}."]
+    for measure, finding in (
+        (h.SLOPE, "rises more steeply than the baseline arm's"),
+        (h.CURVATURE, "bends upward more than the baseline arm's"),
+    ):
+        rows = _measure(results, measure)
+        if not rows.empty:
+            shown = rows[rows["direction"] == 1].merge(rising[["forecaster", "horizon"]])
+            findings.append(f"It clearly {finding} for {_names(results, shown) or 'none of them'}.")
+    return claim + " ".join(findings)
+
+
+def variance(results: Results) -> str:
+    claim = "H2 says that thinking spreads scores more, which widens error bars and adds turnover. "
+    if results.contrasts.empty:
+        return claim + "Testing it takes a thinking arm and another to compare it with."
+    findings = []
+    for measure, subject in (
+        (h.DISPERSION, "Dispersion"),
+        (h.IC_VARIANCE, "The variance of daily IC"),
+        (h.TRADED, "Turnover"),
+    ):
+        rows = _measure(results, measure)
+        moves = [
+            f"{word} for {_names(results, rows[rows['direction'] == direction])}"
+            for direction, word in ((1, "higher"), (-1, "lower"))
+            if (rows["direction"] == direction).any()
+        ]
+        findings.append(f"{subject} is {', and '.join(moves) or 'not clearly different'}.")
+    return claim + " ".join(findings)
+
+
+def cautions(results: Results) -> list[str]:
+    study = results.study
+    notes = [
+        "The paper's backtest trades at the same close that its features use, which nobody can "
+        "do. "
+        + (
+            "The next-open figures beside it trade only after the scores exist."
+            if study.open_to_close.notna().any(axis=None)
+            else "These prices have no opens, so there is no next-open variant to set beside it."
+        )
+    ]
+    dates = results.cells[0].realized.index
+    if (fewest := min(len(cell.outcomes) // cell.horizon for cell in results.cells)) < FEW_DATES:
+        notes.append(
+            f"With only {counted(fewest, 'non-overlapping outcome')}"
+            f"{_horizon(results, study.settings.horizons[-1])}, the tests can detect little and "
+            "the intervals may be too narrow."
+        )
+    if pd.Timestamp(study.settings.end) - dates[-1] > pd.Timedelta(days=7):
+        notes.append(f"The prices end on {dates[-1]:%Y-%m-%d}, before the study's end date.")
+    exposed = [
+        arm.model
+        for arm in study.arms
+        if arm.knowledge_cutoff is None or pd.Timestamp(arm.knowledge_cutoff) >= dates[0]
+    ]
+    if exposed:
+        notes.append(
+            f"The training data of {listed(list(dict.fromkeys(exposed)))} may cover the test "
+            "period: the knowledge cutoff is unknown or falls after its start. Requests name the "
+            "tickers."
+        )
+    if study.settings.liquidity == "volume" and not study.record.facts["volume_as_traded"]:
+        notes.append(
+            "Universes are chosen by share volume. If it is adjusted for later splits, it favours "
+            'names that went on to split; liquidity = "value" does not.'
+        )
+    return [*run_cautions(study.record, study.tasks), *notes]
+
+
+def _thinking(results: Results) -> str:
+    if results.contrasts.empty:
+        return "Did thinking help? This study has no thinking arm with another to compare it with."
+    loss = _measure(results, h.LOSS)
+    # One horizon, since longer ones have fewer dates and much wider errors.
+    horizons = results.study.settings.horizons
+    shown = loss[loss["horizon"] == horizons[0]].head(4)
+    gaps = [
+        f"{number(row['difference'], 3, signed=True)} "
+        f"{interval(row['ci_low'], row['ci_high'], 3)} for {row['forecaster']} "
+        f"against {row['baseline']}"
+        for _, row in shown.iterrows()
+    ]
+    dates = counted(int(shown["dates"].max()), "date")
+    if len(horizons) > 1:
+        dates += f" at the {horizons[0]}-day horizon"
+    clear = [
+        f"It clearly {verb} {_names(results, loss[loss['direction'] == direction])}."
+        for direction, verb in ((-1, "helped"), (1, "hurt"))
+        if (loss["direction"] == direction).any()
+    ]
+    text = (
+        f"Did thinking help? {' '.join(clear) or 'Not clearly.'} Ranking loss is 1 for guessing "
+        f"and 0 for a perfect order. Over {dates}, thinking "
+        f"changed it by {listed(gaps)}, with 95% intervals in brackets."
+    )
+    if len(loss) > len(gaps):
+        text += f" Hypotheses, below, has all {len(loss)} comparisons."
+    detectable = 2.8 * shown["se"].median()  # 80% power in a two-sided 5% test
+    if detectable > 0:
+        text += f" A gap under about {number(detectable, 3)} could well go unseen."
+    return text
+
+
+def _larger_universes(results: Results) -> str:
+    own = _thinking_slopes(results)
+    if own.empty or own["p_holm"].isna().all():
+        return ""
+    sizes = results.study.settings.universes
+    span = f"from {sizes[0]} to {sizes[-1]} stocks"
+    rising = own[own["reading"] == "worsens with U"]
+    verdict = (
+        f"Yes, {span}, for {_names(results, rising)}. Hypotheses, below, has the direct arms too."
+        if len(rising)
+        else f"No thinking arm's loss clearly rose {span}."
+    )
+    return f"Was it worse with more stocks? {verdict}"
+
+
+def _thinking_slopes(results: Results) -> pd.DataFrame:
+    slopes = results.slopes
+    thinking = [arm.name for arm in results.study.arms if arm.thinks]
+    return slopes if slopes.empty else slopes[slopes["forecaster"].isin(thinking)]
+
+
+def _against_ridge(results: Results) -> str:
+    spa, ranking = results.spa, results.ranking
+    wins = spa[spa["beats_base"]]
+    if len(wins):
+        where = [
+            f"{row['best']} at U = {row['universe']}{_horizon(results, row['horizon'])}"
+            for _, row in wins.iterrows()
+        ]
+        verdict = f"Yes, by Hansen's SPA test: {listed(where)}."
+    elif spa["testable"].any():
+        smallest = p_value(spa.loc[spa["testable"], "p_holm"].min())
+        verdict = f"Not by Hansen's SPA test, whose smallest adjusted p-value is {smallest}."
+    else:
+        verdict = "The dates are too few, or the forecasts too alike, for Hansen's SPA test to say."
+    skilled = ranking[ranking["reading"] == "better than chance"]["forecaster"].unique()
+    chance = (
+        f"Clearly better than guessing in at least one universe: {listed(list(skilled))}."
+        if len(skilled)
+        else "No forecaster, ridge included, ranked clearly better than guessing."
+    )
+    return f"Did anything beat ridge? {verdict} {chance}"
+
+
+def _trading(results: Results) -> str:
+    ranks = results.sharpe_ranks.dropna(subset="sharpe")
+    if ranks.empty:
+        return "Did it make money? There are too few trading days to say."
+    best = ranks.loc[[ranks["sharpe"].idxmax()]]
+    row = best.iloc[0]
+    text = (
+        f"The best net Sharpe ratio, averaged over universes, is {number(row['sharpe'])} "
+        f"({_names(results, best)})"
+    )
+    if pd.notna(row["sharpe_next_open"]):
+        text += f", or {number(row['sharpe_next_open'])} when traded at the next open"
+    ridge = ranks[(ranks["forecaster"] == RIDGE) & (ranks["horizon"] == row["horizon"])]
+    if row["forecaster"] != RIDGE and len(ridge):
+        text += f"; ridge has {number(ridge['sharpe'].iloc[0])}"
+    proven = int((results.deflated["deflated_sharpe"] > 0.95).sum())
+    verdict = "Yes, on paper." if proven else "Not clearly." if row["sharpe"] > 0 else "No."
+    return (
+        f"Did it make money? {verdict} {text}. Of {counted(len(results.deflated), 'book')}, "
+        f"{proven or 'none'} passed the deflated Sharpe test at 95%."
+    )
+
+
+def _cost(results: Results) -> str:
+    study = results.study
+    spent = taken_by(study.record, study.tasks, ["model", "effort"]).set_index(["model", "effort"])
+    costs = {arm.name: spent["cost_usd"][arm.model, arm.effort] for arm in study.arms}
+    priced = [f"{name} {dollars(cost)}" for name, cost in costs.items() if pd.notna(cost)]
+    tasks = counted(len(study.tasks), "task")
+    if not priced:
+        return f"What did it cost? The {tasks} have no known price."
+    return f"What did it cost? {dollars(spent['cost_usd'].sum())} for {tasks}: {listed(priced)}."
+
+
+def _measure(results: Results, measure: str) -> pd.DataFrame:
+    contrasts = results.contrasts
+    return contrasts if contrasts.empty else contrasts[contrasts["measure"] == measure]
+
+
+def _names(results: Results, rows: pd.DataFrame) -> str:
+    pairs = zip(rows["forecaster"], rows["horizon"], strict=True)
+    return listed([f"{name}{_horizon(results, horizon)}" for name, horizon in pairs])
+
+
+def _horizon(results: Results, horizon: int) -> str:
+    return f" over {counted(horizon, 'day')}" if len(results.study.settings.horizons) > 1 else ""

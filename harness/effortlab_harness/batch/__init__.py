@@ -1,0 +1,1 @@
+"""Buying by Batch API: submit, poll, recover and collect."""

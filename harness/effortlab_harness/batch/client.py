@@ -1,0 +1,160 @@
+"""HTTP for the Batch APIs. Uploads and downloads stream, so memory is flat in a batch's size."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING, Any
+
+import aiohttp
+from yarl import URL
+
+from effortlab_harness.providers.batch.base import Call, Wire
+from effortlab_harness.providers.documents import parse
+from effortlab_harness.providers.failures import failure
+from effortlab_harness.providers.reply import Reading
+from effortlab_harness.transport.pool import CONNECT_SECONDS, MAX_REPLY_BYTES, fault_of, proxy_for
+
+if TYPE_CHECKING:
+    from effortlab_harness.runner.model_runner import Lane
+
+_CHUNK_BYTES = 2**18
+_SMALL_CALL_SECONDS = 120.0
+_MOST_REDIRECTS = 3
+_MAY_BE_DONE = (303, 408, 409, 499)
+"""See other, timeout, conflict and cancelled: each can follow a call that took effect."""
+
+Consumer = Callable[[aiohttp.ClientResponse], Awaitable[bytes]]
+
+
+@dataclass(slots=True)
+class Answer:
+    document: dict[str, Any]
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class Trouble(Exception):
+    """A call that brought nothing usable."""
+
+    def __init__(self, reading: Reading, status: int | None = None, *, left: bool = True) -> None:
+        super().__init__(reading.reason)
+        self.reading = reading
+        self.reason = reading.reason or reading.outcome
+        self.status = status
+        self.undone = not left or (300 <= (status or 0) < 500 and status not in _MAY_BE_DONE)
+        """Whether the provider is certain not to have acted on it."""
+
+    @classmethod
+    def garbled(cls, expected: str) -> Trouble:
+        return cls(Reading("failed", reason=f"the provider's reply is not {expected}"))
+
+
+class Client:
+    def __init__(self, session: aiohttp.ClientSession, lane: Lane, wire: Wire) -> None:
+        self._session = session
+        self._lane = lane
+        self._origin = URL(wire.address.origin).origin()
+
+    async def send(self, call: Call, lines: IO[bytes] | None = None) -> Answer:
+        """Make a call whose reply is small. Raises `Trouble`."""
+        seconds = self._lane.model.timeout_seconds
+        if not call.around_lines:
+            seconds = min(seconds, _SMALL_CALL_SECONDS)
+        headers, body = await self._exchange(call, lines, seconds, _whole)
+        document = parse(self._lane.redact(body)) if body else None
+        # Some steps answer in their headers alone, so callers judge the document.
+        return Answer(document if type(document) is dict else {"unreadable": True}, headers)
+
+    async def download(self, url: str, take: Callable[[bytes], None]) -> None:
+        """Hand each line of a file to `take` as it arrives. Raises `Trouble`."""
+
+        async def split(response: aiohttp.ClientResponse) -> bytes:
+            begun = bytearray()
+            async for chunk in response.content.iter_chunked(_CHUNK_BYTES):
+                *ends, rest = chunk.split(b"\n")
+                for end in ends:
+                    take(self._lane.redact(bytes(begun) + end))
+                    begun.clear()
+                # A line past the limit is left unreadable, and so counts as missing.
+                if len(begun) <= MAX_REPLY_BYTES:
+                    begun += rest
+            take(self._lane.redact(bytes(begun)))
+            return b""
+
+        await self._exchange(Call("GET", url), None, self._lane.model.timeout_seconds, split)
+
+    async def _exchange(
+        self, call: Call, lines: IO[bytes] | None, seconds: float, consume: Consumer
+    ) -> tuple[Mapping[str, str], bytes]:
+        url = call.url
+        for _ in range(1 + _MOST_REDIRECTS):
+            errand = _Errand(self._session, url, self._headers(url, call))
+            status, headers, body = await errand.run(call, lines, seconds, consume)
+            if status < 300:
+                return headers, body
+            if status >= 400 or call.method != "GET" or "location" not in headers:
+                break
+            url = str(URL(url).join(URL(headers["location"], encoded=True)))
+        body = self._lane.redact(body)
+        raise Trouble(failure(status, headers, parse(body), body), status)
+
+    def _headers(self, url: str, call: Call) -> dict[str, str]:
+        """Upload and download addresses come from replies. The key goes to the manifest's alone."""
+        try:
+            is_own = URL(url).origin() == self._origin
+        except ValueError:
+            raise Trouble.garbled("a usable address") from None
+        return {
+            **(self._lane.arms[0].headers(self._lane.api_key) if is_own else {}),
+            **call.headers,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class _Errand:
+    session: aiohttp.ClientSession
+    url: str
+    headers: Mapping[str, str]
+
+    async def run(
+        self, call: Call, lines: IO[bytes] | None, seconds: float, consume: Consumer
+    ) -> tuple[int, Mapping[str, str], bytes]:
+        headers, proxy = self.headers, proxy_for(self.url)
+        data: bytes | AsyncIterator[bytes] | None = call.body
+        if call.around_lines and lines:
+            size = lines.seek(0, 2) + sum(map(len, call.around_lines))
+            headers = {**headers, "Content-Length": str(size)}
+            data = _stream(lines, *call.around_lines)
+        try:
+            async with self.session.request(
+                call.method,
+                self.url,
+                data=data,
+                headers=headers,
+                proxy=proxy,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS),
+            ) as response:
+                body = await (consume if response.status < 300 else _whole)(response)
+                return response.status, response.headers, body
+        except (aiohttp.ClientError, OSError) as error:
+            fault = fault_of(error, URL(self.url), bool(proxy))
+        reading = Reading("fatal" if fault.kind == "untrusted" else "failed", reason=fault.reason)
+        raise Trouble(reading, left=fault.kind in ("timeout", "cut"))
+
+
+async def _stream(lines: IO[bytes], opening: bytes, closing: bytes) -> AsyncIterator[bytes]:
+    yield opening
+    lines.seek(0)
+    while chunk := lines.read(_CHUNK_BYTES):
+        yield chunk
+    yield closing
+
+
+async def _whole(response: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            raise Trouble.garbled(f"under {MAX_REPLY_BYTES // 2**20} MB")
+    return bytes(body)

@@ -1,0 +1,248 @@
+"""What the store knows of batches, and which of them a lane is looking after."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import anyio
+from filelock import FileLock
+
+from effortlab_harness.log import log
+from effortlab_harness.providers.reply import REPLIES
+from effortlab_harness.store.layout import try_lock
+
+if TYPE_CHECKING:
+    from effortlab_harness.runner.model_runner import Lane
+
+OpenState = Literal["submitting", "submitted", "cancelling", "unaccounted"]
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+class Line(NamedTuple):
+    number: int
+    key: str
+    effort: str
+    worst_usd: float
+    booked: str | None = None
+    """The outcome of its attempt, if that is already stored."""
+    faults: int = 0
+    """How often this request has failed in earlier batches."""
+    suspect: bool = False
+    """Whether it has failed in a batch in which others were answered."""
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    id: str
+    run: str
+    model: str
+    created_at: datetime
+    lines: int
+    tokens: int
+    file: str | None
+    account: str
+    state: OpenState = "submitting"
+    remote_id: str | None = None
+    remote_state: str | None = None
+    doubted_since: float | None = None
+    """When the provider first failed to show it, or its results."""
+    doubts: int = 0
+    candidates: list[str] = field(default_factory=list)
+    """Unlabelled batches at the provider, one of which may be this one."""
+
+
+class BatchBooks:
+    def __init__(self, lane: Lane) -> None:
+        self.open: list[Batch] = []
+        """The batches that this lane follows."""
+        self.unaccounted: dict[str, str] = {}
+        """By batch, why this lane has given up on it."""
+        self.changed = False
+        """Whether requests have been settled or freed since the lane last looked at its backlog."""
+        self.sent = 0
+        """How many requests of that backlog have gone into batches."""
+        self.account = hashlib.sha256(f"effortlab {lane.api_key}".encode()).hexdigest()[:8]
+        self._lane = lane
+        self._journal = lane.run.books.journal
+        self._run = lane.run.books.run
+        self._locks: dict[str, FileLock] = {}
+        self._remote_ids: set[str] | None = None
+
+    def is_own(self, batch: Batch) -> bool:
+        return batch.run == self._run
+
+    async def adopt(self) -> bool:
+        """Take up this run's open batches, and other runs' that hold requests that it wants.
+
+        Returns whether any request is still unsettled from a batch that passed its deadline.
+        """
+        batches, was_overdue = await anyio.to_thread.run_sync(self._read_open)
+        for batch in batches:
+            if batch.id not in self._locks and batch.id not in self.unaccounted:
+                self._follow(batch)
+        return was_overdue
+
+    def _read_open(self) -> tuple[list[Batch], bool]:
+        lane = self._lane
+        where = {"endpoint": lane.arms[0].endpoint, "model_id": lane.model.model}
+        here = "endpoint = $endpoint AND model_id = $model_id"
+        listed = f"(SELECT key FROM {lane.run.survey.listing.table} WHERE model = $model)"
+        whose = {"run": self._run, "model": lane.model.name}
+        with lane.run.connect() as con:
+            rows = con.execute(
+                f"""SELECT batch, run, model, created_at, lines, tokens, file, account,
+                    state, remote_id, remote_state
+                FROM batches
+                JOIN (SELECT batch, tokens, file, account FROM log_batches) USING (batch)
+                WHERE is_open AND {here} AND (run = $run OR batch IN (
+                    SELECT batch FROM open_batch_keys SEMI JOIN {listed} USING (key)))
+                ORDER BY created_at""",
+                where | whose,
+            ).fetchall()
+            overdue = con.execute(
+                f"""FROM log_batch_lines
+                SEMI JOIN (FROM log_batch_events WHERE state = 'cancelling') USING (batch)
+                SEMI JOIN {listed} USING (key)
+                ANTI JOIN (FROM log_verdicts WHERE run = $run) USING (key) LIMIT 1""",
+                whose,
+            ).fetchone()
+        return [Batch(*row) for row in rows], overdue is not None
+
+    async def remote_ids(self) -> set[str]:
+        """The provider's batches that the store knows, and so are not one that it has lost."""
+
+        def read() -> set[str]:
+            with self._lane.run.connect() as con:
+                return {row[0] for row in con.execute("SELECT remote_id FROM batches").fetchall()}
+
+        if self._remote_ids is None:
+            self._remote_ids = await anyio.to_thread.run_sync(read)
+        return self._remote_ids
+
+    async def lines_of(self, batch: Batch) -> dict[str, Line]:
+        """By key. Empty if the batch has been closed meanwhile."""
+
+        def read() -> dict[str, Line]:
+            with self._lane.run.connect() as con:
+                rows = con.execute(
+                    """WITH lines AS (
+                        FROM log_batch_lines SEMI JOIN (FROM batches WHERE is_open) USING (batch)
+                        WHERE batch = $batch
+                    ), history AS (
+                        SELECT key, any_value(outcome) FILTER (batch = $batch) AS booked,
+                            count(*) FILTER (outcome IN ('failed', 'throttled')) AS faults,
+                            bool_or(outcome IN ('failed', 'throttled') AND batch IN (
+                                SELECT batch FROM log_attempts
+                                WHERE batch IS NOT NULL AND outcome IN $replies
+                            )) AS suspect
+                        FROM log_attempts SEMI JOIN lines USING (key)
+                        WHERE batch IS NOT NULL GROUP BY key
+                    )
+                    SELECT line, key, effort, worst_usd, booked, coalesce(faults, 0),
+                        coalesce(suspect, false)
+                    FROM lines LEFT JOIN history USING (key) ORDER BY line""",
+                    {"batch": batch.id, "replies": sorted(REPLIES)},
+                ).fetchall()
+            return {row[1]: Line(*row) for row in rows}
+
+        return await anyio.to_thread.run_sync(read)
+
+    def new_id(self) -> str:
+        return f"effortlab-{secrets.token_hex(10)}"
+
+    async def intend(
+        self, batch_id: str, lines: Sequence[Line], tokens: int, file: str | None
+    ) -> Batch:
+        """Write a batch down so that it survives a power cut. Check the journal's `fault` after."""
+        model = self._lane.model
+        batch = Batch(
+            batch_id, self._run, model.name, utc_now(), len(lines), tokens, file, self.account
+        )
+        self._follow(batch)
+        for number, key, effort, worst_usd, *_ in lines:
+            row = {"line": number, "key": key, "effort": effort, "worst_usd": worst_usd}
+            self._journal.append("batch_lines", {"batch": batch_id, **row})
+        self._journal.append(
+            "batches",
+            {
+                "batch": batch_id,
+                "run": batch.run,
+                "model": batch.model,
+                "endpoint": self._lane.arms[0].endpoint,
+                "model_id": model.model,
+                "created_at": batch.created_at,
+                "lines": batch.lines,
+                "tokens": tokens,
+                "file": file,
+                "account": batch.account,
+            },
+        )
+        self.sent += batch.lines
+        self._lane.run.books.progress.unconfirmed_usd += sum(line.worst_usd for line in lines)
+        await anyio.to_thread.run_sync(self._journal.sync)
+        return batch
+
+    def settle(self, batch: Batch, held_usd: float, charged_usd: float) -> None:
+        """Replace the worst case of some lines by their charge, if this run is the buyer."""
+        if self.is_own(batch):
+            self._lane.run.budget.settle(held_usd, charged_usd)
+            self._lane.run.books.progress.unconfirmed_usd -= held_usd
+
+    def note(self, batch: Batch, state: OpenState, remote_id: str, remote_state: str) -> None:
+        if (state, remote_id, remote_state) != (batch.state, batch.remote_id, batch.remote_state):
+            batch.state, batch.remote_id, batch.remote_state = state, remote_id, remote_state
+            if self._remote_ids is not None:
+                self._remote_ids.add(remote_id)
+            self._event(batch, state, None)
+
+    async def close(
+        self, batch: Batch, state: Literal["collected", "unsent"], reason: str | None = None
+    ) -> None:
+        # Were this record to outlive a power cut that its results did not, they would be lost.
+        await anyio.to_thread.run_sync(self._journal.sync)
+        self._event(batch, state, reason)
+        self._leave(batch)
+        self.changed = True
+
+    def give_up(self, batch: Batch, reason: str) -> None:
+        """Its requests stay claimed, and each later run looks for it again."""
+        self.unaccounted[batch.id] = reason
+        self._event(batch, "unaccounted", reason)
+        self._leave(batch)
+        self.changed = True
+
+    def leave_all(self) -> None:
+        for batch in list(self.open):
+            self._leave(batch)
+
+    def _event(self, batch: Batch, state: str, reason: str | None) -> None:
+        facts = {"state": state, "remote_id": batch.remote_id, "remote_state": batch.remote_state}
+        row = {"batch": batch.id, "recorded_at": utc_now(), **facts, "reason": reason}
+        self._journal.append("batch_events", row)
+        shown = {name: value for name, value in {**facts, "why": reason}.items() if value}
+        log("batch", model=self._lane.model.name, batch=batch.id, lines=batch.lines, **shown)
+
+    def _follow(self, batch: Batch) -> None:
+        # Two models of one manifest can share an endpoint, and `release` may be typed at any time.
+        lock = self._lane.run.layout.lock("batch", batch.id)
+        if try_lock(lock):
+            self._locks[batch.id] = lock
+            self.open.append(batch)
+            self._lane.run.budget.calls_out += self._settles_a_hold(batch)
+
+    def _leave(self, batch: Batch) -> None:
+        self.open.remove(batch)
+        self._locks.pop(batch.id).release()
+        self._lane.run.budget.calls_out -= self._settles_a_hold(batch)
+        self._lane.run.bell.ring()
+
+    def _settles_a_hold(self, batch: Batch) -> bool:
+        return self.is_own(batch) and not self._lane.run.detach

@@ -1,0 +1,24 @@
+"""The identity of a purchase. Changing anything here makes users buy their answers again."""
+
+import hashlib
+
+import orjson
+
+from effortlab_harness.job import Task
+from effortlab_harness.providers.arm import Arm
+
+
+def request_key(endpoint: str, model: str, body: bytes, sample: str) -> str:
+    """Identify one sample; `body` is the payload as sent, so property order counts."""
+    digest = hashlib.sha256(orjson.dumps([endpoint, model, sample]) + b"\n")
+    digest.update(body)
+    return digest.hexdigest()  # 64 characters: fits a Batch custom_id
+
+
+def task_key(arm: Arm, task: Task, body: bytes) -> str:
+    sample = f"{task.scope}/{task.generation}" if task.scope else str(task.generation)
+    return request_key(arm.endpoint, arm.model.model, body, sample)
+
+
+def prompt_hash(messages_json: bytes) -> str:
+    return hashlib.sha256(messages_json).hexdigest()[:32]

@@ -1,0 +1,186 @@
+"""The books of a run: every attempt with its price, and every verdict.
+
+Records are queued. Whoever is about to send a call, check a reply or read the store flushes first.
+"""
+
+import base64
+import itertools
+import secrets
+from datetime import UTC, datetime
+
+from effortlab_harness.dispatch.progress import Progress
+from effortlab_harness.dispatch.request import Request
+from effortlab_harness.job import VALID, Repair, Verdict
+from effortlab_harness.providers.arm import Arm
+from effortlab_harness.providers.reply import REPLIES, Reading
+from effortlab_harness.store.journal import Journal
+
+_WORTH_A_REASK = frozenset({"answered", "empty"})
+
+
+class Books:
+    def __init__(self, journal: Journal, progress: Progress, reasks: int, check_version: str):
+        self.journal = journal
+        self.run = progress.run
+        self.progress = progress
+        self._reasks = reasks
+        self._check_version = check_version
+        self._prefix = secrets.token_hex(8)
+        self._numbers = itertools.count(1)
+        self._prompts_stored = bytearray()
+
+    def new_attempt(self) -> str:
+        return f"{self._prefix}-{next(self._numbers)}"
+
+    def store_prompt(self, request: Request) -> None:
+        """Call before the request leaves. A prompt that is already stored is skipped."""
+        slot, stored = request.prompt_slot, self._prompts_stored
+        if slot >= len(stored):
+            stored.extend(bytes(slot + 4096 - len(stored)))
+        if request.new_prompt and not stored[slot]:
+            stored[slot] = 1
+            row = {"prompt_hash": request.new_prompt, "messages": request.task.prompt.messages}
+            self.journal.queue("prompts", row)
+
+    def hold(self, attempt: str, model: str, usd: float) -> None:
+        self.journal.queue(
+            "holds", {"attempt": attempt, "run": self.run, "model": model, "usd": usd}
+        )
+
+    def record(
+        self,
+        attempt: str,
+        key: str,
+        arm: Arm,
+        status: int | None,
+        body: bytes | None,
+        reading: Reading,
+        received_at: datetime,
+        *,
+        seconds: float | None = None,
+        request_id: str | None = None,
+        unconfirmed_usd: float | None = None,
+        batch: str | None = None,
+        buyer: tuple[str, str, str] | None = None,
+    ) -> float:
+        """Store an attempt with its price, and return what it takes from the buyer's budget.
+
+        `buyer` is the (run, model, effort) that paid, where that is not this run and arm.
+        """
+        run, model, effort = buyer or (self.run, arm.model.name, arm.effort)
+        row = {
+            "attempt": attempt,
+            "key": key,
+            "run": run,
+            "model": model,
+            "effort": effort,
+            "batch": batch,
+            "received_at": received_at,
+            "seconds": seconds,
+            "status": status,
+            "outcome": reading.outcome,
+            "reason": reading.reason,
+            "served_model": reading.served_model,
+            "applied_effort": reading.applied_effort,
+            "request_id": request_id,
+            "unconfirmed_usd": unconfirmed_usd,
+            "text": reading.text,
+            "reasoning": reading.reasoning,
+        }
+        cost = None
+        if usage := reading.usage:
+            row["input_tokens"] = usage.input_tokens
+            row["cached_tokens"] = usage.cached_tokens
+            row["cache_write_tokens"] = usage.cache_write_tokens
+            row["output_tokens"] = usage.output_tokens
+            row["reasoning_tokens"] = usage.reasoning_tokens
+            cost = arm.cost_usd(usage, received_at, batch is not None)
+        elif arm.tariff and reading.outcome not in REPLIES:
+            cost = 0.0
+        row["cost_usd"] = cost
+        if body is not None:
+            try:
+                row["body"] = body.decode()
+            except UnicodeDecodeError:
+                row["body"] = body.decode(errors="replace")
+                row["body_base64"] = base64.b64encode(body).decode()
+        self.journal.queue("attempts", row)
+        if run == self.run:
+            self.progress.simulated |= (reading.served_model or "").startswith("simulated")
+            self.progress.unconfirmed_usd += unconfirmed_usd or 0.0
+            if cost is not None and (shown := self.progress.models.get(model)):
+                shown.cost_usd = (shown.cost_usd or 0.0) + cost
+        return (cost or 0.0) + (unconfirmed_usd or 0.0)
+
+    def judge(
+        self,
+        request: Request,
+        attempt: str,
+        reading: Reading,
+        received_at: datetime,
+        *,
+        counts: bool = True,
+    ) -> str | None:
+        """Judge a stored reply and return the task's new state, or None if it is to be asked again.
+
+        A reply from before an amendment reopened the task does not `count` against its re-asks.
+        """
+        deadline = request.task.deadline
+        if deadline and received_at >= deadline:
+            return self.miss(request)
+        verdict = _verdict(request, reading)
+        if verdict.state == "invalid":
+            if not counts:
+                return None
+            request.replies += 1
+            if reading.outcome in _WORTH_A_REASK and request.replies <= self._reasks:
+                return None
+        return self._decide(
+            request, verdict.state, attempt, verdict.reason, verdict.text, verdict.repairs
+        )
+
+    def reject(self, request: Request, attempt: str | None, reason: str | None) -> str:
+        return self._decide(request, "rejected", attempt, reason)
+
+    def miss(self, request: Request) -> str:
+        return self._decide(request, "missed", None, "no answer was stored before the deadline")
+
+    def _decide(
+        self,
+        request: Request,
+        state: str,
+        attempt: str | None,
+        reason: str | None,
+        text: str | None = None,
+        repairs: tuple[Repair, ...] = (),
+    ) -> str:
+        self.journal.queue(
+            "verdicts",
+            {
+                "run": self.run,
+                "key": request.key,
+                "decided_at": datetime.now(UTC),
+                "state": state,
+                "attempt": attempt,
+                "reason": reason and _storable(reason),
+                "check_version": self._check_version,
+                "repairs": [{"rule": r.rule, "detail": _storable(r.detail)} for r in repairs]
+                or None,
+                "text": text and _storable(text),
+            },
+        )
+        arm = self.progress.models[request.arm.model.name].arms[request.arm.effort]
+        setattr(arm, state, getattr(arm, state) + request.weight)
+        return state
+
+
+def _verdict(request: Request, reading: Reading) -> Verdict:
+    if reading.outcome != "answered":
+        return Verdict("invalid", reason=reading.reason or reading.outcome)
+    check = request.task.check
+    return check(reading.text or "") if check else VALID
+
+
+def _storable(text: str) -> str:
+    """A check may quote half a surrogate pair from a reply, which no store can hold."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""Users' files, templates and schemas, and the repair of replies."""

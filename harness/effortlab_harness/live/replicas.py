@@ -1,0 +1,53 @@
+"""Which of a model's servers are up, and when to probe those that are not."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from effortlab_harness.dispatch.consecutive import Streak
+
+OUTAGE_STREAK = 5
+FIRST_PROBE_SECONDS = 0.4
+LONGEST_PROBE_SECONDS = 5.0
+
+
+@dataclass(slots=True, eq=False)
+class Replica:
+    index: int
+    in_flight: int = 0
+    down_since: float | None = None
+    probe_at: float = 0.0
+    probe_gap: float = FIRST_PROBE_SECONDS
+    failures: Streak = field(default_factory=Streak)
+
+    def sending(self, now: float) -> None:
+        self.in_flight += 1
+        if self.down_since is not None:
+            # By the clock, not after the last probe ends: a good one may think for minutes.
+            self.probe_gap = min(1.5 * self.probe_gap, LONGEST_PROBE_SECONDS)
+            self.probe_at = now + self.probe_gap
+
+    def failed(self, number: int, now: float) -> None:
+        if self.failures.hit(number, OUTAGE_STREAK) and self.down_since is None:
+            self.down_since = now
+            self.probe_gap = FIRST_PROBE_SECONDS
+            self.probe_at = now + self.probe_gap
+
+    def served(self, sent_at: float) -> None:
+        # An answer that was already on its way says nothing about the outage.
+        if self.down_since is not None and sent_at >= self.down_since:
+            self.down_since = None
+
+
+def choose(replicas: Sequence[Replica], now: float) -> tuple[Replica | None, float]:
+    """The replica for the next call, or else the seconds until one is due a probe."""
+    best, probe_at = None, math.inf
+    for replica in replicas:
+        if replica.down_since is None:
+            if best is None or replica.in_flight < best.in_flight:
+                best = replica
+        elif replica.probe_at <= now:
+            return replica, 0.0
+        else:
+            probe_at = min(probe_at, replica.probe_at)
+    return best, 0.0 if best else probe_at - now

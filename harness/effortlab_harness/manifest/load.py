@@ -1,0 +1,114 @@
+"""Reading a manifest, and saying plainly what is wrong with a bad one."""
+
+import difflib
+import re
+import tomllib
+import typing
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.manifest.root import Manifest
+
+MAX_BYTES = 2**20
+_DESIGNS = ("cohorts", "walk-forward")
+
+
+def load_manifest(path: str | Path) -> Manifest:
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: over 1 MB, so not a manifest. Name the run's TOML file.")
+        text = _decode(path.read_bytes())
+        settings = tomllib.loads(text)
+    except OSError as error:
+        raise InputError(
+            f"{path}: {error.strerror}. Name a manifest; `effortlab init` writes examples."
+        ) from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}. {_hint(text, error)}") from None
+    except RecursionError:
+        raise InputError(f"{path}: nested too deeply to be a manifest.") from None
+    return parse_manifest(settings, path.parent, str(path)).read_from(str(path), text)
+
+
+def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
+    at = re.search(r"line (\d+)", str(error))
+    line = text.split("\n")[int(at[1]) - 1 if at else -1]
+    if "\\" in line:
+        return "Put a Windows path in 'single quotes'."
+    if odd := re.search("[\xa0\u2018\u2019\u201c\u201d]", line):
+        return f"Retype the {unicodedata.name(odd[0]).lower()} as a plain one."
+    return "Correct it."
+
+
+def _decode(data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    return str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+
+
+def parse_manifest(settings: Mapping[str, Any], folder: Path, source: str = "manifest") -> Manifest:
+    """Check a manifest's settings; its paths are relative to `folder`."""
+    try:
+        return Manifest.model_validate(settings, context={"folder": folder})
+    except ValidationError as error:
+        # An unknown key usually explains the missing one, and a bad entry its empty list.
+        faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        faults = [fault for fault in faults if fault["type"] != "too_short"] or faults
+        lines = dict.fromkeys(f"{source}: {_describe(fault)}" for fault in faults)
+        raise InputError("\n".join(list(lines)[:10])) from None
+
+
+def _describe(fault: ErrorDetails) -> str:
+    # Pydantic adds the names of union members, such as `tuple[str, ...]`, to the location.
+    steps = [s for s in fault["loc"] if s not in _DESIGNS and s != "str" and "[" not in str(s)]
+    key = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).removeprefix(".")
+    match fault["type"]:
+        case "extra_forbidden":
+            return f"{key} is not a known key. {_suggest(fault['loc'])}"
+        case "missing":
+            return f"{key} is missing. Add it."
+        case "union_tag_not_found" | "union_tag_invalid":
+            return f'{key}.design must be "cohorts" or "walk-forward".'
+        case "tuple_type" if key == "models":
+            return "models must be a list of tables. Write [[models]], with double brackets."
+        case "tuple_type":
+            return f"{key} must be a list. Put it in [square brackets]."
+        case "value_error":
+            reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+            return f"{key}: {reason}." if key else f"{reason}."
+    # The value itself is never repeated: it may be an API key in the wrong place.
+    return f"{key}: {fault['msg'].replace('Input should', 'should')}."
+
+
+def _suggest(location: tuple[int | str, ...]) -> str:
+    *parents, unknown = location
+    sections: list[type[BaseModel]] = [Manifest]
+    for step in parents:
+        if step in _DESIGNS:
+            sections = [s for s in sections if step in typing.get_args(_annotation(s, "design"))]
+        elif any(step in section.model_fields for section in sections):
+            sections = [inner for s in sections for inner in _sections(_annotation(s, str(step)))]
+    known = [field.alias or name for s in sections for name, field in s.model_fields.items()]
+    if unknown in ("api_key", "key"):
+        return "Keep keys in the environment or in .env, and name the variable in api_key_env."
+    if parents and unknown in Manifest.model_fields:
+        return "Move it to the top of the file, above the first table."
+    nearest = difflib.get_close_matches(str(unknown).lower(), known, n=1, cutoff=0.5)
+    return f"Did you mean {nearest[0]}?" if nearest else f"The keys here are {', '.join(known)}."
+
+
+def _annotation(section: type[BaseModel], name: str) -> Any:
+    return section.model_fields[name].annotation if name in section.model_fields else None
+
+
+def _sections(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [inner for argument in typing.get_args(annotation) for inner in _sections(argument)]

@@ -1,0 +1,387 @@
+"""Turn one table of prices, in whatever layout, into rows of date, ticker and fields."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.tables import Origin
+from effortlab_harness.market import crsp
+from effortlab_harness.market.dates import Days, read_days, read_moments
+from effortlab_harness.market.numbers import read_numbers
+from effortlab_harness.market.settings import Basis, MarketData
+from effortlab_harness.market.sheets import TICKER_HEADERS, Sheet, meanings, plain, without_footer
+
+FIELDS = {
+    "open": "open openprice opnpric openprc dlyopen pxopen opening openingprice 1open prcod",
+    "high": "high highprice hghpric askhi dlyhigh pxhigh 2high prchd",
+    "low": "low lowprice lwpric bidlo dlylow pxlow 3low prcld",
+    "close": "close closeprice closelast clspric prc dlyprc dlyclose closingprice closing pxlast "
+    "4close prccd price lastprice last",
+    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice "
+    "adjusted adjprice 5adjustedclose",
+    "volume": "volume vol dlyvol totaltradedquantity tottrdqty ttltradgvol ttltrdqnty sharestraded "
+    "noofshares pxvolume 5volume 6volume cshtrd",
+    "delisting_return": "delistingreturn dlret delret",
+    "delisting_code": "delistingcode dlstcd",
+}
+VOCABULARY = {
+    "date": "date dlycaldt tradedate tradingdate traddt date1 pricedate datadate timestamp "
+    "datetime day dates time",
+    "ticker": f"{TICKER_HEADERS} tickers symbols name security",
+    **FIELDS,
+    "series": "series sctysrs",
+    "period": "per",
+}
+_INDEX_HEADERS = ("", "index", "indexlevel0", "unnamed0", "level0")
+_ALSO_TICKERS = "CODE DAY HIGH LAST LOW NAME OPEN PER PRC SYM TIC TIME VOL"
+_UNITS = frozenset({"-", "$", "USD", "EUR", "GBP", "INR"})
+_NSE_HEADERS = {"prevclose", "prvsclsgpric"}
+_ADVICE = 'Name it in the manifest, as in columns = {{ {0} = "..." }} (--column {0}=... for read).'
+
+
+@dataclass(frozen=True, slots=True)
+class Bars:
+    """The rows of one table. Arrays have one length, but `tickers`, which `ticker` indexes."""
+
+    origin: Origin
+    layout: str
+    basis: Basis | None
+    tickers: list[str]
+    ticker: NDArray[np.intp]
+    days: Days
+    lines: NDArray[np.int64]
+    fields: dict[str, NDArray[np.float64]]
+    other_series: int = 0
+
+
+def is_price_header(names: Sequence[str], data: MarketData) -> bool:
+    if _is_merged_row(names):
+        return True
+    found = meanings(names, VOCABULARY, data.columns)
+    if "date" not in found or len(names) < 2:
+        return False
+    if {"close", "adj_close"} & found.keys():
+        return True
+    others = [name for at, name in enumerate(names) if at != found["date"]]
+    return all(re.fullmatch(r"[A-Z^][A-Z\d.=&-]*|\d{4,6}", name) for name in others)
+
+
+def _is_merged_row(names: Sequence[str]) -> bool:
+    """The upper of yfinance's header rows in a workbook, so sparse that it looks like a title."""
+    filled = [at for at, name in enumerate(names) if at and name]
+    return (
+        plain(names[0]) in ("price", "ticker")
+        and 1 < len(filled) <= len(names) // 2
+        and filled == list(range(1, len(names), filled[1] - filled[0]))
+    )
+
+
+def read_bars(sheet: Sheet, data: MarketData) -> Bars:
+    sheet = without_footer(sheet)
+    if stacked := _stacked_header(sheet):
+        return _wide(*stacked, 0, data, "wide, by field and ticker")
+    found = sheet.match(VOCABULARY, data.columns)
+    if not any(re.search(r"\d", str(column[0])) for column in sheet.columns) and len(sheet) > 1:
+        # A row of units under the header.
+        sheet = sheet.where(np.arange(len(sheet)) > 0)
+    words = {meaning for meaning, at in found.items() if sheet.names[at] in _ALSO_TICKERS.split()}
+    if len(sheet.names) > 2 * len(found) and found.keys() - words <= {"date"} and not data.columns:
+        found = {meaning: at for meaning, at in found.items() if meaning not in words}
+    if "close" in found or "adj_close" in found:
+        return _long(sheet, found, data)
+    if {"title", "headline"} & set(map(plain, sheet.names)):
+        raise sheet.lacks("closing price", "If it holds news, use the news key (--news for read).")
+    date_column = _date_column(sheet, found)
+    others = [
+        at
+        for at, name in enumerate(sheet.names)
+        if at != date_column and plain(name) not in _INDEX_HEADERS
+    ]
+    paired = {at: pair for at in others if (pair := _field_and_ticker(sheet.names[at]))}
+    if any(field.endswith("close") for field, _ in paired.values()):
+        return _wide(sheet, paired, date_column, data, "wide, by field and ticker")
+    others = [at for at in others if not _holds_words(sheet, at)]
+    names = [sheet.names[at] for at in others]
+    if not names or "ticker" in found or len(found.keys() & FIELDS) > 2 or not _are_tickers(names):
+        raise sheet.lacks("closing price", _ADVICE.format("close"))
+    stem = sheet.origin.sheet or sheet.origin.name.stem
+    named = (_field(word.removesuffix("s")) for word in [stem, *re.split(r"[\W_]", stem)])
+    field = next(filter(None, named), "close")
+    if field == "close" and "adj" in stem.casefold():
+        field = "adj_close"
+    pairs = {at: (field, sheet.names[at]) for at in others}
+    return _wide(sheet, pairs, date_column, data, "wide, by ticker")
+
+
+def _holds_words(sheet: Sheet, column: int) -> bool:
+    """Remarks beside the prices: some text, and never a digit."""
+    text = sheet.text(column)
+    has_digits, has_words = (
+        pc.any(pc.match_substring_regex(text, p)).as_py() for p in (r"\d", r"\pL{2}")
+    )
+    return bool(has_words and not has_digits)
+
+
+def _are_tickers(names: list[str]) -> bool:
+    """Words like Kurs or Last Px are more likely fields that we do not know."""
+    words = [name for name in names if re.search("[A-Z][a-z]{2}", name) and " Equity" not in name]
+    return len(words) <= len(names) / 2
+
+
+def _field(header: str) -> str | None:
+    return next((f for f, headers in FIELDS.items() if plain(header) in headers.split()), None)
+
+
+def _field_and_ticker(name: str) -> tuple[str, str] | None:
+    """From `('Close', 'AAPL')`, `Close_AAPL` or `AAPL.Close`."""
+    if pair := re.fullmatch(r"\('(.*)', '(.*)'\)", name):
+        splits = [(pair[1], pair[2])]
+    else:
+        splits = [(name[: mark.start()], name[mark.end() :]) for mark in re.finditer("[_. ]", name)]
+    options = [(a, b) for split in splits for a, b in (split, split[::-1]) if b and _field(a)]
+    if not options:
+        return None
+    header, ticker = max(options, key=lambda pair: (len(pair[0]), not pair[0].isupper()))
+    return str(_field(header)), ticker
+
+
+def _stacked_header(sheet: Sheet) -> tuple[Sheet, dict[int, tuple[str, str]]] | None:
+    """yfinance's header: a row of fields and a row of tickers, in either order."""
+    if (
+        len(sheet) < 2
+        or len(sheet.names) < 2
+        or plain(sheet.names[0]) not in ("", "price", "ticker", "date", "attributes")
+    ):
+        return None
+    second = [str(column[0].as_py() or "").strip() for column in sheet.columns]
+    if plain(second[0]) not in ("", "ticker", "price", "date", "symbols"):
+        return None
+    # A workbook merges the repeated cells of the upper row.
+    first = list(sheet.names)
+    for at in range(2, len(first)):
+        first[at] = first[at] or first[at - 1]
+    fields, tickers = sorted((first, second), key=lambda row: -sum(map(bool, map(_field, row[1:]))))
+    pairs = {
+        at: (field, tickers[at])
+        for at in range(1, len(first))
+        if (field := _field(fields[at])) and tickers[at]
+    }
+    # A row of units (USD, USD, shares) or of prices does not give every name a close.
+    closed = {ticker for field, ticker in pairs.values() if field.endswith("close")}
+    if not closed or any(re.fullmatch(r"[\d,]*\.\d+", name) for name in closed):
+        return None
+    if closed != {ticker for _, ticker in pairs.values()} or closed & _UNITS:
+        return None
+    skipped = 2 if plain(str(sheet.columns[0][1].as_py())) in ("date", "datetime") else 1
+    names = ["Date", *(f"{a} {b}" for a, b in zip(fields[1:], tickers[1:], strict=True))]
+    return replace(sheet, names=names).where(np.arange(len(sheet)) >= skipped), pairs
+
+
+def _date_column(sheet: Sheet, found: dict[str, int]) -> int:
+    if "date" in found:
+        return found["date"]
+    for at, name in enumerate(sheet.names):
+        if plain(name) in _INDEX_HEADERS or name.startswith("('Date'"):
+            return at
+    raise sheet.lacks("date", _ADVICE.format("date"))
+
+
+def _trading_days(
+    sheet: Sheet, column: int, data: MarketData, ticker_column: int | None = None
+) -> Days:
+    zone = data.time_zone if "time_zone" in data.model_fields_set else None
+    days = read_days(sheet, column, data.date_order, zone)
+    distinct = np.unique(days[~np.isnat(days)])
+    refuse_sparse(distinct, sheet.origin.label)
+    if len(sheet.columns[column].unique()) > len(distinct):
+        _refuse_intraday(sheet, column, ticker_column, days)
+    sundays, fridays = (np.is_busday(distinct, weekmask=day) for day in ("Sun", "Fri"))
+    if zone is None and sundays.any() and not fridays.any():
+        moments, rows = read_moments(sheet, column, data.date_order)
+        row = int((days == distinct[sundays][0]).argmax())
+        if (
+            getattr(moment := moments[rows[row]], "tzinfo", None)
+            and getattr(moment, "hour", 0) > 12
+        ):
+            raise sheet.refuse(
+                row,
+                column,
+                "is a Sunday in that zone, so the dates look a day early. Set "
+                "time_zone to the exchange's (--time-zone for read).",
+            )
+    return days
+
+
+def refuse_sparse(distinct: Days, where: object) -> None:
+    gaps = np.diff(distinct).astype(int)
+    if len(gaps) > 1 and np.quantile(gaps, 0.25) >= 5:
+        gap = np.median(gaps)
+        kind = "weekly" if gap < 10 else "monthly" if 27 < gap < 33 else f"{gap:.0f} days apart"
+        raise InputError(f"{where}: the bars are {kind}, not daily. Use daily bars.")
+
+
+def _refuse_intraday(sheet: Sheet, column: int, ticker_column: int | None, days: Days) -> None:
+    """Several times in a day are fine if they belong to different stocks."""
+    tickers = [""] * len(sheet) if ticker_column is None else sheet.strings(ticker_column)
+    times = len(set(zip(tickers, sheet.strings(column), strict=True)))
+    each_day = times / len(set(zip(tickers, days.astype(int), strict=True)))
+    if each_day > 1.5:
+        raise InputError(
+            f"{sheet.origin.label}: the bars are intraday, not daily: about {each_day:,.0f} a day. "
+            "Use daily bars."
+        )
+
+
+def _dated(sheet: Sheet, column: int, days: Days, priced: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    undated = np.isnat(days)
+    if (undated & priced).any():
+        row = int((undated & priced).argmax())
+        raise sheet.refuse(
+            row, column, "is no date, yet the row has a price. Fill it in or remove the row."
+        )
+    return ~undated
+
+
+def _wide(
+    sheet: Sheet, pairs: dict[int, tuple[str, str]], column: int, data: MarketData, layout: str
+) -> Bars:
+    (field, ticker), count = Counter(pairs.values()).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"{sheet.origin.label}: two columns hold the {field} of {ticker}. Remove one."
+        )
+    days = _trading_days(sheet, column, data)
+    volumes = [at for at, (field, _) in pairs.items() if field == "volume"]
+    numbers = read_numbers(sheet, pairs, data.decimal, counts=volumes)
+    keep = _dated(sheet, column, days, np.asarray(~np.isnan(list(numbers.values())).all(axis=0)))
+    tickers = {ticker: at for at, ticker in enumerate(dict.fromkeys(t for _, t in pairs.values()))}
+    grids = {
+        field: np.full((len(tickers), keep.sum()), np.nan)
+        for field in {f for f, _ in pairs.values()}
+    }
+    for at, (field, ticker) in pairs.items():
+        grids[field][tickers[ticker]] = numbers[at][keep]
+    return Bars(
+        sheet.origin,
+        layout,
+        data.basis,
+        list(tickers),
+        np.repeat(np.arange(len(tickers)), keep.sum()),
+        np.tile(days[keep], len(tickers)),
+        np.tile(sheet.lines[keep], len(tickers)),
+        {field: grid.ravel() for field, grid in grids.items()},
+    )
+
+
+def _long(sheet: Sheet, found: dict[str, int], data: MarketData) -> Bars:
+    headers = {plain(name) for name in sheet.names}
+    layout, basis = _vendor(headers, found)
+    rows = len(sheet)
+    if "series" in found and layout == "NSE":
+        sheet = _chosen_series(sheet, found, data.series)
+    if "period" in found and "openint" in headers:
+        daily = np.isin(sheet.strings(found["period"]), ["D", "d", ""])
+        if not daily.all():
+            raise sheet.refuse(
+                int(daily.argmin()),
+                found["period"],
+                "marks bars that are not daily. Use daily bars.",
+            )
+    column = _date_column(sheet, found)
+    days = _trading_days(sheet, column, data, found.get("ticker"))
+    columns = {field: found[field] for field in FIELDS if field in found}
+    if layout == "CRSP":
+        fields = crsp.read_fields(sheet, columns, data.decimal)
+    else:
+        volumes = [found["volume"]] if "volume" in found else []
+        numbers = read_numbers(sheet, columns.values(), data.decimal, counts=volumes)
+        fields = {field: numbers[at] for field, at in columns.items()}
+        for field in fields.keys() - {"delisting_return"}:
+            if (negative := fields[field] < 0).any():
+                raise sheet.refuse(
+                    int(negative.argmax()), columns[field], "is negative. Correct or empty it."
+                )
+    priced = ~np.isnan(fields["close" if "close" in fields else "adj_close"])
+    keep = _dated(sheet, column, days, priced)
+    if "ticker" in found:
+        encoded = sheet.text(found["ticker"]).dictionary_encode()
+        tickers, ticker = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        if "" in tickers:
+            blank = ticker == tickers.index("")
+            if (blank & priced).any():
+                raise sheet.refuse(
+                    int((blank & priced).argmax()), found["ticker"], "is empty. Fill in the ticker."
+                )
+            keep &= ~blank
+    else:
+        tickers, ticker = [_ticker_in_name(sheet.origin)], np.zeros(len(sheet), np.intp)
+        if len(sheet) > 3 and len(np.unique(days)) < 0.4 * len(sheet):
+            raise sheet.lacks(
+                "ticker",
+                "Yet dates repeat: if the bars are daily, not intraday, one column must tell "
+                f"the stocks apart. {_ADVICE.format('ticker')}",
+            )
+    fields = {field: values[keep] for field, values in fields.items()}
+    return Bars(
+        sheet.origin,
+        layout,
+        data.basis or basis,
+        tickers,
+        ticker[keep],
+        days[keep],
+        sheet.lines[keep],
+        fields,
+        rows - len(sheet),
+    )
+
+
+def _vendor(headers: set[str], found: dict[str, int]) -> tuple[str, Basis | None]:
+    """Only a layout that no adjusted file shares may vouch for as-traded prices."""
+    if "permno" in headers and headers & {"prc", "dlyprc", "dlyclose"}:
+        return "CRSP", "as-traded"
+    if "series" in found and headers & _NSE_HEADERS:
+        return "NSE", "as-traded"
+    if "closelast" in headers:
+        return "Nasdaq", "split-adjusted"
+    return ("long" if "ticker" in found else "one ticker a file"), None
+
+
+def _chosen_series(sheet: Sheet, found: dict[str, int], wanted: Sequence[str]) -> Sheet:
+    """Bonds, warrants and block deals share a symbol with the share itself."""
+    series = [name.upper() for name in sheet.strings(found["series"])]
+    keys = list(
+        zip(*(sheet.strings(found[k]) for k in ("ticker", "date") if k in found), strict=True)
+    )
+    best: dict[object, str] = {}
+    for name in reversed(wanted):
+        best.update({key: s for key, s in zip(keys, series, strict=True) if s == name.upper()})
+    if not best:
+        raise InputError(
+            f"{sheet.origin.label}: has the series {', '.join(sorted(set(series)))}, and none of "
+            f"{', '.join(wanted)}. Set series in the manifest."
+        )
+    return sheet.where(np.array([best.get(key) == s for key, s in zip(keys, series, strict=True)]))
+
+
+def _ticker_in_name(origin: Origin) -> str:
+    """`CEG` from `CEG.csv`, `yahoo_CEG.csv`, `CEG/prices.csv` or `ticker=CEG/part-0.parquet`."""
+    if origin.sheet:
+        return origin.sheet
+    if folder := re.fullmatch(r"(?i:ticker|symbol)=(.+)", origin.name.parent.name):
+        return folder[1]
+    stem = origin.name.stem
+    if stem in ("prices", "data", "daily", "history") and origin.name.parent.name.isupper():
+        return origin.name.parent.name
+    if export := re.match(r"Quote-Equity-(.+?)-[A-Z]{2}-\d", stem):
+        return export[1]
+    capitals = [word for word in re.split("[_ ]", stem) if word.isupper() and not word[0].isdigit()]
+    if len(capitals) == 1 and not stem.isupper():
+        return str(capitals[0])
+    # A browser's second download, and a history split by year or named for its dates.
+    return re.sub(r" \(\d+\)$|(?:_(?:19|20)\d\d(?:-?\d\d){0,2})+$", "", stem)

@@ -1,0 +1,1 @@
+"""Hiding names, tickers and dates in news."""

@@ -1,0 +1,197 @@
+"""News: one row for each story and ticker, with the moment at which it became available."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, time
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.market.companies import load_companies
+from effortlab_harness.market.dates import read_moments
+from effortlab_harness.market.membership import split_tickers
+from effortlab_harness.market.settings import MarketData
+from effortlab_harness.market.sheets import (
+    TICKER_HEADERS,
+    Sheet,
+    find_files,
+    loosely,
+    meanings,
+    read_sheets,
+    without_footer,
+)
+
+COLUMNS = ["ticker", "published_at", "publisher", "title", "text"]
+_PART_ROWS = 4096
+_VOCABULARY = {
+    "ticker": f"{TICKER_HEADERS} tickers symbols stocks related",
+    "published_at": "publishedat published publishedutc timepublished publisheddate pubdate "
+    "publishdate publicationdate providerpublishtime datetime timestamp createdat date time",
+    "clock": "time",
+    "publisher": "publisher source sourcename provider site outlet",
+    "title": "title headline headlines articletitle heading",
+    "text": "text content body article fulltext articletext story summary description",
+}
+_ADVICE = (
+    'Name it in the manifest, as in news_columns = {{ {0} = "..." }} (--column {0}=... for read).'
+)
+
+
+@dataclass(frozen=True, slots=True)
+class News:
+    rows: pd.DataFrame
+    stories: int
+    duplicates: int
+    empty: int
+    """Rows with no ticker, or with neither title nor text."""
+
+
+def load_news(data: MarketData, tickers: Collection[str] | None = None) -> pd.DataFrame:
+    """`COLUMNS` and `available_at`, in UTC and oldest first; absent text is an empty string.
+
+    Stories are linked to `tickers`, or else to the companies file: `AAPL.US` finds `AAPL`, and a
+    symbol finds its PERMNO.
+    """
+    if data.news is None:
+        raise InputError('The study has no news file. Add news = "..." to the manifest.')
+    companies = (
+        load_companies(data) if data.companies else pd.DataFrame(columns=["ticker", "symbol"])
+    )
+    known = set(companies["ticker"] if tickers is None else tickers)
+    symbols = companies[companies["ticker"].isin(known)].drop_duplicates("symbol", keep=False)
+    links = dict(zip(symbols["symbol"], symbols["ticker"], strict=True)) | {t: t for t in known}
+    return read_news(find_files(data.news), data, links).rows
+
+
+def read_news(files: Sequence[Path], data: MarketData, links: dict[str, str] | None = None) -> News:
+    def is_header(names: Sequence[str]) -> bool:
+        found = meanings(names, _VOCABULARY, data.news_columns)
+        return "published_at" in found and bool(found.keys() & {"title", "text"})
+
+    rows = pd.concat(
+        (
+            part
+            for sheet in read_sheets(files, is_header)
+            for part in _stories(without_footer(sheet), data)
+        ),
+        ignore_index=True,
+    )
+    exact = links or {}
+    # A story on RELIANCE is about RELIANCE.NS, unless two listings share that symbol.
+    stems = {symbol: re.sub(r"\.[A-Z]{2,}$", "", _bare(symbol)) for symbol in exact}
+    shared = Counter(stems.values())
+    loose = {stem: exact[symbol] for symbol, stem in stems.items() if shared[stem] == 1}
+    loose |= {_bare(symbol): ticker for symbol, ticker in sorted(exact.items())}
+    linked = {
+        cell: [exact.get(t) or loose.get(_bare(t), t) for t in split_tickers(cell)]
+        for cell in rows["ticker"].unique()
+    }
+    # Articles are long, so they are sorted and compared by digest, and copied once.
+    keys = (
+        rows.drop(columns="text")
+        .assign(ticker=rows["ticker"].astype(object).map(linked))
+        .explode("ticker")
+    )
+    usable = keys["ticker"].notna() & (keys["digest"] != _digest("", ""))
+    if not usable.any():
+        raise InputError(
+            f"{files[0]}: no row has both a ticker and a title or text. Check the file."
+        )
+    # Each ticker keeps its earliest copy, so a later one changes nothing that was already known.
+    merged = (
+        keys[usable]
+        .astype({"ticker": str})
+        .sort_values(["published_at", "ticker", "title", "digest", "publisher"])
+        .drop_duplicates(["ticker", "digest"])
+    )
+    stories, text = merged["digest"].nunique(), rows["text"].array.take(merged.index.to_numpy())
+    merged = merged.drop(columns="digest").reset_index(drop=True).assign(text=text)
+    merged.insert(
+        2, "available_at", merged["published_at"] + pd.Timedelta(hours=data.news_delay_hours)
+    )
+    return News(merged, stories, int(usable.sum()) - len(merged), int((~usable).sum()))
+
+
+def _bare(ticker: str) -> str:
+    """Vendors differ over `.US`, and over BRK.B or BRK-B."""
+    return loosely(ticker).removesuffix(".US").replace("-", ".")
+
+
+def _digest(title: str, text: str) -> str:
+    return hashlib.blake2b(f"{title}\0{text}".encode(), digest_size=16).hexdigest()
+
+
+def _stories(sheet: Sheet, data: MarketData) -> Iterator[pd.DataFrame]:
+    found = sheet.match(_VOCABULARY, data.news_columns)
+    for column in ("ticker", "published_at", "title"):
+        if column not in found and (column != "title" or "text" not in found):
+            raise sheet.lacks(column, _ADVICE.format(column))
+    published = _published(sheet, found, data)
+    for start in range(0, len(sheet), _PART_ROWS):
+        span = slice(start, start + _PART_ROWS)
+        part = replace(sheet, columns=[c[span] for c in sheet.columns], lines=sheet.lines[span])
+        cells = {
+            name: [_tidy(cell) for cell in part.strings(found[name])]
+            if name in found
+            else [""] * len(part)
+            for name in ("ticker", "publisher", "title", "text")
+        }
+        rows = pd.DataFrame(cells).assign(digest=list(map(_digest, cells["title"], cells["text"])))
+        rows.insert(1, "published_at", published[span])
+        yield rows
+
+
+def _tidy(cell: str) -> str:
+    """The same story, whichever system saved it."""
+    return unicodedata.normalize("NFC", cell).replace("\r\n", "\n")
+
+
+def _published(sheet: Sheet, found: dict[str, int], data: MarketData) -> pd.DatetimeIndex:
+    column = found["published_at"]
+    if "clock" in found and not any(":" in cell for cell in sheet.strings(column)):
+        joined = pa.array(
+            sheet.strings(column) + " " + sheet.strings(found["clock"]), pa.large_string()
+        )
+        sheet, column = Sheet(sheet.origin, [sheet.names[column]], [joined], sheet.lines), 0
+    moments, rows = read_moments(sheet, column, data.date_order)
+    zone = ZoneInfo(data.news_time_zone) if data.news_time_zone else None
+    # Times that all fall on midnight are dates that some program padded.
+    padded = len(moments) > 2 and all(
+        isinstance(m, datetime) and m.time() == time() for m in moments
+    )
+    mostly_timed = sum(isinstance(m, datetime) for m in moments) > len(moments) / 2
+    instants = []
+    for at, moment in enumerate(moments):
+        if moment and not isinstance(moment, datetime) and mostly_timed and zone:
+            # A workbook cannot tell midnight from a bare date. The day's end is safe for both.
+            moment = datetime.combine(moment, time(23, 59, 59))
+        if not isinstance(moment, datetime) or padded:
+            raise sheet.refuse(
+                int(np.argmax(rows == at)),
+                column,
+                "gives no time of day, so the story may have come out after a decision. Give the "
+                "time of publication, or 23:59 on its date.",
+            )
+        if moment.tzinfo is None and zone is None:
+            raise sheet.refuse(
+                int(np.argmax(rows == at)),
+                column,
+                "names no time zone. Set news_time_zone in the manifest, such as "
+                '"America/New_York" or "UTC" (--time-zone for read).',
+            )
+        # When clocks change, the later of the two readings cannot leak.
+        readings = (
+            [moment]
+            if moment.tzinfo
+            else [moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
+        )
+        instants.append(max(reading.astimezone(UTC) for reading in readings))
+    return pd.DatetimeIndex(instants, dtype="datetime64[us, UTC]")[rows]

@@ -1,0 +1,94 @@
+"""The keys of `[study]` that say where the market data is and how to read it."""
+
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field
+
+from effortlab_harness.manifest.section import Location, Section
+
+Basis = Literal["as-traded", "split-adjusted", "adjusted"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+PriceColumn = Literal[
+    "date",
+    "ticker",
+    "open",
+    "high",
+    "low",
+    "close",
+    "adj_close",
+    "volume",
+    "delisting_return",
+    "delisting_code",
+]
+NewsColumn = Literal["ticker", "published_at", "publisher", "title", "text"]
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(
+            f'"{name}" is not a time zone. Use a name like "America/New_York" or "UTC"'
+        ) from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+
+
+class MarketData(Section):
+    prices: Location = Field(description="Daily bars: a file, a folder or a glob.")
+    columns: dict[PriceColumn, str] = Field(
+        default={},
+        description='Price columns that are not recognised by name, as in `{ close = "Kurs" }`.',
+    )
+    basis: Basis | None = Field(
+        default=None,
+        description="What `close` is. Only `as-traded` prices may serve as price levels. "
+        "Left out, the layout decides.",
+    )
+    jumps: Literal["remove", "keep"] = Field(
+        default="remove",
+        description="Whether moves that look like unadjusted splits are taken out of returns. "
+        "They are reported either way.",
+    )
+    series: tuple[str, ...] = Field(
+        default=("EQ", "BE", "BZ"),
+        min_length=1,
+        description="The series of an NSE file to read, in order of preference.",
+    )
+    delistings: Location | None = Field(
+        default=None,
+        description="Ticker, date, and delisting return or code, if the price files lack them.",
+    )
+    membership: Location | None = Field(
+        default=None,
+        description="Who was in the universe when: ticker, start and end, or dated lists.",
+    )
+    companies: Location | None = Field(
+        default=None, description="Ticker and name, and optionally aliases and sector."
+    )
+    news: Location | None = Field(
+        default=None, description="Articles or headlines: a file, a folder or a glob."
+    )
+    news_columns: dict[NewsColumn, str] = Field(
+        default={}, description="News columns that are not recognised by name."
+    )
+    news_time_zone: Zone | None = Field(
+        default=None,
+        description="The zone of news timestamps that name none. Without it they are refused.",
+    )
+    news_delay_hours: float = Field(
+        default=0,
+        ge=0,
+        le=8760,
+        description="An article counts as available this long after its timestamp.",
+    )
+    time_zone: Zone = Field(default="America/New_York", description="The exchange's time zone.")
+    date_order: DateOrder | None = Field(
+        default=None, description="How to read dates like 01/02/2024, where a file leaves it open."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark, where a file leaves it open, as 1,234 does."
+    )

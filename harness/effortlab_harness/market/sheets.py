@@ -1,0 +1,229 @@
+"""Find market files, hold each table whole, and match its columns by meaning."""
+
+import glob
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.source import COMPRESSED, NOT_DATA
+from effortlab_harness.inputs.tables import (
+    JSON,
+    PARQUET,
+    SUFFIXES,
+    Block,
+    IsHeader,
+    Origin,
+    is_total,
+    read_blocks,
+)
+
+Vocabulary = Mapping[str, str]
+"""For each meaning, the `plain` headers that have it, best first and separated by spaces."""
+
+TICKER_HEADERS = (
+    "permno ticker symbol tckrsymb tic tickersymbol stocksymbol sym code stock instrument "
+    "listedunder"
+)
+_PADDING = " \t\r\n\0\xa0\u200b\u3000"
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    origin: Origin
+    names: list[str]
+    columns: list[pa.Array]
+    lines: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def text(self, column: int) -> pa.Array:
+        """Trimmed text, empty where there is none."""
+        cells = self.columns[column]
+        if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
+            cells = pc.binary_join(cells.cast(pa.list_(pa.string())), ",")
+        try:
+            return pc.utf8_trim(cells.cast(pa.large_string()), _PADDING).fill_null("")
+        except pa.ArrowException:
+            raise InputError(
+                f'{self.origin.label}: column "{self.names[column]}" holds {cells.type}. '
+                "Save it as text or numbers."
+            ) from None
+
+    def strings(self, column: int) -> NDArray[np.object_]:
+        return np.asarray(self.text(column).to_numpy(zero_copy_only=False))
+
+    def where(self, keep: NDArray[np.bool_]) -> "Sheet":
+        if keep.all():
+            return self
+        mask = pa.array(keep)
+        return replace(self, columns=[c.filter(mask) for c in self.columns], lines=self.lines[keep])
+
+    def refuse(self, row: int, column: int, problem: str) -> InputError:
+        value = self.text(column)[row].as_py()[:80].replace("\n", " ")
+        name = self.names[column] or f"column {column + 1}"
+        return InputError(f'{self.origin.place(self.lines[row])}: {name} "{value}" {problem}')
+
+    def lacks(self, what: str, advice: str) -> InputError:
+        found = ", ".join(f'"{name[:40]}"' for name in self.names[:30])
+        more = f" and {len(self.names) - 30} more" if len(self.names) > 30 else ""
+        return InputError(
+            f"{self.origin.label}: found no {what} among the columns {found}{more}. {advice}"
+        )
+
+    def match(
+        self, vocabulary: Vocabulary, mapping: Mapping[Any, str] | None = None
+    ) -> dict[str, int]:
+        """The column of each meaning. The user's mapping wins over the vocabulary."""
+        found = meanings(self.names, vocabulary, mapping)
+        for meaning, name in (mapping or {}).items():
+            if meaning not in found:
+                raise self.lacks(f'"{name}"', f"Correct the column given for {meaning}.")
+        for column in found.values():
+            name = self.names[column]
+            for other, twin in enumerate(self.names):
+                if name == twin and other != column and self.text(other) != self.text(column):
+                    raise InputError(
+                        f'{self.origin.label}: two columns are called "{name}". Rename one.'
+                    )
+        return found
+
+
+def plain(header: str) -> str:
+    """A header without case, spacing, punctuation or unit: `adjclose` for `Adj. Close ($)`."""
+    return re.sub(r"(?<=.)\([^)]*\)$|[\W_]", "", header.casefold().replace("%", "percent"))
+
+
+def loosely(ticker: str) -> str:
+    """A ticker without the differences that typing makes: case, width and a closing point."""
+    return unicodedata.normalize("NFKC", ticker).upper().rstrip(".")
+
+
+def meanings(
+    names: Sequence[str], vocabulary: Vocabulary, mapping: Mapping[Any, str] | None = None
+) -> dict[str, int]:
+    mapping = mapping or {}
+    plains = [plain(name) for name in names]
+    found = {}
+    for meaning, name in mapping.items():
+        if name in names:
+            found[meaning] = names.index(name)
+        elif plain(name) in plains:
+            found[meaning] = plains.index(plain(name))
+    for meaning, headers in vocabulary.items():
+        present = (plains.index(header) for header in headers.split() if header in plains)
+        column = next((column for column in present if column not in found.values()), None)
+        if meaning not in mapping and column is not None:
+            found[meaning] = column
+    return found
+
+
+def find_files(*locations: Path) -> list[Path]:
+    """The data files at each location: itself, those under a folder, or a pattern's matches."""
+    found: list[Path] = []
+    for location in locations:
+        if location.is_file():
+            found.append(location)
+            continue
+        matches = [location] if location.is_dir() else _matches(location)
+        if not matches:
+            raise InputError(f"{location}: there is no such file or folder. Check the path.")
+        files = [file for match in matches for file in _data_files(match)]
+        if not files:
+            raise InputError(f"{location}: holds no CSV, Parquet, Excel or JSON file.")
+        found += sorted(files)
+    return list(dict.fromkeys(found))
+
+
+def _matches(pattern: Path) -> list[Path]:
+    # A folder that exists is taken literally, even if its name holds brackets.
+    base = next((parent for parent in pattern.parents if parent.is_dir()), Path())
+    names = glob.glob(str(pattern.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
+    return [base / name for name in names]
+
+
+def _data_files(path: Path) -> Iterator[Path]:
+    if path.is_file() and not path.name.startswith("~$"):
+        yield path
+    for folder, folders, names in os.walk(path):
+        folders[:] = [name for name in folders if not name.startswith((".", "_"))]
+        for file in (Path(folder, name) for name in names if not name.startswith((".", "~$"))):
+            if file.suffix.lower() in SUFFIXES + COMPRESSED and file.stem.lower() not in NOT_DATA:
+                yield file
+
+
+def read_sheets(files: Sequence[Path], is_header: IsHeader) -> Iterator[Sheet]:
+    """Every table that has rows. It is an error if there is none."""
+    empty = True
+    for file in files:
+        blocks = read_blocks(file, is_header, size=8192)
+        for (origin, names), run in groupby(blocks, lambda block: (block.origin, block.names)):
+            empty = False
+            yield _whole(origin, names, run)
+    if empty:
+        raise InputError(f"{files[0]}: has no rows under a header. Check that it was saved whole.")
+
+
+def _whole(origin: Origin, names: Sequence[str], blocks: Iterable[Block]) -> Sheet:
+    parts = [([_array(c) for c in block.columns], np.asarray(block.lines)) for block in blocks]
+    columns = [_joined([arrays[at] for arrays, _ in parts]) for at in range(len(names))]
+    return Sheet(origin, list(names), columns, np.concatenate([lines for _, lines in parts]))
+
+
+def without_footer(sheet: Sheet) -> Sheet:
+    """Drop a closing note, such as `Source: NSE`, and a row of totals."""
+    if sheet.origin.name.suffix.lower() in PARQUET + JSON:
+        return sheet
+    end = len(sheet)
+    while end > 1 and len(sheet.names) > 1:
+        cells = (column[end - 1].as_py() for column in sheet.columns)
+        first, *rest = [str(cell) for cell in cells if cell not in ("", None)] or [""]
+        is_note = not rest and re.search(r"[^\W\d]{2,}:? \S\S", first)
+        # TOTAL is a ticker too, and then the row above has it as well.
+        repeats = any(column[end - 2].as_py() == first for column in sheet.columns)
+        if not is_note and (repeats or not is_total([first, *rest])):
+            break
+        end -= 1
+    return sheet.where(np.arange(len(sheet)) < end)
+
+
+def _array(cells: Any) -> pa.Array:
+    if isinstance(cells, pa.Array):
+        return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    kinds = set(map(type, cells))
+    if kinds <= {str}:
+        return pa.array(cells, pa.large_string())
+    if kinds <= {float, type(None)}:
+        return pa.array(cells, pa.float64())
+    return pa.array([_written(cell) for cell in cells], pa.large_string())
+
+
+def _written(cell: Any) -> str:
+    if isinstance(cell, list):
+        return ",".join(map(_written, cell))
+    if isinstance(cell, dict):
+        return _written(cell.get("name") or cell.get("symbol") or cell.get("ticker"))
+    if isinstance(cell, bool):
+        # A spreadsheet takes the ticker TRUE for a truth value.
+        return str(cell).upper()
+    if isinstance(cell, date):
+        return cell.isoformat()
+    return "" if cell is None else str(cell)
+
+
+def _joined(arrays: list[pa.Array]) -> pa.Array:
+    if len({array.type for array in arrays}) > 1 or pa.types.is_string(arrays[0].type):
+        arrays = [array.cast(pa.large_string()) for array in arrays]
+    return pa.concat_arrays(arrays) if len(arrays) > 1 else arrays[0]

@@ -1,0 +1,175 @@
+"""One model at one effort: all that the dispatcher needs to know of a provider."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Prompt
+from effortlab_harness.manifest.model import Model, Provider
+from effortlab_harness.providers.address import addresses_of, server_of
+from effortlab_harness.providers.catalog import look_up
+from effortlab_harness.providers.dialects.anthropic import Messages
+from effortlab_harness.providers.dialects.base import Dialect, Structure
+from effortlab_harness.providers.dialects.chat import Chat, DeepSeek
+from effortlab_harness.providers.dialects.gemini import Gemini
+from effortlab_harness.providers.dialects.responses import Responses
+from effortlab_harness.providers.documents import merged, parse, string
+from effortlab_harness.providers.efforts import controls_of
+from effortlab_harness.providers.failures import failure
+from effortlab_harness.providers.fields import LIMIT_NAMES, check_beside_efforts, check_fields
+from effortlab_harness.providers.headers import header, quota, request_id
+from effortlab_harness.providers.pricing import PRICED_FIELDS, tariff_of
+from effortlab_harness.providers.reply import Quota, Reading, Usage
+from effortlab_harness.providers.schemas import instruction
+
+_DIALECTS: dict[Provider, type[Dialect]] = {
+    "openai": Responses,
+    "gemini": Gemini,
+    "anthropic": Messages,
+    "deepseek": DeepSeek,
+    "compatible": Chat,
+}
+_FRAMES_KEPT = 256
+
+
+class Arm:
+    def __init__(
+        self, dialect: Dialect, effort: str, controls: Mapping[str, Mapping[str, Any]]
+    ) -> None:
+        model = dialect.model
+        addresses = addresses_of(model)
+        self.model = model
+        self.effort = effort
+        self.control = controls[effort]
+        self.endpoint = model.identity or f"{model.provider} {addresses[0].url()}"
+        self.simulated = self.endpoint.startswith("simulated")
+        self.urls = tuple(address.url(dialect.route) for address in addresses)
+        self.key_variables = (model.api_key_env,) if model.api_key_env else dialect.key_variables
+        self.tariff = tariff_of(model, dialect.server)
+        self._dialect = dialect
+        self._controls = controls
+        # By the schema's id. Each entry holds its schema, so that the id cannot be reused.
+        self._frames: dict[tuple[int, bytes], tuple[bytes, str, object]] = {}
+
+    def headers(self, api_key: str | None) -> dict[str, str]:
+        return {"Content-Type": "application/json", **self._dialect.authorization(api_key)}
+
+    def encode(self, prompt: Prompt) -> bytes:
+        """The live request body. Its bytes are part of the request key, so they must not drift."""
+        try:
+            which = id(prompt.schema), orjson.dumps(prompt.fields) if prompt.fields else b""
+            frame = self._frames.get(which)
+            if frame is None:
+                if len(self._frames) >= _FRAMES_KEPT:
+                    self._frames.clear()
+                frame = self._frames[which] = (*self._frame(prompt), prompt.schema)
+            opening, schema_in_words, _ = frame
+            system, turns = self._dialect.split(prompt.messages)
+            if schema_in_words:
+                system = f"{system}\n\n{schema_in_words}" if system else schema_in_words
+            return opening + orjson.dumps(self._dialect.conversation(system, turns))[1:]
+        except orjson.JSONEncodeError as error:
+            raise InputError(f"the prompt cannot be written as JSON: {error}.") from None
+
+    def _frame(self, prompt: Prompt) -> tuple[bytes, str]:
+        """The body up to the conversation, and what the system message must add."""
+        schema = prompt.schema
+        structure = Structure({}) if schema is None else self._dialect.structure(schema)
+        fields, limit = self._own_fields(prompt)
+        body = merged(
+            self._dialect.settings(),
+            self._dialect.limit(limit),
+            structure.fields,
+            # Sorted, so that reordering a manifest's lines buys nothing again.
+            *(dict(sorted(layer.items())) for layer in (self.model.fields, fields, self.control)),
+        )
+        in_words = instruction(schema) if schema is not None and structure.in_words else ""
+        return orjson.dumps(body)[:-1] + b",", in_words
+
+    def _own_fields(self, prompt: Prompt) -> tuple[dict[str, Any], int]:
+        """A prompt's own fields and output limit, which may not raise its worst-case cost."""
+        fields = {name: value for name, value in (prompt.fields or {}).items() if value is not None}
+        limit = self.model.max_output_tokens
+        for name in LIMIT_NAMES:
+            asked = fields.pop(name, None)
+            if asked is None:
+                continue
+            if type(asked) is not int or asked < 1:
+                raise InputError(f'the request\'s "{name}" must be a whole number above 0.')
+            limit = min(asked, limit)
+        check_fields("the request", fields)
+        check_beside_efforts("the request", fields, self.model, self._controls)
+        if self.tariff and not self.model.price and (priced := PRICED_FIELDS.intersection(fields)):
+            raise InputError(
+                f'the request has "{min(priced)}", whose price the built-in table lacks. '
+                f"Remove it, or give {self.model.name} a price."
+            )
+        return self._dialect.respell(fields), limit
+
+    def decode(self, status: int, headers: Mapping[str, str], body: bytes) -> Reading:
+        """What a reply means. Never raises, whatever the bytes."""
+        return self.interpret(status, headers, parse(body), body)
+
+    def interpret(
+        self, status: int, headers: Mapping[str, str], document: Any, body: bytes = b""
+    ) -> Reading:
+        """As `decode`, for a body that is already parsed."""
+        if not 200 <= status < 300:
+            return failure(status, headers, document, body)
+        if type(document) is not dict:
+            fault = "is not a JSON object" if body.strip() else "is empty"
+            return Reading("failed", reason=f"a success status came with a body that {fault}")
+        if document.get("error"):
+            reading = failure(status, headers, document)
+        else:
+            reading = self._dialect.read(document)
+        reading.usage = self._dialect.usage(document)
+        # Azure names the dated model only in a header.
+        reading.served_model = (
+            header(headers, "x-ms-served-model")
+            or reading.served_model
+            or string(document.get("model"))
+        )
+        return reading
+
+    def cost_usd(self, usage: Usage | None, at: datetime, batch: bool) -> float | None:
+        """The charge that the reply states, else the tariff's; None when neither is known."""
+        if usage is None:
+            return None
+        return self.tariff.cost_usd(usage, at, batch) if self.tariff else usage.billed_usd
+
+    def quota(self, headers: Mapping[str, str]) -> Quota | None:
+        return quota(headers, self._dialect.quota_headers)
+
+    def request_id(self, headers: Mapping[str, str]) -> str | None:
+        return request_id(headers)
+
+    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
+        """What a call counts against tokens a minute; `output_tokens` is None before the reply."""
+        return self._dialect.quota_tokens(input_tokens, output_tokens)
+
+
+def arms_of(model: Model) -> list[Arm]:
+    """A model's arms, the baseline first. An `InputError` starts with the manifest key at fault."""
+    server = server_of(model)
+    controls = controls_of(model, server)
+    check_fields("fields", model.fields)
+    check_beside_efforts("fields", model.fields, model, controls)
+    for effort, fields in model.effort_fields.items():
+        check_fields(f"effort_fields.{effort}", fields)
+    known = look_up(model.provider, model.model)
+    if known and model.max_output_tokens > known.max_output_tokens:
+        raise InputError(
+            f"max_output_tokens is above the {known.max_output_tokens:,} that {model.model} "
+            "allows. Lower it."
+        )
+    if model.provider == "openai" and model.max_output_tokens < 16:
+        raise InputError("max_output_tokens must be at least 16 for openai. Raise it.")
+    dialect = _DIALECTS[model.provider](model, server)
+    arms = [Arm(dialect, effort, controls) for effort in controls]
+    if model.off_peak_only and arms[0].tariff is None:
+        raise InputError(f"off_peak_only needs a price, and {model.model} has none. Set price.")
+    return arms

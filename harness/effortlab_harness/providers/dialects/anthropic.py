@@ -1,0 +1,90 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from effortlab_harness.providers.dialects.base import (
+    Dialect,
+    Structure,
+    Turns,
+    ended,
+    stop_sequences,
+    unrecognised,
+)
+from effortlab_harness.providers.documents import count, joined, string, table, tables
+from effortlab_harness.providers.reply import Outcome, Reading, Usage
+from effortlab_harness.providers.schemas import ANTHROPIC, translate
+
+API_VERSION = "2026-10-21"
+
+_STOPS: dict[str | None, Outcome] = {
+    "end_turn": "answered",
+    "stop_sequence": "answered",
+    "max_tokens": "truncated",
+    "model_context_window_exceeded": "truncated",
+    "refusal": "blocked",
+    None: "failed",
+}
+
+
+class Messages(Dialect):
+    route = "/messages"
+    key_variables = ("ANTHROPIC_API_KEY",)
+    # Input and output have separate allowances. Input is the one that can be paced in advance.
+    quota_headers = (
+        "anthropic-ratelimit-requests-limit",
+        "anthropic-ratelimit-input-tokens-limit",
+        "anthropic-ratelimit-requests-remaining",
+        "anthropic-ratelimit-input-tokens-remaining",
+    )
+    late_system_messages = False
+
+    def authorization(self, api_key: str | None) -> dict[str, str]:
+        return {"anthropic-version": API_VERSION} | ({"x-api-key": api_key} if api_key else {})
+
+    def settings(self) -> dict[str, Any]:
+        return {"model": self.model.model}
+
+    def limit(self, max_output_tokens: int) -> dict[str, Any]:
+        return {"max_tokens": max_output_tokens}
+
+    def structure(self, schema: Mapping[str, Any]) -> Structure:
+        if translated := translate(schema, ANTHROPIC):
+            described = {"type": "json_schema", "schema": translated}
+            return Structure({"output_config": {"format": described}})
+        return Structure({}, in_words=True)
+
+    def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
+        self._refuse(fields, "seed", "presence_penalty", "frequency_penalty", "response_format")
+        if "stop" in fields:
+            fields["stop_sequences"] = stop_sequences(fields.pop("stop"))
+        return fields
+
+    def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
+        return {"system": system, "messages": turns} if system else {"messages": turns}
+
+    def read(self, document: dict[str, Any]) -> Reading:
+        if "stop_reason" not in document:
+            return unrecognised()
+        blocks = tables(document.get("content"))
+        text = joined([block for block in blocks if block.get("type") == "text"], "text")
+        why = string(document["stop_reason"])
+        # Among the unlisted reasons is `schema_enforcement_failed`, which a re-ask may cure.
+        outcome = _STOPS.get(why, "empty")
+        if category := string(table(document.get("stop_details")).get("category")):
+            why = f"{why}: {category}"
+        return ended(outcome, why, text, joined(blocks, "thinking", "\n\n"))
+
+    def usage(self, document: dict[str, Any]) -> Usage | None:
+        usage = table(document.get("usage"))
+        fresh, output_tokens = count(usage.get("input_tokens")), count(usage.get("output_tokens"))
+        if fresh is None or output_tokens is None:
+            return None
+        # Unlike the others, Anthropic counts the cache apart from `input_tokens`.
+        cached = count(usage.get("cache_read_input_tokens")) or 0
+        written = count(usage.get("cache_creation_input_tokens")) or 0
+        thinking = count(table(usage.get("output_tokens_details")).get("thinking_tokens"))
+        return Usage(fresh + cached + written, output_tokens, thinking, cached, written)
+
+    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
+        return input_tokens

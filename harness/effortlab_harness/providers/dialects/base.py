@@ -1,0 +1,164 @@
+"""What each wire format supplies, and the parts that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.manifest.model import Model, Server
+from effortlab_harness.providers.documents import count, table
+from effortlab_harness.providers.reply import Outcome, Reading, Usage
+
+Turns = list[dict[str, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Structure:
+    """How a schema is put to a provider."""
+
+    fields: Mapping[str, Any]
+    in_words: bool = False
+    """The fields do not carry the schema, so it must follow the system message."""
+
+
+class Dialect(ABC):
+    route: str
+    """Follows the base URL."""
+    key_variables: tuple[str, ...] = ()
+    quota_headers = (
+        "x-ratelimit-limit-requests",
+        "x-ratelimit-limit-tokens",
+        "x-ratelimit-remaining-requests",
+        "x-ratelimit-remaining-tokens",
+    )
+    late_system_messages = True
+    """Whether a system message may follow the start of the conversation."""
+
+    def __init__(self, model: Model, server: Server | None) -> None:
+        self.model = model
+        self.server = server
+
+    def authorization(self, api_key: str | None) -> dict[str, str]:
+        if not api_key:
+            return {}
+        # Azure takes a key in its own header, and an Entra token (a JWT) as a bearer.
+        if self.server == "azure" and not api_key.startswith("eyJ"):
+            return {"api-key": api_key}
+        return {"Authorization": f"Bearer {api_key}"}
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """The fields of every request, which a manifest's `fields` may override."""
+
+    @abstractmethod
+    def limit(self, max_output_tokens: int) -> dict[str, Any]:
+        """The fields that cap the output."""
+
+    @abstractmethod
+    def structure(self, schema: Mapping[str, Any]) -> Structure: ...
+
+    @abstractmethod
+    def conversation(self, system: str, turns: Turns) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def read(self, document: dict[str, Any]) -> Reading:
+        """The outcome and texts of a success body with no top-level error."""
+
+    @abstractmethod
+    def usage(self, document: dict[str, Any]) -> Usage | None: ...
+
+    @abstractmethod
+    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int: ...
+
+    def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """A prompt's own fields, which come in the spelling of Chat Completions."""
+        return fields
+
+    def _refuse(self, fields: dict[str, Any], *names: str) -> None:
+        """Drop these fields where they hold their default, and refuse them otherwise."""
+        for name in (*names, "logit_bias", "logprobs"):
+            value = fields.pop(name, None)
+            if value or (name == "seed" and value is not None):
+                raise InputError(
+                    f'the request has "{name}", for which {self.model.provider} has no place. '
+                    "Remove it."
+                )
+
+    def split(self, messages: Sequence[Mapping[str, Any]]) -> tuple[str, Turns]:
+        """The opening system text and the turns after it."""
+        system: list[str] = []
+        turns: Turns = []
+        for message in messages:
+            role, content = message.get("role"), message.get("content")
+            if type(content) is not str:
+                content = _text_of(content)
+            if role == "user" or role == "assistant":
+                turns.append({"role": role, "content": content})
+            elif role != "system" and role != "developer":
+                raise InputError(f"a message has the role {role!r}; use system, user or assistant.")
+            elif not turns:
+                system.append(content)
+            elif self.late_system_messages:
+                turns.append({"role": "system", "content": content})
+            else:
+                raise InputError(
+                    f"{self.model.provider} takes system messages only at the start; move it there."
+                )
+        if not turns:
+            raise InputError("the prompt has no user message; add one.")
+        return "\n\n".join(system), turns
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, list | tuple) and all(
+        isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
+    ):
+        return "\n".join(part["text"] for part in content)
+    raise InputError("a message's content is not text; only text can be sent.")
+
+
+def stop_sequences(stop: Any) -> Any:
+    return [stop] if isinstance(stop, str) else stop
+
+
+def ended(outcome: Outcome, why: object, text: str | None, reasoning: str | None) -> Reading:
+    """A reply that stopped for the provider's reason `why`. Unfinished text is kept as evidence."""
+    if text is not None and text.isspace():
+        text = None
+    if outcome == "answered":
+        if text:
+            return Reading(outcome, text, reasoning)
+        return Reading("empty", None, reasoning, "the reply has no text")
+    detail = " ".join(why.split())[:200] if isinstance(why, str) else "no reason given"
+    return Reading(outcome, text, reasoning, f"{_ENDINGS[outcome]} ({detail})")
+
+
+_ENDINGS: dict[Outcome, str] = {
+    "empty": "the reply is unusable",
+    "truncated": "truncated at the output limit",
+    "blocked": "refused or blocked",
+    "failed": "the reply did not finish",
+    "fatal": "the account is restricted",
+}
+
+
+def unrecognised() -> Reading:
+    return Reading("failed", reason="a success status came with a body that is not a reply")
+
+
+def openai_usage(document: dict[str, Any], sent: str, made: str) -> Usage | None:
+    """Token counts in either of OpenAI's APIs, which differ in the names `sent` and `made`."""
+    usage = table(document.get("usage"))
+    input_tokens, output_tokens = count(usage.get(sent)), count(usage.get(made))
+    if input_tokens is None or output_tokens is None:
+        return None
+    details = table(usage.get(f"{sent}_details"))
+    cached = count(details.get("cached_tokens")) or count(usage.get("prompt_cache_hit_tokens"))
+    cached = min(cached or 0, input_tokens)
+    written = min(count(details.get("cache_write_tokens")) or 0, input_tokens - cached)
+    reasoning = count(table(usage.get(f"{made}_details")).get("reasoning_tokens"))
+    # Some compatible servers count reasoning beside the output; their total gives them away.
+    if reasoning and count(usage.get("total_tokens")) == input_tokens + output_tokens + reasoning:
+        output_tokens += reasoning
+    return Usage(input_tokens, output_tokens, reasoning, cached, written)

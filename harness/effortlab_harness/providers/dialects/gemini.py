@@ -1,0 +1,117 @@
+"""The Gemini Developer API's generateContent."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from effortlab_harness.manifest.model import Model, Server
+from effortlab_harness.providers.dialects.base import (
+    Dialect,
+    Structure,
+    Turns,
+    ended,
+    stop_sequences,
+    unrecognised,
+)
+from effortlab_harness.providers.documents import count, joined, merged, string, table, tables
+from effortlab_harness.providers.reply import Outcome, Reading, Usage
+from effortlab_harness.providers.schemas import GEMINI, translate
+
+# The list of reasons keeps growing, nearly always by another filter: those are `blocked`.
+_FINISHES: dict[str | None, Outcome] = {
+    "STOP": "answered",
+    "MAX_TOKENS": "truncated",
+    "CONTINUATION": "truncated",
+    "MALFORMED_RESPONSE": "empty",
+    "MALFORMED_FUNCTION_CALL": "empty",
+    "UNEXPECTED_TOOL_CALL": "empty",
+    "OTHER": "empty",
+    "PUP_LIMITED_DISABLED": "fatal",
+    "FINISH_REASON_UNSPECIFIED": "failed",
+    None: "failed",
+}
+_SAMPLING = {
+    "temperature": "temperature",
+    "top_p": "topP",
+    "top_k": "topK",
+    "seed": "seed",
+    "presence_penalty": "presencePenalty",
+    "frequency_penalty": "frequencyPenalty",
+}
+
+
+def model_route(model: Model) -> str:
+    return "/models/" + quote(model.model.removeprefix("models/"), safe="")
+
+
+class Gemini(Dialect):
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    late_system_messages = False
+
+    def __init__(self, model: Model, server: Server | None) -> None:
+        super().__init__(model, server)
+        self.route = f"{model_route(model)}:generateContent"
+
+    def authorization(self, api_key: str | None) -> dict[str, str]:
+        return {"x-goog-api-key": api_key} if api_key else {}
+
+    def settings(self) -> dict[str, Any]:
+        return {"store": False}
+
+    def limit(self, max_output_tokens: int) -> dict[str, Any]:
+        return {"generationConfig": {"maxOutputTokens": max_output_tokens}}
+
+    def structure(self, schema: Mapping[str, Any]) -> Structure:
+        config: dict[str, Any] = {"responseMimeType": "application/json"}
+        if translated := translate(schema, GEMINI):
+            config["responseJsonSchema"] = translated
+        return Structure({"generationConfig": config}, in_words=not translated)
+
+    def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
+        self._refuse(fields)
+        config = {name: fields.pop(chat) for chat, name in _SAMPLING.items() if chat in fields}
+        if "stop" in fields:
+            config["stopSequences"] = stop_sequences(fields.pop("stop"))
+        if table(fields.pop("response_format", None)).get("type") == "json_object":
+            config["responseMimeType"] = "application/json"
+        return merged(fields, {"generationConfig": config})
+
+    def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
+        contents = [
+            {
+                "role": "user" if turn["role"] == "user" else "model",
+                "parts": [{"text": turn["content"]}],
+            }
+            for turn in turns
+        ]
+        if system:
+            return {"systemInstruction": {"parts": [{"text": system}]}, "contents": contents}
+        return {"contents": contents}
+
+    def read(self, document: dict[str, Any]) -> Reading:
+        if candidates := tables(document.get("candidates")):
+            parts = tables(table(candidates[0].get("content")).get("parts"))
+            text = joined([part for part in parts if not part.get("thought")], "text")
+            reasoning = joined([part for part in parts if part.get("thought")], "text")
+            why = string(candidates[0].get("finishReason"))
+            reading = ended(_FINISHES.get(why, "blocked"), why, text, reasoning)
+        elif why := string(table(document.get("promptFeedback")).get("blockReason")):
+            reading = ended("blocked", why, None, None)
+        else:
+            reading = unrecognised()
+        reading.served_model = string(document.get("modelVersion"))
+        return reading
+
+    def usage(self, document: dict[str, Any]) -> Usage | None:
+        counts = table(document.get("usageMetadata"))
+        input_tokens = count(counts.get("promptTokenCount"))
+        if input_tokens is None:
+            return None
+        # Zero counts are left out, and the candidates' count excludes the thoughts.
+        thoughts = count(counts.get("thoughtsTokenCount")) or 0
+        output_tokens = (count(counts.get("candidatesTokenCount")) or 0) + thoughts
+        cached = min(count(counts.get("cachedContentTokenCount")) or 0, input_tokens)
+        return Usage(input_tokens, output_tokens, thoughts, cached)
+
+    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
+        return input_tokens

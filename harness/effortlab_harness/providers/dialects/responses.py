@@ -1,0 +1,91 @@
+"""OpenAI's Responses API, also as Azure serves it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from effortlab_harness.manifest.model import Model, Server
+from effortlab_harness.providers.dialects.base import (
+    Dialect,
+    Structure,
+    Turns,
+    ended,
+    openai_usage,
+    unrecognised,
+)
+from effortlab_harness.providers.documents import joined, merged, string, table, tables
+from effortlab_harness.providers.reply import Reading, Usage
+from effortlab_harness.providers.schemas import openai_format
+
+
+class Responses(Dialect):
+    route = "/responses"
+
+    def __init__(self, model: Model, server: Server | None) -> None:
+        super().__init__(model, server)
+        self.key_variables = ("AZURE_OPENAI_API_KEY" if server == "azure" else "OPENAI_API_KEY",)
+
+    def settings(self) -> dict[str, Any]:
+        return {"model": self.model.model, "store": False}
+
+    def limit(self, max_output_tokens: int) -> dict[str, Any]:
+        return {"max_output_tokens": max_output_tokens}
+
+    def structure(self, schema: Mapping[str, Any]) -> Structure:
+        if described := openai_format(schema):
+            return Structure({"text": {"format": {"type": "json_schema", **described}}})
+        return Structure({}, in_words=True)
+
+    def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
+        self._refuse(fields, "stop", "seed", "presence_penalty", "frequency_penalty")
+        text = {
+            name: fields.pop(chat_name)
+            for chat_name, name in (("response_format", "format"), ("verbosity", "verbosity"))
+            if chat_name in fields
+        }
+        return merged(fields, {"text": text}) if text else fields
+
+    def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
+        return {"instructions": system, "input": turns} if system else {"input": turns}
+
+    def read(self, document: dict[str, Any]) -> Reading:
+        if "output" not in document and "status" not in document:
+            return unrecognised()
+        parts: list[dict[str, Any]] = []
+        thoughts: list[dict[str, Any]] = []
+        for item in tables(document.get("output")):
+            if item.get("type") == "reasoning":
+                thoughts += tables(item.get("content")) or tables(item.get("summary"))
+            elif item.get("type") == "message" and item.get("phase") != "commentary":
+                parts += tables(item.get("content"))
+        text, reasoning = joined(parts, "text"), joined(thoughts, "text", "\n\n")
+
+        status = document.get("status")
+        if status == "incomplete":
+            why = table(document.get("incomplete_details")).get("reason")
+            reading = ended(
+                "blocked" if why == "content_filter" else "truncated", why, text, reasoning
+            )
+        elif status != "completed":
+            reading = ended("failed", status, text, reasoning)
+        elif refusal := joined(parts, "refusal"):
+            reading = ended("blocked", refusal, text, reasoning)
+        elif self._silently_cut(document):
+            reading = ended("truncated", "max_output_tokens", text, reasoning)
+        else:
+            reading = ended("answered", status, text, reasoning)
+        reading.applied_effort = string(table(document.get("reasoning")).get("effort"))
+        return reading
+
+    def _silently_cut(self, document: dict[str, Any]) -> bool:
+        """llama.cpp says `completed` at the limit too, and never sends `incomplete_details`."""
+        if "incomplete_details" in document:
+            return False
+        usage = self.usage(document)
+        return usage is not None and usage.output_tokens == self.model.max_output_tokens
+
+    def usage(self, document: dict[str, Any]) -> Usage | None:
+        return openai_usage(document, "input_tokens", "output_tokens")
+
+    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
+        # OpenAI charges this on arrival, whatever the reply turns out to need.
+        return max(input_tokens, self.model.max_output_tokens)

@@ -1,0 +1,141 @@
+"""What an error means. Status alone misleads: a 429 can be final, and a 400 can be a bad key."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from effortlab_harness.providers.documents import count, string, table, tables
+from effortlab_harness.providers.headers import duration_s, retry_after_s
+from effortlab_harness.providers.reply import Outcome, Reading
+
+_LONGEST_MESSAGE = 400
+
+_BY_CODE: dict[Outcome, set[str]] = {
+    "fatal": {
+        "insufficient_quota",
+        "credit_balance_exhausted",
+        "billing_error",
+        "billing_hard_limit_reached",
+        "billing_not_active",
+        "organization_spend_limit_exceeded",
+        "organization_usage_limit_exceeded",
+        "project_spend_limit_exceeded",
+        "enforced_spend_limit_reached",
+        "invalid_api_key",
+        "authentication_error",
+        "model_not_found",
+        "API_KEY_INVALID",
+        "FAILED_PRECONDITION",
+    },
+    "throttled": {"in_flight_budget_exhausted", "token_limit_exceeded"},
+    "rejected": {
+        "context_length_exceeded",
+        "exceed_context_size_error",
+        "content_filter",
+        "content_policy_violation",
+        "invalid_prompt",
+        "bio_policy",
+    },
+}
+
+# The status that an error stands for when it arrives inside a 200 or on a Batch line.
+_IMPLIED_STATUS = {
+    "invalid_request_error": 400,
+    "invalid_request": 400,
+    "INVALID_ARGUMENT": 400,
+    "UNAUTHENTICATED": 401,
+    "permission_error": 403,
+    "PERMISSION_DENIED": 403,
+    "not_found_error": 404,
+    "NOT_FOUND": 404,
+    "request_too_large": 413,
+    "rate_limit_exceeded": 429,
+    "rate_limit_error": 429,
+    "slow_down": 429,
+    "RESOURCE_EXHAUSTED": 429,
+}
+_GRPC_STATUS = {3: 400, 5: 404, 7: 403, 8: 429, 9: 402, 11: 400, 16: 401}
+
+_OUT_OF_MONEY = re.compile(
+    r"You have reached your specified|Your credit balance is too low|Insufficient Balance", re.I
+)
+_DAILY = re.compile(r"per[ -]day|\((RPD|TPD)\)", re.I)
+
+
+def failure(status: int, headers: Mapping[str, str], document: Any, body: bytes = b"") -> Reading:
+    """Read an error reply. `body` is quoted when it holds no error object."""
+    error = _error_object(document)
+    details = tables(error.get("details")) or [table(error.get("details"))]
+    labels = [error.get(name) for name in ("code", "status", "type")]
+    labels += [detail.get(name) for detail in details for name in ("reason", "error_code")]
+    labels.append(table(error.get("metadata")).get("reason"))
+    codes = [code for label in labels if (code := string(label))]
+    message = string(error.get("message")) or body[:4096].decode("utf-8", "replace")
+    message = " ".join(message.split())[:_LONGEST_MESSAGE]
+
+    meant = _implied_status(error, codes) if status < 300 else status
+    outcome = _outcome(meant, codes, message, error, details)
+    if outcome == "rejected" and headers.get("x-should-retry") == "true":
+        outcome = "failed"
+    delays = [duration_s(string(detail.get("retryDelay"))) for detail in details]
+    delays.append(retry_after_s(headers))
+    label = " ".join([f"HTTP {status}" if status >= 300 else "error", *codes[:1]])
+    return Reading(
+        outcome,
+        reason=f"{label[:100]}: {message}" if message else label[:100],
+        retry_after_s=max((delay for delay in delays if delay is not None), default=None),
+    )
+
+
+def _error_object(document: Any) -> dict[str, Any]:
+    outer = table(document) or next(iter(tables(document)), {})
+    error = outer.get("error")
+    if type(error) is str:
+        return {"message": error}
+    # Anthropic's Batch lines nest the error twice; older vLLM puts it at the top.
+    return table(table(error).get("error")) or table(error) or outer
+
+
+def _implied_status(error: dict[str, Any], codes: list[str]) -> int:
+    number = count(error.get("code")) or 0
+    if 400 <= number < 600:
+        return number
+    named = (_IMPLIED_STATUS[code] for code in codes if code in _IMPLIED_STATUS)
+    return next(named, _GRPC_STATUS.get(number, 500))
+
+
+def _outcome(
+    status: int,
+    codes: list[str],
+    message: str,
+    error: dict[str, Any],
+    details: list[dict[str, Any]],
+) -> Outcome:
+    for outcome, known in _BY_CODE.items():
+        if not known.isdisjoint(codes):
+            return outcome
+    if _OUT_OF_MONEY.match(message):
+        return "fatal"
+    if status == 429:
+        return _over_limit(message, details)
+    if status >= 500 or status in (408, 409, 425, 499):
+        return "failed"
+    if status == 403 and "reasons" in table(error.get("metadata")):
+        return "rejected"  # OpenRouter's moderation, which concerns one prompt
+    if status < 400 or status in (401, 402, 403, 404, 405, 407, 410):
+        return "fatal"
+    return "rejected"
+
+
+def _over_limit(message: str, details: list[dict[str, Any]]) -> Outcome:
+    # Gemini words every 429 like a billing problem; only the violated quota's id tells them apart.
+    violations = [entry for detail in details for entry in tables(detail.get("violations"))]
+    if violations:
+        lasting = (
+            "PerDay" in (string(entry.get("quotaId")) or "") or entry.get("quotaValue") == "0"
+            for entry in violations
+        )
+        return "fatal" if any(lasting) else "throttled"
+    if message.startswith("Request too large"):
+        return "rejected"  # larger than a whole minute's allowance, so waiting cannot help
+    return "fatal" if _DAILY.search(message) else "throttled"

@@ -1,0 +1,79 @@
+"""Which further request fields are safe: none may undo the treatment or the cost bound."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers.catalog import look_up
+from effortlab_harness.providers.documents import overlaps, table
+
+LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+_RESERVED = {
+    name: advice
+    for names, advice in {
+        ("model",): "the manifest's `model` sets it",
+        ("messages", "input", "instructions", "system", "contents", "systemInstruction"): (
+            "the prompt sets it"
+        ),
+        (*LIMIT_NAMES, "maxOutputTokens", "n_predict"): "set max_output_tokens instead",
+        ("n", "best_of", "candidateCount"): "ask for several samples with generations",
+        ("stream", "background"): "replies are read whole",
+        ("generation_config",): "spell it generationConfig",
+        ("extra_body",): "that is a device of the SDKs; give its members directly",
+        ("api_key", "authorization"): "keys belong in the variable that api_key_env names",
+    }.items()
+    for name in names
+}
+_HARMLESS = {"n": 1, "candidateCount": 1, "stream": False, "background": False}
+
+# Any of these beside an effort's own control could override it.
+_REASONING: dict[str, Any] = {
+    "reasoning_effort": None,
+    "reasoning": {"effort": None, "max_tokens": None, "enabled": None},
+    "thinking": {"type": None, "budget_tokens": None},
+    "output_config": {"effort": None},
+    "generationConfig": {"thinkingConfig": {"thinkingLevel": None, "thinkingBudget": None}},
+}
+
+
+def check_fields(key: str, fields: Mapping[str, Any]) -> None:
+    """Refuse fields that would change what is asked, how much comes back, or in what form."""
+    for name, value in (*fields.items(), *table(fields.get("generationConfig")).items()):
+        if name in _RESERVED and not (name in _HARMLESS and value == _HARMLESS[name]):
+            raise InputError(f'{key} has "{name}", which cannot be sent: {_RESERVED[name]}.')
+    try:
+        orjson.dumps(dict(fields))
+    except TypeError as error:
+        raise InputError(f"{key} cannot be written as JSON: {error}.") from None
+
+
+def check_beside_efforts(
+    key: str, fields: Mapping[str, Any], model: Model, controls: Mapping[str, Mapping[str, Any]]
+) -> None:
+    """Refuse fields that the arms would not take alike."""
+    if any(controls.values()):
+        for control in (_REASONING, *controls.values()):
+            for name in overlaps(fields, control):
+                raise InputError(
+                    f'{key} has "{name}", which is a reasoning control. Leave that to efforts.'
+                )
+    sampling = next((name for name in ("temperature", "top_p") if fields.get(name, 1) != 1), None)
+    known = look_up(model.provider, model.model)
+    if sampling is None or known is None:
+        return
+    reasons = {
+        (effort if control else known.default) != "none" for effort, control in controls.items()
+    }
+    if model.provider == "deepseek" and len(reasons) == 2:
+        fault = "applies with thinking off and not with it on, so the arms would differ twice"
+    elif model.provider == "anthropic":
+        fault = "refuses"
+    elif model.provider == "openai" and known.levels and True in reasons:
+        fault = "refuses while it reasons"
+    else:
+        return
+    raise InputError(f'{key} has "{sampling}", which {model.model} {fault}. Remove it.')

@@ -1,0 +1,1 @@
+"""A run from start to end: list, register, plan, buy and report."""

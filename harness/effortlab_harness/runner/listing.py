@@ -1,0 +1,157 @@
+"""Listing every request of a job, with its key, before anything is sent.
+
+The listing is a Parquet file in the store's work folder. It is reused while the job's files and
+settings stand, so a large run resumes without reading its input twice.
+"""
+
+import hashlib
+import os
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from effortlab_harness.dispatch.key import prompt_hash, task_key
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Job
+from effortlab_harness.manifest.model import TRANSPORT_KEYS
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.providers.arm import Arm
+from effortlab_harness.store import database
+from effortlab_harness.store.database import file_literal, literal
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.version import code_version
+
+MEMORY_MB = 160
+"""What DuckDB may use to list, register and survey. Beyond it, it spills to the work folder."""
+_SETTLED_SECONDS = 2.0
+"""File times are coarse: an edit made this soon after another may leave them unchanged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    path: Path
+    digest: str
+    """Equal for two listings of the same requests in the same order."""
+
+    @property
+    def table(self) -> str:
+        """SQL for one row per request. Where several share a key, the first has their number as
+        its `weight` and the rest have 0. `prompt_slot` is the prompt's first position."""
+        return f"read_parquet({file_literal(self.path)}, hive_partitioning = false)"
+
+
+def list_requests(manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout) -> Listing:
+    """The caller holds the run's lock."""
+    stem = layout.work_file("listing", manifest.name, "").name
+    fingerprint = _fingerprint(manifest, job, arms)
+    for path in layout.work.glob(f"{stem}-*"):
+        if path.suffix == ".parquet" and path.name.startswith(f"{stem}-{fingerprint}-"):
+            return Listing(path, path.stem.rpartition("-")[2])
+    for path in layout.work.glob(f"{stem}-*"):
+        if path.is_file():
+            path.unlink()
+    lines, draft = (layout.work / f"{stem}-draft{suffix}" for suffix in (".jsonl", ".part"))
+    try:
+        digest = _write_lines(manifest, job, arms, lines)
+        _tabulate(job, arms, lines, draft)
+    finally:
+        lines.unlink(missing_ok=True)
+    return Listing(draft.rename(layout.work / f"{stem}-{fingerprint}-{digest}.parquet"), digest)
+
+
+def _fingerprint(manifest: Manifest, job: Job, arms: Sequence[Arm]) -> str:
+    files = job.files()
+    stats = [(str(path.resolve()), path.stat()) for path in files or ()]
+    if files is None or any(time.time() - stat.st_mtime < _SETTLED_SECONDS for _, stat in stats):
+        return secrets.token_hex(8)
+    parts = [
+        [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, str(s.st_ino)) for name, s in stats],
+        manifest.model_dump(mode="json", include={"prompts", "study"}),
+        [
+            (arm.endpoint, arm.effort, arm.model.model_dump_json(exclude=set(TRANSPORT_KEYS)))
+            for arm in arms
+        ],
+        dict(job.hashes()),
+        code_version(),
+    ]
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:16]
+
+
+def _write_lines(manifest: Manifest, job: Job, arms: Sequence[Arm], path: Path) -> str:
+    named = [(index, arm, (arm.model.name, arm.effort)) for index, arm in enumerate(arms)]
+    digest = hashlib.sha256(orjson.dumps([name for *_, name in named]))
+    with path.open("wb", buffering=2**20) as file:
+        for position, task in enumerate(job.tasks()):
+            hashed = prompt_hash(orjson.dumps(task.prompt.messages))
+            labels = orjson.dumps(task.labels).decode() if task.labels else None
+            for index, arm, name in named:
+                if task.arms is not None and name not in task.arms:
+                    continue
+                try:
+                    body = arm.encode(task.prompt)
+                except InputError as error:
+                    where = f'{manifest.source}: model "{name[0]}" cannot be asked "{task.id}"'
+                    raise InputError(f"{where}: {error}") from None
+                row = {
+                    "position": position,
+                    "arm": index,
+                    "id": task.id,
+                    "generation": task.generation,
+                    "key": task_key(arm, task, body),
+                    "prompt_hash": hashed,
+                    "labels": labels,
+                    "bytes": len(body),
+                }
+                line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+                digest.update(line)
+                file.write(line)
+        if not file.tell():
+            raise InputError(f"{manifest.source}: there is nothing to ask. Check its input file.")
+    return digest.hexdigest()[:16]
+
+
+def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
+    models = ", ".join(literal(arm.model.name) for arm in arms)
+    efforts = ", ".join(literal(arm.effort) for arm in arms)
+    spill = f"{out}.spill"
+    with database.engine(memory_limit=f"{MEMORY_MB}MB", threads=1, temp_directory=spill) as con:
+        con.execute(
+            f"""SET enable_progress_bar = false;
+            CREATE TABLE listed AS FROM read_json({file_literal(lines)},
+                format = 'newline_delimited', hive_partitioning = false,
+                maximum_object_size = {2**22},
+                columns = {{position: 'BIGINT', arm: 'INTEGER', id: 'VARCHAR',
+                    generation: 'INTEGER', key: 'VARCHAR', prompt_hash: 'VARCHAR',
+                    labels: 'VARCHAR', bytes: 'BIGINT'}})"""
+        )
+        repeated = con.execute(
+            "SELECT id, min(position), max(position) FROM listed GROUP BY id, generation, arm "
+            "HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
+        ).fetchone()
+        if repeated:
+            name, first, last = repeated
+            raise InputError(
+                f'{job.locate(last)}: the id "{name}" is already used ({job.locate(first)}). '
+                "Give each its own id."
+            )
+        con.execute(
+            f"""CREATE TABLE shared AS SELECT key, min((position, arm)) AS first, count(*) AS n
+                FROM listed
+                WHERE hash(key) IN (SELECT hash(key) FROM listed GROUP BY 1 HAVING count(*) > 1)
+                GROUP BY key;
+            CREATE TABLE slots AS SELECT prompt_hash, min(position) AS slot
+                FROM listed GROUP BY 1 HAVING min(position) < max(position);
+            COPY (
+                SELECT listed.*, [{models}][arm + 1] AS model, [{efforts}][arm + 1] AS effort,
+                    CASE WHEN n IS NULL THEN 1 WHEN first = (position, arm) THEN n ELSE 0 END
+                        AS weight,
+                    coalesce(slot, position) AS prompt_slot
+                FROM listed LEFT JOIN shared USING (key) LEFT JOIN slots USING (prompt_hash)
+            ) TO {literal(out)} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 30000)"""
+        )
+    with out.open("rb+") as file:
+        os.fsync(file.fileno())

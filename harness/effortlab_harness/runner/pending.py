@@ -1,0 +1,190 @@
+"""Finding what a model still lacks, and judging the replies that are already paid for."""
+
+import csv
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from effortlab_harness.dispatch.key import task_key
+from effortlab_harness.dispatch.progress import ModelProgress
+from effortlab_harness.dispatch.recorder import Books
+from effortlab_harness.dispatch.request import Request
+from effortlab_harness.job import Job
+from effortlab_harness.providers.arm import Arm
+from effortlab_harness.providers.reply import REPLIES, Reading
+from effortlab_harness.runner.listing import Listing
+from effortlab_harness.runner.stored import with_texts
+from effortlab_harness.store.database import Connection, file_literal, literal
+
+_REPLIES = ", ".join(map(literal, sorted(REPLIES)))
+_COLUMNS = (
+    "position, arm, key, new_prompt, prompt_slot, weight, replies, refusals, "
+    "recent_faults, was_rejected::INT"
+)
+
+
+class InputChanged(Exception):
+    """The job's files no longer give the requests that were listed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """Requests to buy, kept in a file so that memory stays flat."""
+
+    survey: "Survey"
+    path: Path
+    count: int
+    claimed: int
+    """Further requests that are in an open batch, and so must not be bought."""
+
+    def __iter__(self) -> Iterator[Request]:
+        if not self.count:
+            return
+        with self.path.open(encoding="ascii", newline="") as file:
+            # Requests that were refused before come last, so they cannot block the rest again.
+            for _, rows in itertools.groupby(csv.reader(file), key=lambda row: row[7] != "0"):
+                yield from (request for request, _ in self.survey.build(rows))
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    job: Job
+    arms: Sequence[Arm]
+    listing: Listing
+    books: Books
+    started_at: datetime
+    limit: int | None
+
+    def take(self, con: Connection, progress: ModelProgress, path: Path) -> Backlog:
+        """Count the model's requests into `progress`, settle what is free, and list the rest."""
+        self._find_open(con, progress)
+        [(open_count,)] = con.execute("SELECT count(*) FROM unsettled").fetchall()
+        if not open_count:
+            return Backlog(self, path, 0, 0)
+        self._add_history(con)
+        self._judge_stored(con, path.with_suffix(".settled"))
+        [(claimed,)] = con.execute(
+            "DELETE FROM backlog WHERE key IN (SELECT key FROM open_batch_keys)"
+        ).fetchall()
+        [(count,)] = con.execute(
+            f"COPY (SELECT {_COLUMNS} FROM backlog ORDER BY refusals > 0, position, arm) "
+            f"TO {literal(path)} (FORMAT csv, HEADER false)"
+        ).fetchall()
+        con.execute("DROP TABLE backlog")
+        return Backlog(self, path, count, claimed)
+
+    def build(self, rows: Iterable[Sequence[Any]]) -> Iterator[tuple[Request, Sequence[Any]]]:
+        """The request of each row, which holds `_COLUMNS` and comes in order of position."""
+        groups = itertools.groupby(rows, key=lambda row: int(row[0]))
+        ahead, behind = itertools.tee((position, list(group)) for position, group in groups)
+        tasks = self.job.tasks_at(position for position, _ in ahead)
+        for position, group in behind:
+            task = next(tasks, None)
+            # The arms take turns at going first, so that none always meets a cold prompt cache.
+            first = position % len(group)
+            for row in group[first:] + group[:first]:
+                arm = self.arms[int(row[1])]
+                body = arm.encode(task.prompt) if task else b""
+                if task is None or task_key(arm, task, body) != row[2]:
+                    raise InputChanged
+                # The fields of a request follow the order of `_COLUMNS`.
+                yield Request(arm, task, body, row[2], row[3] or None, *map(int, row[4:10])), row
+
+    def _find_open(self, con: Connection, progress: ModelProgress) -> None:
+        verdict = "(FROM verdicts WHERE run = $run) AS v USING (key)"
+        if self.job.append_only:
+            # What is settled stands, even where revised data would now give another key.
+            verdict = (
+                "(SELECT id, model, effort, generation, state, decided_at FROM states "
+                "WHERE run = $run) AS v USING (id, model, effort, generation)"
+            )
+        con.execute(
+            f"""CREATE OR REPLACE TEMP TABLE unsettled AS
+            SELECT position, arm, weight, prompt_slot, standing,
+                CASE WHEN standing = 'pending' THEN key END AS key,
+                CASE WHEN standing = 'pending' THEN prompt_hash END AS prompt_hash,
+                state IS NOT DISTINCT FROM 'rejected' AS was_rejected
+            FROM (
+                SELECT l.*, state,
+                    CASE WHEN state IS NULL OR (state = 'rejected' AND decided_at < $started)
+                        THEN 'pending' ELSE state END AS standing
+                FROM {self.listing.table} AS l LEFT JOIN {verdict}
+                WHERE l.model = $model AND weight > 0
+            )""",
+            {"run": self.books.run, "model": progress.name, "started": self._started},
+        )
+        for arm in progress.arms.values():
+            arm.requests = arm.valid = arm.repaired = arm.invalid = arm.rejected = arm.missed = 0
+        counts = con.execute("SELECT arm, standing, sum(weight) FROM unsettled GROUP BY ALL")
+        for index, state, count in counts.fetchall():
+            arm = progress.arms[self.arms[index].effort]
+            arm.requests += count
+            if state != "pending":
+                setattr(arm, state, count)
+        con.execute(
+            "DELETE FROM unsettled WHERE standing <> 'pending' OR position >= ?", [self.limit]
+        )
+
+    @property
+    def _started(self) -> datetime:
+        return self.started_at.replace(tzinfo=None)
+
+    def _add_history(self, con: Connection) -> None:
+        con.execute(
+            f"""CREATE OR REPLACE TEMP TABLE backlog AS
+            WITH reopened AS (
+                SELECT key, max(decided_at) AS reopened_at FROM log_verdicts
+                WHERE run = $run AND state = 'pending' GROUP BY key
+            ), history AS (
+                SELECT key, any_value(reopened_at) AS reopened_at,
+                    bool_or(outcome IN ({_REPLIES})) AS has_replies,
+                    count(*) FILTER (
+                        outcome IN ({_REPLIES}) AND received_at > coalesce(reopened_at, '-infinity')
+                    ) AS replies,
+                    count(*) FILTER (outcome = 'rejected') AS refusals,
+                    count(*) FILTER (outcome NOT IN ({_REPLIES}) AND received_at >= $started)
+                        AS recent_faults
+                FROM log_attempts SEMI JOIN unsettled USING (key) LEFT JOIN reopened USING (key)
+                GROUP BY key
+            )
+            SELECT position, arm, key, weight, prompt_slot, was_rejected, reopened_at, has_replies,
+                CASE WHEN prompt_hash NOT IN (SELECT prompt_hash FROM log_prompts)
+                    THEN prompt_hash END AS new_prompt,
+                coalesce(replies, 0) AS replies, coalesce(refusals, 0) AS refusals,
+                coalesce(recent_faults, 0) AS recent_faults
+            FROM unsettled LEFT JOIN history USING (key)""",
+            {"run": self.books.run, "started": self._started},
+        )
+        con.execute("DROP TABLE unsettled")
+
+    def _judge_stored(self, con: Connection, settled_keys: Path) -> None:
+        """Replies that another run bought, a batch brought, or a kill left unjudged."""
+        if not con.execute("SELECT 1 FROM backlog WHERE has_replies LIMIT 1").fetchone():
+            return
+        stored = with_texts(
+            con,
+            f"""SELECT {_COLUMNS}, attempt, outcome, reason, received_at,
+                received_at > coalesce(reopened_at, '-infinity')
+            FROM (FROM backlog WHERE has_replies) JOIN log_attempts USING (key)
+            WHERE outcome IN ({_REPLIES}) ORDER BY position, arm, received_at, attempt""",
+            settled_keys.parent,
+        )
+        by_key = (list(rows) for _, rows in itertools.groupby(stored, key=lambda row: row[2]))
+        with settled_keys.open("w", encoding="ascii") as file:
+            for request, row in self.build((*rows[0][:10], rows) for rows in by_key):
+                request.replies = 0
+                for *_, attempt, outcome, reason, received_at, counts, text in row[10]:
+                    reading = Reading(outcome, text, reason=reason)
+                    moment = received_at.replace(tzinfo=UTC)
+                    if self.books.judge(request, attempt, reading, moment, counts=counts):
+                        file.write(f"{request.key}\n")
+                        break
+        if settled_keys.stat().st_size:
+            con.execute(
+                f"DELETE FROM backlog WHERE key IN (FROM read_csv({file_literal(settled_keys)}, "
+                "header = false, columns = {key: 'VARCHAR'}, hive_partitioning = false))"
+            )
+        settled_keys.unlink()

@@ -1,0 +1,214 @@
+"""What a run would buy, cost and take, worked out without sending anything."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from effortlab_harness.dispatch.limiter import lowest, quota_groups
+from effortlab_harness.job import Job
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.providers.arm import Arm
+from effortlab_harness.providers.reply import Usage
+from effortlab_harness.runner.listing import Listing
+from effortlab_harness.runner.protocol import edits_since, latest_revision
+from effortlab_harness.runner.register import compare
+from effortlab_harness.store.database import Connection
+
+# Guesses for an arm with no stored replies. A pilot (`run --limit`) replaces them.
+BYTES_PER_TOKEN = 3.0
+OUTPUT_TOKENS = 1000
+THINKING_SHARE = 0.4
+"""Of max_output_tokens, for an arm that reasons."""
+OUTPUT_TOKENS_PER_SECOND = 80
+BATCH_HOURS = 24.0
+_UNTHINKING = ("none", "minimal", "off", "default")
+
+
+@dataclass(frozen=True, slots=True)
+class ArmPlan:
+    model: str
+    effort: str
+    requests: int
+    cached: int
+    """Already settled or answered in the store, by any run."""
+    to_send: int
+    """Purchases: requests that share a key count once."""
+    input_tokens: int
+    output_tokens: int
+    likely_usd: float | None
+    worst_case_usd: float | None
+    """Every call runs to max_output_tokens, and every re-ask is needed."""
+    measured: bool
+    """Whether the estimates come from this arm's stored replies."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    run: str
+    requests: int
+    cached: int
+    to_send: int
+    input_tokens: int
+    output_tokens: int
+    likely_usd: float | None
+    worst_case_usd: float | None
+    hours: float
+    budget_usd: float | None
+    arms: list[ArmPlan]
+    changes: list[str]
+    """Why requests that this run had before are no longer cached."""
+    cautions: list[str]
+
+
+def make_plan(
+    con: Connection,
+    manifest: Manifest,
+    job: Job,
+    arms: Sequence[Arm],
+    listing: Listing,
+    limit: int | None = None,
+) -> Plan:
+    rows = con.execute(
+        f"""WITH replies AS (
+            SELECT key, sum(input_tokens) / count(*) AS input, sum(output_tokens) AS output,
+                sum(seconds) AS seconds, bool_or(outcome = 'answered') AS answered
+            FROM log_attempts WHERE outcome IN ('answered', 'empty', 'truncated', 'blocked')
+            GROUP BY key
+        ), listed AS (
+            SELECT *, coalesce(state NOT IN ('pending', 'rejected'), answered, false) AS cached,
+                key IN (SELECT key FROM open_batch_keys) AS claimed
+            FROM {listing.table} LEFT JOIN replies USING (key)
+            LEFT JOIN (SELECT key, state FROM verdicts WHERE run = $run) USING (key)
+            WHERE position < coalesce($limit, position + 1)
+        )
+        SELECT arm, count(*), count(*) FILTER (cached),
+            count(*) FILTER (weight > 0 AND NOT (cached OR claimed)),
+            avg(bytes) FILTER (weight > 0 AND NOT (cached OR claimed)),
+            sum(input) / sum(bytes) FILTER (input IS NOT NULL), avg(output), avg(seconds)
+        FROM listed GROUP BY arm ORDER BY arm""",
+        {"run": manifest.name, "limit": limit},
+    ).fetchall()
+    plans = [_plan_arm(arms[row[0]], manifest.reasks, *row[1:7]) for row in rows]
+    seconds = {row[0]: row[7] for row in rows}
+    by_arm = {arms[row[0]]: (plan, seconds[row[0]]) for row, plan in zip(rows, plans, strict=True)}
+    return Plan(
+        run=manifest.name,
+        requests=sum(plan.requests for plan in plans),
+        cached=sum(plan.cached for plan in plans),
+        to_send=sum(plan.to_send for plan in plans),
+        input_tokens=sum(plan.input_tokens for plan in plans),
+        output_tokens=sum(plan.output_tokens for plan in plans),
+        likely_usd=_total([plan.likely_usd for plan in plans]),
+        worst_case_usd=_total([plan.worst_case_usd for plan in plans]),
+        hours=_hours(by_arm),
+        budget_usd=manifest.budget_usd,
+        arms=plans,
+        cautions=list(job.facts().get("cautions", ())),
+        changes=_explain_changes(con, manifest, job, listing),
+    )
+
+
+def _total(amounts: list[float | None]) -> float | None:
+    return None if None in amounts else math.fsum(amount or 0.0 for amount in amounts)
+
+
+def _plan_arm(
+    arm: Arm,
+    reasks: int,
+    requests: int,
+    cached: int,
+    to_send: int,
+    mean_bytes: float | None,
+    tokens_per_byte: float | None,
+    mean_output: float | None,
+) -> ArmPlan:
+    model, size = arm.model, math.ceil(mean_bytes or 0)
+    thinking = 0 if arm.effort in _UNTHINKING else THINKING_SHARE * model.max_output_tokens
+    guess = min(OUTPUT_TOKENS + thinking, model.max_output_tokens)
+    usage = Usage(
+        input_tokens=round(size * (tokens_per_byte or 1 / BYTES_PER_TOKEN)),
+        output_tokens=round(guess if mean_output is None else mean_output),
+    )
+    likely = worst = None if to_send else 0.0
+    if arm.tariff:
+        batch, at = model.delivery == "batch", datetime.now(UTC)
+        if model.off_peak_only:
+            at = datetime.fromtimestamp(at.timestamp() + arm.tariff.seconds_to_off_peak(at), UTC)
+        likely = to_send * arm.tariff.cost_usd(usage, at, batch)
+        calls = to_send * (1 + reasks)
+        worst = calls * arm.tariff.worst_case_usd(size, model.max_output_tokens, batch)
+    return ArmPlan(
+        model.name,
+        arm.effort,
+        requests,
+        cached,
+        to_send,
+        to_send * usage.input_tokens,
+        to_send * usage.output_tokens,
+        likely,
+        worst,
+        measured=mean_output is not None,
+    )
+
+
+def _hours(plans: dict[Arm, tuple[ArmPlan, float | None]]) -> float:
+    """Quotas run side by side, so the slowest sets the time."""
+    hours = [0.0]
+    for models in quota_groups(list(plans)):
+        calls = tokens = call_seconds = 0.0
+        for arm, (plan, seconds) in plans.items():
+            if arm.model not in models or not plan.to_send:
+                continue
+            if arm.model.delivery == "batch":
+                hours.append(arm.model.deadline_hours or BATCH_HOURS)
+                continue
+            each = (plan.input_tokens // plan.to_send, plan.output_tokens // plan.to_send)
+            calls += plan.to_send
+            tokens += plan.to_send * arm.quota_tokens(*each)
+            call_seconds += plan.to_send * (seconds or 1 + each[1] / OUTPUT_TOKENS_PER_SECOND)
+        hours += [
+            call_seconds / min(model.concurrency for model in models) / 3600,
+            calls / (lowest(model.requests_per_minute for model in models) or math.inf) / 60,
+            tokens / (lowest(model.tokens_per_minute for model in models) or math.inf) / 60,
+        ]
+    return max(hours)
+
+
+def _explain_changes(con: Connection, manifest: Manifest, job: Job, listing: Listing) -> list[str]:
+    last = latest_revision(con, manifest.name)
+    if last is None or last.listing == listing.digest:
+        return []
+    changes, edits = compare(con, manifest.name, job, listing), edits_since(last, manifest)
+    hashes = job.hashes()
+    files = [
+        f"{n} changed" for n in {**last.hashes, **hashes} if hashes.get(n) != last.hashes.get(n)
+    ]
+    in_models = [
+        str(edit)
+        for edit in edits
+        if edit.key.startswith("models.") and (edit.kind != "transport" or "base_url" in edit.key)
+    ]
+    elsewhere = [str(edit) for edit in edits if edit.key.startswith(("study.", "prompts."))]
+
+    def because(causes: list[str], otherwise: str) -> str:
+        return "; ".join(causes) or otherwise
+
+    reasons = []
+    if changes.new_prompt:
+        cause = because(elsewhere + files, "the input data changed")
+        reasons.append(
+            f'{changes.new_prompt:,} requests have a new prompt, first in "{changes.example}": '
+            f"{cause}"
+        )
+    if changes.new_settings:
+        cause = because(in_models + elsewhere + files, "their schema or request fields changed")
+        reasons.append(
+            f"{changes.new_settings:,} requests have a new key, not a new prompt: {cause}"
+        )
+    if changes.added:
+        cause = because(in_models + elsewhere, "the input has grown")
+        reasons.append(f"{changes.added:,} requests are new: {cause}")
+    if changes.removed:
+        reasons.append(f"{changes.removed:,} requests are no longer wanted; their replies are kept")
+    return reasons

@@ -1,0 +1,117 @@
+"""The frozen protocol: what a run was asked to do, and how a manifest differs from that."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from effortlab_harness.manifest.model import TRANSPORT_KEYS
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.store.database import Connection
+
+_RUN_TRANSPORT_KEYS = frozenset({"budget_usd", "outage_hours"})
+_NOT_SET = "not set"
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """A run's latest row of `log_revisions`."""
+
+    protocol_version: int
+    design: str
+    simulated: bool
+    settings: dict[str, Any]
+    hashes: dict[str, str]
+    inputs: dict[str, str]
+    facts: dict[str, Any]
+    listing: str
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    key: str
+    before: Any
+    after: Any
+    kind: str
+    """`transport`, `data` or `substantive`."""
+
+    def __str__(self) -> str:
+        before, after = (
+            _NOT_SET if value is None else orjson.dumps(value).decode()[:120]
+            for value in (self.before, self.after)
+        )
+        return f"{self.key} was {before} and is now {after}"
+
+
+def latest_revision(con: Connection, run: str) -> Revision | None:
+    row = con.execute(
+        "SELECT protocol_version, design, simulated, settings, hashes, inputs, facts, listing "
+        "FROM log_revisions WHERE run = ? ORDER BY recorded_at DESC LIMIT 1",
+        [run],
+    ).fetchone()
+    if row is None:
+        return None
+    settings, hashes, inputs, facts = map(orjson.loads, row[3:7])
+    return Revision(row[0], row[1], row[2], settings, hashes, inputs, facts, row[7])
+
+
+def settings_of(manifest: Manifest) -> dict[str, Any]:
+    """The manifest with its defaults filled in. Files go by name, as they may move."""
+    plain = orjson.dumps(manifest.model_dump(by_alias=True), default=_plain)
+    settings: dict[str, Any] = orjson.loads(plain)
+    if manifest.prompts and manifest.prompts.check:
+        settings["prompts"]["check"] = Path(manifest.prompts.check).name
+    return settings
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Path):
+        return value.name
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    raise TypeError(value)
+
+
+def edits_since(revision: Revision, manifest: Manifest) -> list[Edit]:
+    before, after = (dict(_flatten(s)) for s in (revision.settings, settings_of(manifest)))
+    located = {
+        path
+        for path, value in _flatten(manifest.model_dump(by_alias=True))
+        if isinstance(value, Path)
+    }
+    return [
+        Edit(".".join(path), before.get(path), after.get(path), _kind(path, located, before, after))
+        for path in dict.fromkeys([*before, *after])
+        if before.get(path) != after.get(path) and not _in_unshared_model(path, before, after)
+    ]
+
+
+Flat = Mapping[tuple[str, ...], Any]
+
+
+def _flatten(
+    settings: Mapping[str, Any], at: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in settings.items():
+        if not at and key == "models":
+            yield from _flatten({model["name"]: model for model in value}, ("models",))
+        elif isinstance(value, Mapping):
+            yield from _flatten(value, (*at, str(key)))
+        else:
+            yield (*at, str(key)), value
+
+
+def _in_unshared_model(path: tuple[str, ...], before: Flat, after: Flat) -> bool:
+    """A model that was added or removed is one edit, not one for each of its keys."""
+    name = (*path[:2], "name")
+    return path[0] == "models" and path != name and (name in before) != (name in after)
+
+
+def _kind(path: tuple[str, ...], located: set[tuple[str, ...]], before: Flat, after: Flat) -> str:
+    if path[0] in _RUN_TRANSPORT_KEYS or (path[0] == "models" and path[2] in TRANSPORT_KEYS):
+        return "transport"
+    if path in located and before.get(path) is not None:
+        return "data"
+    return "substantive"

@@ -1,0 +1,242 @@
+"""Recording what a run wants, as one atomic revision, before any of it is bought."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Job
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.providers.arm import Arm
+from effortlab_harness.runner.listing import Listing
+from effortlab_harness.runner.protocol import Revision, edits_since, latest_revision, settings_of
+from effortlab_harness.runner.snapshots import Snapshots
+from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.journal import Journal
+from effortlab_harness.version import code_version
+
+_IDENTITY = "id, model, effort, generation"
+_ANSWERED = "state IN ('valid', 'repaired', 'invalid')"
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """How a listing differs from what the run wanted before, in requests."""
+
+    added: int = 0
+    removed: int = 0
+    new_prompt: int = 0
+    new_settings: int = 0
+    answered_with_new_prompt: int = 0
+    answered_with_new_settings: int = 0
+    example: str | None = None
+
+
+def compare(con: Connection, run: str, job: Job, listing: Listing) -> Changes:
+    """Count the differences, and leave them in the temporary table `changes`."""
+    # An append-only job lists only what is new, and what it has settled stands.
+    stands = "w.id IS NULL OR (l.id IS NOT NULL AND state IN ('pending', 'rejected'))"
+    con.execute(
+        f"""CREATE OR REPLACE TEMP TABLE changes AS
+        SELECT {_IDENTITY}, l.key, l.prompt_hash, l.labels, l.position, w.revision AS old_revision,
+            l.prompt_hash <> w.prompt_hash AS new_prompt,
+            l.prompt_hash = w.prompt_hash AND l.key <> w.key AS new_settings,
+            {_ANSWERED} AS answered
+        FROM {listing.table} AS l
+        FULL JOIN (
+            SELECT wanted.*, coalesce(state, 'pending') AS state
+            FROM wanted LEFT JOIN verdicts USING (run, key) WHERE run = $run
+        ) AS w USING ({_IDENTITY})
+        WHERE (l.key IS DISTINCT FROM w.key OR l.labels IS DISTINCT FROM w.labels)
+            AND ({stands if job.append_only else "true"})""",
+        {"run": run},
+    )
+    [counts] = con.execute(
+        """SELECT count(*) FILTER (old_revision IS NULL), count(*) FILTER (key IS NULL),
+            count(*) FILTER (new_prompt), count(*) FILTER (new_settings),
+            count(*) FILTER (new_prompt AND answered), count(*) FILTER (new_settings AND answered),
+            arg_min(id, position) FILTER (new_prompt)
+        FROM changes"""
+    ).fetchall()
+    return Changes(*counts)
+
+
+def register(
+    con: Connection,
+    journal: Journal,
+    manifest: Manifest,
+    job: Job,
+    arms: Sequence[Arm],
+    listing: Listing,
+    *,
+    accept_revised_data: bool,
+    redo_invalid: bool,
+) -> None:
+    run, now = manifest.name, datetime.now(UTC).replace(tzinfo=None)
+    last = latest_revision(con, run)
+    simulated = any(arm.simulated for arm in arms)
+    if last and (last.design, last.simulated) != (manifest.design, simulated):
+        raise InputError(
+            f'{manifest.source}: this store already has another kind of run named "{run}". '
+            "Change `name`, or use another --store."
+        )
+    if last and ("forward" in last.facts) != job.append_only:
+        raise InputError(
+            f'{manifest.source}: "{run}" began {"with" if job.append_only else "without"} an '
+            "`end`, and a study cannot become a forward run or cease to be one. Undo that edit, "
+            "or change `name`. To end a forward run, stop running it."
+        )
+    if job.append_only and (redo_invalid or accept_revised_data):
+        raise InputError(
+            f"{manifest.source}: a forward run never buys an answer again. Leave out "
+            f"{'--redo-invalid' if redo_invalid else '--accept-revised-data'}."
+        )
+    relisted = last is not None and last.listing != listing.digest
+    changes = compare(con, run, job, listing) if relisted else Changes()
+    inputs = _hash_inputs(job)
+    notes = _notes(last, manifest, job, changes) if last else {}
+    if last and _is_revised_data(last, manifest, job, inputs, changes):
+        if not accept_revised_data:
+            raise InputError(_revised_data_message(manifest, changes))
+        notes.setdefault("substantive", []).append("revised input data was accepted")
+    redone = _count_invalid(con, run) if redo_invalid else 0
+    if redone:
+        notes.setdefault("substantive", []).append(f"{redone:,} invalid tasks were reopened")
+    snapshots = Snapshots(con, run, job)
+    if snapshots.changed:
+        notes.setdefault("data", []).append(snapshots.describe())
+    facts = _json(dict(job.facts()))
+    if last and not notes and not relisted and last.facts == orjson.loads(facts):
+        return
+
+    kind = (
+        next((k for k in ("substantive", "transport") if k in notes), "data") if last else "first"
+    )
+    revision = secrets.token_hex(8)
+    row = {
+        "run": run,
+        "revision": revision,
+        "recorded_at": now,
+        "protocol_version": last.protocol_version + (kind != "data") if last else 1,
+        "change": kind,
+        "detail": "; ".join(note for group in notes.values() for note in group),
+        "design": manifest.design,
+        "simulated": simulated,
+        "manifest": manifest.text,
+        "settings": _json(settings_of(manifest)),
+        "hashes": _json(dict(job.hashes())),
+        "inputs": _json(inputs),
+        "facts": facts,
+        "arms": _json([_describe_arm(arm) for arm in arms]),
+        "code_version": code_version(),
+        "listing": listing.digest,
+    }
+    with journal.bundle() as folder:
+
+        def save(table: str, query: str, values: dict[str, Any]) -> None:
+            target = literal(folder / f"{table}.parquet")
+            options = "FORMAT parquet, ROW_GROUP_SIZE 30000"
+            con.execute(f"COPY ({query}) TO {target} ({options})", values)
+
+        save("revisions", "SELECT " + ", ".join(f'${name} AS "{name}"' for name in row), row)
+        if relisted or not last:
+            save(
+                "wanted",
+                f"SELECT $run AS run, $revision AS revision, {_IDENTITY}, key, prompt_hash, labels "
+                f"FROM {'changes' if last else listing.table} WHERE key IS NOT NULL",
+                {"run": run, "revision": revision},
+            )
+        if relisted:
+            save(
+                "withdrawn",
+                f"SELECT $run AS run, old_revision AS revision, {_IDENTITY} "
+                "FROM changes WHERE old_revision IS NOT NULL",
+                {"run": run},
+            )
+        if redone:
+            save(
+                "verdicts",
+                "SELECT run, key, $now AS decided_at, 'pending' AS state "
+                "FROM verdicts WHERE run = $run AND state = 'invalid'",
+                {"run": run, "now": now},
+            )
+        snapshots.save(folder, now)
+    con.execute("DROP TABLE IF EXISTS temp.changes")
+
+
+def _json(value: object) -> str:
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+    return orjson.dumps(value, default=str, option=options).decode()
+
+
+def _describe_arm(arm: Arm) -> dict[str, Any]:
+    return {
+        "model": arm.model.name,
+        "effort": arm.effort,
+        "provider": arm.model.provider,
+        "model_id": arm.model.model,
+        "endpoint": arm.endpoint,
+        "control": arm.control,
+    }
+
+
+def _count_invalid(con: Connection, run: str) -> int:
+    query = "SELECT count(*) FROM states WHERE run = ? AND state = 'invalid'"
+    return int(con.execute(query, [run]).fetchall()[0][0])
+
+
+def _hash_inputs(job: Job) -> dict[str, str]:
+    def sha256(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return {path.name: sha256(path) for path in (job.guards_revisions and job.files()) or ()}
+
+
+def _notes(last: Revision, manifest: Manifest, job: Job, changes: Changes) -> dict[str, list[str]]:
+    """What changed since the last revision, in words, by kind of amendment."""
+    notes: dict[str, list[str]] = {}
+    for edit in edits_since(last, manifest):
+        notes.setdefault(edit.kind, []).append(str(edit))
+    hashes = job.hashes()
+    for name in sorted({*hashes, *last.hashes}):
+        if hashes.get(name) != last.hashes.get(name):
+            notes.setdefault("substantive", []).append(f"{name} changed")
+    for kind, count, what in (
+        ("data", changes.added, "were added"),
+        ("substantive", changes.removed, "were dropped"),
+        ("data" if job.append_only else "substantive", changes.new_prompt, "have a new prompt"),
+        ("substantive", changes.new_settings, "have new settings or a new endpoint"),
+    ):
+        if count:
+            notes.setdefault(kind, []).append(f"{count:,} requests {what}")
+    return notes
+
+
+def _is_revised_data(
+    last: Revision, manifest: Manifest, job: Job, inputs: dict[str, str], changes: Changes
+) -> bool:
+    if not (job.guards_revisions and changes.answered_with_new_prompt):
+        return False
+    edited = last.hashes != job.hashes() or any(
+        edit.kind == "substantive" and edit.key.startswith("study.")
+        for edit in edits_since(last, manifest)
+    )
+    templates = set(job.hashes().values())
+    new_data = set(inputs.values()) - set(last.inputs.values()) - templates
+    return bool(new_data) or not edited
+
+
+def _revised_data_message(manifest: Manifest, changes: Changes) -> str:
+    return (
+        f"{manifest.source}: the input data has changed for {changes.answered_with_new_prompt:,} "
+        f'requests that are already answered (the first change is in "{changes.example}"), so '
+        "they would be bought again. A fresh download often shifts adjusted prices. Restore the "
+        "earlier files, or run with --accept-revised-data to buy them and record an amendment."
+    )

@@ -1,0 +1,229 @@
+"""A run from start to end: list, register, survey, then let every model's lane work."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+
+from effortlab_harness.dispatch.budget import Budget
+from effortlab_harness.dispatch.limiter import limiters_of
+from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Progress, withdraw
+from effortlab_harness.dispatch.recorder import Books
+from effortlab_harness.dispatch.wakeup import Bell
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Job
+from effortlab_harness.log import log
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.providers.arm import Arm, arms_of
+from effortlab_harness.runner.listing import MEMORY_MB, Listing, list_requests
+from effortlab_harness.runner.locks import ModelLocks
+from effortlab_harness.runner.model_runner import Lane, Run
+from effortlab_harness.runner.pending import Survey
+from effortlab_harness.runner.plan import Plan, make_plan
+from effortlab_harness.runner.register import register
+from effortlab_harness.runner.supervisor import supervise
+from effortlab_harness.store.database import Connection
+from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.journal import Journal
+from effortlab_harness.store.layout import Layout, try_lock
+from effortlab_harness.store.reader import connect
+from effortlab_harness.transport.credentials import api_key
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    limit: int | None = None
+    """Buy only among the job's first so many tasks."""
+    detach: bool = False
+    redo_invalid: bool = False
+    accept_revised_data: bool = False
+    environment: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Set it to stop sending, and to end once the replies in flight are in."""
+    abandon: threading.Event = field(default_factory=threading.Event)
+    """Set it too, to wait for them no longer."""
+    confirm: Callable[[Plan], bool] | None = None
+    """Asked once, before a run with no cap spends real money."""
+    watch: Callable[[Progress], None] | None = None
+
+
+def all_arms(manifest: Manifest) -> list[Arm]:
+    arms = []
+    for index, model in enumerate(manifest.models):
+        try:
+            arms += arms_of(model)
+        except InputError as error:
+            raise InputError(f"{manifest.source}: models[{index}].{error}") from None
+        if manifest.budget_usd is not None and arms[-1].tariff is None:
+            raise InputError(
+                f'{manifest.source}: models[{index}] ("{model.name}") has no known price, so '
+                "budget_usd cannot be kept. Give it price = { input = ..., output = ... }, in USD "
+                "per million tokens."
+            )
+    return arms
+
+
+def run_job(manifest: Manifest, job: Job, store: str | Path, options: Options) -> Progress:
+    """Buy what the store lacks. This blocks, and runs an event loop of its own."""
+    arms = all_arms(manifest)
+    layout = Layout(store)
+    layout.prepare()
+    with ExitStack() as stack:
+        stack.callback(_lock_run(layout, manifest.name, options.stop).release)
+        if job.append_only:
+            with connect(store, lean=True, memory_mb=MEMORY_MB) as con:
+                if why := job.resume(con, manifest.name):
+                    log("idle", run=manifest.name, why=why)
+                    return Progress(manifest.name)
+        listing = list_requests(manifest, job, arms, layout)
+        # Tried before the store is read: what a lane sees under its lock, nobody else is buying.
+        locks = stack.enter_context(ModelLocks(layout, arms))
+        with ExitStack() as reading:
+            con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
+            folder = stack.enter_context(Folder(layout))
+            journal = stack.enter_context(Journal(store))
+            if _is_sole_run(con, manifest, job):
+                with suppress(OSError):
+                    layout.sole_run.touch()
+            register(
+                con,
+                journal,
+                manifest,
+                job,
+                arms,
+                listing,
+                accept_revised_data=options.accept_revised_data,
+                redo_invalid=options.redo_invalid,
+            )
+            if options.redo_invalid:
+                con.close()
+                con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
+            lanes = _prepare(con, manifest, job, arms, listing, journal, locks, options)
+            asks = options.confirm and manifest.budget_usd is None and _costs_money(lanes)
+            plan = make_plan(con, manifest, job, arms, listing, options.limit) if asks else None
+        if plan and options.confirm and not options.confirm(plan):
+            for lane in lanes:
+                lane.stop("the cost was not accepted")
+        progress = lanes[0].run.books.progress
+        try:
+            if any(lane.has_work for lane in lanes):
+                for caution in job.facts().get("cautions", ()):
+                    log("note", about_the_data=caution)
+                for lane in lanes:
+                    _note_stop(lane, "its process ended abruptly, as in a kill or a power cut")
+                supervise(lanes, folder, options.stop, options.abandon, options.watch)
+        finally:
+            _close_books(job, lanes, journal)
+    if folder.obstacle:
+        log("unfolded", why=folder.obstacle, safe_in=layout.journal, until="the next run")
+    if journal.unwritten:
+        log("unstored", records=journal.unwritten, why=journal.fault)
+    return progress
+
+
+def _is_sole_run(con: Connection, manifest: Manifest, job: Job) -> bool:
+    """Whether the store will hold no other run, batch or forward morning for `status` to show."""
+    if job.append_only or any(model.delivery == "batch" for model in manifest.models):
+        return False
+    return not con.execute(
+        "SELECT run FROM log_revisions WHERE run <> ? UNION ALL SELECT run FROM open_batches",
+        [manifest.name],
+    ).fetchall()
+
+
+def _costs_money(lanes: Sequence[Lane]) -> bool:
+    """A server of one's own has no price and takes no key."""
+    return any(lane.backlog.count and (lane.arms[0].tariff or lane.api_key) for lane in lanes)
+
+
+def _close_books(job: Job, lanes: Sequence[Lane], journal: Journal) -> None:
+    run = lanes[0].run
+    for lane in lanes:
+        if not lane.stopped:
+            left = lane.progress.settled < lane.progress.requests
+            limited = left and run.survey.limit is not None
+            lane.progress.note = f"--limit {run.survey.limit} was given" if limited else None
+        if lane.had_work:
+            _note_stop(lane, lane.progress.note)
+    if job.append_only:
+        with run.connect() as con:
+            for table, record in job.closing_records(con, run.books.run):
+                journal.append(table, record)
+
+
+def _note_stop(lane: Lane, reason: str | None) -> None:
+    """The latest note stands, so the one written at the start speaks if no other follows."""
+    books = lane.run.books
+    row = {"run": books.run, "model": lane.model.name, "stopped_at": datetime.now(UTC)}
+    books.journal.append("stops", {**row, "reason": reason})
+
+
+def _lock_run(layout: Layout, name: str, stop: threading.Event) -> FileLock:
+    lock, started, told = layout.lock("run", name), time.monotonic(), False
+    while not try_lock(lock):
+        # `status` also takes the lock, for an instant.
+        if not told and time.monotonic() - started > 0.5:
+            told = True
+            log("waiting", run=name, why="this run is already going in another process")
+        if stop.wait(0.1):
+            raise KeyboardInterrupt
+    withdraw(layout, name)
+    return lock
+
+
+def _prepare(
+    con: Connection,
+    manifest: Manifest,
+    job: Job,
+    arms: Sequence[Arm],
+    listing: Listing,
+    journal: Journal,
+    locks: ModelLocks,
+    options: Options,
+) -> list[Lane]:
+    """Every model's lane, with its backlog. All that can be wrong with the input shows here."""
+    simulated = any(arm.simulated for arm in arms)
+    progress = Progress(manifest.name, budget_usd=manifest.budget_usd, simulated=simulated)
+    books = Books(journal, progress, manifest.reasks, job.check_version)
+    spend = con.execute(
+        "SELECT model, cost_usd, unconfirmed_usd FROM spend WHERE run = ?", [manifest.name]
+    ).fetchall()
+    progress.unconfirmed_usd = sum(unconfirmed for *_, unconfirmed in spend)
+    paid = {model: cost for model, cost, _ in spend if cost is not None}
+    run = Run(
+        manifest,
+        journal.layout,
+        Survey(job, arms, listing, books, datetime.now(UTC), options.limit),
+        books,
+        Budget(manifest.budget_usd, sum(paid.values()) + progress.unconfirmed_usd),
+        Bell(),
+        options.detach,
+    )
+    batched = con.execute("SELECT DISTINCT model FROM open_batch_keys WHERE run = ?", [books.run])
+    with_open_batches = {model for (model,) in batched.fetchall()}
+    limiters = limiters_of(arms)
+    lanes = []
+    for model in manifest.models:
+        own = [arm for arm in arms if arm.model is model]
+        shown = ModelProgress(model.name, {a.effort: ArmProgress(a.effort) for a in own})
+        shown.cost_usd = paid.get(model.name)
+        progress.models[model.name] = shown
+        lane = Lane(run, own, shown, limiters[model.name], locks)
+        if model.name in with_open_batches:
+            lane.expect_batches()
+        lane.look(con)
+        for arm in shown.arms.values():
+            arm.cached = arm.settled
+        lane.had_work = lane.has_work
+        if not lane.has_work:
+            lane.close()
+        else:
+            lane.api_key = api_key(own[0], options.environment, manifest.source)
+        lanes.append(lane)
+    return lanes

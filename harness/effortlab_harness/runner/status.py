@@ -1,0 +1,154 @@
+"""Where each run in a store stands, and why anything is not moving."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import orjson
+
+from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Progress, live_runs
+from effortlab_harness.store.database import Connection
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
+
+FLAGS_WHILE_RUNNING = 50_000
+"""A running job with more requests is not checked for treatment flags, so that status is quick."""
+
+
+@dataclass(slots=True)
+class RunStatus:
+    progress: Progress
+    running: bool
+    simulated: bool
+    budget_usd: float | None
+    batches: list[dict[str, Any]] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    """The commonest causes of invalid and rejected requests."""
+    forward: dict[str, Any] | None = None
+    """Its row of `forward_status`, for a run that has no end."""
+
+    def as_json(self) -> dict[str, Any]:
+        models = self.progress.models.values()
+        costs = [model.cost_usd for model in models if model.cost_usd is not None]
+        return {
+            "run": self.progress.run,
+            "running": self.running,
+            "simulated": self.simulated,
+            "requests": sum(model.requests for model in models),
+            **self.progress.counts,
+            "cost_usd": sum(costs) if costs else None,
+            "unconfirmed_usd": self.progress.unconfirmed_usd,
+            "budget_usd": self.budget_usd,
+            "models": [
+                {
+                    "model": model.name,
+                    "cost_usd": model.cost_usd,
+                    "in_flight": model.in_flight,
+                    "per_second": model.per_second,
+                    "held_up_by": model.note,
+                    "arms": [_arm_json(arm) for arm in model.arms.values()],
+                }
+                for model in models
+            ],
+            "open_batches": self.batches,
+            "treatment_flags": self.flags,
+            "failures": self.reasons,
+            "forward": self.forward,
+        }
+
+
+def _arm_json(arm: ArmProgress) -> dict[str, Any]:
+    counts = {name: value for name, value in asdict(arm).items() if name != "cached"}
+    return {**counts, "pending": arm.requests - arm.settled}
+
+
+def read_status(layout: Layout) -> list[RunStatus]:
+    layout.require()
+    live = live_runs(layout)
+    if len(live) == 1 and layout.sole_run.exists() and _is_large(*live.values()):
+        # Reading the store would mean waiting for a fold, and then holding up the next.
+        return [RunStatus(one, True, one.simulated, one.budget_usd) for one in live.values()]
+    with connect(layout.database, lean=True) as con:
+        runs = con.execute(
+            "SELECT run, simulated, settings, arms FROM runs ORDER BY started_at"
+        ).fetchall()
+        return [
+            _status(con, run, simulated, orjson.loads(settings), orjson.loads(arms), live.get(run))
+            for run, simulated, settings, arms in runs
+        ]
+
+
+def _is_large(progress: Progress) -> bool:
+    return sum(model.requests for model in progress.models.values()) > FLAGS_WHILE_RUNNING
+
+
+def _status(
+    con: Connection,
+    run: str,
+    simulated: bool,
+    settings: dict[str, Any],
+    arms: list[dict[str, Any]],
+    live: Progress | None,
+) -> RunStatus:
+    progress = live or _stored_progress(con, run, arms)
+    status = RunStatus(progress, live is not None, simulated, settings["budget_usd"])
+    status.batches = _records(con, "open_batches", run)
+    status.forward = next(iter(_records(con, "forward_status", run)), None)
+    if live and _is_large(live):
+        return status
+    flags = con.execute(
+        "SELECT model, effort, flag FROM treatment_flags WHERE run = ? ORDER BY ALL", [run]
+    )
+    status.flags = [f"{model} at {effort} {flag}" for model, effort, flag in flags.fetchall()]
+    if progress.counts["invalid"] + progress.counts["rejected"]:
+        reasons = con.execute(
+            """SELECT count(*), state, model, min(reason), min(key) FROM states
+            WHERE run = ? AND state IN ('invalid', 'rejected')
+            GROUP BY state, model, regexp_replace(reason, '[0-9]+', '', 'g')
+            ORDER BY 1 DESC, 2, 3, 4 LIMIT 5""",
+            [run],
+        )
+        status.reasons = [
+            f"{count:,} {state} for {model}, such as {key[:12]}: {reason}"
+            for count, state, model, reason, key in reasons.fetchall()
+        ]
+    return status
+
+
+def _records(con: Connection, view: str, run: str) -> list[dict[str, Any]]:
+    cursor = con.execute(f"FROM {view} WHERE run = ?", [run])
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
+def _stored_progress(con: Connection, run: str, arms: list[dict[str, Any]]) -> Progress:
+    progress = Progress(run)
+    counts = con.execute(
+        "SELECT model, effort, state, count(*) FROM states WHERE run = ? GROUP BY ALL", [run]
+    ).fetchall()
+    in_order = [(arm["model"], arm["effort"], "pending", 0) for arm in arms]
+    for name, effort, state, count in in_order + counts:
+        model = progress.models.setdefault(name, ModelProgress(name, {}))
+        arm = model.arms.setdefault(effort, ArmProgress(effort))
+        arm.requests += count
+        if state != "pending":
+            setattr(arm, state, count)
+    spend = con.execute("SELECT model, cost_usd, unconfirmed_usd FROM spend WHERE run = ?", [run])
+    for name, cost_usd, unconfirmed_usd in spend.fetchall():
+        progress.models.setdefault(name, ModelProgress(name, {})).cost_usd = cost_usd
+        progress.unconfirmed_usd += unconfirmed_usd
+    buyers = con.execute("SELECT DISTINCT model FROM log_attempts WHERE run = ?", [run]).fetchall()
+    for name in progress.models.keys() - {name for (name,) in buyers}:
+        for arm in progress.models[name].arms.values():
+            arm.cached = arm.settled
+    stops = dict(
+        con.execute(
+            "SELECT model, arg_max_null(reason, stopped_at) FROM log_stops "
+            "WHERE run = ? GROUP BY 1",
+            [run],
+        ).fetchall()
+    )
+    for model in progress.models.values():
+        if model.settled < model.requests:
+            model.note = stops.get(model.name)
+    return progress

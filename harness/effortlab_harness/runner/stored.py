@@ -1,0 +1,61 @@
+"""Replies that are paid for but not yet judged, read in the job's order with flat memory."""
+
+from __future__ import annotations
+
+import itertools
+import tempfile
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import duckdb
+
+from effortlab_harness.runner.listing import MEMORY_MB
+from effortlab_harness.store.database import Connection
+
+_MOST_MEMORY_MB = 2**16
+
+
+def with_texts(con: Connection, query: str, folder: Path) -> Iterator[tuple[Any, ...]]:
+    """The rows of a query that has an `attempt` column, each with that attempt's text added.
+
+    Sorting long texts takes memory in proportion to them. So only the rows are sorted, and the
+    texts are copied to a file in the order in which they are stored.
+    """
+    con.execute(f"CREATE OR REPLACE TEMP TABLE unjudged AS {query}")
+    [(count,)] = con.execute("SELECT count(*) FROM unjudged").fetchall()
+    with tempfile.TemporaryFile(dir=folder) as file:
+        starts, sizes = _spool(con, file, count)
+        for *row, n in _rows(con, "SELECT *, rowid FROM unjudged"):
+            file.seek(starts[n])
+            yield *row, file.read(sizes[n]).decode() or None
+    con.execute("DROP TABLE unjudged")
+
+
+def _spool(con: Connection, file: IO[bytes], count: int) -> tuple[array[int], array[int]]:
+    starts, sizes = array("q", bytes(8 * count)), array("q", bytes(8 * count))
+    # The join is kept as written, so that the texts stream past the small side.
+    con.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+    query = """SELECT unjudged.rowid, encode(text) FROM log_attempts JOIN unjudged USING (attempt)
+        WHERE text <> ''"""
+    memory_mb = MEMORY_MB
+    while True:
+        try:
+            for n, text in _rows(con, query):
+                starts[n], sizes[n] = file.tell(), file.write(text)
+            break
+        except duckdb.OutOfMemoryException:
+            # DuckDB reads 2,048 rows at a time, however long they are.
+            memory_mb *= 2
+            if memory_mb > _MOST_MEMORY_MB:
+                raise
+            file.seek(0)
+            con.execute(f"SET memory_limit = '{memory_mb}MB'")
+    con.execute("RESET disabled_optimizers")
+    return starts, sizes
+
+
+def _rows(con: Connection, query: str) -> Iterator[tuple[Any, ...]]:
+    con.execute(query)
+    return itertools.chain.from_iterable(iter(lambda: con.fetchmany(256), []))

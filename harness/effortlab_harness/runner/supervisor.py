@@ -1,0 +1,132 @@
+"""The event loop of a run: its lanes, and the clock that reports, folds and stops them."""
+
+import gc
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import anyio
+
+from effortlab_harness.dispatch.progress import Progress, withdraw
+from effortlab_harness.log import log
+from effortlab_harness.runner.model_runner import Lane
+from effortlab_harness.store.fold_process import Folder
+
+GRACE_SECONDS = 10.0
+"""How long an interrupted run waits for the replies in flight, which are already paid for."""
+REFOLD_SECONDS = 30.0
+_TICK_SECONDS = 0.1
+_REPORT_SECONDS = 0.5
+_SPARE_FILES = 128
+
+Watch = Callable[[Progress], None]
+
+
+def supervise(
+    lanes: Sequence[Lane],
+    folder: Folder,
+    stop: threading.Event,
+    abandon: threading.Event,
+    watch: Watch | None,
+) -> None:
+    async def work() -> None:
+        async with anyio.create_task_group() as everything:
+            everything.start_soon(_stop_when_asked, lanes, stop, abandon, everything.cancel_scope)
+            everything.start_soon(_report_and_fold, lanes[0], folder, watch)
+            async with anyio.create_task_group() as working:
+                for lane in lanes:
+                    working.start_soon(lane.work)
+            everything.cancel_scope.cancel()
+
+    run = lanes[0].run
+    _allow_connections(lanes)
+    # The collector would otherwise walk every imported module again and again.
+    gc.freeze()
+    try:
+        with _signals(stop, abandon):
+            anyio.run(work, backend_options={"use_uvloop": sys.platform != "win32"})
+    finally:
+        gc.unfreeze()
+        withdraw(run.layout, run.books.run)
+    if watch:
+        watch(run.books.progress)
+
+
+@contextmanager
+def _signals(stop: threading.Event, abandon: threading.Event) -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        (abandon if stop.is_set() else stop).set()
+
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    before = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+async def _stop_when_asked(
+    lanes: Sequence[Lane], stop: threading.Event, abandon: threading.Event, scope: anyio.CancelScope
+) -> None:
+    journal = lanes[0].run.books.journal
+    while not stop.is_set():
+        await anyio.sleep(_TICK_SECONDS)
+        for lane in lanes if journal.fault else ():
+            lane.stop(str(journal.fault))
+    for lane in lanes:
+        lane.stop("it was interrupted")
+    if in_flight := sum(lane.progress.in_flight for lane in lanes):
+        log("finishing", in_flight=in_flight, wait_s=GRACE_SECONDS, to_leave_now="interrupt again")
+    give_up = time.monotonic() + GRACE_SECONDS
+    while not abandon.is_set() and time.monotonic() < give_up:
+        await anyio.sleep(_TICK_SECONDS)
+    scope.cancel()
+
+
+async def _report_and_fold(lane: Lane, folder: Folder, watch: Watch | None) -> None:
+    progress, journal = lane.run.books.progress, lane.run.books.journal
+    folded, folded_at, warned = -1, 0.0, False
+    while True:
+        progress.measure_rates()
+        progress.publish(lane.run.layout)
+        if watch:
+            watch(progress)
+        now = time.monotonic()
+        overdue = folder.obstacle and now - folded_at > REFOLD_SECONDS
+        if overdue and not warned and journal.sealed > 4:
+            warned = True
+            log("journal_growing", why=folder.obstacle, effect="none is lost; queries get slower")
+        if (journal.sealed != folded or overdue) and folder.nudge():
+            folded, folded_at = journal.sealed, now
+        await anyio.sleep(_REPORT_SECONDS)
+
+
+def _allow_connections(lanes: Sequence[Lane]) -> None:
+    """Raise the limit on open files, which is often 1,024, or else lower the concurrency to fit."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    limiters = {lane.limiter for lane in lanes}
+    wanted = sum(limiter.concurrency for limiter in limiters)
+    soft, hard = (
+        math.inf if limit == resource.RLIM_INFINITY else limit
+        for limit in resource.getrlimit(resource.RLIMIT_NOFILE)
+    )
+    # Twice over, for the idle connections to other replicas.
+    raised = min(2 * wanted + _SPARE_FILES, hard)
+    if soft < raised:
+        with suppress(ValueError, OSError):
+            ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (int(raised), ceiling))
+            soft = raised
+    if wanted > soft - _SPARE_FILES:
+        for limiter in limiters:
+            limiter.concurrency = max(1, int(limiter.concurrency * (soft - _SPARE_FILES) / wanted))
+        log("concurrency_lowered", open_file_limit=soft, to_raise_it="ulimit -Hn")

@@ -1,0 +1,142 @@
+"""One provider's models and the account that pays for them, live or in a batch."""
+
+import hashlib
+import random
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Literal
+
+import orjson
+
+from effortlab_harness.simulator.dialects.base import Dialect
+from effortlab_harness.simulator.faults import ANSWER_MISHAPS, Luck
+from effortlab_harness.simulator.ledger import Charge, Ledger
+from effortlab_harness.simulator.plain import fingerprint
+from effortlab_harness.simulator.question import (
+    Completion,
+    Json,
+    Question,
+    Refusal,
+    count_tokens,
+    require,
+)
+from effortlab_harness.simulator.responders import Brain, think
+
+
+@contextmanager
+def refusing_malformed() -> Iterator[None]:
+    """A body of the wrong shape is the caller's fault, so it gets a 400 and not a 500."""
+    try:
+        yield
+    except KeyError as error:
+        raise Refusal("invalid", f"Missing required parameter: {error}.") from error
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        raise Refusal("invalid", f"Malformed request: {error}") from error
+
+
+class Account:
+    def __init__(self, provider: str, seed: int, ledger: Ledger, answer: Brain | None) -> None:
+        self.provider = provider
+        self.luck = Luck(f"{seed} {provider}")
+        self.ledger = ledger
+        self.billed = 0
+        self._seed = seed
+        self._answer = answer
+        self._samples: Counter[bytes] = Counter()
+
+    def check_funds(self) -> None:
+        faults = self.luck.faults
+        if faults.empty_after is not None and self.billed >= faults.empty_after:
+            raise Refusal("empty_account", "Your credit balance is too low.")
+        if faults.daily_requests is not None and self.billed >= faults.daily_requests:
+            raise Refusal("daily_quota", "You have reached the usage limit for this period.")
+
+    def check_model(self, model: str) -> None:
+        require(isinstance(model, str) and model, "You must provide a model.")
+        if model in self.luck.faults.retired_models:
+            raise Refusal("unknown_model", f"The model '{model}' does not exist.")
+
+    def read(self, dialect: Dialect, body: Json, model: str | None = None) -> Question:
+        """The question in a body; `model` is for Gemini, which names it in the URL."""
+        faults = self.luck.faults
+        with refusing_malformed():
+            model = model or body["model"]
+            self.check_model(model)
+            require(not body.get("stream"), "The simulator does not stream.")
+            question = dialect.read(body, model)
+        require(
+            question.input_tokens <= faults.context_tokens,
+            f"The input exceeds this model's context window of {faults.context_tokens} tokens.",
+        )
+        if faults.forbidden and faults.forbidden in question.user:
+            raise Refusal("invalid", "This prompt was flagged as violating the usage policy.")
+        if faults.poison and faults.poison in question.user:
+            raise Refusal("server_error", "The server had an error processing your request.")
+        return replace(question, effort="none") if faults.ignores_effort else question
+
+    def complete(
+        self, question: Question, body: Json, *, batch: str | None = None, fate: str | None = None
+    ) -> Completion:
+        """Sample a reply and bill it. `fate` is a mishap that awaits it on the way back."""
+        canonical = orjson.dumps([self.provider, question.model, body], option=orjson.OPT_SORT_KEYS)
+        digest = hashlib.sha256(canonical).digest()[:16]
+        self._samples[digest] += 1
+        # Seeding by request and repeat, not by arrival, makes a whole run reproducible.
+        sample = f"{digest.hex()}-{self._samples[digest]}"
+        rng = random.Random(f"{self._seed} {sample}")
+        with refusing_malformed():
+            text = self._answer(question, rng) if self._answer else None
+            text = think(question, rng) if text is None else text
+        limit = question.max_output_tokens
+        reasoning = min(round(question.thinking_tokens * rng.uniform(0.6, 1)), limit // 2)
+        mishap = self.luck.draw(*ANSWER_MISHAPS)
+        text = _spoil(text, mishap)
+        ending: Literal["finished", "truncated", "blocked"] = "finished"
+        if mishap == "blocked":
+            ending = "blocked"
+        elif mishap == "truncated" or reasoning + count_tokens(text) > limit:
+            ending, text = "truncated", text[: 4 * (limit - reasoning)]
+        completion = Completion(
+            id=sample,
+            served_model=self.served_name(question.model),
+            text=text,
+            ending=ending,
+            input_tokens=question.input_tokens,
+            output_tokens=reasoning + count_tokens(text),
+            reasoning_tokens=reasoning,
+        )
+        self.billed += 1
+        self.ledger.charges.append(
+            Charge(
+                provider=self.provider,
+                model=question.model,
+                effort=question.effort,
+                request=digest.hex(),
+                prompt=fingerprint(question.user),
+                reply_id=sample,
+                input_tokens=completion.input_tokens,
+                output_tokens=completion.output_tokens,
+                reasoning_tokens=reasoning,
+                batch=batch,
+                mishap=fate or mishap,
+            )
+        )
+        return completion
+
+    def served_name(self, model: str) -> str:
+        return f"simulated-{model.removeprefix('simulated-')}{self.luck.faults.revision}"
+
+
+def _spoil(text: str, mishap: str | None) -> str:
+    match mishap:
+        case "fenced":
+            return f"```json\n{text}\n```"
+        case "prose":
+            return f"Here is my answer.\n\n{text}\n\nI hope that helps."
+        case "malformed" | "truncated":
+            return text[: len(text) // 2]
+        case "empty" | "blocked":
+            return ""
+    return text

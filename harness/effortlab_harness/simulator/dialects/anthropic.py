@@ -1,0 +1,152 @@
+"""Anthropic Messages."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from effortlab_harness.simulator.dialects.base import (
+    THOUGHTS,
+    Dialect,
+    by_prefix,
+    only_known,
+    split_messages,
+    text_of,
+)
+from effortlab_harness.simulator.dialects.schema_rules import check_anthropic
+from effortlab_harness.simulator.question import Cause, Completion, Json, Question, Refusal, require
+from effortlab_harness.simulator.quota import Bucket
+
+
+class _Family(NamedTuple):
+    modes: tuple[str, ...]
+    """The values of `thinking.type` that it takes; the first applies when none is sent."""
+    efforts: tuple[str, ...] = ("low", "medium", "high", "xhigh", "max")
+    off_needs_high_or_lower: bool = False
+
+
+_V46 = _Family(("disabled", "adaptive", "enabled"), ("low", "medium", "high", "max"))
+_FAMILIES = {
+    "claude-haiku-4-5": _Family(("disabled", "enabled"), ()),
+    "claude-sonnet-4-6": _V46,
+    "claude-opus-4-6": _V46,
+    "claude-opus-4-7": _Family(("disabled", "adaptive")),
+    "claude-opus-4-8": _Family(("disabled", "adaptive")),
+    "claude-sonnet-5": _Family(("adaptive", "disabled")),
+    "claude-haiku-5-5": _Family(("adaptive", "disabled"), off_needs_high_or_lower=True),
+    "claude-opus-5": _Family(("adaptive", "disabled"), off_needs_high_or_lower=True),
+    "claude-sonnet-5-5": _Family(("adaptive", "between_tools"), off_needs_high_or_lower=True),
+    "claude-opus-5-5": _Family(("adaptive",)),
+    "claude-fable-5-2": _Family(("adaptive",)),
+}
+_UNKNOWN = _Family(("disabled", "adaptive", "enabled", "between_tools"))
+_ERRORS: dict[Cause, tuple[int, str]] = {
+    "invalid": (400, "invalid_request_error"),
+    "not_found": (404, "not_found_error"),
+    "unknown_model": (404, "not_found_error"),
+    "bad_key": (401, "authentication_error"),
+    "empty_account": (402, "billing_error"),
+    "daily_quota": (429, "rate_limit_error"),
+    "too_many_requests": (429, "rate_limit_error"),
+    "too_many_tokens": (429, "rate_limit_error"),
+    "server_error": (500, "api_error"),
+    "overloaded": (529, "overloaded_error"),
+}
+_STOP_REASONS = {"finished": "end_turn", "truncated": "max_tokens", "blocked": "refusal"}
+# Temperature, top_p and top_k are not among them: the current API version refuses all three.
+_MEMBERS = frozenset(
+    {"model", "max_tokens", "messages", "system", "thinking", "output_config", "metadata"}
+    | {"stop_sequences", "stream", "service_tier", "tools", "tool_choice", "cache_control"}
+    | {"inference_geo"}
+)
+
+
+class Anthropic(Dialect):
+    id_header = "request-id"
+    counts_output = True
+
+    def key(self, headers: Mapping[str, str]) -> str:
+        return headers.get("x-api-key") or super().key(headers)
+
+    def check_headers(self, headers: Mapping[str, str]) -> None:
+        version = headers.get("anthropic-version")
+        require(version in ("2026-10-21", "2023-06-01"), "anthropic-version: header is required")
+
+    def read(self, body: Json, model: str) -> Question:
+        only_known(body, _MEMBERS)
+        require(body["max_tokens"] > 0, "max_tokens: must be at least 1")
+        config = body.get("output_config", {})
+        only_known(config, ("effort", "format"))
+        schema = None
+        if "format" in config:
+            only_known(config["format"], ("type", "schema"))
+            schema = config["format"]["schema"]
+            check_anthropic(schema)
+        return Question(
+            model=model,
+            system=text_of(body.get("system", "")),
+            user=split_messages(body["messages"], ("user", "assistant"))[1],
+            effort=_effort(model, body, config.get("effort")),
+            max_output_tokens=body["max_tokens"],
+            schema=schema,
+        )
+
+    def reply(self, question: Question, completion: Completion) -> Json:
+        content = [{"type": "text", "text": completion.text}] if completion.text else []
+        if completion.reasoning_tokens:
+            content.insert(0, {"type": "thinking", "thinking": THOUGHTS, "signature": "c2lt"})
+        return {
+            "id": f"msg_{completion.id}",
+            "type": "message",
+            "role": "assistant",
+            "model": completion.served_model,
+            "content": content,
+            "stop_reason": _STOP_REASONS[completion.ending],
+            "stop_sequence": None,
+            "stop_details": None,
+            "usage": {
+                "input_tokens": completion.input_tokens,
+                "cache_creation_input_tokens": 0,
+                "cache_read_input_tokens": 0,
+                "output_tokens": completion.output_tokens,
+                "output_tokens_details": {"thinking_tokens": completion.reasoning_tokens},
+            },
+        }
+
+    def error(self, refusal: Refusal) -> tuple[int, Json]:
+        status, kind = _ERRORS[refusal.cause]
+        error: Json = {"type": kind, "message": refusal.message}
+        if refusal.cause == "daily_quota":
+            error["details"] = {"error_code": "enforced_spend_limit_reached"}
+        return status, {"type": "error", "error": error, "request_id": "req_simulated"}
+
+    def quota_headers(self, buckets: Mapping[str, Bucket]) -> dict[str, str]:
+        headers = {}
+        for kind, bucket in buckets.items():
+            name = "input-tokens" if kind == "tokens" else kind.replace(" ", "-")
+            reset = datetime.now(UTC) + timedelta(seconds=bucket.reset_seconds)
+            remaining = bucket.remaining if name == "requests" else round(bucket.remaining, -3)
+            headers[f"anthropic-ratelimit-{name}-limit"] = f"{bucket.per_minute:.0f}"
+            headers[f"anthropic-ratelimit-{name}-remaining"] = str(remaining)
+            headers[f"anthropic-ratelimit-{name}-reset"] = f"{reset:%Y-%m-%dT%H:%M:%SZ}"
+        return headers
+
+
+def _effort(model: str, body: Json, effort: str | None) -> str:
+    family: _Family = by_prefix(_FAMILIES, model, _UNKNOWN)
+    mode = body.get("thinking", {}).get("type", family.modes[0])
+    require(mode in family.modes, f'"thinking.type.{mode}" is not supported for this model.')
+    require(
+        effort is None or effort in family.efforts,
+        f"This model does not support effort '{effort}'. Supported: {', '.join(family.efforts)}.",
+    )
+    if mode == "adaptive":
+        return effort or "high"
+    if mode == "enabled":
+        budget = body["thinking"]["budget_tokens"]
+        require(1024 <= budget < body["max_tokens"], "budget_tokens: from 1024 to below max_tokens")
+        return f"budget:{budget}"
+    require(
+        not (family.off_needs_high_or_lower and effort in ("xhigh", "max")),
+        f"Thinking cannot be turned off at effort '{effort}'.",
+    )
+    return "none"

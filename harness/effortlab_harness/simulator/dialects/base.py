@@ -1,0 +1,74 @@
+"""What every wire format must say."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from effortlab_harness.simulator.question import Completion, Json, Question, Refusal, require
+from effortlab_harness.simulator.quota import Bucket
+
+THOUGHTS = "Simulated reasoning."
+
+
+class Dialect(ABC):
+    id_header: str | None = "x-request-id"
+    counts_output = False
+    """Output has a quota of its own, which it counts against as it is produced."""
+
+    @abstractmethod
+    def read(self, body: Json, model: str) -> Question:
+        """The question in a request, or a `Refusal` where the real service would give one."""
+
+    @abstractmethod
+    def reply(self, question: Question, completion: Completion) -> Json: ...
+
+    @abstractmethod
+    def error(self, refusal: Refusal) -> tuple[int, Json]: ...
+
+    def key(self, headers: Mapping[str, str]) -> str:
+        return headers.get("authorization", "").removeprefix("Bearer").strip()
+
+    def check_headers(self, headers: Mapping[str, str]) -> None:
+        """Refuse a call that lacks a header other than the key."""
+        return
+
+    def quota_tokens(self, question: Question) -> int:
+        """What a request takes from the token quota on arrival."""
+        return question.input_tokens
+
+    def quota_headers(self, buckets: Mapping[str, Bucket]) -> dict[str, str]:
+        return {}
+
+    def retry_headers(self, seconds: float) -> dict[str, str]:
+        return {"retry-after": str(math.ceil(seconds))}
+
+
+def only_known(members: Mapping[str, Any], known: Collection[str]) -> None:
+    for name in members:
+        require(name in known, f"Unknown parameter: '{name}'.")
+
+
+def text_of(content: Any) -> str:
+    """A message's content, which is a string or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text", "") for part in content)
+
+
+def split_messages(messages: Any, roles: Collection[str]) -> tuple[str, str]:
+    """The system text and the rest of a list of chat messages."""
+    require(isinstance(messages, list) and messages, "At least one message is required.")
+    system: list[str] = []
+    rest: list[str] = []
+    for message in messages:
+        require(message["role"] in roles, f"Invalid role: '{message['role']}'.")
+        is_system = message["role"] in ("system", "developer")
+        (system if is_system else rest).append(text_of(message["content"]))
+    return "\n\n".join(system), "\n\n".join(rest)
+
+
+def by_prefix(table: Mapping[str, Any], model: str, unknown: Any) -> Any:
+    """The entry of the longest family name that `model` starts with, so dated names match."""
+    families = [name for name in table if model == name or model.startswith(f"{name}-")]
+    return table[max(families, key=len)] if families else unknown

@@ -1,0 +1,171 @@
+"""OpenAI Responses, and the errors and limits that OpenAI's two endpoints share."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+
+from effortlab_harness.simulator.dialects.base import Dialect, by_prefix, only_known, split_messages
+from effortlab_harness.simulator.dialects.schema_rules import check_strict
+from effortlab_harness.simulator.question import (
+    THINKING_TOKENS,
+    Cause,
+    Completion,
+    Json,
+    Question,
+    Refusal,
+    require,
+)
+from effortlab_harness.simulator.quota import Bucket
+
+ROLES = ("system", "developer", "user", "assistant")
+
+_LUNA = (("none", "low", "medium", "high", "xhigh", "max"), "medium")
+# Each family's efforts, and the one applied when none is sent.
+_EFFORTS = {
+    "gpt-5.6-luna": _LUNA,
+    "gpt-6-luna": _LUNA,
+    "gpt-5": (("minimal", "low", "medium", "high"), "medium"),
+    "gpt-4o": ((), "none"),
+    "gpt-4.1": ((), "none"),
+}
+_ERRORS: dict[Cause, tuple[int, str, str | None]] = {
+    "invalid": (400, "invalid_request_error", None),
+    "not_found": (404, "invalid_request_error", None),
+    "unknown_model": (404, "invalid_request_error", "model_not_found"),
+    "bad_key": (401, "invalid_request_error", "invalid_api_key"),
+    "empty_account": (429, "insufficient_quota", "insufficient_quota"),
+    "daily_quota": (429, "insufficient_quota", "organization_usage_limit_exceeded"),
+    "too_many_requests": (429, "requests", "rate_limit_exceeded"),
+    "too_many_tokens": (429, "tokens", "rate_limit_exceeded"),
+    "server_error": (500, "server_error", None),
+    "overloaded": (503, "server_error", "server_is_overloaded"),
+}
+_MEMBERS = frozenset(
+    {"model", "input", "instructions", "text", "reasoning", "max_output_tokens", "store", "stream"}
+    | {"temperature", "top_p", "top_logprobs", "metadata", "user", "safety_identifier", "include"}
+    | {"service_tier", "truncation", "tools", "tool_choice", "parallel_tool_calls", "background"}
+    | {"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "max_tool_calls"}
+)
+
+
+def applied_effort(model: str, asked: str | None, body: Json) -> str:
+    levels, default = by_prefix(_EFFORTS, model, (tuple(THINKING_TOKENS), "none"))
+    require(
+        asked is None or asked in levels,
+        f"Unsupported value: '{asked}' is not supported with the '{model}' model. "
+        f"Supported values are: {', '.join(levels) or 'none at all'}.",
+    )
+    effort: str = asked or default
+    for name in ("temperature", "top_p"):
+        require(
+            effort == "none" or name not in body,
+            f"Unsupported parameter: '{name}' is not supported with this model.",
+        )
+    return effort
+
+
+def checked_schema(declared: Json) -> Json:
+    require(re.fullmatch(r"[\w-]{1,64}", declared["name"], re.ASCII), "Invalid schema 'name'.")
+    schema: Json = declared["schema"]
+    if declared.get("strict"):
+        check_strict(schema)
+    return schema
+
+
+def check_json_mode(question: Question) -> Question:
+    require(
+        not question.wants_json or "json" in (question.system + question.user).lower(),
+        "The prompt must contain the word 'json' to use a response format of type 'json_object'.",
+    )
+    return question
+
+
+class OpenAIStyle(Dialect):
+    def key(self, headers: Mapping[str, str]) -> str:
+        return headers.get("api-key") or super().key(headers)
+
+    def error(self, refusal: Refusal) -> tuple[int, Json]:
+        status, kind, code = _ERRORS[refusal.cause]
+        error = {"message": refusal.message, "type": kind, "param": None, "code": code}
+        return status, {"error": error}
+
+    def quota_tokens(self, question: Question) -> int:
+        return max(question.input_tokens, question.max_output_tokens)
+
+    def quota_headers(self, buckets: Mapping[str, Bucket]) -> dict[str, str]:
+        headers = {}
+        for name, bucket in buckets.items():
+            headers[f"x-ratelimit-limit-{name}"] = f"{bucket.per_minute:.0f}"
+            headers[f"x-ratelimit-remaining-{name}"] = str(bucket.remaining)
+            headers[f"x-ratelimit-reset-{name}"] = _duration(bucket.reset_seconds)
+        return headers
+
+    def retry_headers(self, seconds: float) -> dict[str, str]:
+        return {**super().retry_headers(seconds), "retry-after-ms": str(math.ceil(seconds * 1000))}
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{math.ceil(seconds * 1000)}ms"
+    minutes, rest = divmod(round(seconds, 3), 60)
+    return f"{minutes:.0f}m{rest:.0f}s" if minutes else f"{rest:g}s"
+
+
+class Responses(OpenAIStyle):
+    def read(self, body: Json, model: str) -> Question:
+        only_known(body, _MEMBERS)
+        limit = body.get("max_output_tokens", 4096)
+        require(limit >= 16, f"Invalid 'max_output_tokens': expected at least 16, got {limit}.")
+        asked = body["input"]
+        system, user = ("", asked) if isinstance(asked, str) else split_messages(asked, ROLES)
+        shape = body.get("text", {}).get("format", {"type": "text"})
+        require(shape["type"] in ("text", "json_object", "json_schema"), "Invalid 'text.format'.")
+        question = Question(
+            model=model,
+            system="\n\n".join(filter(None, (body.get("instructions"), system))),
+            user=user,
+            effort=applied_effort(model, body.get("reasoning", {}).get("effort"), body),
+            max_output_tokens=limit,
+            schema=checked_schema(shape) if shape["type"] == "json_schema" else None,
+            wants_json=shape["type"] == "json_object",
+        )
+        return check_json_mode(question)
+
+    def reply(self, question: Question, completion: Completion) -> Json:
+        cut = completion.ending == "truncated"
+        status = "incomplete" if cut else "completed"
+        part: Json = {"type": "output_text", "annotations": [], "text": completion.text}
+        if completion.ending == "blocked":
+            part = {"type": "refusal", "refusal": "I cannot help with that."}
+        thinking: Json = {"id": f"rs_{completion.id}", "type": "reasoning", "summary": []}
+        message = {
+            "id": f"msg_{completion.id}",
+            "type": "message",
+            "status": status,
+            "role": "assistant",
+            "phase": "final_answer",
+            "content": [part],
+        }
+        return {
+            "id": f"resp_{completion.id}",
+            "object": "response",
+            "created_at": int(time.time()),
+            "status": status,
+            "error": None,
+            "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+            "model": completion.served_model,
+            "output": [thinking, message] if completion.reasoning_tokens else [message],
+            "parallel_tool_calls": True,
+            "reasoning": {"effort": question.effort, "summary": None},
+            "service_tier": "default",
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": {
+                "input_tokens": completion.input_tokens,
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens": completion.output_tokens,
+                "output_tokens_details": {"reasoning_tokens": completion.reasoning_tokens},
+                "total_tokens": completion.input_tokens + completion.output_tokens,
+            },
+        }

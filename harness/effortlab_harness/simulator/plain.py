@@ -1,0 +1,45 @@
+"""Replies to prompts that no other brain knows. Each shows which prompt it answers."""
+
+import hashlib
+import json
+import random
+import re
+
+import orjson
+
+from effortlab_harness.simulator.instances import instance_of
+from effortlab_harness.simulator.question import Json, Question
+
+_SCHEMA_START = re.compile(r'\{\s*"(?:type|properties|title|description|\$\w+|anyOf|required)"\s*:')
+_SCHEMA_MARKS = frozenset({"properties", "items", "$schema", "$defs", "anyOf", "oneOf", "enum"})
+
+
+def fingerprint(user_text: str) -> str:
+    """Sixteen hex digits that stand for a prompt, in plain replies and in the ledger."""
+    return hashlib.sha256(user_text.encode()).hexdigest()[:16]
+
+
+def plain_reply(user_text: str, model: str, effort: str) -> str:
+    return f"Simulated reply to prompt {fingerprint(user_text)} by {model} at effort {effort}."
+
+
+def reply(question: Question, rng: random.Random) -> str:
+    schema = question.schema
+    if schema is None and question.wants_json:
+        schema = _schema_in(question.system) or _schema_in(question.user)
+    if schema is not None:
+        return orjson.dumps(instance_of(schema, fingerprint(question.user), rng)).decode()
+    text = plain_reply(question.user, question.model, question.effort)
+    return orjson.dumps({"reply": text}).decode() if question.wants_json else text
+
+
+def _schema_in(text: str) -> Json | None:
+    """In JSON mode the schema can only travel in the prompt."""
+    for start in _SCHEMA_START.finditer(text):
+        try:
+            found: Json = json.JSONDecoder().raw_decode(text, start.start())[0]
+        except ValueError:
+            continue
+        if not _SCHEMA_MARKS.isdisjoint(found):
+            return found
+    return None

@@ -1,0 +1,44 @@
+"""Any manifest, played against a simulator of its own, for free."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from effortlab_harness.manifest.model import Model
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.providers.address import server_of
+from effortlab_harness.simulator.server import Simulator
+
+_KEY_VARIABLE = "EFFORTLAB_SIMULATOR_KEY"
+
+
+@contextmanager
+def rehearsal(manifest: Manifest, batches: Path | None = None) -> Iterator[Manifest]:
+    """Yield `manifest` with every model pointed at a simulator, and nothing to wait for.
+
+    With a folder for `batches`, a later rehearsal can collect those that this one leaves open.
+    """
+    os.environ[_KEY_VARIABLE] = "simulated"
+    with Simulator(folder=batches, keep_calls=False) as simulator:
+        models = tuple(_stand_in(model, simulator) for model in manifest.models)
+        yield manifest.model_copy(update={"models": models})
+
+
+def _stand_in(model: Model, simulator: Simulator) -> Model:
+    urls = (model.base_url,) if isinstance(model.base_url, str) else model.base_url or ()
+    # The port differs each time, so the identity comes from the endpoint that is stood in for.
+    identity = model.identity or " ".join((model.provider, *urls[:1]))
+    return model.model_copy(
+        update={
+            "identity": identity if identity.startswith("simulated") else f"simulated {identity}",
+            "base_url": simulator.base_url(model.provider),
+            # A server that was known by its address keeps its quirks at the new one.
+            "server": server_of(model),
+            "api_key_env": _KEY_VARIABLE,
+            "poll_seconds": 0.1,
+            "requests_per_minute": None,
+            "tokens_per_minute": None,
+            "off_peak_only": False,
+        }
+    )

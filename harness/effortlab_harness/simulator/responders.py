@@ -1,0 +1,23 @@
+"""What simulated models know. The first brain that recognises a prompt answers it."""
+
+import random
+from collections.abc import Callable
+
+from effortlab_harness.simulator import analyst, forecaster, guesser, plain
+from effortlab_harness.simulator.question import Question
+
+Brain = Callable[[Question, random.Random], str | None]
+"""Returns None for a prompt that is not its kind. The generator is seeded anew for each sample."""
+
+BRAINS: tuple[Brain, ...] = (
+    guesser.guess,  # probes
+    analyst.analyse,  # cohort tasks
+    forecaster.forecast,  # walk-forward tasks
+)
+
+
+def think(question: Question, rng: random.Random) -> str:
+    for brain in BRAINS:
+        if (text := brain(question, rng)) is not None:
+            return text
+    return plain.reply(question, rng)

@@ -1,0 +1,93 @@
+"""Rewriting the database without the padding that many small folds leave in it."""
+
+import os
+import shutil
+from pathlib import Path
+
+import duckdb
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.store import database
+from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.journal import SPARE_BYTES
+from effortlab_harness.store.layout import Layout, try_lock
+
+
+def compact(store: str | Path) -> tuple[int, int]:
+    """The store's bytes before and after. Runs and queries may go on meanwhile.
+
+    The copy is built aside and checked, then takes the store's name in one step.
+    """
+    layout = Layout(store)
+    layout.require()
+    layout.prepare()
+    lock = layout.lock("compact")
+    if not try_lock(lock):
+        raise InputError(f"{layout.database}: it is being compacted already. Wait for that to end.")
+    scratch = layout.work / "compact"
+    try:
+        shutil.rmtree(scratch, ignore_errors=True)
+        before = _size(layout)
+        with Folder(layout):
+            pass
+        if layout.database.exists():
+            scratch.mkdir()
+            _rewrite(layout, scratch)
+        return before, _size(layout)
+    except (duckdb.Error, OSError) as error:
+        raise InputError(
+            f"{layout.database}: left as it was, because it could not be compacted "
+            f"({' '.join(str(error).split())}). Close any program that has it open, and try again."
+        ) from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        lock.release()
+
+
+def _size(layout: Layout) -> int:
+    with layout.turn():
+        files = [layout.database, *layout.journal.rglob("*")]
+        return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def _rewrite(layout: Layout, scratch: Path) -> None:
+    size = layout.database.stat().st_size
+    if shutil.disk_usage(scratch).free < size + SPARE_BYTES:
+        raise InputError(
+            f"{layout.database}: compacting needs {(size + SPARE_BYTES) // 2**20:,} MB free on "
+            "its disk, for a copy. Free some space."
+        )
+    copy = scratch / "copy.duckdb"
+    with database.engine(threads=1, memory_limit="1GB", temp_directory=str(scratch)) as con:
+        with layout.turn():
+            # A write-ahead log left by a kill must not be replayed onto the new file.
+            con.execute(f"ATTACH {literal(layout.database)} AS store (TYPE duckdb)")
+            database.is_current(con, layout.database)
+            con.execute("CHECKPOINT store; DETACH store")
+            # From here on, readers are let in and every writer is kept out.
+            con.execute(f"ATTACH {literal(layout.database)} AS store (TYPE duckdb, READ_ONLY)")
+        database.attach_new(con, copy, "compacted")
+        con.execute("COPY FROM DATABASE store TO compacted; CHECKPOINT compacted")
+        if _checksums(con, "compacted") != _checksums(con, "store"):
+            raise InputError(f"{layout.database}: left as it was: its copy differed from it.")
+        con.execute("DETACH compacted")
+        with layout.turn():
+            con.execute("DETACH store")
+            if copy.stat().st_size < layout.database.stat().st_size:
+                with copy.open("rb+") as file:
+                    os.fsync(file.fileno())
+                shutil.copymode(layout.database, copy)
+                copy.replace(layout.database)
+
+
+def _checksums(con: Connection, catalog: str) -> dict[str, object]:
+    tables = con.execute(
+        'SELECT format(\'"{}"."{}"\', replace(schema_name, \'"\', \'""\'), '
+        "replace(table_name, '\"', '\"\"')) FROM duckdb_tables() WHERE database_name = ?",
+        [catalog],
+    ).fetchall()
+    return {
+        table: con.execute(f"SELECT count(*), sum(hash(t)) FROM {catalog}.{table} AS t").fetchall()
+        for (table,) in tables
+    }

@@ -1,0 +1,166 @@
+"""Moving finished journal segments into the database.
+
+As a program, this folds whenever a line arrives on stdin, and answers with a line: empty, or why
+it could not. It has a process to itself because file locks tell processes apart, not threads: a
+notebook that holds the database may be the very process that runs the job.
+"""
+
+import functools
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.store import database
+from effortlab_harness.store.layout import Layout, is_held
+
+FOLD_BYTES = 40 * 2**20
+"""Small segments share a transaction, up to this size."""
+
+
+def fold(layout: Layout) -> None:
+    """Fold every finished segment. Raises `duckdb.Error` if another program holds the file."""
+    while True:
+        with layout.turn():
+            due = _due(layout)
+            if not due:
+                _sweep(layout)
+                return
+            _fold(layout, due)
+
+
+def _writer(path: Path) -> str:
+    return path.name.partition("-")[0].partition(".")[0]
+
+
+def _due(layout: Layout) -> list[Path]:
+    segments = layout.segments()
+    # Listed before the locks are tried: a writer that is dead by then has no later line to add.
+    last = {_writer(path): path for path in segments if path.suffix == ".jsonl"}
+    in_use = {path for writer, path in last.items() if is_held(layout.writer_lock(writer))}
+    due: list[Path] = []
+    size = 0
+    for path in segments:
+        if path not in in_use:
+            size += _size(path)
+            if due and size > FOLD_BYTES:
+                break
+            due.append(path)
+    return due
+
+
+def _size(segment: Path) -> int:
+    return sum(
+        file.stat().st_size for file in (segment.iterdir() if segment.is_dir() else [segment])
+    )
+
+
+def _create(layout: Layout) -> None:
+    # Built aside, so that a kill cannot leave half a header under the store's name.
+    draft = layout.work / "new.duckdb"
+    for leftover in layout.work.glob("new.duckdb*"):
+        leftover.unlink()
+    with database.engine(threads=1) as con:
+        database.attach_new(con, draft)
+        con.execute("USE store; BEGIN")
+        database.define(con)
+        con.execute("COMMIT; CHECKPOINT store")
+    draft.rename(layout.database)
+
+
+@functools.cache
+def _engine(work: Path) -> database.Connection:
+    """Kept between folds: a new one has to fault all its memory in again."""
+    return database.engine(
+        threads=1,
+        # FOLD_BYTES bounds what is used. Near its limit, DuckDB would hand memory back each time.
+        memory_limit="4GB",
+        temp_directory=str(work / "spill-fold"),
+        # Vacuuming rewrites earlier row groups at every checkpoint, at many times the cost.
+        max_vacuum_tasks=0,
+        # So that a commit goes straight to the file. The journal already is a write-ahead log.
+        checkpoint_threshold="1KB",
+    )
+
+
+@contextmanager
+def _attached(layout: Layout) -> Iterator[database.Connection]:
+    con = _engine(layout.work)
+    try:
+        con.execute(f"ATTACH {database.literal(layout.database)} AS store (TYPE duckdb)")
+        yield con
+        con.execute("USE memory; DETACH store")
+    except BaseException:
+        _engine.cache_clear()
+        con.close()
+        raise
+
+
+def _fold(layout: Layout, segments: list[Path]) -> None:
+    if not layout.database.exists():
+        _create(layout)
+    with _attached(layout) as con:
+        current = database.is_current(con, layout.database)
+        con.execute("USE store; BEGIN")
+        if not current:
+            database.define(con)
+        columns = database.log_columns(con)
+        folded = {name for (name,) in con.execute("FROM folded").fetchall()}
+        damaged = set()
+        for segment in segments:
+            if segment.name not in folded:
+                unreadable = database.load_segment(con, segment, columns)
+                if unreadable and unreadable > _is_torn(segment):
+                    damaged.add(segment)
+                con.execute("INSERT INTO folded VALUES (?)", [segment.name])
+        con.execute("COMMIT; CHECKPOINT store")
+    for segment in segments:
+        if segment in damaged:
+            segment.rename(segment.with_suffix(".damaged"))
+        elif segment.is_dir():
+            shutil.rmtree(segment)
+        else:
+            segment.unlink()
+
+
+def _is_torn(segment: Path) -> bool:
+    """Whether a kill cut the last line short, which is no damage: that record was never taken."""
+    with segment.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() != b"\n"
+
+
+def _sweep(layout: Layout) -> None:
+    """Remove the drafts and locks of dead writers. New ones lock during a turn of their own."""
+    for draft in layout.journal.glob("*.draft"):
+        if not is_held(layout.writer_lock(_writer(draft))):
+            shutil.rmtree(draft, ignore_errors=True)
+    for lock in layout.journal.glob("*.lock"):
+        if not is_held(layout.writer_lock(_writer(lock))):
+            lock.unlink(missing_ok=True)
+
+
+def _serve(layout: Layout) -> None:
+    # Ctrl-C reaches the whole process group, and the run still wants its last fold.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for _ in sys.stdin:
+        try:
+            fold(layout)
+            answer = ""
+        except (duckdb.Error, OSError, InputError) as error:
+            answer = " ".join(str(error).split())
+        try:
+            os.write(sys.stdout.fileno(), f"{answer}\n".encode())
+        except OSError:
+            return
+
+
+if __name__ == "__main__":
+    _serve(Layout(sys.argv[1]))

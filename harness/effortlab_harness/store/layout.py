@@ -1,0 +1,83 @@
+"""The files that make up a store, and the locks that keep its users out of each other's way."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from effortlab_harness.errors import InputError
+
+
+class Layout:
+    def __init__(self, store: str | Path) -> None:
+        self.database = Path(store).resolve()
+        self.journal = self.database.with_name(f"{self.database.name}.journal")
+        """Records that the database does not hold yet, paid answers among them."""
+        self.work = self.database.with_name(f"{self.database.name}.work")
+        """Locks, listings and scratch files. Nothing here is needed once every run has ended."""
+        self.sole_run = self.work / "sole-run"
+        """While this exists, a live run's published progress is all that `status` has to read.
+        Any writer that comes or goes removes it."""
+
+    def exists(self) -> bool:
+        return self.database.exists() or bool(self.segments())
+
+    def require(self) -> None:
+        if not self.exists():
+            raise InputError(
+                f"{self.database}: there is no store here. Run a manifest first, "
+                "or name the store with --store."
+            )
+
+    def prepare(self) -> None:
+        try:
+            self.work.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"{self.work}: cannot write here ({error.strerror}). Choose another --store."
+            ) from None
+
+    def segments(self) -> list[Path]:
+        """Files of JSON lines and bundles of Parquet files, oldest writer first."""
+        return sorted([*self.journal.glob("*.jsonl"), *self.journal.glob("*.bundle")])
+
+    def work_file(self, kind: str, name: str, suffix: str) -> Path:
+        """A path for `name`, which may be any text."""
+        return self.work / f"{kind}-{hashlib.sha256(name.encode()).hexdigest()[:16]}{suffix}"
+
+    def lock(self, kind: str, name: str = "") -> FileLock:
+        """A lock that the system releases when its process dies."""
+        return FileLock(self.work_file(kind, name, ".lock"), thread_local=False)
+
+    def writer_lock(self, writer: str) -> FileLock:
+        # Kept with the segments: clearing the work folder must not make a live one look orphaned.
+        return FileLock(self.journal / f"{writer}.lock", thread_local=False)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Keep our other processes from opening the database or deleting segments."""
+        held = self.lock("turn")
+        # Whoever waits holds the queue, so a busy folder cannot take turn after turn.
+        with self.lock("queue").acquire(poll_interval=0.01):
+            held.acquire(poll_interval=0.01)
+        try:
+            yield
+        finally:
+            held.release()
+
+
+def try_lock(lock: FileLock) -> bool:
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        return False
+    return True
+
+
+def is_held(lock: FileLock) -> bool:
+    if not try_lock(lock):
+        return True
+    lock.release()
+    return False

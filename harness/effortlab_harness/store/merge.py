@@ -1,0 +1,219 @@
+"""Bringing another store's records into this one, as a single bundle.
+
+A run that is new here arrives whole. A run that asks nothing beyond one that is here only fills
+that one's pending tasks. Any other run whose name is taken arrives as `name@tag`.
+"""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+from filelock import Timeout
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.store import database
+from effortlab_harness.store.database import Connection, file_literal, literal
+from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.journal import Journal
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
+
+_TAG = re.compile(r"(@[0-9a-f]{8})+$")
+_REQUEST = "id, model, effort, generation, key"
+_PROTOCOLS = """SELECT run, arg_max(revision, recorded_at) AS revision, arg_max(
+        [design, hashes, settings ->> 'reasks', settings ->> 'study'], recorded_at) AS protocol
+    FROM log_revisions GROUP BY run"""
+
+# What the comparison needs of the target. Each becomes the view `our_<name>` beside the source.
+_OURS = {
+    "protocols": _PROTOCOLS,
+    "states": f"SELECT run, {_REQUEST}, labels, state, decided_at FROM states",
+    "attempts": "SELECT attempt FROM log_attempts",
+    "holds": "SELECT attempt FROM log_holds",
+    "prompts": "SELECT prompt_hash FROM log_prompts",
+    "batches": "SELECT batch FROM log_batches",
+    "batch_events": "FROM log_batch_events",
+    "parts": "SELECT DISTINCT digest FROM log_parts",
+}
+
+# A second purchase of a settled request is filed apart, so that it adds to no run's spend.
+_ATTEMPTS = """SELECT a.* REPLACE (
+        CASE WHEN is_new OR (name, key) IN (SELECT (run, key) FROM gaps) THEN name
+            ELSE coalesce(apart, a.run) END AS run)
+    FROM log_attempts AS a ANTI JOIN our_attempts USING (attempt) LEFT JOIN routes USING (run)"""
+_HOLDS = """SELECT h.* REPLACE (CASE WHEN is_new THEN name ELSE coalesce(apart, h.run) END AS run)
+    FROM log_holds AS h ANTI JOIN log_attempts USING (attempt)
+    ANTI JOIN our_attempts USING (attempt) ANTI JOIN our_holds USING (attempt)
+    LEFT JOIN routes USING (run)"""
+# An open batch comes too, so that its requests are not bought here a second time.
+_BATCHES = """SELECT b.* REPLACE (
+        CASE WHEN is_new OR (name, batch) IN (
+            SELECT (run, batch) FROM log_batch_lines JOIN gaps USING (key)
+        ) THEN name ELSE coalesce(apart, b.run) END AS run)
+    FROM log_batches AS b ANTI JOIN our_batches USING (batch) LEFT JOIN routes USING (run)"""
+# A task that was reopened here is not closed again by the same failure there.
+_FILLING = """SELECT v.* REPLACE (name AS run)
+    FROM verdicts AS v JOIN routes AS r USING (run)
+    JOIN gaps AS g ON g.run = r.name AND g.key = v.key
+    WHERE v.state IN ('valid', 'repaired') OR (v.state = 'invalid' AND NOT g.reopened)
+    QUALIFY row_number() OVER (PARTITION BY name, v.key ORDER BY v.state DESC, v.decided_at) = 1"""
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    run: str
+    name: str
+    """What it is called here."""
+    is_new: bool
+    filled: int
+    """Pending requests of the run that was here, which now have their verdict."""
+
+
+@dataclass(frozen=True, slots=True)
+class Merged:
+    arrivals: list[Arrival]
+    attempts: int
+    open_requests: int
+    """Requests in the source's open batches, which only the account that made them can collect."""
+
+
+def merge(store: str | Path, source: str | Path) -> Merged:
+    """The source is only read, journal included. Merging it again adds nothing."""
+    target, origin = Layout(store), Layout(source)
+    if not origin.exists():
+        raise InputError(f"{source}: there is no store here. Name a cache.duckdb file to merge.")
+    if target.database == origin.database:
+        raise InputError(f"{source}: this is the store being merged into. Name another.")
+    try:
+        with connect(source) as theirs, _exclusive(target, theirs) as scratch:
+            _describe_target(target, theirs, scratch)
+            merged = _stage(theirs, scratch / "rows")
+            if staged := list((scratch / "rows").iterdir()):
+                with Journal(store) as journal, journal.bundle() as bundle:
+                    for file in staged:
+                        file.rename(bundle / file.name)
+    except (duckdb.Error, OSError) as error:
+        raise InputError(
+            f"{source}: nothing was merged ({' '.join(str(error).split())}). "
+            "Check the file and the free disk space, and merge again."
+        ) from None
+    with Folder(target):
+        return merged
+
+
+@contextmanager
+def _exclusive(target: Layout, theirs: Connection) -> Iterator[Path]:
+    """Keep runs from adding what is about to be merged, and yield a scratch folder."""
+    target.prepare()
+    runs = {run for (run,) in theirs.execute("SELECT run FROM runs").fetchall()}
+    with ExitStack() as stack:
+        for run in sorted(runs | {_TAG.sub("", run) for run in runs}):
+            try:
+                stack.enter_context(target.lock("run", run).acquire(timeout=2))
+            except Timeout:
+                raise InputError(
+                    f'{target.database}: the run "{run}" is going on here, and the other store '
+                    "has one of that name. Merge when it has ended."
+                ) from None
+        stack.enter_context(target.lock("merge"))
+        scratch = target.work / "merge"
+        shutil.rmtree(scratch, ignore_errors=True)
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        (scratch / "rows").mkdir(parents=True)
+        yield scratch
+
+
+def _describe_target(target: Layout, theirs: Connection, scratch: Path) -> None:
+    with connect(target.database, lean=True) as ours:
+        for name, query in _OURS.items():
+            file = scratch / f"{name}.parquet"
+            ours.execute(f"COPY ({query}) TO {literal(file)} (FORMAT parquet)")
+            theirs.execute(
+                f"CREATE TEMP VIEW our_{name} AS "
+                f"FROM read_parquet({file_literal(file)}, hive_partitioning = false)"
+            )
+
+
+def _stage(con: Connection, folder: Path) -> Merged:
+    """Write one Parquet file for each table that gains rows."""
+    routes = _route(con)
+    con.execute(
+        f"""CREATE TEMP TABLE gaps AS
+            SELECT run, key, bool_or(decided_at IS NOT NULL) AS reopened FROM our_states
+            WHERE state = 'pending' AND run IN (SELECT name FROM routes) GROUP BY run, key;
+        CREATE TEMP VIEW filling AS {_FILLING}"""
+    )
+    added = {}
+    for table, query in _queries(con).items():
+        file = folder / f"{table}.parquet"
+        [(added[table],)] = con.execute(
+            f"COPY ({query}) TO {literal(file)} "
+            "(FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 2048)"
+        ).fetchall()
+        if not added[table]:
+            file.unlink(missing_ok=True)
+    filled = dict(con.execute("SELECT run, count(*) FROM filling GROUP BY run").fetchall())
+    [(open_requests,)] = con.execute("SELECT count(*) FROM open_batch_keys").fetchall()
+    arrivals = [Arrival(run, name, is_new, filled.pop(name, 0)) for run, name, is_new in routes]
+    return Merged(arrivals, added["attempts"], open_requests)
+
+
+def _route(con: Connection) -> list[tuple[str, str, bool]]:
+    """Decide where each of the source's runs goes, and leave that in the table `routes`."""
+    con.execute("CREATE TEMP TABLE routes (run TEXT, name TEXT, is_new BOOLEAN, apart TEXT)")
+    ours = con.execute("SELECT run, protocol FROM our_protocols ORDER BY run").fetchall()
+    taken = {name for name, _ in ours}
+    routes = []
+    for run, revision, protocol in con.execute(f"{_PROTOCOLS} ORDER BY run").fetchall():
+        plain = _TAG.sub("", run)
+        alike = (name for name, own in ours if own == protocol and _TAG.sub("", name) == plain)
+        home = next((name for name in alike if _covers(con, name, run)), None)
+        apart = f"{plain}@{revision[:8]}"
+        while apart in taken:
+            apart += f"@{revision[:8]}"
+        name = home or (apart if run in taken else run)
+        taken.add(name)
+        routes.append((run, name, home is None))
+        con.execute("INSERT INTO routes VALUES (?, ?, ?, ?)", [*routes[-1], apart])
+    return routes
+
+
+def _covers(con: Connection, ours: str, theirs: str) -> bool:
+    beyond = con.execute(
+        f"""SELECT {_REQUEST}, labels FROM wanted WHERE run = ?
+        EXCEPT SELECT {_REQUEST}, labels FROM our_states WHERE run = ? LIMIT 1""",
+        [theirs, ours],
+    )
+    return not beyond.fetchall()
+
+
+def _queries(con: Connection) -> dict[str, str]:
+    # The tables are read from the definitions, so that a new study's need no code here.
+    with database.engine() as blank:
+        database.define(blank)
+        tables = database.log_columns(blank)
+    queries = {}
+    for table, columns in tables.items():
+        if "run" in columns:
+            queries[table] = (
+                f"SELECT t.* REPLACE (r.name AS run) FROM log_{table} AS t "
+                "JOIN routes AS r USING (run) WHERE r.is_new"
+            )
+        elif "digest" in columns:
+            queries[table] = (
+                f"FROM log_{table} ANTI JOIN our_parts USING (digest) WHERE digest IN "
+                "(SELECT digest FROM log_parts JOIN routes USING (run) WHERE is_new)"
+            )
+    queries["verdicts"] += " UNION ALL BY NAME FROM filling"
+    return queries | {
+        "attempts": _ATTEMPTS,
+        "holds": _HOLDS,
+        "prompts": "FROM log_prompts ANTI JOIN our_prompts USING (prompt_hash)",
+        "batches": _BATCHES,
+        "batch_lines": "FROM log_batch_lines ANTI JOIN our_batches USING (batch)",
+        "batch_events": "FROM log_batch_events EXCEPT FROM our_batch_events",
+    }

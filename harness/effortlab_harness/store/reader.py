@@ -1,0 +1,123 @@
+"""Reading a store: the database and the journal as one, whoever else is using them."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import weakref
+from contextlib import nullcontext
+from pathlib import Path
+
+import duckdb
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.store import database
+from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.layout import Layout
+
+BULKY_COLUMNS = ("body", "body_base64", "messages", "reasoning")
+_COPY = """
+import os, shutil, sys
+for suffix in ("", ".wal"):
+    if os.path.exists(sys.argv[1] + suffix):
+        shutil.copyfile(sys.argv[1] + suffix, sys.argv[2] + suffix)
+"""
+
+
+def connect(store: str | Path, *, lean: bool = False, memory_mb: int = 1024) -> Connection:
+    """A read-only view of all that the store holds at this moment. A missing store is empty.
+
+    While it is open, runs go on but keep their answers in the journal. With `lean`, the bodies
+    and prompts that are still in the journal are left out.
+    """
+    layout = Layout(store)
+    writable = layout.exists() and os.access(layout.database.parent, os.W_OK)
+    if writable:
+        layout.prepare()
+    home = layout.work if layout.work.is_dir() and writable else Path(tempfile.gettempdir())
+    scratch = home / f"effortlab-{secrets.token_hex(8)}"
+    con = database.engine(
+        memory_limit=f"{memory_mb}MB",
+        temp_directory=f"{scratch}.spill",
+        # Each thread needs memory of its own, so a machine with many cores would run out.
+        threads=max(1, min(os.cpu_count() or 1, memory_mb // 256)),
+    )
+    try:
+        con.execute("SET enable_progress_bar = false")
+        with layout.turn() if writable else nullcontext():
+            _assemble(con, layout, scratch, lean)
+    except BaseException:
+        con.close()
+        raise
+    return con
+
+
+def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool) -> None:
+    segments = layout.segments()
+    stored: set[str] = set()
+    if layout.database.exists():
+        _attach(con, layout.database, scratch)
+        current = database.is_current(con, layout.database)
+        folded = {name for (name,) in con.execute("FROM store.folded").fetchall()}
+        segments = [segment for segment in segments if segment.name not in folded]
+        if current and not segments:
+            con.execute("USE store")
+            return
+        tables = con.execute("SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'")
+        stored = {name for (name,) in tables.fetchall()}
+    database.define(con)
+    columns = database.log_columns(con)
+    for segment in segments:
+        database.load_segment(con, segment, columns, BULKY_COLUMNS if lean else ())
+    # Views find their tables by name when queried, so they now see both parts.
+    for name in columns:
+        if (table := f"log_{name}") not in stored:
+            continue
+        if database.is_snapshot(name, columns) and any(path.is_dir() for path in segments):
+            con.execute(f"DELETE FROM {table} WHERE digest IN (SELECT digest FROM store.{table})")
+        con.execute(
+            f"ALTER TABLE {table} RENAME TO new_{table};"
+            f"CREATE VIEW {table} AS FROM store.{table} UNION ALL BY NAME FROM memory.new_{table}"
+        )
+
+
+def _attach(con: Connection, path: Path, scratch: Path) -> None:
+    def attach(file: Path) -> None:
+        con.execute(f"ATTACH {literal(file)} AS store (TYPE duckdb, READ_ONLY)")
+
+    try:
+        try:
+            attach(path)
+        except duckdb.Error as error:
+            if not _is_in_use(error):
+                raise
+            attach(_copy(path, scratch))
+            # Where an open file can be deleted it goes now, so that a kill leaves nothing behind.
+            shutil.rmtree(scratch, ignore_errors=True)
+            weakref.finalize(con, shutil.rmtree, scratch, ignore_errors=True)
+    except duckdb.Error as error:
+        raise InputError(
+            f"{path}: cannot be opened as a store ({' '.join(str(error).split())}). "
+            "Check --store, or restore the file from a backup."
+        ) from None
+
+
+def _is_in_use(error: duckdb.Error) -> bool:
+    return any(sign in str(error).lower() for sign in ("lock", "in use", "already open"))
+
+
+def _copy(path: Path, scratch: Path) -> Path:
+    """Copy a database that a notebook holds for writing, which shuts out even readers."""
+    scratch.mkdir()
+    copy = scratch / "copy.duckdb"
+    # In another process: were the notebook this one, closing the file would drop its lock.
+    done = subprocess.run([sys.executable, "-I", "-c", _COPY, path, copy], capture_output=True)
+    if done.returncode:
+        shutil.rmtree(scratch, ignore_errors=True)
+        raise InputError(
+            f"{path}: another program holds it for writing, and it cannot be copied. "
+            "Close that connection, or open it with read_only=True."
+        )
+    return copy

@@ -1,0 +1,35 @@
+"""`[probes]`: questions that show whether a model already knows what a study asks it to predict."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from effortlab_harness.manifest.section import Location, Section
+
+
+class Probes(Section):
+    recall: bool = Field(
+        False, description="Ask for each stock's return, given only its name and the dates."
+    )
+    unmask: bool = Field(False, description="Ask which company each masked article is about.")
+    dates: int = Field(
+        48,
+        ge=10,
+        description="The most formation dates to probe. Their holding periods never overlap.",
+    )
+    recall_template: Location | None = Field(
+        None, description="A Jinja file to use in place of the bundled recall prompt."
+    )
+    unmask_template: Location | None = Field(
+        None, description="A Jinja file to use in place of the bundled unmasking prompt."
+    )
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not self.chosen:
+            raise ValueError("asks nothing. Set recall = true or unmask = true, or remove it")
+        return self
+
+    @property
+    def chosen(self) -> list[str]:
+        return [probe for probe, on in (("recall", self.recall), ("unmask", self.unmask)) if on]

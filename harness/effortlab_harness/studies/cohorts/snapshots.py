@@ -1,0 +1,94 @@
+"""The inputs that a cohort study freezes in the store, so that the analysis needs no file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from effortlab_harness.job import Snapshot
+from effortlab_harness.market.panel import Panel
+from effortlab_harness.studies.cohorts.features import FEATURES, SUMMARIES, RankFeatures
+from effortlab_harness.studies.cohorts.settings import CohortStudy
+from effortlab_harness.studies.cohorts.universe import (
+    Formation,
+    Universe,
+    delisted,
+    sessions_before,
+)
+
+PAST_SESSIONS = 300
+"""Returns kept from before `start`, for factors that are estimated from the past alone."""
+
+_FEATURE_COLUMNS = [f"{name}_{summary}" for name in FEATURES for summary in SUMMARIES]
+
+
+def members(formation: Formation, universe: Universe, sectors: Mapping[str, str]) -> Snapshot:
+    tickers = formation.tickers
+    chunks = [number for number, chunk in enumerate(formation.chunks, start=1) for _ in chunk]
+    columns = {
+        "formation_date": _repeated(formation.day, len(tickers)),
+        "chunk": pa.array(chunks, pa.int32()),
+        "asset": [universe.assets[ticker] for ticker in tickers],
+        "ticker": tickers,
+        "sector": pa.array([sectors.get(ticker) for ticker in tickers], pa.string()),
+    }
+    return Snapshot("members", formation.day.isoformat(), pa.table(columns))
+
+
+def features(formation: Formation, ranks: RankFeatures) -> Snapshot:
+    tickers = formation.tickers
+    values = np.full((len(tickers), len(FEATURES), len(SUMMARIES)), np.nan)
+    values[:, [name in ranks.names for name in FEATURES]] = ranks.hundredths(formation, tickers)
+    by_column = zip(_FEATURE_COLUMNS, values.reshape(len(tickers), -1).T / 100, strict=True)
+    columns = {
+        "formation_date": _repeated(formation.day, len(tickers)),
+        "ticker": tickers,
+        **{name: pa.array(column, from_pandas=True) for name, column in by_column},
+    }
+    return Snapshot("features", formation.day.isoformat(), pa.table(columns))
+
+
+def returns(
+    panel: Panel, tickers: list[str], formations: Sequence[Formation], study: CohortStudy
+) -> Iterator[Snapshot]:
+    first = max(sessions_before(panel, formations[0].day) - PAST_SESSIONS, 0)
+    span = slice(first, sessions_before(panel, formations[-1].day) + study.holding_days)
+    frames = return_frames(panel, tickers)
+    yield from daily_returns({name: frame.iloc[span] for name, frame in frames.items()})
+
+
+def return_frames(panel: Panel, tickers: list[str]) -> dict[str, pd.DataFrame]:
+    return {
+        "close_to_close": panel.close_to_close[tickers],
+        "open_to_close": panel.open_to_close[tickers],
+        "missing": panel.close[tickers].isna(),
+        "delisted": delisted(panel)[tickers],
+    }
+
+
+def daily_returns(frames: Mapping[str, pd.DataFrame]) -> Iterator[Snapshot]:
+    tickers = list(frames["missing"].columns)
+    arrays = {name: frame.to_numpy() for name, frame in frames.items()}
+    for row, day in enumerate(pd.DatetimeIndex(frames["missing"].index).date):
+        columns = {
+            "date": _repeated(day, len(tickers)),
+            "ticker": tickers,
+            **{name: pa.array(values[row], from_pandas=True) for name, values in arrays.items()},
+        }
+        yield Snapshot("returns", day.isoformat(), pa.table(columns))
+
+
+def rival_scores(rival: str, scores: pd.DataFrame) -> Snapshot:
+    columns = {
+        "rival": [rival] * len(scores),
+        "formation_date": pa.array(scores["formation_date"], pa.date32()),
+        "ticker": pa.array(scores["ticker"], pa.string()),
+        "score": pa.array(scores["score"], pa.float64()),
+    }
+    return Snapshot("rival_scores", rival, pa.table(columns))
+
+
+def _repeated(day: date, count: int) -> pa.Array:
+    return pa.repeat(pa.scalar(day, pa.date32()), count)

@@ -1,0 +1,168 @@
+"""Who is scored on each formation date, chosen from the bars before it (section 3.2)."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.market.panel import Panel
+from effortlab_harness.studies.cohorts.settings import CohortStudy
+
+
+@dataclass(frozen=True, slots=True)
+class Formation:
+    day: date
+    previous: date
+    """The last session before `day`. Nothing later is known."""
+    chunks: tuple[tuple[str, ...], ...]
+    """The active tickers, split into tasks, in the order that the model sees them."""
+
+    @property
+    def tickers(self) -> list[str]:
+        return [ticker for chunk in self.chunks for ticker in chunk]
+
+
+def identifier(ticker: str, seed: int) -> str:
+    """The opaque code that stands for a ticker on every date and in every condition."""
+    return f"A{_draw(seed, ticker) % 10**10:010d}"
+
+
+def sessions_before(panel: Panel, day: date) -> int:
+    return int(panel.dates.searchsorted(pd.Timestamp(day)))
+
+
+def formation_dates(panel: Panel, study: CohortStudy) -> list[date]:
+    assert study.end
+    sessions: list[date] = list(panel.dates.date)
+    span = f"{study.prices} runs from {sessions[0]} to {sessions[-1]}"
+    # A weekend just past the last bar hides no session.
+    if np.busday_count(np.datetime64(sessions[-1]) + 1, np.datetime64(study.end) + 1) > 0:
+        raise InputError(
+            f"{span}, but end is {study.end}. Add the later prices, or set an earlier end: "
+            f"the last cohort that is held in full forms on {sessions[-study.holding_days :][0]}."
+        )
+    days = [day for day in sessions if study.start <= day <= study.end]
+    if not days:
+        raise InputError(
+            f"{span}, with no session from start ({study.start}) to end ({study.end}). "
+            "Set them within that span."
+        )
+    return days
+
+
+class Names(NamedTuple):
+    ranked: list[str]
+    eligible: list[str]
+
+
+class Universe:
+    """The rank panel and the eligible names, both fixed before `start`.
+
+    An eligible name has prices from `history` sessions before `start`. A forward run passes the
+    names that it `fixed` on its first morning.
+    """
+
+    def __init__(
+        self, panel: Panel, study: CohortStudy, history: int, fixed: Names | None = None
+    ) -> None:
+        self._study, self._panel = study, panel
+        listed = _listed(panel)
+        # A day without a bar traded nothing, so a few busy days do not make a name liquid.
+        traded = (panel.close * panel.volume).fillna(0)
+        names = fixed or self._choose(traded, listed, history)
+        self.ranked = names.ranked
+        """The names that features are ranked among."""
+        self.eligible = names.eligible
+        self.assets = {ticker: identifier(ticker, study.seed) for ticker in self.eligible}
+        if len(set(self.assets.values())) < len(self.assets):
+            raise InputError(f"Two tickers share an identifier under seed {study.seed}. Change it.")
+        self._traded, self._listed = traded[self.eligible], listed[self.eligible]
+
+    def _choose(self, traded: pd.DataFrame, listed: pd.DataFrame, history: int) -> Names:
+        study, panel = self._study, self._panel
+
+        def by_liquidity(key: str, as_of: date | None) -> pd.Index:
+            known = sessions_before(panel, study.start)
+            if as_of:
+                known = int(panel.dates.searchsorted(pd.Timestamp(as_of), side="right"))
+            if not known:
+                raise InputError(
+                    f"{study.prices} begins on {panel.dates[0]:%Y-%m-%d}, which leaves no past to "
+                    f"choose the universe from. Set a later {key if as_of else 'start'}."
+                )
+            return _most_liquid(traded, listed, known, study.liquidity_days)
+
+        candidates = by_liquidity("eligible_as_of", study.eligible_as_of)
+        ranked = by_liquidity("panel_as_of", study.panel_as_of) if study.panel_as_of else candidates
+        ranked = ranked[: study.panel_size]
+        early = panel.close.iloc[: sessions_before(panel, study.start) - history + 1]
+        candidates = candidates[candidates.isin(ranked) & early.notna().any()[candidates]]
+        self._require_enough(len(candidates), history)
+        return Names(sorted(ranked), sorted(candidates[: study.eligible]))
+
+    def formation(self, day: date) -> Formation:
+        """`day` itself need not have a bar."""
+        study, known = self._study, sessions_before(self._panel, day)
+        previous = self._panel.dates[known - 1].date()
+        active = _most_liquid(self._traded, self._listed, known, study.liquidity_days)
+        if len(active) < 2 * study.legs:
+            ending = "" if study.forward else f"set end = {previous}, raise eligible, "
+            raise InputError(
+                f"{study.prices}: only {len(active)} eligible names have a close on {previous}, "
+                f"too few for {study.legs} long and {study.legs} short. Add that day's prices, "
+                f"{ending}or lower legs."
+            )
+        # Shuffled afresh each date, so no name keeps a place in the prompt or the same rivals.
+        order = sorted(active[: study.active], key=lambda ticker: _draw(study.seed, ticker, day))
+        count = math.ceil(len(order) / study.chunk_size)
+        return Formation(day, previous, tuple(tuple(order[i::count]) for i in range(count)))
+
+    def _require_enough(self, count: int, history: int) -> None:
+        study = self._study
+        if count < study.active:
+            remedy = (
+                f"Set eligible = {count}, active = {count} and "
+                f"legs = {min(study.legs, max(count // 10, 1))}, or add more tickers."
+                if count >= 2
+                else "A long and a short need two: add more tickers, or set a later start."
+            )
+            raise InputError(
+                f"{study.prices}: active is {study.active}, but only {count} of its "
+                f"{len(self._panel.tickers)} names are listed before {study.start} with "
+                f"{history} sessions of history. {remedy}"
+            )
+        if count > study.active and not self._panel.has("volume"):
+            raise InputError(
+                f"{study.prices} has no volume, so its most liquid names cannot be chosen. "
+                f"Add the column, or score them all: set eligible = {count} and active = {count}."
+            )
+
+
+def _listed(panel: Panel) -> pd.DataFrame:
+    """Whether a name closed that day as a member that could still be traded afterwards."""
+    return panel.close.notna() & panel.membership & ~delisted(panel)
+
+
+def delisted(panel: Panel) -> pd.DataFrame:
+    """True from a name's delisting day on."""
+    days = panel.delistings.groupby("ticker")["date"].min().reindex(panel.tickers)
+    flags = panel.dates.to_numpy()[:, None] >= pd.to_datetime(days).to_numpy()
+    return pd.DataFrame(flags, index=panel.dates, columns=panel.tickers)
+
+
+def _most_liquid(traded: pd.DataFrame, listed: pd.DataFrame, known: int, days: int) -> pd.Index:
+    """The names listed on the last of `known` sessions, by falling dollar volume."""
+    liquidity = traded.iloc[max(known - days, 0) : known].to_numpy().sum(axis=0)
+    order = np.argsort(-liquidity, kind="stable")
+    return traded.columns[order[listed.iloc[known - 1].to_numpy()[order]]]
+
+
+def _draw(seed: int, *subject: object) -> int:
+    """A random number that depends on nothing else, not even a library's version."""
+    text = "\n".join(map(str, (seed, *subject)))
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "big")

@@ -1,0 +1,55 @@
+"""`[prompts]`: a file of questions, and what a usable reply looks like."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, ValidationInfo
+
+from effortlab_harness.manifest.section import Location, Section
+
+
+def _check_beside_manifest(check: str, info: ValidationInfo) -> str:
+    file, _, function = check.rpartition(":")
+    if not file.endswith(".py") or not function.isidentifier():
+        raise ValueError('must name a file and a function in it, such as "checks.py:check"')
+    folder: Path = (info.context or {}).get("folder", Path())
+    return f"{folder / Path(file).expanduser()}:{function}"
+
+
+class Prompts(Section):
+    file: Location = Field(
+        description="The prompts: JSON Lines, an OpenAI Batch request file, or a CSV, Parquet or "
+        "Excel table."
+    )
+    template: Location | None = Field(
+        default=None,
+        description="A Jinja file that turns each row into a prompt. Without it, each row needs "
+        "`prompt` or `messages`.",
+    )
+    system: str | None = Field(
+        default=None,
+        description="A system message, put before each prompt that has none of its own.",
+    )
+    id_column: str | None = Field(
+        default=None,
+        description="The column that names each row. By default `id`, or else the row's number.",
+    )
+    # The attribute has another name because pydantic's models already have a `schema`.
+    reply_schema: Location | None = Field(
+        default=None,
+        alias="schema",
+        description="A JSON Schema file. It is sent with each request, and each reply is checked "
+        "against it. Without it, any finished, non-empty text is valid.",
+    )
+    send_schema: bool = Field(
+        default=True,
+        description="Set to false to check replies against the schema without sending it, for a "
+        "server that has no structured output.",
+    )
+    check: Annotated[str, AfterValidator(_check_beside_manifest)] | None = Field(
+        default=None,
+        description="Your own check of each reply, as `file.py:function`.",
+    )
+    generations: int = Field(
+        default=1, ge=1, le=1000, description="How many separate answers to buy for each prompt."
+    )

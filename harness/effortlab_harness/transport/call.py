@@ -1,0 +1,87 @@
+"""One live call, from its first byte to its last.
+
+aiohttp's connector gives the connection, with its DNS, TLS, proxy and pooling, and aiohttp parses
+the reply. Its session layer is skipped: building the same request anew for each call took a third
+of a run's time, and its redirects would carry the API key to hosts that the manifest never named.
+"""
+
+import asyncio
+from collections.abc import Mapping
+
+import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import HttpProcessingError
+from yarl import URL
+
+from effortlab_harness.transport.pool import MAX_REPLY_BYTES, Fault, Reply, fault_of, proxy_for
+
+_LENGTH = "Content-Length"
+
+
+class Route:
+    """Where one arm's calls go on one replica."""
+
+    def __init__(self, session: aiohttp.ClientSession, url: str, headers: Mapping[str, str]):
+        assert session.connector
+        self._connector = session.connector
+        self._timeout = session.timeout
+        proxy = proxy_for(url)
+        self._request = aiohttp.ClientRequest(
+            "POST",
+            URL(url),
+            headers={**session.headers, **headers},
+            proxy=URL(proxy) if proxy else None,
+            loop=asyncio.get_running_loop(),
+        )
+        self._head = b""
+
+    async def post(self, body: bytes) -> Reply | Fault:
+        connection = None
+        try:
+            async with asyncio.timeout(self._timeout.total):
+                connection = await self._connect()
+                protocol, transport = connection.protocol, connection.transport
+                if protocol is None or transport is None or transport.is_closing():
+                    raise aiohttp.ServerDisconnectedError
+                protocol.set_response_params(read_until_eof=True)
+                transport.writelines((self._head, b"%d\r\n\r\n" % len(body), body))
+                result = await _read(protocol)
+            # The pool keeps it only if the reply was read to its end.
+            connection.release()
+            return result
+        except (aiohttp.ClientError, aiohttp.EofStream, HttpProcessingError, OSError) as error:
+            return fault_of(error, self._request.url, bool(self._request.proxy))
+        finally:
+            if connection and connection.protocol is not None:
+                connection.close()
+
+    async def _connect(self) -> aiohttp.connector.Connection:
+        try:
+            connection = await self._connector.connect(self._request, [], self._timeout)
+        except TimeoutError:
+            raise aiohttp.ConnectionTimeoutError from None
+        # Only now, since connecting may add a proxy's credentials to the headers.
+        self._head = self._head or _head_of(self._request)
+        return connection
+
+
+def _head_of(request: aiohttp.ClientRequest) -> bytes:
+    """The request line and the headers, up to the value of Content-Length."""
+    target = request.url if request.proxy and not request.is_ssl() else request.url.raw_path_qs
+    lines = [f"{name}: {value}" for name, value in request.headers.items() if name != _LENGTH]
+    assert all(line.isprintable() for line in lines)
+    return "\r\n".join([f"POST {target} HTTP/1.1", *lines, f"{_LENGTH}: "]).encode()
+
+
+async def _read(protocol: ResponseHandler) -> Reply | Fault:
+    message, content = await protocol.read()
+    while 100 <= message.code < 200:
+        message, content = await protocol.read()
+    chunks, size = [], 0
+    while chunk := await content.readany():
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > MAX_REPLY_BYTES:
+            protocol.force_close()
+            return Fault("cut", f"the reply is over {MAX_REPLY_BYTES // 2**20} MB")
+    return Reply(message.code, message.headers, b"".join(chunks))

@@ -1,5 +1,0 @@
-"""A loopback stand-in for the providers, for the demo, rehearsals, tests and drills.
-
-The server is written from the providers' documentation and shares no code with
-`harness.providers`, so that each can witness the other.
-"""

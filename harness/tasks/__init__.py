@@ -1,1 +1,0 @@
-"""What to ask: prompt files and the studies, each as a `harness.work.Job`."""

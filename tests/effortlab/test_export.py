@@ -1,0 +1,124 @@
+import csv
+import io
+import json
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import effortlab
+from effortlab.exporting.columns import TEXT, schema_fields
+from effortlab_harness.errors import InputError
+from effortlab_harness.simulator.server import Simulator
+from tests.simulated import model, write_manifest
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "stars": {"type": "integer"},
+        "tags": {"type": "array", "items": {"type": "string"}},
+        "label": {"type": ["string", "null"]},
+        "state": {"type": "number"},
+    },
+}
+REPLIES = {
+    "first": '{"stars": 4.0, "tags": ["a"], "label": "=SUM(A1)\\u001b[2J", "state": -0.5}',
+    "second": '```json\n{"stars": 1e30, "label": null}\n```',
+    "third": "No. \x1b]0;title\x07",
+}
+ROWS = {
+    "id": ["010", "9", "x", "y"],
+    "text": ["first", "second", "third", "fourth"],
+    "label": [1, None, 3, 4],
+    "day": [date(2024, 1, 2)] * 4,
+}
+
+
+@pytest.fixture(scope="module")
+def done(tmp_path_factory):
+    """A run with one answer that is valid, one repaired, one invalid and one pending."""
+    folder = tmp_path_factory.mktemp("export")
+    pq.write_table(pa.table(ROWS), folder / "rows.parquet")
+    (folder / "template.txt").write_text("{{ text }}", encoding="utf-8")
+    section = {"file": "rows.parquet", "template": "template.txt"}
+    with Simulator(answer=lambda question, _: REPLIES[question.user]) as simulator:
+        manifest = write_manifest(folder, [model(simulator)], prompts=section, schema=SCHEMA)
+        effortlab.run(manifest, folder / "cache.duckdb", limit=3)
+    return manifest, "--store", folder / "cache.duckdb"
+
+
+def test_parquet_has_the_input_rows_in_order_and_typed_fields(done, command):
+    command("export", *done, "--out", "out/answers.parquet")
+    table = pq.read_table("out/answers.parquet")
+    assert table.drop_columns(["model", "effort", "text", "problem", "key"]).to_pydict() == {
+        "id": ROWS["id"],
+        "generation": [1] * 4,
+        "state": ["valid", "repaired", "invalid", "pending"],
+        "input_text": ROWS["text"],
+        "input_label": ROWS["label"],
+        "day": ROWS["day"],
+        "stars": [4, None, None, None],
+        "tags": [["a"], None, None, None],
+        "label": ["=SUM(A1)\x1b[2J", None, None, None],
+        "reply_state": [-0.5, None, None, None],
+    }
+    assert table.schema.field("stars").type == pa.int64()
+    assert "not JSON" in table["problem"][2].as_py()
+
+
+def test_csv_holds_no_formula_and_json_lines_hold_the_values_as_they_are(done, command):
+    first = next(csv.DictReader(io.StringIO(command("export", *done, "--format", "csv"))))
+    assert first["label"].startswith("'=SUM")
+    assert (first["id"], first["reply_state"], first["tags"]) == ("010", "-0.5", '["a"]')
+    first, second, *_ = map(json.loads, command("export", *done).splitlines())
+    assert first["label"].startswith("=SUM")
+    assert (first["day"], second["stars"]) == ("2024-01-02", 1e30)
+
+
+def test_an_edited_row_is_never_put_beside_the_old_answer(done, command, tmp_path):
+    manifest, *store = done
+    for name in "test.toml", "template.txt", "test.schema.json":
+        (tmp_path / name).write_bytes(manifest.with_name(name).read_bytes())
+    pq.write_table(pa.table(ROWS | {"text": ROWS["text"][::-1]}), "rows.parquet")
+    with pytest.raises(InputError, match="'010' has changed"):
+        command("export", "test.toml", *store, "--out", "answers.csv")
+    assert not list(tmp_path.glob("*answers*"))
+    assert len(command("export", "test.toml", *store, "--answers-only").splitlines()) == 4
+
+
+def test_an_export_never_replaces_its_own_input(done, command):
+    with pytest.raises(InputError, match="needs this file"):
+        command("export", *done, "--out", done[0].with_name("rows.parquet"))
+
+
+def test_field_types_are_found_through_references_and_unions():
+    schema = {
+        "$defs": {"level": {"enum": [1, 2]}, "tree": {"type": "array", "items": {"$ref": "#"}}},
+        "properties": {
+            "level": {"anyOf": [{"$ref": "#/$defs/level"}, {"type": "null"}]},
+            "either": {"type": ["string", "integer"]},
+            "children": {"$ref": "#/$defs/tree"},
+            "anything": True,
+        },
+    }
+    assert list(schema_fields(schema).values()) == [pa.int64(), TEXT, pa.list_(TEXT), TEXT]
+
+
+def test_show_finds_a_request_by_the_start_of_its_key_and_lists_its_repairs(done, command):
+    key = json.loads(command("show", "9", "--json", *done[1:]))["key"]
+    shown = command("show", key[:10].upper(), *done[1:])
+    for expected in key, "| second", "repair fence", "attempt 1: answered, accepted", "| ```json":
+        assert expected in shown
+
+
+def test_show_prints_every_attempt_with_control_characters_spelled_out(done, command):
+    shown = command("show", "x", *done[1:])
+    assert "attempt 2" in shown
+    assert "\x1b" not in shown
+    assert "\\x1b]0;title\\x07" in shown
+    assert "not been sent" in command("show", "y", *done[1:])
+    with pytest.raises(InputError, match="4 requests match"):
+        command("show", "", *done[1:])
+    with pytest.raises(InputError, match="no request"):
+        command("show", "zz", *done[1:])

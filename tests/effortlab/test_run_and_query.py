@@ -1,0 +1,71 @@
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+
+from effortlab.query import write_result
+from effortlab_harness.errors import InputError
+from tests.harness.desk import Desk
+from tests.simulated import KEY_ENV
+
+
+@pytest.fixture(scope="module")
+def answered(tmp_path_factory):
+    with Desk(tmp_path_factory.mktemp("answered")) as desk:
+        desk.answer = lambda *_: "=cmd()\x1b[2J"
+        desk.run(desk.manifest(prompts=3))
+    return desk.store
+
+
+def result(store, query, form):
+    out = io.StringIO()
+    write_result(store, query, form, out)
+    return out.getvalue()
+
+
+def test_a_models_words_stay_words_in_each_format(answered):
+    query = "SELECT text, -1.5 AS n FROM answers LIMIT 1"
+    assert json.loads(result(answered, query, "json")) == [{"text": "=cmd()\x1b[2J", "n": -1.5}]
+    assert result(answered, query, "csv") == "text,n\n'=cmd()\x1b[2J,-1.5\n"
+    assert r"=cmd()\x1b[2J" in result(answered, query, "table")
+    assert json.loads(result(answered, "FROM answers LIMIT 0", "json")) == []
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["DELETE FROM log_attempts", "SELECT 1; SELECT 2", "COPY answers TO 'x.csv'", "FROM no"],
+)
+def test_sql_only_reads_and_says_what_is_wrong(answered, query):
+    with pytest.raises(InputError):
+        result(answered, query, "table")
+
+
+def test_plan_prints_the_very_bytes_that_run_sends(tmp_path, cli):
+    with Desk(tmp_path) as desk:
+        manifest = desk.manifest(desk.model("openai", efforts=["low"]), prompts=2)
+        printed = cli("plan", manifest, "--request", "q0").stdout
+        assert not desk.ledger.calls
+        assert (
+            "1 valid, 1 pending" in cli("run", manifest, "--limit", 1, env=KEY_ENV, code=3).stderr
+        )
+    assert json.loads(printed) == desk.ledger.calls[0].body
+    [run] = json.loads(cli("status", "--json").stdout)["runs"]
+    assert (run["valid"], run["pending"], run["running"], run["simulated"]) == (1, 1, False, True)
+
+
+def test_a_prompts_run_never_imports_pandas(tmp_path):
+    script = (
+        "import sys, effortlab.cli, effortlab.display; from effortlab.running import run_manifest;"
+        "print(run_manifest(sys.argv[1], sys.argv[2]).pending, 'pandas' in sys.modules)"
+    )
+    with Desk(tmp_path) as desk:
+        command = [sys.executable, "-c", script, desk.manifest(prompts=2), desk.store]
+        assert subprocess.check_output(command, text=True) == "0 False\n"
+
+
+def test_bad_input_exits_2_and_leaves_no_store(tmp_path, cli):
+    assert "nothing.toml" in cli("run", "nothing.toml", code=2).stderr
+    assert "no store here" in cli("status", code=2).stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,172 @@
+import os
+import subprocess
+import sys
+
+import duckdb
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.store import database, journal
+from effortlab_harness.store.fold import fold
+from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.journal import Journal
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
+
+
+@pytest.fixture
+def store(tmp_path):
+    # DuckDB reads brackets in a path as a pattern, `a=b` as a partition and a quote as an end.
+    return tmp_path / "run=it's [1]" / "cache.duckdb"
+
+
+def write(store, *bodies):
+    with Journal(store) as log:
+        for body in bodies:
+            log.append("attempts", {"attempt": body[:20], "body": body})
+
+
+def bodies(store):
+    with connect(store) as con:
+        return sorted(body for (body,) in con.execute("SELECT body FROM attempts").fetchall())
+
+
+def test_readers_see_the_database_and_a_live_journal_as_one(store):
+    write(store, "folded")
+    with Journal(store) as log:
+        log.append("attempts", {"body": "live"})
+        fold(Layout(store))
+        assert len(Layout(store).segments()) == 1
+        assert bodies(store) == ["folded", "live"]
+    fold(Layout(store))
+    assert not list(Layout(store).journal.iterdir())
+    assert bodies(store) == ["folded", "live"]
+
+
+@settings(max_examples=5)
+@given(st.lists(st.text(), min_size=20, max_size=40))
+def test_any_text_comes_back_as_it_went_in(tmp_path_factory, texts):
+    store = tmp_path_factory.mktemp("any") / "cache.duckdb"
+    texts = [*texts, "\0", '{"a": "\\ud83d"}', "2024-01-01", "null"]
+    write(store, *texts)
+    fold(Layout(store))
+    assert bodies(store) == sorted(texts)
+
+
+def test_a_reply_far_larger_than_the_readers_buffers_is_kept(store):
+    write(store, "before", "x" * 20_000_000, "after")
+    fold(Layout(store))
+    assert [len(body) for body in bodies(store)] == [5, 6, 20_000_000]
+
+
+def test_a_kill_between_commit_and_unlink_doubles_nothing(store):
+    write(store, "once")
+    [segment] = Layout(store).segments()
+    content = segment.read_bytes()
+    fold(Layout(store))
+    segment.write_bytes(content)
+    assert bodies(store) == ["once"]
+    fold(Layout(store))
+    assert (bodies(store), segment.exists()) == (["once"], False)
+
+
+@pytest.mark.parametrize(
+    ("tail", "kept"), [(b'{"attempts":{"body":"\xe2\x82', False), (b"\0\0\0\n", True)]
+)
+def test_a_torn_line_is_dropped_and_a_damaged_segment_is_kept(store, tail, kept):
+    write(store, "whole")
+    [segment] = Layout(store).segments()
+    segment.write_bytes(segment.read_bytes() + tail)
+    assert bodies(store) == ["whole"]
+    fold(Layout(store))
+    assert (bodies(store), segment.with_suffix(".damaged").exists()) == (["whole"], kept)
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_a_notebook_in_another_process_hides_nothing(store, monkeypatch, read_only):
+    monkeypatch.setattr("effortlab_harness.store.fold_process.PATIENCE_SECONDS", 0)
+    write(store, "old")
+    fold(Layout(store))
+    hold = f"import duckdb, sys; c = duckdb.connect(sys.argv[1], {read_only}); print(); input()"
+    command = [sys.executable, "-u", "-c", hold, store]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as notebook:
+        notebook.stdout.readline()
+        with Folder(Layout(store)) as folder:
+            write(store, "new")
+        assert "lock" in folder.obstacle
+        assert bodies(store) == ["new", "old"]
+        notebook.communicate(b"\n")
+    fold(Layout(store))
+    assert (bodies(store), Layout(store).segments()) == (["new", "old"], [])
+
+
+def test_a_notebook_in_this_process_keeps_its_lock(store, monkeypatch):
+    monkeypatch.setattr("effortlab_harness.store.fold_process.PATIENCE_SECONDS", 0)
+    write(store, "old")
+    fold(Layout(store))
+    with duckdb.connect(store):
+        assert bodies(store) == ["old"]
+        with Folder(Layout(store)) as folder:
+            write(store, "new")
+        assert "lock" in folder.obstacle
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+def test_a_write_that_the_disk_refuses_is_kept_and_reported(store):
+    script = """
+import resource, sys
+from effortlab_harness.store.journal import Journal
+with Journal(sys.argv[1]) as log:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+    for number in range(10):
+        log.append("attempts", {"body": str(number) * 300})
+    print(log.fault)
+"""
+    told = subprocess.run([sys.executable, "-c", script, store], capture_output=True, text=True)
+    assert "cannot be written" in told.stdout
+    assert bodies(store) == [str(number) * 300 for number in range(10)]
+
+
+def test_segments_are_sealed_by_size_and_fold_while_their_writer_lives(store, monkeypatch):
+    monkeypatch.setattr(journal, "SEGMENT_BYTES", 10)
+    with Journal(store) as log:
+        for body in "abc":
+            log.append("attempts", {"body": body})
+        fold(Layout(store))
+        with duckdb.connect(store, read_only=True) as plain:
+            assert plain.execute("SELECT body FROM attempts").fetchall() == [("a",), ("b",)]
+
+
+def test_a_snapshot_that_two_runs_bring_is_stored_once(store):
+    def bring():
+        with Journal(store) as log, log.bundle() as folder:
+            duckdb.sql("SELECT 'same' AS digest").write_parquet(str(folder / "members.parquet"))
+
+    def count():
+        with connect(store) as con:
+            return con.execute("SELECT count(*) FROM log_members").fetchall()
+
+    bring()
+    bring()
+    assert count() == [(1,)]
+    fold(Layout(store))
+    bring()
+    assert count() == [(1,)]
+
+
+def test_a_newer_format_and_a_strangers_file_are_refused(store, tmp_path):
+    write(store, "a")
+    fold(Layout(store))
+    with duckdb.connect(store) as con:
+        assert con.execute("SELECT version FROM store_format").fetchall() == [(1,)]
+        con.execute("UPDATE store_format SET version = ?", [database.FORMAT_VERSION + 1])
+    with pytest.raises(InputError, match="Upgrade effortlab"):
+        connect(store)
+    duckdb.connect(tmp_path / "theirs.duckdb").close()
+    with pytest.raises(InputError, match="not an effortlab store"):
+        connect(tmp_path / "theirs.duckdb")
+    (tmp_path / "noise.duckdb").write_bytes(os.urandom(20_000))
+    with pytest.raises(InputError, match="cannot be opened"):
+        connect(tmp_path / "noise.duckdb")

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.harness.studies.cohorts.market import DAYS, NAMES, bars, build, story
+
+PRICES = ["open", "high", "low", "close", "adj_close"]
+
+
+def stories(seed):
+    rng = np.random.default_rng(seed)
+    minutes = rng.integers(0, 20 * 24 * 60, 300)
+    tickers = rng.choice(list(NAMES), len(minutes))
+    return pd.DataFrame(
+        story(
+            ticker, DAYS[279] + pd.Timedelta(minutes=minute), f"{NAMES[ticker]} or NEWCO {i % 90}"
+        )
+        for i, (ticker, minute) in enumerate(zip(tickers, minutes, strict=True))
+    )
+
+
+def scrambled_prices(since, seed):
+    """Other bars from `since` on, with splits, gaps, a delisting and a busy new listing."""
+    rng = np.random.default_rng(seed)
+    future = bars(seed).query("date >= @since").copy()
+    future[PRICES] = future[PRICES].mul(rng.choice([0.1, 0.5, 1, 1, 3], len(future)), axis=0)
+    future["volume"] = rng.permutation(future["volume"])
+    # One name keeps trading throughout, so that the calendar stays as it was.
+    future = future[(rng.random(len(future)) > 0.15) | (future["ticker"] == "JUNO")]
+    future["delisting_code"] = np.where(future["ticker"] == "BRIX", 552, np.nan)
+    newcomer = future.query("ticker == 'JUNO'").assign(ticker="NEWCO", volume=1e12)
+    return pd.concat([bars().query("date < @since"), future, newcomer])
+
+
+def requests(job, until):
+    return [
+        (task.id, task.scope, task.generation, task.prompt)
+        for task in job.tasks()
+        if task.labels["formation_date"] <= f"{until:%F}"
+    ]
+
+
+@settings(max_examples=8)
+@given(day=st.sampled_from(list(DAYS[280:291])), seed=st.integers(1, 2**32), traded=st.booleans())
+def test_scrambling_the_future_changes_no_request(tmp_path_factory, day, seed, traded):
+    folder = tmp_path_factory.mktemp("market")
+    study = {"legs": 1, "basis": "as-traded" if traded else None}
+    decision = (day + pd.Timedelta(hours=9)).tz_localize("America/New_York")
+    on_the_dot = pd.DataFrame([story("ACME", decision.tz_localize(None), "Too late")])
+    known, unknown = stories(0).query("published_at < @decision"), stories(seed)
+    news = pd.concat([known, unknown.query("published_at >= @decision"), on_the_dot])
+
+    actual = build(folder, bars(), stories(0), **study)
+    scrambled = build(
+        folder, scrambled_prices(day, seed), news.sample(frac=1, random_state=0), **study
+    )
+
+    assert len(requests(actual, day)) >= 6
+    assert requests(scrambled, day) == requests(actual, day)
+    assert requests(scrambled, DAYS[291]) != requests(actual, DAYS[291])
+
+
+def test_a_later_split_that_rescales_the_whole_history_changes_no_request(tmp_path):
+    before = requests(build(tmp_path), DAYS[-1])
+    prices = bars()
+    split = prices["ticker"] == "CORL"
+    prices.loc[split, PRICES] /= 10
+    prices.loc[split, "volume"] *= 10
+    prices.loc[split, "adj_close"] *= 0.987
+    assert requests(build(tmp_path, prices), DAYS[-1]) == before
