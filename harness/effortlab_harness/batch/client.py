@@ -9,10 +9,10 @@ from typing import IO, TYPE_CHECKING, Any
 import aiohttp
 from yarl import URL
 
-from effortlab_harness.providers.batch.base import Call, Wire
+from effortlab_harness.providers.batch.base import BatchApi, Call
 from effortlab_harness.providers.documents import parse
 from effortlab_harness.providers.failures import failure
-from effortlab_harness.providers.reply import Reading
+from effortlab_harness.providers.reply import ParsedReply
 from effortlab_harness.transport.pool import CONNECT_SECONDS, MAX_REPLY_BYTES, fault_of, proxy_for
 
 if TYPE_CHECKING:
@@ -33,10 +33,12 @@ class Answer:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-class Trouble(Exception):
+class BatchApiError(Exception):
     """A call that brought nothing usable."""
 
-    def __init__(self, reading: Reading, status: int | None = None, *, left: bool = True) -> None:
+    def __init__(
+        self, reading: ParsedReply, status: int | None = None, *, left: bool = True
+    ) -> None:
         super().__init__(reading.reason)
         self.reading = reading
         self.reason = reading.reason or reading.outcome
@@ -45,18 +47,18 @@ class Trouble(Exception):
         """Whether the provider is certain not to have acted on it."""
 
     @classmethod
-    def garbled(cls, expected: str) -> Trouble:
-        return cls(Reading("failed", reason=f"the provider's reply is not {expected}"))
+    def garbled(cls, expected: str) -> BatchApiError:
+        return cls(ParsedReply("failed", reason=f"the provider's reply is not {expected}"))
 
 
 class Client:
-    def __init__(self, session: aiohttp.ClientSession, lane: Lane, wire: Wire) -> None:
+    def __init__(self, session: aiohttp.ClientSession, lane: Lane, wire: BatchApi) -> None:
         self._session = session
         self._lane = lane
         self._origin = URL(wire.address.origin).origin()
 
     async def send(self, call: Call, lines: IO[bytes] | None = None) -> Answer:
-        """Make a call whose reply is small. Raises `Trouble`."""
+        """Make a call whose reply is small. Raises `BatchApiError`."""
         seconds = self._lane.model.timeout_seconds
         if not call.around_lines:
             seconds = min(seconds, _SMALL_CALL_SECONDS)
@@ -66,7 +68,7 @@ class Client:
         return Answer(document if type(document) is dict else {"unreadable": True}, headers)
 
     async def download(self, url: str, take: Callable[[bytes], None]) -> None:
-        """Hand each line of a file to `take` as it arrives. Raises `Trouble`."""
+        """Hand each line of a file to `take` as it arrives. Raises `BatchApiError`."""
 
         async def split(response: aiohttp.ClientResponse) -> bytes:
             begun = bytearray()
@@ -96,14 +98,14 @@ class Client:
                 break
             url = str(URL(url).join(URL(headers["location"], encoded=True)))
         body = self._lane.redact(body)
-        raise Trouble(failure(status, headers, parse(body), body), status)
+        raise BatchApiError(failure(status, headers, parse(body), body), status)
 
     def _headers(self, url: str, call: Call) -> dict[str, str]:
         """Upload and download addresses come from replies. The key goes to the manifest's alone."""
         try:
             is_own = URL(url).origin() == self._origin
         except ValueError:
-            raise Trouble.garbled("a usable address") from None
+            raise BatchApiError.garbled("a usable address") from None
         return {
             **(self._lane.arms[0].headers(self._lane.api_key) if is_own else {}),
             **call.headers,
@@ -139,8 +141,10 @@ class _Errand:
                 return response.status, response.headers, body
         except (aiohttp.ClientError, OSError) as error:
             fault = fault_of(error, URL(self.url), bool(proxy))
-        reading = Reading("fatal" if fault.kind == "untrusted" else "failed", reason=fault.reason)
-        raise Trouble(reading, left=fault.kind in ("timeout", "cut"))
+        reading = ParsedReply(
+            "fatal" if fault.kind == "untrusted" else "failed", reason=fault.reason
+        )
+        raise BatchApiError(reading, left=fault.kind in ("timeout", "cut"))
 
 
 async def _stream(lines: IO[bytes], opening: bytes, closing: bytes) -> AsyncIterator[bytes]:
@@ -156,5 +160,5 @@ async def _whole(response: aiohttp.ClientResponse) -> bytes:
     async for chunk in response.content.iter_any():
         body += chunk
         if len(body) > MAX_REPLY_BYTES:
-            raise Trouble.garbled(f"under {MAX_REPLY_BYTES // 2**20} MB")
+            raise BatchApiError.garbled(f"under {MAX_REPLY_BYTES // 2**20} MB")
     return bytes(body)

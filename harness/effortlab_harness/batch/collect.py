@@ -10,10 +10,10 @@ import orjson
 from effortlab_harness.batch.limits import Pace
 from effortlab_harness.batch.registry import Batch, BatchBooks, Line
 from effortlab_harness.dispatch.policy import LONG_REFUSAL_STREAK, STRIKES
-from effortlab_harness.providers.batch.base import Remote, Result, Wire
+from effortlab_harness.providers.batch.base import BatchApi, Remote, Result
 from effortlab_harness.providers.documents import count, parse, table
 from effortlab_harness.providers.failures import failure
-from effortlab_harness.providers.reply import REPLIES, Reading
+from effortlab_harness.providers.reply import REPLIES, ParsedReply
 
 if TYPE_CHECKING:
     from effortlab_harness.runner.model_runner import Lane
@@ -23,7 +23,7 @@ class Collection:
     """One pass over a batch's results. Replies are stored as they come; the survey judges them."""
 
     def __init__(
-        self, lane: Lane, wire: Wire, books: BatchBooks, batch: Batch, lines: dict[str, Line]
+        self, lane: Lane, wire: BatchApi, books: BatchBooks, batch: Batch, lines: dict[str, Line]
     ) -> None:
         self._lane = lane
         self._wire = wire
@@ -32,7 +32,7 @@ class Collection:
         self._waiting = {key: line for key, line in lines.items() if line.booked is None}
         self.replies = sum(line.booked in REPLIES for line in lines.values())
         # Booked last, in case the same id comes again with an answer that was paid for.
-        self._errors: dict[str, tuple[Result, Reading]] = {}
+        self._errors: dict[str, tuple[Result, ParsedReply]] = {}
         self._never_ran: set[str] = set()
 
     def take_line(self, raw: bytes) -> None:
@@ -80,7 +80,7 @@ class Collection:
                 faults.append((line, self._book(line, result, reading, unpriced), reading))
         # Of a batch that was cut short, only as many lines as the provider counts can be billed.
         missing = absent if remote.complete else absent[:unseen]
-        lost = Reading(
+        lost = ParsedReply(
             "failed", reason=f"the batch ended ({remote.state}) with no result for this line"
         )
         for place, line in enumerate(missing):
@@ -105,7 +105,7 @@ class Collection:
             return f"{unseen:,} replies that may be billed were not returned, and are asked again"
         return whole.reason if whole else None
 
-    def _blame_lines(self, remote: Remote) -> Reading | None:
+    def _blame_lines(self, remote: Remote) -> ParsedReply | None:
         """Turn validation errors that name a line into that line's; return any other error."""
         by_number = {line.number: line for line in self._waiting.values()} if remote.errors else {}
         whole = None
@@ -119,7 +119,7 @@ class Collection:
                 whole = whole or reading
         return whole
 
-    def _weigh(self, faults: list[tuple[Line, str, Reading]], pace: Pace) -> None:
+    def _weigh(self, faults: list[tuple[Line, str, ParsedReply]], pace: Pace) -> None:
         """Give up on a request only where others show that the fault is its own."""
         refusals, unexplained = 0, None
         for line, attempt, reading in faults:
@@ -137,7 +137,7 @@ class Collection:
         elif unexplained:
             pace.hold_off(f"every line of a batch failed ({unexplained})", probing=False)
 
-    def _failed_whole(self, reading: Reading, pace: Pace, queued_tokens: int) -> None:
+    def _failed_whole(self, reading: ParsedReply, pace: Pace, queued_tokens: int) -> None:
         reason = reading.reason or reading.outcome
         if reading.outcome == "throttled":
             pace.overflowed(self._batch.tokens, queued_tokens, reason, None)
@@ -149,7 +149,7 @@ class Collection:
             pace.hold_off(f"a batch failed ({reason})", probing=False)
 
     def _book(
-        self, line: Line, result: Result | None, reading: Reading, may_be_billed: bool
+        self, line: Line, result: Result | None, reading: ParsedReply, may_be_billed: bool
     ) -> str:
         batch, attempt = self._batch, f"{self._batch.id}-{line.number}"
         charged_usd = self._lane.run.books.record(

@@ -4,7 +4,7 @@ import math
 import time
 
 from effortlab_harness.manifest.model import Model
-from effortlab_harness.providers.batch.base import Wire
+from effortlab_harness.providers.batch.base import BatchApi
 
 VISIBLE_WITHIN_SECONDS = 20.0
 """The least time allowed for something new to show up at the provider."""
@@ -18,7 +18,7 @@ def patience_seconds(model: Model) -> float:
 
 
 class Pace:
-    def __init__(self, model: Model, wire: Wire) -> None:
+    def __init__(self, model: Model, wire: BatchApi) -> None:
         self.most_requests = min(model.batch_requests, wire.most_requests)
         self.most_bytes = wire.most_bytes - _ENVELOPE_BYTES
         self.halted: str | None = None

@@ -7,14 +7,14 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from effortlab_harness.batch.client import Client, Trouble
+from effortlab_harness.batch.client import BatchApiError, Client
 from effortlab_harness.batch.collect import Collection
 from effortlab_harness.batch.limits import Pace, patience_seconds
 from effortlab_harness.batch.registry import Batch, BatchBooks, OpenState, utc_now
 from effortlab_harness.batch.search import Search
 from effortlab_harness.batch.submit import discard
 from effortlab_harness.dispatch.policy import FATAL_STREAK
-from effortlab_harness.providers.batch.base import Remote, Wire
+from effortlab_harness.providers.batch.base import BatchApi, Remote
 
 if TYPE_CHECKING:
     from effortlab_harness.runner.model_runner import Lane
@@ -29,7 +29,7 @@ _FEW_SHARE = 0.01
 
 
 class Follower:
-    def __init__(self, lane: Lane, wire: Wire, client: Client, books: BatchBooks, pace: Pace):
+    def __init__(self, lane: Lane, wire: BatchApi, client: Client, books: BatchBooks, pace: Pace):
         self.overdue = False
         """The deadline has passed: this run's batches are cancelled, and the rest goes live."""
         self.outage: str | None = None
@@ -56,7 +56,7 @@ class Follower:
                 return
             try:
                 await self._advance(batch)
-            except Trouble as trouble:
+            except BatchApiError as trouble:
                 if self._meet(batch, trouble):
                     failures += 1
                     # To the back, so that one that always fails cannot hide the others.
@@ -67,7 +67,7 @@ class Follower:
         if answered:
             self.outage, self._fatal_in_a_row = None, 0
 
-    def _meet(self, batch: Batch, trouble: Trouble) -> bool:
+    def _meet(self, batch: Batch, trouble: BatchApiError) -> bool:
         """Whether the trouble lies with the provider as a whole, rather than with this batch."""
         if trouble.status in (403, 404, 405, 410) or trouble.reading.outcome == "rejected":
             if self._has_waited(batch):
@@ -110,7 +110,7 @@ class Follower:
             self._books.note(batch, "cancelling", remote.id, remote.state)
             # A refusal usually means that it has just ended. If not, the next look asks again.
             if not remote.state.startswith("cancel"):
-                with suppress(Trouble):
+                with suppress(BatchApiError):
                     await self._client.send(self._wire.cancel(remote.id))
         else:
             self._books.note(batch, state, remote.id, remote.state)

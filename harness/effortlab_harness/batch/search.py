@@ -7,11 +7,11 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
-from effortlab_harness.batch.client import Client, Trouble
+from effortlab_harness.batch.client import BatchApiError, Client
 from effortlab_harness.batch.registry import Batch, BatchBooks
-from effortlab_harness.providers.batch.base import Remote, Wire
+from effortlab_harness.providers.batch.base import BatchApi, Remote
 from effortlab_harness.providers.documents import parse, table
-from effortlab_harness.providers.reply import Reading
+from effortlab_harness.providers.reply import ParsedReply
 
 _CLOCK_ERROR = timedelta(days=1)
 """How far this machine's clock may be from the provider's."""
@@ -20,7 +20,7 @@ _KEY = re.compile("[0-9a-f]{64}")
 
 
 class Search:
-    def __init__(self, wire: Wire, client: Client, books: BatchBooks) -> None:
+    def __init__(self, wire: BatchApi, client: Client, books: BatchBooks) -> None:
         self._wire = wire
         self._client = client
         self._books = books
@@ -29,7 +29,7 @@ class Search:
     async def describe(self, remote_id: str) -> Remote:
         remote = self._wire.remote((await self._client.send(self._wire.poll(remote_id))).document)
         if remote is None:
-            raise Trouble.garbled("a batch")
+            raise BatchApiError.garbled("a batch")
         return remote
 
     async def find(self, batch: Batch) -> Remote | None:
@@ -65,7 +65,7 @@ class Search:
         for _ in range(_MOST_PAGES):
             page = self._wire.page((await self._client.send(self._wire.listing(cursor))).document)
             if page is None:
-                raise Trouble.garbled("a list of batches")
+                raise BatchApiError.garbled("a list of batches")
             entries, cursor = page
             remotes = [remote for entry in entries if (remote := self._wire.remote(entry))]
             found += filter(wanted, remotes)
@@ -74,7 +74,9 @@ class Search:
             is_past = times and times[0] > times[-1] and times[-1] < batch.created_at - _CLOCK_ERROR
             if cursor is None or is_past or (found and self._wire.labelled):
                 return found
-        raise Trouble(Reading("rejected", reason="the provider's list of batches has no end"))
+        raise BatchApiError(
+            ParsedReply("rejected", reason="the provider's list of batches has no end")
+        )
 
     async def _holds_its_lines(self, remote: Remote, batch: Batch) -> bool:
         """Another store's batch may share some requests with ours, but would have others too."""
@@ -93,5 +95,5 @@ class Search:
         if not named and remote.succeeded != 0:
             # Ruling it out on an empty download would have its requests bought again.
             reason = f"the results of {remote.id}, which may be it, cannot be read"
-            raise Trouble(Reading("rejected", reason=reason))
+            raise BatchApiError(ParsedReply("rejected", reason=reason))
         return ours > 0 and not others

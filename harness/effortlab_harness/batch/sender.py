@@ -13,8 +13,8 @@ from effortlab_harness.batch.limits import Pace
 from effortlab_harness.batch.poller import Follower
 from effortlab_harness.batch.registry import BatchBooks, utc_now
 from effortlab_harness.batch.submit import Submitter
-from effortlab_harness.providers.batch import wire_of
-from effortlab_harness.providers.batch.base import Wire
+from effortlab_harness.providers.batch import batch_api_of
+from effortlab_harness.providers.batch.base import BatchApi
 from effortlab_harness.transport.pool import open_session
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _DETACHED_PATIENCE_SECONDS = 60.0
 
 
 async def run_batches(lane: Lane) -> None:
-    wire = wire_of(lane.model)
+    wire = batch_api_of(lane.model)
     if wire is None:
         await lane.send_live()
         lane.stop(
@@ -44,7 +44,7 @@ async def run_batches(lane: Lane) -> None:
 
 
 class _Cycle:
-    def __init__(self, lane: Lane, wire: Wire, client: Client, books: BatchBooks) -> None:
+    def __init__(self, lane: Lane, wire: BatchApi, client: Client, books: BatchBooks) -> None:
         self._lane = lane
         self._books = books
         self._pace = Pace(lane.model, wire)

@@ -12,12 +12,12 @@ from typing import IO, TYPE_CHECKING
 
 import anyio
 
-from effortlab_harness.batch.client import Client, Trouble
+from effortlab_harness.batch.client import BatchApiError, Client
 from effortlab_harness.batch.limits import Pace, patience_seconds
 from effortlab_harness.batch.registry import Batch, BatchBooks, Line
 from effortlab_harness.dispatch.policy import REFUSAL_STREAK, UNUSABLE_TASKS
 from effortlab_harness.dispatch.request import Request
-from effortlab_harness.providers.batch.base import Wire
+from effortlab_harness.providers.batch.base import BatchApi
 
 if TYPE_CHECKING:
     from effortlab_harness.runner.model_runner import Lane
@@ -36,7 +36,7 @@ class _Draft:
 
 
 class Submitter:
-    def __init__(self, lane: Lane, wire: Wire, client: Client, books: BatchBooks, pace: Pace):
+    def __init__(self, lane: Lane, wire: BatchApi, client: Client, books: BatchBooks, pace: Pace):
         self.obstacle: str | None = None
         """Why the last wave left requests behind, if no wait of this lane's can change that."""
         self._lane = lane
@@ -123,7 +123,7 @@ class Submitter:
                 await self._create(batch, draft)
                 return batch
             await self._books.close(batch, "unsent", "the run was stopped")
-        except Trouble as trouble:
+        except BatchApiError as trouble:
             if batch and trouble.undone:
                 await self._books.close(batch, "unsent", trouble.reason)
                 await discard(self._client, self._wire, file)
@@ -176,7 +176,7 @@ class Submitter:
             return None
         file = self._wire.uploaded((await self._client.send(call, draft.file)).document)
         if file is None:
-            raise Trouble.garbled("an uploaded file")
+            raise BatchApiError.garbled("an uploaded file")
         return file
 
     async def _create(self, batch: Batch, draft: _Draft) -> None:
@@ -186,7 +186,7 @@ class Submitter:
             try:
                 remote = self._wire.remote((await self._client.send(call, draft.file)).document)
                 break
-            except Trouble as trouble:
+            except BatchApiError as trouble:
                 # A file that was uploaded a moment ago may not be visible yet.
                 too_soon = trouble.status in (400, 403, 404) and "file" in trouble.reason.lower()
                 if (
@@ -197,10 +197,10 @@ class Submitter:
                     raise
             await self._lane.sleep(wait := min(2 * wait, 4.0))
         if remote is None:
-            raise Trouble.garbled("a batch")
+            raise BatchApiError.garbled("a batch")
         self._books.note(batch, "submitted", remote.id, remote.state)
 
-    def _learn(self, trouble: Trouble, draft: _Draft) -> None:
+    def _learn(self, trouble: BatchApiError, draft: _Draft) -> None:
         reading = trouble.reading
         if reading.outcome == "fatal":
             self._pace.halted = trouble.reason
@@ -213,8 +213,8 @@ class Submitter:
             self._pace.hold_off(trouble.reason, reading.retry_after_s, probing=True)
 
 
-async def discard(client: Client, wire: Wire, file: str | None) -> None:
+async def discard(client: Client, wire: BatchApi, file: str | None) -> None:
     """Ask the provider to forget uploaded prompts. If it will not, they expire by themselves."""
     if file and (call := wire.discard(file)):
-        with suppress(Trouble):
+        with suppress(BatchApiError):
             await client.send(call)

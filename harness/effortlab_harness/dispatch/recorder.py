@@ -12,7 +12,7 @@ from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.job import VALID, Repair, Verdict
 from effortlab_harness.providers.arm import Arm
-from effortlab_harness.providers.reply import REPLIES, Reading
+from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.store.journal import Journal
 
 _WORTH_A_REASK = frozenset({"answered", "empty"})
@@ -54,7 +54,7 @@ class Books:
         arm: Arm,
         status: int | None,
         body: bytes | None,
-        reading: Reading,
+        reading: ParsedReply,
         received_at: datetime,
         *,
         seconds: float | None = None,
@@ -95,7 +95,7 @@ class Books:
             row["output_tokens"] = usage.output_tokens
             row["reasoning_tokens"] = usage.reasoning_tokens
             cost = arm.cost_usd(usage, received_at, batch is not None)
-        elif arm.tariff and reading.outcome not in REPLIES:
+        elif arm.pricing and reading.outcome not in REPLIES:
             cost = 0.0
         row["cost_usd"] = cost
         if body is not None:
@@ -116,7 +116,7 @@ class Books:
         self,
         request: Request,
         attempt: str,
-        reading: Reading,
+        reading: ParsedReply,
         received_at: datetime,
         *,
         counts: bool = True,
@@ -174,7 +174,7 @@ class Books:
         return state
 
 
-def _verdict(request: Request, reading: Reading) -> Verdict:
+def _verdict(request: Request, reading: ParsedReply) -> Verdict:
     if reading.outcome != "answered":
         return Verdict("invalid", reason=reading.reason or reading.outcome)
     check = request.task.check

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from effortlab_harness.dispatch.policy import Blame, Call
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.live.replicas import LONGEST_PROBE_SECONDS, Replica, choose
-from effortlab_harness.providers.reply import REPLIES, Reading
+from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.transport.call import Route
 from effortlab_harness.transport.pool import Fault, Reply, open_session
 
@@ -180,7 +180,7 @@ class LiveSender:
 
     def _record(
         self, admitted: _Admitted, result: Reply | Fault, now: float, received_at: datetime
-    ) -> Reading:
+    ) -> ParsedReply:
         call = admitted.call
         arm = call.request.arm
         status = body = request_id = None
@@ -191,7 +191,7 @@ class LiveSender:
             may_be_billed = reading.usage is None and status in _MAY_BE_BILLED
         else:
             fatal = result.kind == "untrusted"
-            reading = Reading("fatal" if fatal else "failed", reason=result.reason)
+            reading = ParsedReply("fatal" if fatal else "failed", reason=result.reason)
             may_be_billed = result.kind in ("timeout", "cut")
         charged_usd = self._books.record(
             call.attempt,
@@ -209,7 +209,7 @@ class LiveSender:
         return reading
 
     def _on_reply(
-        self, admitted: _Admitted, reading: Reading, now: float, received_at: datetime
+        self, admitted: _Admitted, reading: ParsedReply, now: float, received_at: datetime
     ) -> None:
         call, request = admitted.call, admitted.call.request
         admitted.replica.served(call.sent_at)
@@ -230,7 +230,7 @@ class LiveSender:
                 self._blame.found_invalid(request, reading.reason)
 
     def _on_failure(
-        self, admitted: _Admitted, result: Reply | Fault, reading: Reading, now: float
+        self, admitted: _Admitted, result: Reply | Fault, reading: ParsedReply, now: float
     ) -> None:
         call, request = admitted.call, admitted.call.request
         status = result.status if isinstance(result, Reply) else None

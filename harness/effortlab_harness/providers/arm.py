@@ -21,8 +21,8 @@ from effortlab_harness.providers.efforts import controls_of
 from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.fields import LIMIT_NAMES, check_beside_efforts, check_fields
 from effortlab_harness.providers.headers import header, quota, request_id
-from effortlab_harness.providers.pricing import PRICED_FIELDS, tariff_of
-from effortlab_harness.providers.reply import Quota, Reading, Usage
+from effortlab_harness.providers.pricing import PRICED_FIELDS, pricing_of
+from effortlab_harness.providers.reply import ParsedReply, Quota, Usage
 from effortlab_harness.providers.schemas import instruction
 
 _DIALECTS: dict[Provider, type[Dialect]] = {
@@ -48,7 +48,7 @@ class Arm:
         self.simulated = self.endpoint.startswith("simulated")
         self.urls = tuple(address.url(dialect.route) for address in addresses)
         self.key_variables = (model.api_key_env,) if model.api_key_env else dialect.key_variables
-        self.tariff = tariff_of(model, dialect.server)
+        self.pricing = pricing_of(model, dialect.server)
         self._dialect = dialect
         self._controls = controls
         # By the schema's id. Each entry holds its schema, so that the id cannot be reused.
@@ -102,26 +102,26 @@ class Arm:
             limit = min(asked, limit)
         check_fields("the request", fields)
         check_beside_efforts("the request", fields, self.model, self._controls)
-        if self.tariff and not self.model.price and (priced := PRICED_FIELDS.intersection(fields)):
+        if self.pricing and not self.model.price and (priced := PRICED_FIELDS.intersection(fields)):
             raise InputError(
                 f'the request has "{min(priced)}", whose price the built-in table lacks. '
                 f"Remove it, or give {self.model.name} a price."
             )
         return self._dialect.respell(fields), limit
 
-    def decode(self, status: int, headers: Mapping[str, str], body: bytes) -> Reading:
+    def decode(self, status: int, headers: Mapping[str, str], body: bytes) -> ParsedReply:
         """What a reply means. Never raises, whatever the bytes."""
         return self.interpret(status, headers, parse(body), body)
 
     def interpret(
         self, status: int, headers: Mapping[str, str], document: Any, body: bytes = b""
-    ) -> Reading:
+    ) -> ParsedReply:
         """As `decode`, for a body that is already parsed."""
         if not 200 <= status < 300:
             return failure(status, headers, document, body)
         if type(document) is not dict:
             fault = "is not a JSON object" if body.strip() else "is empty"
-            return Reading("failed", reason=f"a success status came with a body that {fault}")
+            return ParsedReply("failed", reason=f"a success status came with a body that {fault}")
         if document.get("error"):
             reading = failure(status, headers, document)
         else:
@@ -136,10 +136,10 @@ class Arm:
         return reading
 
     def cost_usd(self, usage: Usage | None, at: datetime, batch: bool) -> float | None:
-        """The charge that the reply states, else the tariff's; None when neither is known."""
+        """The charge that the reply states, else the pricing's; None when neither is known."""
         if usage is None:
             return None
-        return self.tariff.cost_usd(usage, at, batch) if self.tariff else usage.billed_usd
+        return self.pricing.cost_usd(usage, at, batch) if self.pricing else usage.billed_usd
 
     def quota(self, headers: Mapping[str, str]) -> Quota | None:
         return quota(headers, self._dialect.quota_headers)
@@ -170,6 +170,6 @@ def arms_of(model: Model) -> list[Arm]:
         raise InputError("max_output_tokens must be at least 16 for openai. Raise it.")
     dialect = _DIALECTS[model.provider](model, server)
     arms = [Arm(dialect, effort, controls) for effort in controls]
-    if model.off_peak_only and arms[0].tariff is None:
+    if model.off_peak_only and arms[0].pricing is None:
         raise InputError(f"off_peak_only needs a price, and {model.model} has none. Set price.")
     return arms

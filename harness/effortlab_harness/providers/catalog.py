@@ -12,7 +12,7 @@ _SNAPSHOT = re.compile(r"-(\d{4}-\d\d-\d\d|\d{8})$")
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
+class ModelInfo:
     """One entry of catalog.toml, whose header explains the members."""
 
     levels: Sequence[str]
@@ -28,9 +28,9 @@ def _catalog() -> dict[str, dict[str, Any]]:
     return tomllib.loads(Path(__file__).with_name("catalog.toml").read_text(encoding="utf-8"))
 
 
-def look_up(provider: str, model_id: str) -> Known | None:
+def look_up(provider: str, model_id: str) -> ModelInfo | None:
     """A dated snapshot shares its model's entry; any other suffix makes it another model."""
     models = _catalog().get(provider, {})
     name = model_id.removeprefix("models/")
     entry = models.get(name) or models.get(_SNAPSHOT.sub("", name))
-    return Known(**entry) if entry else None
+    return ModelInfo(**entry) if entry else None

@@ -5,7 +5,7 @@ from typing import Any
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.manifest.model import Model, Server
-from effortlab_harness.providers.catalog import Known, look_up
+from effortlab_harness.providers.catalog import ModelInfo, look_up
 
 DEFAULT = "default"
 """The effort that sends no control."""
@@ -58,7 +58,7 @@ def controls_of(model: Model, server: Server | None) -> dict[str, Mapping[str, A
     return controls
 
 
-def _known(model: Model, server: Server | None) -> Known | None:
+def _known(model: Model, server: Server | None) -> ModelInfo | None:
     if server == "openrouter":
         vendor, _, name = model.model.partition("/")
         name = name.replace(".", "-") if vendor == "anthropic" else name
@@ -66,7 +66,7 @@ def _known(model: Model, server: Server | None) -> Known | None:
     return look_up("openai" if server == "azure" else model.provider, model.model)
 
 
-def _check_level(model: Model, server: Server | None, known: Known | None, effort: str) -> None:
+def _check_level(model: Model, server: Server | None, known: ModelInfo | None, effort: str) -> None:
     kind = server or model.provider
     levels = known.levels if known else _LEVELS.get(kind, _ALL_LEVELS)
     if kind == "ollama" and model.model.startswith("gpt-oss"):
@@ -91,7 +91,9 @@ def _check_level(model: Model, server: Server | None, known: Known | None, effor
     )
 
 
-def _level(model: Model, server: Server | None, known: Known | None, level: str) -> dict[str, Any]:
+def _level(
+    model: Model, server: Server | None, known: ModelInfo | None, level: str
+) -> dict[str, Any]:
     off = level == "none"
     if model.provider == "openai" or server == "openrouter":
         return {"reasoning": {"effort": level}}
@@ -112,7 +114,7 @@ def _level(model: Model, server: Server | None, known: Known | None, level: str)
 
 
 def _budget(
-    model: Model, server: Server | None, known: Known | None, effort: str
+    model: Model, server: Server | None, known: ModelInfo | None, effort: str
 ) -> dict[str, Any]:
     tokens = model.thinking_budgets[effort]
     key = f"thinking_budgets.{effort}"

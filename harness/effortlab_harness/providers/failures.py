@@ -6,7 +6,7 @@ from typing import Any
 
 from effortlab_harness.providers.documents import count, string, table, tables
 from effortlab_harness.providers.headers import duration_s, retry_after_s
-from effortlab_harness.providers.reply import Outcome, Reading
+from effortlab_harness.providers.reply import Cause, Outcome, ParsedReply
 
 _LONGEST_MESSAGE = 400
 
@@ -60,9 +60,13 @@ _OUT_OF_MONEY = re.compile(
     r"You have reached your specified|Your credit balance is too low|Insufficient Balance", re.I
 )
 _DAILY = re.compile(r"per[ -]day|\((RPD|TPD)\)", re.I)
+_TOO_LONG = re.compile(r"context|too (long|large)|token count", re.I)
+_FILTERED = re.compile(r"content.?(filter|policy)|invalid.prompt|moderat", re.I)
 
 
-def failure(status: int, headers: Mapping[str, str], document: Any, body: bytes = b"") -> Reading:
+def failure(
+    status: int, headers: Mapping[str, str], document: Any, body: bytes = b""
+) -> ParsedReply:
     """Read an error reply. `body` is quoted when it holds no error object."""
     error = _error_object(document)
     details = tables(error.get("details")) or [table(error.get("details"))]
@@ -80,11 +84,20 @@ def failure(status: int, headers: Mapping[str, str], document: Any, body: bytes 
     delays = [duration_s(string(detail.get("retryDelay"))) for detail in details]
     delays.append(retry_after_s(headers))
     label = " ".join([f"HTTP {status}" if status >= 300 else "error", *codes[:1]])
-    return Reading(
+    return ParsedReply(
         outcome,
         reason=f"{label[:100]}: {message}" if message else label[:100],
         retry_after_s=max((delay for delay in delays if delay is not None), default=None),
+        cause=_cause(meant, f"{label}: {message}"),
     )
+
+
+def _cause(status: int, wording: str) -> Cause | None:
+    if _TOO_LONG.search(wording):
+        return Cause.PROMPT_TOO_LONG
+    if _FILTERED.search(wording):
+        return Cause.CONTENT_FILTERED
+    return Cause.FILE_NOT_READY if status in (400, 403, 404) and "file" in wording.lower() else None
 
 
 def _error_object(document: Any) -> dict[str, Any]:

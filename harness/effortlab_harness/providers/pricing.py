@@ -31,7 +31,7 @@ class Rate:
     above: int = -1
 
 
-class Tariff:
+class Pricing:
     def __init__(
         self,
         rates: Iterable[Rate],
@@ -91,7 +91,7 @@ def _utc(at: datetime) -> datetime:
     return at.astimezone(UTC) if at.tzinfo else at
 
 
-def tariff_of(model: Model, server: Server | None) -> Tariff | None:
+def pricing_of(model: Model, server: Server | None) -> Pricing | None:
     """The manifest's price, else the table's. None when neither knows it."""
     peak_hours = _DEEPSEEK_PEAK_HOURS if model.provider == "deepseek" else ()
     if price := model.price:
@@ -102,7 +102,7 @@ def tariff_of(model: Model, server: Server | None) -> Tariff | None:
             price.input if price.cached_input is None else price.cached_input,
             price.input * write_factor if price.cache_write is None else price.cache_write,
         )
-        return Tariff(
+        return Pricing(
             [rate],
             batch_factor=price.batch_factor,
             off_peak_factor=price.off_peak_factor,
@@ -116,4 +116,4 @@ def tariff_of(model: Model, server: Server | None) -> Tariff | None:
         Rate(**{"cached_input": row["input"], "cache_write": row["input"], **row})
         for row in known.prices
     )
-    return Tariff(rates, off_peak_factor=0.5, peak_hours=peak_hours)
+    return Pricing(rates, off_peak_factor=0.5, peak_hours=peak_hours)

@@ -1,6 +1,7 @@
 """What a reply means, in no provider's dialect."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal
 
 Outcome = Literal[
@@ -18,6 +19,15 @@ REPLIES: frozenset[Outcome] = frozenset({"answered", "empty", "truncated", "bloc
 """The outcomes in which the model itself replied. Only these can make a task invalid."""
 
 
+class Cause(Enum):
+    """What an error is about, where that changes what to do. Only providers read the wording."""
+
+    PROMPT_TOO_LONG = auto()
+    CONTENT_FILTERED = auto()
+    FILE_NOT_READY = auto()
+    """A Batch API does not see a file, which may have been uploaded only a moment ago."""
+
+
 @dataclass(slots=True)
 class Usage:
     input_tokens: int
@@ -32,7 +42,7 @@ class Usage:
 
 
 @dataclass(slots=True)
-class Reading:
+class ParsedReply:
     """A decoded reply. Its strings are valid Unicode, so the store can hold them."""
 
     outcome: Outcome
@@ -44,6 +54,7 @@ class Reading:
     applied_effort: str | None = None
     usage: Usage | None = None
     retry_after_s: float | None = None
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -176,13 +176,13 @@ class Lane:
         return body
 
     def worst_case_usd(self, request: Request, *, batch: bool = False) -> float:
-        tariff = request.arm.tariff
+        pricing = request.arm.pricing
         size = len(request.body)
-        return tariff.worst_case_usd(size, self.model.max_output_tokens, batch) if tariff else 0.0
+        return pricing.worst_case_usd(size, self.model.max_output_tokens, batch) if pricing else 0.0
 
     def seconds_to_off_peak(self) -> float:
-        tariff = self.arms[0].tariff
-        return tariff.seconds_to_off_peak(datetime.now(UTC)) if tariff else 0.0
+        pricing = self.arms[0].pricing
+        return pricing.seconds_to_off_peak(datetime.now(UTC)) if pricing else 0.0
 
     async def _wait_for_lock(self) -> bool:
         if not self._locks.holds(self.model.name):

@@ -14,7 +14,7 @@ from effortlab_harness.dispatch.recorder import Books
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.job import Job
 from effortlab_harness.providers.arm import Arm
-from effortlab_harness.providers.reply import REPLIES, Reading
+from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.runner.listing import Listing
 from effortlab_harness.runner.stored import with_texts
 from effortlab_harness.store.database import Connection, file_literal, literal
@@ -177,7 +177,7 @@ class Survey:
             for request, row in self.build((*rows[0][:10], rows) for rows in by_key):
                 request.replies = 0
                 for *_, attempt, outcome, reason, received_at, counts, text in row[10]:
-                    reading = Reading(outcome, text, reason=reason)
+                    reading = ParsedReply(outcome, text, reason=reason)
                     moment = received_at.replace(tzinfo=UTC)
                     if self.books.judge(request, attempt, reading, moment, counts=counts):
                         file.write(f"{request.key}\n")

@@ -131,13 +131,13 @@ def _plan_arm(
         output_tokens=round(guess if mean_output is None else mean_output),
     )
     likely = worst = None if to_send else 0.0
-    if arm.tariff:
+    if arm.pricing:
         batch, at = model.delivery == "batch", datetime.now(UTC)
         if model.off_peak_only:
-            at = datetime.fromtimestamp(at.timestamp() + arm.tariff.seconds_to_off_peak(at), UTC)
-        likely = to_send * arm.tariff.cost_usd(usage, at, batch)
+            at = datetime.fromtimestamp(at.timestamp() + arm.pricing.seconds_to_off_peak(at), UTC)
+        likely = to_send * arm.pricing.cost_usd(usage, at, batch)
         calls = to_send * (1 + reasks)
-        worst = calls * arm.tariff.worst_case_usd(size, model.max_output_tokens, batch)
+        worst = calls * arm.pricing.worst_case_usd(size, model.max_output_tokens, batch)
     return ArmPlan(
         model.name,
         arm.effort,

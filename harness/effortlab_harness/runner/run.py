@@ -60,7 +60,7 @@ def all_arms(manifest: Manifest) -> list[Arm]:
             arms += arms_of(model)
         except InputError as error:
             raise InputError(f"{manifest.source}: models[{index}].{error}") from None
-        if manifest.budget_usd is not None and arms[-1].tariff is None:
+        if manifest.budget_usd is not None and arms[-1].pricing is None:
             raise InputError(
                 f'{manifest.source}: models[{index}] ("{model.name}") has no known price, so '
                 "budget_usd cannot be kept. Give it price = { input = ..., output = ... }, in USD "
@@ -139,7 +139,7 @@ def _is_sole_run(con: Connection, manifest: Manifest, job: Job) -> bool:
 
 def _costs_money(lanes: Sequence[Lane]) -> bool:
     """A server of one's own has no price and takes no key."""
-    return any(lane.backlog.count and (lane.arms[0].tariff or lane.api_key) for lane in lanes)
+    return any(lane.backlog.count and (lane.arms[0].pricing or lane.api_key) for lane in lanes)
 
 
 def _close_books(job: Job, lanes: Sequence[Lane], journal: Journal) -> None:

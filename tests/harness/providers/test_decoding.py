@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from effortlab_harness.providers.batch import wire_of
+from effortlab_harness.providers.batch import batch_api_of
 from effortlab_harness.providers.reply import Quota, Usage
 from tests.harness.providers.arms import PROVIDERS, arm, model, read
 
@@ -240,7 +240,7 @@ def mutations(document, value):
 
 
 ARMS = [arm(provider) for provider in PROVIDERS[:3]] + [arm("compatible", server="openrouter")]
-WIRES = [wire_of(model(provider)) for provider in PROVIDERS[:3]]
+WIRES = [batch_api_of(model(provider)) for provider in PROVIDERS[:3]]
 
 
 @given(ANY_JSON, st.sampled_from([200, 200, 400, 429]))

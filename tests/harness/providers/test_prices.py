@@ -69,7 +69,7 @@ def test_each_token_is_priced_once(provider, model_id, usage, at, batch, micro_u
 )
 def test_an_unknown_price_is_none_not_zero(provider, model_id, settings):
     unpriced = arm(provider, model_id, **settings)
-    assert unpriced.tariff is None
+    assert unpriced.pricing is None
     assert unpriced.cost_usd(Usage(10, 10), CALM, False) is None
 
 
@@ -82,11 +82,11 @@ def test_a_manifests_price_replaces_the_table():
     assert arm("compatible", price={"input": 0, "output": 0}).cost_usd(usage, CALM, False) == 0
 
 
-TARIFFS = [
-    arm("openai", "gpt-5.6-luna").tariff,
-    arm("anthropic", "claude-haiku-5-5").tariff,
-    arm("deepseek", "deepseek-v4-flash").tariff,
-    arm("compatible", price={"input": 1, "output": 1, "cached_input": 3}).tariff,
+PRICINGS = [
+    arm("openai", "gpt-5.6-luna").pricing,
+    arm("anthropic", "claude-haiku-5-5").pricing,
+    arm("deepseek", "deepseek-v4-flash").pricing,
+    arm("compatible", price={"input": 1, "output": 1, "cached_input": 3}).pricing,
 ]
 
 
@@ -95,13 +95,13 @@ def test_no_reply_costs_more_than_the_worst_case(size, share, written, at, batch
     tokens = size + 1000  # a token a byte, and what the provider adds
     special = int(tokens * share)
     usage = Usage(tokens, 8000, None, *((0, special) if written else (special, 0)))
-    for tariff in TARIFFS:
-        assert tariff.cost_usd(usage, at, batch) <= tariff.worst_case_usd(size, 8000, batch)
+    for pricing in PRICINGS:
+        assert pricing.cost_usd(usage, at, batch) <= pricing.worst_case_usd(size, 8000, batch)
 
 
 def test_the_peak_is_waited_out_from_shortly_before_it():
-    wait = arm("deepseek", "deepseek-flash").tariff.seconds_to_off_peak
+    wait = arm("deepseek", "deepseek-flash").pricing.seconds_to_off_peak
     assert wait(PEAK) == wait(PEAK.astimezone(timezone(timedelta(hours=8)))) == 2 * 3600
     assert wait(PEAK.replace(hour=0, minute=59)) == 3 * 3600 + 60
     assert wait(PEAK.replace(hour=4)) == wait(CALM) == wait(SATURDAY) == 0
-    assert arm("openai", "gpt-5.6-luna").tariff.seconds_to_off_peak(PEAK) == 0
+    assert arm("openai", "gpt-5.6-luna").pricing.seconds_to_off_peak(PEAK) == 0

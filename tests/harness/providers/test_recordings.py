@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from effortlab_harness.providers.batch import wire_of
+from effortlab_harness.providers.batch import batch_api_of
 from effortlab_harness.providers.reply import Quota
 from tests.harness.providers.arms import arm, model
 
@@ -61,7 +61,7 @@ def test_every_batch_recording_decodes_to_its_expected_values(recorded):
     batches = [entry for entry in recorded("index.json") if entry["dialect"] not in PROVIDER_OF]
     assert len(batches) >= 5
     for entry in batches:
-        wire, expected = wire_of(model(entry["provider"])), entry["expected"]
+        wire, expected = batch_api_of(model(entry["provider"])), entry["expected"]
         *_, body = recorded(entry["file"])
         if entry["dialect"].endswith("status"):
             remote = wire.remote(json.loads(body))

@@ -30,7 +30,7 @@ def test_an_off_peak_model_waits_out_the_peak_while_the_others_go_on(desk, monke
     peak = threading.Event()
     peak.set()
     monkeypatch.setattr(
-        "effortlab_harness.providers.pricing.Tariff._peak_left_s",
+        "effortlab_harness.providers.pricing.Pricing._peak_left_s",
         lambda *_, **__: peak.is_set() * 60,
     )
     notes = set()

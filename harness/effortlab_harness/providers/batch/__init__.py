@@ -2,18 +2,18 @@
 
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.batch.anthropic import AnthropicBatches
-from effortlab_harness.providers.batch.base import Wire
+from effortlab_harness.providers.batch.base import BatchApi
 from effortlab_harness.providers.batch.gemini import GeminiBatches
 from effortlab_harness.providers.batch.openai import OpenAIBatches
 
-_WIRES: dict[str, type[Wire]] = {
+_APIS: dict[str, type[BatchApi]] = {
     "openai": OpenAIBatches,
     "gemini": GeminiBatches,
     "anthropic": AnthropicBatches,
 }
 
 
-def wire_of(model: Model) -> Wire | None:
+def batch_api_of(model: Model) -> BatchApi | None:
     """The model's Batch API, if its provider has one."""
-    wire = _WIRES.get(model.provider)
-    return wire(model) if wire else None
+    api = _APIS.get(model.provider)
+    return api(model) if api else None

@@ -6,10 +6,10 @@ from urllib.parse import quote
 import orjson
 
 from effortlab_harness.providers.batch.base import (
+    BatchApi,
     Call,
     Remote,
     Result,
-    Wire,
     cursor_page,
     moment,
     successes,
@@ -19,7 +19,7 @@ from effortlab_harness.providers.documents import count, string, table
 _FINISHED = ("succeeded", "errored", "canceled", "expired")
 
 
-class AnthropicBatches(Wire):
+class AnthropicBatches(BatchApi):
     most_requests = 100_000
     most_bytes = 256_000_000
     separator = b","

@@ -59,7 +59,7 @@ class Result:
     """The provider calls it a success, and so bills it whether or not we can read it."""
 
 
-class Wire(ABC):
+class BatchApi(ABC):
     most_requests: int
     most_bytes: int
     separator = b"\n"

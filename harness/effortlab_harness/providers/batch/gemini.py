@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import orjson
 
-from effortlab_harness.providers.batch.base import Call, Remote, Result, Wire, moment, successes
+from effortlab_harness.providers.batch.base import BatchApi, Call, Remote, Result, moment, successes
 from effortlab_harness.providers.dialects.gemini import model_route
 from effortlab_harness.providers.documents import amount, string, table, tables
 
@@ -14,7 +14,7 @@ _ENDED = ("succeeded", "failed", "cancelled", "expired")
 _CANCELLED = 1  # google.rpc.Code
 
 
-class GeminiBatches(Wire):
+class GeminiBatches(BatchApi):
     most_requests = 50_000
     # 2 GB is allowed, but a job that expires returns nothing at all, so smaller is safer.
     most_bytes = 200_000_000

@@ -7,10 +7,10 @@ from urllib.parse import quote
 import orjson
 
 from effortlab_harness.providers.batch.base import (
+    BatchApi,
     Call,
     Remote,
     Result,
-    Wire,
     cursor_page,
     moment,
     successes,
@@ -22,7 +22,7 @@ _ENDED = ("completed", "failed", "expired", "cancelled")
 _NEVER_RAN = ("batch_expired", "batch_cancelled")
 
 
-class OpenAIBatches(Wire):
+class OpenAIBatches(BatchApi):
     most_requests = 50_000
     most_bytes = 200_000_000
 

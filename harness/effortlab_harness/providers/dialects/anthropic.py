@@ -12,7 +12,7 @@ from effortlab_harness.providers.dialects.base import (
     unrecognised,
 )
 from effortlab_harness.providers.documents import count, joined, string, table, tables
-from effortlab_harness.providers.reply import Outcome, Reading, Usage
+from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import ANTHROPIC, translate
 
 API_VERSION = "2026-10-21"
@@ -63,7 +63,7 @@ class Messages(Dialect):
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
         return {"system": system, "messages": turns} if system else {"messages": turns}
 
-    def read(self, document: dict[str, Any]) -> Reading:
+    def read(self, document: dict[str, Any]) -> ParsedReply:
         if "stop_reason" not in document:
             return unrecognised()
         blocks = tables(document.get("content"))

@@ -8,7 +8,7 @@ from typing import Any
 from effortlab_harness.errors import InputError
 from effortlab_harness.manifest.model import Model, Server
 from effortlab_harness.providers.documents import count, table
-from effortlab_harness.providers.reply import Outcome, Reading, Usage
+from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 
 Turns = list[dict[str, str]]
 
@@ -62,7 +62,7 @@ class Dialect(ABC):
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]: ...
 
     @abstractmethod
-    def read(self, document: dict[str, Any]) -> Reading:
+    def read(self, document: dict[str, Any]) -> ParsedReply:
         """The outcome and texts of a success body with no top-level error."""
 
     @abstractmethod
@@ -122,16 +122,16 @@ def stop_sequences(stop: Any) -> Any:
     return [stop] if isinstance(stop, str) else stop
 
 
-def ended(outcome: Outcome, why: object, text: str | None, reasoning: str | None) -> Reading:
+def ended(outcome: Outcome, why: object, text: str | None, reasoning: str | None) -> ParsedReply:
     """A reply that stopped for the provider's reason `why`. Unfinished text is kept as evidence."""
     if text is not None and text.isspace():
         text = None
     if outcome == "answered":
         if text:
-            return Reading(outcome, text, reasoning)
-        return Reading("empty", None, reasoning, "the reply has no text")
+            return ParsedReply(outcome, text, reasoning)
+        return ParsedReply("empty", None, reasoning, "the reply has no text")
     detail = " ".join(why.split())[:200] if isinstance(why, str) else "no reason given"
-    return Reading(outcome, text, reasoning, f"{_ENDINGS[outcome]} ({detail})")
+    return ParsedReply(outcome, text, reasoning, f"{_ENDINGS[outcome]} ({detail})")
 
 
 _ENDINGS: dict[Outcome, str] = {
@@ -143,8 +143,8 @@ _ENDINGS: dict[Outcome, str] = {
 }
 
 
-def unrecognised() -> Reading:
-    return Reading("failed", reason="a success status came with a body that is not a reply")
+def unrecognised() -> ParsedReply:
+    return ParsedReply("failed", reason="a success status came with a body that is not a reply")
 
 
 def openai_usage(document: dict[str, Any], sent: str, made: str) -> Usage | None:

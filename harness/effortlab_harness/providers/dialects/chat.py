@@ -13,7 +13,7 @@ from effortlab_harness.providers.dialects.base import (
 )
 from effortlab_harness.providers.documents import amount, joined, string, table, tables
 from effortlab_harness.providers.failures import failure
-from effortlab_harness.providers.reply import Outcome, Reading, Usage
+from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import openai_format
 
 _FINISHES: dict[str | None, Outcome] = {
@@ -70,7 +70,7 @@ class Chat(Dialect):
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
         return {"messages": [{"role": "system", "content": system}, *turns] if system else turns}
 
-    def read(self, document: dict[str, Any]) -> Reading:
+    def read(self, document: dict[str, Any]) -> ParsedReply:
         choices = tables(document.get("choices"))
         if not choices:
             return unrecognised()

@@ -14,7 +14,7 @@ from effortlab_harness.providers.dialects.base import (
     unrecognised,
 )
 from effortlab_harness.providers.documents import count, joined, merged, string, table, tables
-from effortlab_harness.providers.reply import Outcome, Reading, Usage
+from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import GEMINI, translate
 
 # The list of reasons keeps growing, nearly always by another filter: those are `blocked`.
@@ -88,7 +88,7 @@ class Gemini(Dialect):
             return {"systemInstruction": {"parts": [{"text": system}]}, "contents": contents}
         return {"contents": contents}
 
-    def read(self, document: dict[str, Any]) -> Reading:
+    def read(self, document: dict[str, Any]) -> ParsedReply:
         if candidates := tables(document.get("candidates")):
             parts = tables(table(candidates[0].get("content")).get("parts"))
             text = joined([part for part in parts if not part.get("thought")], "text")

@@ -13,7 +13,7 @@ from effortlab_harness.providers.dialects.base import (
     unrecognised,
 )
 from effortlab_harness.providers.documents import joined, merged, string, table, tables
-from effortlab_harness.providers.reply import Reading, Usage
+from effortlab_harness.providers.reply import ParsedReply, Usage
 from effortlab_harness.providers.schemas import openai_format
 
 
@@ -47,7 +47,7 @@ class Responses(Dialect):
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
         return {"instructions": system, "input": turns} if system else {"input": turns}
 
-    def read(self, document: dict[str, Any]) -> Reading:
+    def read(self, document: dict[str, Any]) -> ParsedReply:
         if "output" not in document and "status" not in document:
             return unrecognised()
         parts: list[dict[str, Any]] = []
