@@ -1,80 +1,26 @@
 """Ask language models at scale, and test whether more reasoning was worth its price.
 
-Each name is imported when it is first used, so that the command line starts quickly.
+The public names are listed in `__init__.pyi`, where editors and type checkers see them. Each is
+imported when it is first used, so that the command line starts quickly.
 """
 
+import ast
 import importlib
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
 
-if TYPE_CHECKING:
-    from effortlab.api import analyze as analyze
-    from effortlab.api import answers as answers
-    from effortlab.api import connect as connect
-    from effortlab.api import load_books as load_books
-    from effortlab.api import load_probes as load_probes
-    from effortlab.api import plan as plan
-    from effortlab.api import power as power
-    from effortlab.api import run as run
-    from effortlab.api import run_async as run_async
-    from effortlab.forward import forward_results as forward_results
-    from effortlab.forward import verify_chain as verify_chain
-    from effortlab.frames import run_prompts as run_prompts
-    from effortlab_analysis.cohorts.attribution.benchmarks import rival_effects as rival_effects
-    from effortlab_analysis.cohorts.attribution.benchmarks import worth_calling as worth_calling
-    from effortlab_analysis.cohorts.attribution.holding import leak_flags as leak_flags
-    from effortlab_analysis.cohorts.attribution.holding import skill_by_day as skill_by_day
-    from effortlab_analysis.cohorts.attribution.tilts import explained_effects as explained_effects
-    from effortlab_analysis.cohorts.attribution.tilts import feature_tilts as feature_tilts
-    from effortlab_analysis.cohorts.hindsight.concentration import (
-        skill_concentration as skill_concentration,
-    )
-    from effortlab_analysis.cohorts.hindsight.cutoff import cutoff_effects as cutoff_effects
-    from effortlab_analysis.cohorts.hindsight.cutoff import cutoff_skill as cutoff_skill
-    from effortlab_analysis.cohorts.hindsight.recall import recall_test as recall_test
-    from effortlab_analysis.cohorts.hindsight.recall import unmasking_test as unmasking_test
-    from effortlab_analysis.cohorts.precision.placebo import placebo_effects as placebo_effects
-    from effortlab_analysis.cohorts.precision.placebo import variance_split as variance_split
-    from effortlab_analysis.cohorts.precision.sharp import rank_ic_effects as rank_ic_effects
-    from effortlab_analysis.cohorts.precision.sharp import sharp_effects as sharp_effects
-    from effortlab_analysis.errors import AnalysisError as AnalysisError
-    from effortlab_analysis.stats.means import ewc as ewc
-    from effortlab_analysis.stats.means import newey_west as newey_west
-    from effortlab_analysis.stats.multiple import holm as holm
-    from effortlab_analysis.stats.paired import paired_effect as paired_effect
-    from effortlab_analysis.stats.sequence import confidence_sequence as confidence_sequence
-    from effortlab_analysis.stats.sequence import safe_to_stop as safe_to_stop
-    from effortlab_harness.errors import InputError as InputError
-
-_EXPORTS = {
-    "effortlab_analysis.cohorts.attribution.holding": ("leak_flags", "skill_by_day"),
-    "effortlab_analysis.cohorts.precision.placebo": ("placebo_effects", "variance_split"),
-    "effortlab_analysis.cohorts.attribution.benchmarks": ("rival_effects", "worth_calling"),
-    "effortlab_analysis.stats.sequence": ("confidence_sequence", "safe_to_stop"),
-    "effortlab_analysis.cohorts.precision.sharp": ("rank_ic_effects", "sharp_effects"),
-    "effortlab_analysis.cohorts.attribution.tilts": ("explained_effects", "feature_tilts"),
-    "effortlab_analysis.errors": ("AnalysisError",),
-    "effortlab_analysis.cohorts.hindsight.concentration": ("skill_concentration",),
-    "effortlab_analysis.cohorts.hindsight.cutoff": ("cutoff_effects", "cutoff_skill"),
-    "effortlab_analysis.cohorts.hindsight.recall": ("recall_test", "unmasking_test"),
-    "effortlab_analysis.stats.means": ("ewc", "newey_west"),
-    "effortlab_analysis.stats.multiple": ("holm",),
-    "effortlab_analysis.stats.paired": ("paired_effect",),
-    "effortlab.api": (
-        *("run", "run_async", "plan", "answers", "connect"),
-        *("analyze", "load_books", "load_probes", "power"),
-    ),
-    "effortlab.forward": ("forward_results", "verify_chain"),
-    "effortlab.frames": ("run_prompts",),
-    "effortlab_harness.errors": ("InputError",),
+_HOMES = {
+    alias.name: statement.module
+    for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+    for alias in statement.names
 }
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name):
     if name not in _HOMES:
         raise AttributeError(f"effortlab has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
 
 
-def __dir__() -> list[str]:
-    return sorted(_HOMES)
+def __dir__():
+    return __all__

@@ -4,6 +4,7 @@ import importlib
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -29,6 +30,7 @@ COMMANDS = (
     "merge",
     "compact",
     "release",
+    "simulate",
 )
 
 _INTERRUPTED = 130
@@ -46,8 +48,21 @@ for _name in COMMANDS:
     app.command(_name)(getattr(importlib.import_module(f"effortlab.commands.{_name}"), _name))
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        print(f"effortlab {metadata.version('effortlab')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _group() -> None:
+def _group(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, help="Print the version and exit."),
+    ] = False,
+) -> None:
     pass
 
 

@@ -23,6 +23,13 @@ settings.load_profile("seeded")
 SHARED = Path(__file__).parents[2] / "shared"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "shared" in item.fixturenames:
+            item.add_marker(pytest.mark.external)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Market data and provider recordings, which belong to others and live outside the project."""

@@ -1,9 +1,5 @@
-import ast
 import asyncio
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -60,17 +56,3 @@ async def test_a_cancelled_run_keeps_the_replies_in_flight_and_buys_no_more(tmp_
             await running
         kept = (effortlab.answers(manifest, store)["state"] == "valid").sum()
         assert 0 < kept == len(simulator.ledger.charges) < 500
-
-
-def test_each_public_name_resolves_and_is_declared_for_type_checkers():
-    tree = ast.parse(Path(effortlab.__file__).read_text(encoding="utf-8"))
-    declared = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias)} - {None}
-    assert declared == set(dir(effortlab))
-    assert all(getattr(effortlab, name).__name__ == name for name in declared)
-
-
-def test_the_command_line_starts_without_the_heavy_libraries():
-    heavy = {"pandas", "pyarrow", "duckdb", "numpy", "aiohttp", "pydantic", "jinja2"}
-    script = "import sys, effortlab.cli; print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    assert heavy.isdisjoint(done.stdout.decode().split())

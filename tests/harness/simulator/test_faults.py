@@ -130,7 +130,8 @@ def test_as_a_process_it_is_steered_over_http():
     command = [
         sys.executable,
         "-m",
-        "effortlab_harness.simulator",
+        "effortlab",
+        "simulate",
         "--faults",
         '{"outage": "overloaded"}',
     ]
