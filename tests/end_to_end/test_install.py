@@ -11,6 +11,13 @@ import pytest
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
+# Python puts a script's own folder first on its path, ahead of what is installed.
+USERS_SCRIPT = """
+assert __name__ == "__main__", "the wrong analysis was imported"
+from effortlab import *
+from effortlab.testing import *
+print(len(answers("manifests/reviews.toml", rehearse=True)))
+"""
 
 
 def call(folder, *command):
@@ -38,7 +45,7 @@ def git_url(uv, folder):
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_init_and_demo_work_once_installed(source, uv, tmp_path):
+def test_init_the_demo_and_a_users_script_work_once_installed(source, uv, tmp_path):
     venv, work = tmp_path / "venv", tmp_path / "a new folder"
     work.mkdir()
     call(work, uv, "venv", "--python", sys.executable, venv)
@@ -51,3 +58,8 @@ def test_init_and_demo_work_once_installed(source, uv, tmp_path):
     assert exported.count('"state":"valid"') == 12
     assert "simulated" in call(work, effortlab, "demo").lower()
     assert next(work.rglob("report.html")).stat().st_size > 10_000
+
+    (work / "harness.py").write_text("raise SystemExit('the wrong harness was imported')")
+    (work / "analysis.py").write_text(USERS_SCRIPT)
+    assert call(work, effortlab.with_name("python"), "analysis.py").split() == ["12"]
+    assert call(work, effortlab, "--version").startswith("effortlab ")
