@@ -149,7 +149,7 @@ def describe_status(status: RunStatus) -> str:
         )
     elif progress.pending:
         state = f"not running, with {progress.pending:,} pending. Run its manifest to continue"
-    elif forward := status.forward:
+    elif forward := status.study.get("forward"):
         missed = f"; missed: {', '.join(forward['missed'][-5:])}" if forward["missed"] else ""
         state = f"a forward run, last on {forward['last_morning']}{missed}; head {forward['head']}"
     else:

@@ -3,7 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    SerializationInfo,
+    ValidationInfo,
+)
+
+BY_NAME = {"files": "by name"}
+"""The context in which a section is dumped for the protocol, where files have no folder."""
 
 
 class Section(BaseModel):
@@ -20,3 +30,20 @@ def _beside_manifest(path: Path, info: ValidationInfo) -> Path:
 
 Location = Annotated[Path, AfterValidator(_beside_manifest)]
 """A file, folder or glob, relative to the manifest. Moving it amends no protocol."""
+
+
+def _reference_beside_manifest(reference: str, info: ValidationInfo) -> str:
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py") or not name.isidentifier():
+        raise ValueError('must name a file and a function in it, such as "checks.py:check"')
+    return f"{_beside_manifest(Path(file), info)}:{name}"
+
+
+def _dump_reference(reference: str, info: SerializationInfo) -> str:
+    return Path(reference).name if info.context == BY_NAME else reference
+
+
+Reference = Annotated[
+    str, AfterValidator(_reference_beside_manifest), PlainSerializer(_dump_reference)
+]
+"""`file.py:name`, with the file relative to the manifest."""

@@ -9,6 +9,7 @@ import orjson
 
 from effortlab_harness.manifest.model import TRANSPORT_KEYS
 from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.manifest.section import BY_NAME
 from effortlab_harness.store.database import Connection
 
 _RUN_TRANSPORT_KEYS = frozenset({"budget_usd", "outage_hours"})
@@ -59,10 +60,8 @@ def latest_revision(con: Connection, run: str) -> Revision | None:
 
 def settings_of(manifest: Manifest) -> dict[str, Any]:
     """The manifest with its defaults filled in. Files go by name, as they may move."""
-    plain = orjson.dumps(manifest.model_dump(by_alias=True), default=_plain)
+    plain = orjson.dumps(manifest.model_dump(by_alias=True, context=BY_NAME), default=_plain)
     settings: dict[str, Any] = orjson.loads(plain)
-    if manifest.prompts and manifest.prompts.check:
-        settings["prompts"]["check"] = Path(manifest.prompts.check).name
     return settings
 
 

@@ -1,5 +1,6 @@
 """Where each run in a store stands, and why anything is not moving."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Prog
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
+from effortlab_harness.study import Study
 
 FLAGS_WHILE_RUNNING = 50_000
 """A running job with more requests is not checked for treatment flags, so that status is quick."""
@@ -24,8 +26,8 @@ class RunStatus:
     flags: list[str] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
     """The commonest causes of invalid and rejected requests."""
-    forward: dict[str, Any] | None = None
-    """Its row of `forward_status`, for a run that has no end."""
+    study: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+    """The fields that the studies add: the run's row in each of their status views."""
 
     def as_json(self) -> dict[str, Any]:
         models = self.progress.models.values()
@@ -53,7 +55,7 @@ class RunStatus:
             "open_batches": self.batches,
             "treatment_flags": self.flags,
             "failures": self.reasons,
-            "forward": self.forward,
+            **self.study,
         }
 
 
@@ -62,20 +64,26 @@ def _arm_json(arm: ArmProgress) -> dict[str, Any]:
     return {**counts, "pending": arm.requests - arm.settled}
 
 
-def read_status(layout: Layout) -> list[RunStatus]:
+def read_status(layout: Layout, studies: Sequence[Study] = ()) -> list[RunStatus]:
     layout.require()
+    views = {name: view for study in studies for name, view in study.status_views.items()}
     live = live_runs(layout)
     if len(live) == 1 and layout.sole_run.exists() and _is_large(*live.values()):
         # Reading the store would mean waiting for a fold, and then holding up the next.
-        return [RunStatus(one, True, one.simulated, one.budget_usd) for one in live.values()]
+        [one] = live.values()
+        return [RunStatus(one, True, one.simulated, one.budget_usd, study=dict.fromkeys(views))]
     with connect(layout.database, lean=True) as con:
         runs = con.execute(
             "SELECT run, simulated, settings, arms FROM runs ORDER BY started_at"
         ).fetchall()
-        return [
+        statuses = [
             _status(con, run, simulated, orjson.loads(settings), orjson.loads(arms), live.get(run))
             for run, simulated, settings, arms in runs
         ]
+        for status in statuses:
+            for name, view in views.items():
+                status.study[name] = next(iter(_records(con, view, status.progress.run)), None)
+        return statuses
 
 
 def _is_large(progress: Progress) -> bool:
@@ -93,7 +101,6 @@ def _status(
     progress = live or _stored_progress(con, run, arms)
     status = RunStatus(progress, live is not None, simulated, settings["budget_usd"])
     status.batches = _records(con, "open_batches", run)
-    status.forward = next(iter(_records(con, "forward_status", run)), None)
     if live and _is_large(live):
         return status
     flags = con.execute(

@@ -1,19 +1,8 @@
 """`[prompts]`: a file of questions, and what a usable reply looks like."""
 
-from pathlib import Path
-from typing import Annotated
+from pydantic import Field
 
-from pydantic import AfterValidator, Field, ValidationInfo
-
-from effortlab_harness.manifest.section import Location, Section
-
-
-def _check_beside_manifest(check: str, info: ValidationInfo) -> str:
-    file, _, function = check.rpartition(":")
-    if not file.endswith(".py") or not function.isidentifier():
-        raise ValueError('must name a file and a function in it, such as "checks.py:check"')
-    folder: Path = (info.context or {}).get("folder", Path())
-    return f"{folder / Path(file).expanduser()}:{function}"
+from effortlab_harness.manifest.section import Location, Reference, Section
 
 
 class Prompts(Section):
@@ -46,7 +35,7 @@ class Prompts(Section):
         description="Set to false to check replies against the schema without sending it, for a "
         "server that has no structured output.",
     )
-    check: Annotated[str, AfterValidator(_check_beside_manifest)] | None = Field(
+    check: Reference | None = Field(
         default=None,
         description="Your own check of each reply, as `file.py:function`.",
     )
