@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import orjson
+from pydantic import BaseModel
 
-from effortlab_harness.manifest.model import TRANSPORT_KEYS
+from effortlab_harness.manifest.model import TRANSPORT_KEYS, Model
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.manifest.section import BY_NAME
 from effortlab_harness.store.database import Connection
@@ -70,11 +71,33 @@ def _plain(value: object) -> object:
         return value.name
     if isinstance(value, set | frozenset):
         return sorted(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump(by_alias=True)
     raise TypeError(value)
 
 
+def _with_todays_keys(stored: Any, current: object) -> Any:
+    """Stored settings as today's code would have stored them: a key that is new has its default."""
+    if isinstance(current, tuple) and isinstance(stored, list):
+        named = {item.name: item for item in current if isinstance(item, Model)}
+        return [_with_todays_keys(s, named.get(s["name"])) for s in stored] if named else stored
+    if not (isinstance(current, BaseModel) and isinstance(stored, dict)):
+        return stored
+    filled = {}
+    for name, field in type(current).model_fields.items():
+        key, value = field.alias or name, getattr(current, name)
+        if key in stored:
+            filled[key] = _with_todays_keys(stored[key], value)
+        elif not (field.exclude or field.is_required()):
+            default = field.get_default(call_default_factory=True, validated_data=vars(current))
+            unset = name not in current.model_fields_set
+            filled[key] = orjson.loads(orjson.dumps(value if unset else default, default=_plain))
+    return filled
+
+
 def edits_since(revision: Revision, manifest: Manifest) -> list[Edit]:
-    before, after = (dict(_flatten(s)) for s in (revision.settings, settings_of(manifest)))
+    before = dict(_flatten(_with_todays_keys(revision.settings, manifest)))
+    after = dict(_flatten(settings_of(manifest)))
     located = {
         path
         for path, value in _flatten(manifest.model_dump(by_alias=True))

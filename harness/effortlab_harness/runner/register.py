@@ -1,7 +1,9 @@
 """Recording what a run wants, as one atomic revision, before any of it is bought."""
 
 import hashlib
+import itertools
 import secrets
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -196,7 +198,17 @@ def _hash_inputs(job: Job) -> dict[str, str]:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    return {path.name: sha256(path) for path in (job.guards_revisions and job.files()) or ()}
+    paths = {path.absolute() for path in (job.guards_revisions and job.files()) or ()}
+    return {name: sha256(path) for name, path in sorted(_short_names(paths).items())}
+
+
+def _short_names(paths: set[Path]) -> dict[str, Path]:
+    """Each file by the shortest end of its path that no other shares."""
+    ends = Counter(path.parts[-n:] for path in paths for n in range(1, len(path.parts) + 1))
+    return {
+        "/".join(next(p.parts[-n:] for n in itertools.count(1) if ends[p.parts[-n:]] == 1)): p
+        for p in paths
+    }
 
 
 def _notes(last: Revision, manifest: Manifest, job: Job, changes: Changes) -> dict[str, list[str]]:
