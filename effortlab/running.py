@@ -10,11 +10,11 @@ from dotenv import dotenv_values
 
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
-from effortlab_harness.job import Job
+from effortlab_harness.job import Job, NothingDue
 from effortlab_harness.manifest.load import load_manifest
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.runner.listing import list_requests
-from effortlab_harness.runner.plan import Plan, make_plan
+from effortlab_harness.runner.plan import Plan, first_round, make_plan
 from effortlab_harness.runner.protocol import edits_since, latest_revision
 from effortlab_harness.runner.run import Options, all_arms, run_job
 from effortlab_harness.store.database import Connection
@@ -79,11 +79,10 @@ def plan_manifest(
         scratch = Layout(Path(folder) / "plan")
         scratch.prepare()
         with connect(store, lean=True) as con:
-            if why := job.resume(con, manifest.name, planning=True):
-                return Plan(
-                    manifest.name, 0, 0, 0, 0, 0, 0.0, 0.0, 0.0, manifest.budget_usd,
-                    arms=[], changes=[], cautions=[f"{why}."],
-                )  # fmt: skip
+            try:
+                job = first_round(con, manifest, job)
+            except NothingDue as why:
+                return Plan(manifest.name, budget_usd=manifest.budget_usd, cautions=[f"{why}."])
             listing = list_requests(manifest, job, arms, scratch)
             return make_plan(con, manifest, job, arms, listing, limit)
 

@@ -43,17 +43,21 @@ def plan(
 
 def _print_request(path: Path, store: Path, name: str) -> None:
     from effortlab_harness.dispatch.key import task_key
+    from effortlab_harness.job import NothingDue
     from effortlab_harness.manifest.load import load_manifest
+    from effortlab_harness.runner.plan import first_round
     from effortlab_harness.runner.run import all_arms
     from effortlab_harness.store.reader import connect
     from effortlab_harness.studies.jobs import build_job
 
     manifest = load_manifest(path)
     arms, job, example = all_arms(manifest), build_job(manifest), None
-    if job.append_only:
+    if job.has_rounds:
         with connect(store, lean=True) as con:
-            if why := job.resume(con, manifest.name, planning=True):
-                raise InputError(f"{path}: {why}, so there is no request to show.")
+            try:
+                job = first_round(con, manifest, job)
+            except NothingDue as why:
+                raise InputError(f"{path}: {why}, so there is no request to show.") from None
     for task in job.tasks():
         example = example or task.id
         if name in (task.id, "first"):

@@ -1,4 +1,4 @@
-"""The one door to the dispatcher: a job is a stream of tasks, each with a check of its reply."""
+"""What the runner is given: a job is a stream of tasks, each with a check of its reply."""
 
 from __future__ import annotations
 
@@ -73,6 +73,27 @@ class Snapshot:
     rows: pa.Table
 
 
+@dataclass(frozen=True, slots=True)
+class Round:
+    """What a job is told before each round of a run."""
+
+    run: str
+    source: str
+    """The manifest's name, for messages."""
+    number: int = 0
+    """How many rounds this process has finished. What earlier ones did is in the store."""
+    planning: bool = False
+    """Nothing will be bought or recorded."""
+    redo_invalid: bool = False
+    accept_revised_data: bool = False
+    record: Callable[[str, Mapping[str, Any]], None] = lambda table, row: None
+    """Append a row to one of the study's tables. It is on disk before the round buys anything."""
+
+
+class NothingDue(Exception):
+    """Raised by `next_round` to say why a run has nothing to do, which is no error."""
+
+
 class Job(ABC):
     """What a manifest asks for. Building one, or listing its tasks, may raise `InputError`."""
 
@@ -82,15 +103,16 @@ class Job(ABC):
     """Refuse to buy an answered task again merely because its input data changed."""
     append_only: bool = False
     """It lists only today's work. What the run settled or stored earlier stands."""
+    has_rounds: bool = False
+    """Its tasks depend on what the store holds, so `next_round` is called."""
 
-    def resume(
-        self, store: duckdb.DuckDBPyConnection, run: str, *, planning: bool = False
-    ) -> str | None:
-        """Show an `append_only` job its run so far, before anything else is asked of it.
+    def next_round(self, store: duckdb.DuckDBPyConnection, round: Round) -> Job | None:
+        """The job whose tasks to buy next, which may be this one, or None when there is no more.
 
-        Returns why nothing is due, if so. When `planning`, it lists no task past its deadline.
+        Called before anything else is asked of a job that `has_rounds`, and again whenever a
+        round ends with nothing pending. `store` is read-only.
         """
-        return None
+        return None if round.number else self
 
     @abstractmethod
     def tasks(self) -> Iterator[Task]:

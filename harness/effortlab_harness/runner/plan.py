@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from effortlab_harness.dispatch.limiter import lowest, quota_groups
-from effortlab_harness.job import Job
+from effortlab_harness.job import Job, NothingDue, Round
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import Usage
@@ -46,19 +46,27 @@ class ArmPlan:
 @dataclass(frozen=True, slots=True)
 class Plan:
     run: str
-    requests: int
-    cached: int
-    to_send: int
-    input_tokens: int
-    output_tokens: int
-    likely_usd: float | None
-    worst_case_usd: float | None
-    hours: float
-    budget_usd: float | None
-    arms: list[ArmPlan]
-    changes: list[str]
+    requests: int = 0
+    cached: int = 0
+    to_send: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    likely_usd: float | None = 0.0
+    worst_case_usd: float | None = 0.0
+    hours: float = 0.0
+    budget_usd: float | None = None
+    arms: list[ArmPlan] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
     """Why requests that this run had before are no longer cached."""
-    cautions: list[str]
+    cautions: list[str] = field(default_factory=list)
+
+
+def first_round(con: Connection, manifest: Manifest, job: Job) -> Job:
+    """What a run would begin with now. Raises `NothingDue`."""
+    due = job.next_round(con, Round(manifest.name, manifest.source, planning=True))
+    if due is None:
+        raise NothingDue("Its last round is finished")
+    return due
 
 
 def make_plan(

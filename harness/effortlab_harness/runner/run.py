@@ -1,13 +1,15 @@
 """A run from start to end: list, register, survey, then let every model's lane work."""
 
+import itertools
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -17,7 +19,7 @@ from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Prog
 from effortlab_harness.dispatch.recorder import Books
 from effortlab_harness.dispatch.wakeup import Bell
 from effortlab_harness.errors import InputError
-from effortlab_harness.job import Job
+from effortlab_harness.job import Job, NothingDue, Round
 from effortlab_harness.log import log
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm, arms_of
@@ -74,13 +76,50 @@ def run_job(manifest: Manifest, job: Job, store: str | Path, options: Options) -
     arms = all_arms(manifest)
     layout = Layout(store)
     layout.prepare()
+    progress = Progress(manifest.name)
     with ExitStack() as stack:
         stack.callback(_lock_run(layout, manifest.name, options.stop).release)
-        if job.append_only:
-            with connect(store, lean=True, memory_mb=MEMORY_MB) as con:
-                if why := job.resume(con, manifest.name):
-                    log("idle", run=manifest.name, why=why)
-                    return Progress(manifest.name)
+        for due in _rounds(manifest, job, layout, options) if job.has_rounds else [job]:
+            progress = _run_round(manifest, due, arms, layout, options)
+            if progress.pending or options.stop.is_set():
+                break
+            options = replace(options, redo_invalid=False, confirm=None)
+    return progress
+
+
+def _rounds(manifest: Manifest, job: Job, layout: Layout, options: Options) -> Iterator[Job]:
+    rows: list[tuple[str, Mapping[str, Any]]] = []
+    first = Round(
+        manifest.name,
+        manifest.source,
+        redo_invalid=options.redo_invalid,
+        accept_revised_data=options.accept_revised_data,
+        record=lambda table, row: rows.append((table, row)),
+    )
+    for number in itertools.count():
+        with connect(layout.database, lean=True, memory_mb=MEMORY_MB) as con:
+            try:
+                due = job.next_round(con, replace(first, number=number))
+            except NothingDue as why:
+                log("idle", run=manifest.name, why=str(why))
+                due = None
+        if rows:
+            with Folder(layout), Journal(layout.database) as journal:
+                while rows:
+                    journal.append(*rows.pop(0))
+                journal.sync()
+            if journal.unwritten:
+                raise InputError(f"The next round cannot be recorded: {journal.fault}.")
+        if due is None:
+            return
+        yield due
+
+
+def _run_round(
+    manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout, options: Options
+) -> Progress:
+    store = layout.database
+    with ExitStack() as stack:
         listing = list_requests(manifest, job, arms, layout)
         # Tried before the store is read: what a lane sees under its lock, nobody else is buying.
         locks = stack.enter_context(ModelLocks(layout, arms))

@@ -10,7 +10,7 @@ import orjson
 import pyarrow as pa
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.job import Job, Prompt, Snapshot, Task
+from effortlab_harness.job import Job, NothingDue, Prompt, Round, Snapshot, Task
 from effortlab_harness.log import log
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.market.facts import some
@@ -38,7 +38,7 @@ _TALLIES = {
 
 
 class ForwardJob(Job):
-    append_only = True
+    append_only = has_rounds = True
 
     def __init__(self, study: CohortStudy, models: Sequence[Model]) -> None:
         self._study, self._wording = study, Wording(study, models)
@@ -47,7 +47,15 @@ class ForwardJob(Job):
         self._parts: list[Snapshot] = []
         self._facts: dict[str, Any] = {}
 
-    def resume(self, store: Connection, run: str, *, planning: bool = False) -> str | None:
+    def next_round(self, store: Connection, round: Round) -> Job | None:
+        if round.number:
+            return None
+        if why := self._find_due(store, round.run, planning=round.planning):
+            raise NothingDue(why)
+        return self
+
+    def _find_due(self, store: Connection, run: str, *, planning: bool) -> str | None:
+        """List today's work, or say why none is due. A plan lists nothing past its deadline."""
         now, study = datetime.now(UTC), self._study
         self._due, self._parts, self._facts = [], [], self._last_facts(store, run)
         sessions = sessions_until(now, study)
