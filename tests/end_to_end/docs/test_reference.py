@@ -34,11 +34,20 @@ def test_the_python_page_names_each_public_name():
     assert [name for name in dir(effortlab) if f"`{name}" not in page("python.md")] == []
 
 
-def test_each_link_between_pages_leads_to_a_file():
+def leads_somewhere(source, target):
+    file, _, anchor = target.partition("#")
+    path = source.parent / file if file else source
+    if not anchor or not path.exists():
+        return path.exists()
+    headings = re.findall(r"^#+ (.+)", path.read_text(encoding="utf-8"), re.M)
+    return anchor in {re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings}
+
+
+def test_each_link_between_pages_leads_to_a_file_and_its_heading():
     broken = [
         f"{path.name}: {target}"
-        for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))
-        for target in re.findall(r"\]\((?!https?:)([^)#\s]+)", path.read_text(encoding="utf-8"))
-        if not (path.parent / target).exists()
+        for path in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md"))
+        for target in re.findall(r"\]\((?!https?:)([^)\s]+)", path.read_text(encoding="utf-8"))
+        if not leads_somewhere(path, target)
     ]
     assert broken == []
