@@ -4,7 +4,7 @@ from pathlib import Path
 
 from effortlab_harness.batch.registry import utc_now
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout, try_lock
 from effortlab_harness.store.reader import connect
@@ -25,7 +25,7 @@ def release(store: str | Path, batch: str) -> int:
     if not try_lock(lock):
         raise InputError(f"A run is following batch {batch_id} right now. Stop it first.")
     try:
-        with Folder(layout), Journal(store) as journal:
+        with FoldProcess(layout), Journal(store) as journal:
             row = {"batch": batch_id, "recorded_at": utc_now(), "state": "released"}
             journal.append("batch_events", row)
         if journal.unwritten:

@@ -14,7 +14,7 @@ import anyio
 from effortlab_harness.dispatch.progress import Progress, withdraw
 from effortlab_harness.log import log
 from effortlab_harness.runner.model_runner import Lane
-from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.fold_process import FoldProcess
 
 GRACE_SECONDS = 10.0
 """How long an interrupted run waits for the replies in flight, which are already paid for."""
@@ -28,7 +28,7 @@ Watch = Callable[[Progress], None]
 
 def supervise(
     lanes: Sequence[Lane],
-    folder: Folder,
+    folder: FoldProcess,
     stop: threading.Event,
     abandon: threading.Event,
     watch: Watch | None,
@@ -89,7 +89,7 @@ async def _stop_when_asked(
     scope.cancel()
 
 
-async def _report_and_fold(lane: Lane, folder: Folder, watch: Watch | None) -> None:
+async def _report_and_fold(lane: Lane, folder: FoldProcess, watch: Watch | None) -> None:
     progress, journal = lane.run.books.progress, lane.run.books.journal
     folded, folded_at, warned = -1, 0.0, False
     while True:

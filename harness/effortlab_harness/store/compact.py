@@ -9,7 +9,7 @@ import duckdb
 from effortlab_harness.errors import InputError
 from effortlab_harness.store import database
 from effortlab_harness.store.database import Connection, literal
-from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import SPARE_BYTES
 from effortlab_harness.store.layout import Layout, try_lock
 
@@ -29,7 +29,7 @@ def compact(store: str | Path) -> tuple[int, int]:
     try:
         shutil.rmtree(scratch, ignore_errors=True)
         before = _size(layout)
-        with Folder(layout):
+        with FoldProcess(layout):
             pass
         if layout.database.exists():
             scratch.mkdir()

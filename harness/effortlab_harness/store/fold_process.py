@@ -12,7 +12,7 @@ PATIENCE_SECONDS = 2.0
 """How long the last fold waits for a query to finish. A notebook may hold the file for days."""
 
 
-class Folder:
+class FoldProcess:
     def __init__(self, layout: Layout) -> None:
         self.obstacle: str | None = None
         """Why the last fold failed. The journal keeps everything until one succeeds."""
@@ -65,3 +65,6 @@ class Folder:
         except OSError as error:
             answer = str(error)
         self.obstacle = (answer.strip() or None) if answer else "the folding process ended early"
+
+
+Folder = FoldProcess

@@ -59,7 +59,7 @@ class Layout:
     def turn(self) -> Iterator[None]:
         """Keep our other processes from opening the database or deleting segments."""
         held = self.lock("turn")
-        # Whoever waits holds the queue, so a busy folder cannot take turn after turn.
+        # Whoever waits holds the queue, so a busy fold process cannot take turn after turn.
         with self.lock("queue").acquire(poll_interval=0.01):
             held.acquire(poll_interval=0.01)
         try:

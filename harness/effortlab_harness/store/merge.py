@@ -17,7 +17,7 @@ from filelock import Timeout
 from effortlab_harness.errors import InputError
 from effortlab_harness.store import database
 from effortlab_harness.store.database import Connection, file_literal, literal
-from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
@@ -101,7 +101,7 @@ def merge(store: str | Path, source: str | Path) -> Merged:
             f"{source}: nothing was merged ({' '.join(str(error).split())}). "
             "Check the file and the free disk space, and merge again."
         ) from None
-    with Folder(target):
+    with FoldProcess(target):
         return merged
 
 

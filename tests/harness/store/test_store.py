@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from effortlab_harness.errors import InputError
 from effortlab_harness.store import database, journal
 from effortlab_harness.store.fold import fold
-from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
@@ -93,7 +93,7 @@ def test_a_notebook_in_another_process_hides_nothing(store, monkeypatch, read_on
     command = [sys.executable, "-u", "-c", hold, store]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as notebook:
         notebook.stdout.readline()
-        with Folder(Layout(store)) as folder:
+        with FoldProcess(Layout(store)) as folder:
             write(store, "new")
         assert "lock" in folder.obstacle
         assert bodies(store) == ["new", "old"]
@@ -108,7 +108,7 @@ def test_a_notebook_in_this_process_keeps_its_lock(store, monkeypatch):
     fold(Layout(store))
     with duckdb.connect(store):
         assert bodies(store) == ["old"]
-        with Folder(Layout(store)) as folder:
+        with FoldProcess(Layout(store)) as folder:
             write(store, "new")
         assert "lock" in folder.obstacle
 
