@@ -11,6 +11,14 @@ import pandas as pd
 
 from effortlab_analysis.errors import AnalysisError
 
+# A store of format 1 has sentences without kinds. These are the openings that it could hold.
+_FORMAT_1_KINDS = {
+    "Filler bars": "filler_bars",
+    "Days without a price inside": "missing_bars",
+    "Bars whose open or close lies outside": "inconsistent_bars",
+    "The price-level feature is left out": "no_price_level",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class RunRecord:
@@ -41,6 +49,17 @@ class RunRecord:
         for arm in self.arms:
             efforts.setdefault(arm["model"], []).append(arm["effort"])
         return efforts
+
+    @property
+    def notes(self) -> Mapping[str, str]:
+        """What the run said of its inputs: each sentence, and its kind."""
+        notes = self.facts.get("cautions", {})
+        if isinstance(notes, Mapping):
+            return notes
+        return {
+            note: next((k for o, k in _FORMAT_1_KINDS.items() if note.startswith(o)), "other")
+            for note in notes
+        }
 
 
 def design_of(con: duckdb.DuckDBPyConnection, run: str) -> str:

@@ -24,12 +24,7 @@ TAKEN_HEADINGS = {
 TAKEN_DECIMALS = dict.fromkeys(TAKEN[:3], 0) | {"cost_usd": 3}
 MOST_FILES_SHOWN = 12
 # Notes on the inputs that put no figure in doubt. Any other stays on the first screen.
-ROUTINE = (
-    "Filler bars",
-    "Days without a price inside",
-    "Bars whose open or close lies outside",
-    "The price-level feature is left out",
-)
+ROUTINE = ("filler_bars", "missing_bars", "inconsistent_bars", "no_price_level")
 
 
 def in_manifest_order(rows: pd.DataFrame, record: RunRecord) -> pd.DataFrame:
@@ -135,8 +130,7 @@ def run_cautions(record: RunRecord, tasks: pd.DataFrame) -> list[str]:
             f"The protocol has {counted(substantive, 'substantive amendment')}, made after the run "
             "began and listed under Protocol. These figures follow the latest version."
         )
-    notes = record.facts.get("cautions", [])
-    return [*cautions, *(note for note in notes if not note.startswith(ROUTINE))]
+    return [*cautions, *(note for note, kind in record.notes.items() if kind not in ROUTINE)]
 
 
 def protocol_section(record: RunRecord) -> Section:
@@ -182,7 +176,7 @@ def protocol_section(record: RunRecord) -> Section:
         if 0 < len(record.files) <= MOST_FILES_SHOWN
         else None,
     )
-    routine = [note for note in record.facts.get("cautions", []) if note.startswith(ROUTINE)]
+    routine = [note for note, kind in record.notes.items() if kind in ROUTINE]
     notes = Table(
         "data_notes",
         "How the data was read",
@@ -238,7 +232,9 @@ def _listing(items: Mapping[str, str]) -> pd.DataFrame:
 
 def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in settings.items():
-        if isinstance(value, Mapping):
+        if key == "cautions":
+            yield prefix + key, json.dumps(list(value), ensure_ascii=False)
+        elif isinstance(value, Mapping):
             yield from _flattened(value, f"{prefix}{key}.")
         elif value is not None:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

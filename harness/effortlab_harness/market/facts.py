@@ -88,7 +88,7 @@ def describe(
         "delistings_imputed": int(delistings["imputed"].sum()),
         "delistings_unknown": int(delistings["delisting_return"].isna().sum()),
     }
-    return facts | {"cautions": list(_cautions(facts))}
+    return facts | {"cautions": dict(_cautions(facts))}
 
 
 def _listed(jump: Jump) -> dict[str, Any]:
@@ -110,18 +110,24 @@ def _moves(moves: Sequence[Mapping[str, Any]], total: int | None = None) -> str:
     return some([f"{m['ticker']} on {m['date']} ({m['move']:+.0%})" for m in moves], total)
 
 
-def _cautions(facts: Mapping[str, Any]) -> Iterator[str]:
+def _cautions(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each sentence, and its kind."""
     if facts["survivors_only"]:
         yield (
             f"The panel holds survivors only: all {facts['tickers']:,} stocks are still trading at "
             "its end. Stocks that failed or were taken over are missing, which flatters the level "
-            "of returns."
+            "of returns.",
+            "survivors_only",
         )
     if members := facts["unpriced_members"]:
-        yield f"Members of the universe that have no prices, and so are left out: {some(members)}."
+        yield (
+            f"Members of the universe that have no prices, and so are left out: {some(members)}.",
+            "unpriced_members",
+        )
     if similar := facts["similar_tickers"]:
         yield (
-            f"Tickers that are spelled nearly alike, yet read as different stocks: {some(similar)}."
+            f"Tickers that are spelled nearly alike, yet read as different stocks: {some(similar)}.",
+            "similar_tickers",
         )
     if not facts["total_return"]:
         yield (
@@ -130,45 +136,55 @@ def _cautions(facts: Mapping[str, Any]) -> Iterator[str]:
                 " unless the vendor built them into the close."
                 if facts["basis"] == "unstated"
                 else "."
-            )
+            ),
+            "no_dividends",
         )
     if facts["jumps"]:
         action = "taken out of returns" if facts["jumps_removed"] else "kept as the manifest asks"
         yield (
             f"Jumps that look like unadjusted splits, demergers or errors, {action}: "
-            f"{_moves(facts['jumps'])}."
+            f"{_moves(facts['jumps'])}.",
+            "jumps",
         )
     if facts["bad_opens"]:
         action = "replaced by the close" if facts["jumps_removed"] else "kept as the manifest asks"
-        yield f"Opens that look misprinted, {action}: {some(facts['bad_opens'])}."
+        yield f"Opens that look misprinted, {action}: {some(facts['bad_opens'])}.", "bad_opens"
     if facts["large_moves"]:
         yield (
             "Large moves kept as real returns, because they do not look like splits: "
-            f"{_moves(facts['largest_moves'], facts['large_moves'])}."
+            f"{_moves(facts['largest_moves'], facts['large_moves'])}.",
+            "large_moves",
         )
     if facts["filler_bars"]:
         yield (
             "Filler bars (no volume, price unchanged), read as days without a price: "
-            f"{facts['filler_bars']:,}."
+            f"{facts['filler_bars']:,}.",
+            "filler_bars",
         )
     if facts["shut_dates"]:
-        yield f"Dates dropped because hardly any stock traded: {some(facts['shut_dates'])}."
+        yield (
+            f"Dates dropped because hardly any stock traded: {some(facts['shut_dates'])}.",
+            "shut_dates",
+        )
     if facts["missing_bars"]:
         yield (
             f"Days without a price inside a stock's history: {facts['missing_bars']:,}. The move "
-            "over such a gap counts on the next day with a price."
+            "over such a gap counts on the next day with a price.",
+            "missing_bars",
         )
     if facts["delistings"]:
         yield (
             f"Delistings: {facts['delistings']:,}, of which {facts['delistings_imputed']:,} take "
             f"-30% for a code from 500 to 599 and {facts['delistings_unknown']:,} have no known "
-            "return."
+            "return.",
+            "delistings",
         )
     elif facts["end_early"]:
         yield (
             f"Stocks whose prices end early, with no delisting return: {facts['end_early']:,}. "
-            "Any loss after their last price is missed."
+            "Any loss after their last price is missed.",
+            "end_early",
         )
     for name, sentence in _COUNTED.items():
         if facts[name]:
-            yield f"{sentence}: {facts[name]:,}."
+            yield f"{sentence}: {facts[name]:,}.", name

@@ -63,7 +63,7 @@ class Panel:
             )
 
     def facts(self) -> dict[str, Any]:
-        """Coverage and all that cleaning did. `cautions` holds sentences for a report."""
+        """Coverage and all that cleaning did. `cautions` maps each sentence to its kind."""
         return describe(self.close, self.basis, self.delistings, self.findings)
 
 

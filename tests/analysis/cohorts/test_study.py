@@ -354,10 +354,17 @@ def test_ten_years_of_noise_do_not_differ_between_periods():
     assert partitions(dates[40:290])["quarters"][[0, -1]].tolist() == ["2015 Q1", "2016 Q1"]
 
 
-def test_routine_notes_on_the_data_leave_the_first_screen_for_the_protocol():
+@pytest.mark.parametrize(
+    "notes",
+    [
+        {"Worded anyhow.": "filler_bars", "Filler bars, in other words.": "jumps"},
+        ["Filler bars (no volume), read as days without a price: 4.", "Anything else."],
+    ],
+    ids=["by kind", "format 1"],
+)
+def test_routine_notes_on_the_data_leave_the_first_screen_for_the_protocol(notes):
     made = trial(PAIR, dates=1)
-    routine, grave = "Filler bars (no volume), read as days without a price: 4.", "Anything else."
-    made.facts["cautions"] = [routine, grave]
+    routine, grave = made.facts["cautions"] = notes
     result = reported(made)
     assert grave in result.cautions
     assert routine not in result.cautions

@@ -90,7 +90,7 @@ def test_real_crashes_stay_and_survivors_are_named(shared):
     assert read.close_to_close.loc["2024-04-11", "GL"] < -0.5
     assert read.close_to_close.loc["2022-02-28", "EPAM"] < -0.45
     assert read.facts()["jumps"] == []
-    assert "survivors only" in read.facts()["cautions"][0]
+    assert "survivors only" in next(iter(read.facts()["cautions"]))
 
 
 def test_eodhd_news_is_filed_under_each_of_its_symbols(layouts):

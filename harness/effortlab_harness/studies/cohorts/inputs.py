@@ -1,5 +1,6 @@
 """From a study's files to its dates, universe and packets, and what to know about them."""
 
+from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -71,7 +72,7 @@ class Inputs:
     def facts(self) -> dict[str, Any]:
         panel = self.panel.facts()
         return {
-            "cautions": [*panel["cautions"], *self._cautions()],
+            "cautions": panel["cautions"] | dict(self._cautions()),
             "panel": panel,
             "features": self.features.names,
             "price_level_omitted": "price_level" not in self.features.names,
@@ -106,42 +107,47 @@ class Inputs:
             self.packets["masked"] = NewsPackets(windows, assets, study, identities, masker)
         return windows
 
-    def _cautions(self) -> list[str]:
-        study, dates, cautions = self._study, len(self.formations), []
+    def _cautions(self) -> Iterator[tuple[str, str]]:
+        study, dates = self._study, len(self.formations)
         traded_unknown = (
             self.panel.traded_close is None and "price_level" not in study.omit_features
         )
         if traded_unknown and "numerical" in study.conditions:
-            cautions.append(
+            yield (
                 "The price-level feature is left out. The prices are not known to be as traded, "
-                "and an adjusted level gives away later splits."
+                "and an adjusted level gives away later splits.",
+                "no_price_level",
             )
         if len(self.universe.eligible) < study.eligible:
-            cautions.append(
-                f"Only {len(self.universe.eligible)} names were eligible, not {study.eligible}."
+            yield (
+                (f"Only {len(self.universe.eligible)} names were eligible, not {study.eligible}."),
+                "few_eligible",
             )
         if study.forward:
             # What follows concerns particular dates, which a forward run tallies as they come.
-            return cautions
+            return
         if thin := sum(len(formation.tickers) < study.active for formation in self.formations):
-            cautions.append(
+            yield (
                 f"On {thin} of {dates} formation dates fewer than {study.active} eligible names "
-                "had a previous close, so fewer were scored."
+                "had a previous close, so fewer were scored.",
+                "thin_dates",
             )
         held = len(self.panel.dates) - sessions_before(self.panel, self.formations[-1].day)
         if held < study.holding_days:
-            cautions.append(
+            yield (
                 f"The prices end early: the last cohort is followed for {held} of its "
-                f"{study.holding_days} sessions."
+                f"{study.holding_days} sessions.",
+                "prices_end_early",
             )
         if self._news and (covered := self._news.coverage()["dates_with_news"]) < dates:
-            cautions.append(
+            yield (
                 f"Only {covered} of {dates} formation dates have any news. On the others the "
-                "news conditions were asked with no article."
+                "news conditions were asked with no article.",
+                "dates_without_news",
             )
         if self.rivals:
-            cautions.append(
+            yield (
                 f"The scores of {', '.join(self.rivals)} are taken to have been known before the "
-                "open of their dates. The file cannot prove that."
+                "open of their dates. The file cannot prove that.",
+                "benchmark_timing",
             )
-        return cautions
