@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
-    from effortlab_analysis.cohorts.precision.portfolios import Books
+    from effortlab_analysis.cohorts.precision.portfolios import Portfolios
     from effortlab_analysis.cohorts.precision.power import Power
     from effortlab_analysis.report.document import Report
 
@@ -131,16 +131,16 @@ def analyze(
 
 def load_books(
     manifest: ManifestLike, store: str | Path = STORE, *, rehearse: bool = False
-) -> Books:
+) -> Portfolios:
     """A finished cohort study, as `sharp_effects` and the functions like it take one."""
-    from effortlab_analysis.cohorts.precision.portfolios import Books
+    from effortlab_analysis.cohorts.precision.portfolios import Portfolios
     from effortlab_analysis.cohorts.primary.data import load_study
 
     loaded = _load(manifest)
     if loaded.design != "cohorts":
         raise InputError(f'{loaded.source}: only a study with design = "cohorts" has books.')
     with open_run(loaded, store, rehearse) as (con, name):
-        return Books(load_study(con, name))
+        return Portfolios(load_study(con, name))
 
 
 def load_probes(

@@ -1,1 +1,1 @@
-"""Seeded checks that the statistics beyond the paper mean what they say. See docs/beyond.md."""
+"""Seeded checks that the statistics mean what they say. See docs/validation.md."""

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.signal import lfilter
 
-from effortlab_analysis.cohorts.precision.portfolios import Books, estimate
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios, estimate
 from effortlab_analysis.cohorts.precision.power import pilots
 from effortlab_analysis.cohorts.precision.sharp import net_differences, sharp_estimate
 from effortlab_analysis.cohorts.primary.data import Settings, Study
@@ -244,7 +244,9 @@ def _power_case(market: Market, scenario: Scenario, rng: np.random.Generator) ->
     )
 
     def predicted(seen: Study, estimator: str) -> float:
-        (pilot,) = (p for p in pilots(Books(seen, market.books.hedge)) if p.estimator == estimator)
+        (pilot,) = (
+            p for p in pilots(Portfolios(seen, market.books.hedge)) if p.estimator == estimator
+        )
         return pilot.design(DATES, scenario.generations).se_bps
 
     return {

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.primary.data import Settings, Study
 from effortlab_analysis.report.record import RunRecord
 from effortlab_analysis.stats.means import Floats
@@ -33,7 +33,7 @@ ELIGIBLE = 120
 @dataclass(frozen=True)
 class Market:
     name: str
-    books: Books
+    books: Portfolios
     """Holds the hedge, which every trial on this market shares."""
 
     def flipped(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -109,7 +109,7 @@ def blank_study(
         delisted=np.zeros(close_to_close.shape, dtype=bool),
         scores={},
         features={},
-        rivals={},
+        benchmarks={},
         tasks=pd.DataFrame(columns=tasks),
     )
 
@@ -144,4 +144,4 @@ def _market(name: str, panel: Panel, prices: Path, first: int, eligible: int = E
     study = blank_study(sessions, formed, active, intraday, daily)
     by_name = dict(zip(names, np.moveaxis(ranks.astype(float), 2, 0) / 100, strict=True))
     settings = Settings(legs=manifest.legs)
-    return Market(name, Books(replace(study, settings=settings, features=by_name)))
+    return Market(name, Portfolios(replace(study, settings=settings, features=by_name)))

@@ -16,7 +16,7 @@ from effortlab_analysis.cohorts.hindsight.cutoff import cutoff_skill
 from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
 from effortlab_analysis.cohorts.hindsight.recall import recall_test
 from effortlab_analysis.cohorts.hindsight.testing import LEVEL, above_zero, across_dates
-from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.primary.data import Scores
 from effortlab_analysis.stats.association import spearman
 from effortlab_analysis.stats.means import Floats
@@ -112,7 +112,7 @@ def _row(kind: str, mind: Mind, found: list[bool]) -> dict[str, object]:
 
 def _trials(
     setup: Setup, kind: str, mind: Mind, trials: int, *, scored: bool
-) -> Iterator[tuple[Books, ProbeAnswers, Floats]]:
+) -> Iterator[tuple[Portfolios, ProbeAnswers, Floats]]:
     rng = setup.rng("hindsight", kind, mind.name, str(scored))
     for market in islice(cycle(setup.markets[kind]), trials):
         yield _trial(market, mind, rng, scored=scored)
@@ -120,7 +120,7 @@ def _trials(
 
 def _trial(
     market: Market, mind: Mind, rng: np.random.Generator, *, scored: bool
-) -> tuple[Books, ProbeAnswers, Floats]:
+) -> tuple[Portfolios, ProbeAnswers, Floats]:
     """A study of one arm, its answers to the recall probe, and those answers as a grid."""
     study, active = market.books.study, market.books.active
     # No mind changes at this cutoff, so a drop that is found there is a false alarm.
@@ -130,7 +130,7 @@ def _trial(
     study = replace(study, record=record)
     intraday, daily = _returns(market, mind, rng)
     study = replace(study, open_to_close=intraday, close_to_close=daily)
-    books = Books(study, market.books.hedge)
+    books = Portfolios(study, market.books.hedge)
     lasting, noise = _beliefs(books, mind, rng)
 
     def answer() -> Floats:
@@ -156,7 +156,7 @@ def _trial(
         insight = mind.insight * (rng.permutation(active.shape[1]) < active.shape[1] / 3)
         signal = np.tanh((answer() + insight * _relative(books)) / 2)
         scores = {(arm, 1): Scores(signal, never, never)}
-        books = Books(replace(study, scores=scores), market.books.hedge)
+        books = Portfolios(replace(study, scores=scores), market.books.hedge)
         books.features = market.books.features
         books.feature_products = market.books.feature_products
     return books, ProbeAnswers(answers, answers.iloc[:0], pd.DataFrame()), said
@@ -175,11 +175,11 @@ def _returns(market: Market, mind: Mind, rng: np.random.Generator) -> tuple[Floa
         open_to_close=study.open_to_close - common,
         close_to_close=study.close_to_close - common,
     )
-    intraday, daily = replace(market, books=Books(rest, market.books.hedge)).flipped(rng)
+    intraday, daily = replace(market, books=Portfolios(rest, market.books.hedge)).flipped(rng)
     return common + intraday, common + daily
 
 
-def _beliefs(books: Books, mind: Mind, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _beliefs(books: Portfolios, mind: Mind, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """What the model believes of each stock and date, and each stock's noise around that."""
     returns, stocks = books.holding_returns, books.active.shape[1]
     span = books.study.close_to_close[books.sessions[0, 0] :]
@@ -197,7 +197,7 @@ def _beliefs(books: Books, mind: Mind, rng: np.random.Generator) -> tuple[Floats
     return belief, np.sqrt(1 - spoken_for)
 
 
-def _relative(books: Books) -> Floats:
+def _relative(books: Portfolios) -> Floats:
     """Each holding return less its date's mean, in standard deviations."""
     excess = books.holding_returns - np.nanmean(books.holding_returns, axis=1, keepdims=True)
     return np.asarray(np.nan_to_num(excess) / np.nanstd(excess))

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.primary.data import Scores
 from effortlab_analysis.stats.means import Floats
 from tools.calibration.markets import HOLD, Market
@@ -34,7 +34,7 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Trial:
-    books: Books
+    books: Portfolios
     truth_bps: float
     """What the 10/10 books are expected to differ by, net: their return on the drift alone."""
 
@@ -72,7 +72,7 @@ def trial(
     seen = replace(
         study, scores=scores, open_to_close=moves[0] + drift, close_to_close=moves[1] + drift
     )
-    books = Books(seen, market.books.hedge)
+    books = Portfolios(seen, market.books.hedge)
     # The features are the market's, so each trial need not centre them again.
     books.features, books.feature_products = market.books.features, market.books.feature_products
     noiseless = replace(study, open_to_close=drift, close_to_close=drift)

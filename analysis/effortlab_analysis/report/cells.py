@@ -51,6 +51,11 @@ def interval(low: float, high: float, decimals: int = 2) -> str:
     return ABSENT if pd.isna(low) else f"[{number(low, decimals)}, {number(high, decimals)}]"
 
 
+def span(values: pd.Series, decimals: int = 1, *, signed: bool = False) -> str:
+    ends = (number(end, decimals, signed=signed) for end in (values.min(), values.max()))
+    return " to ".join(dict.fromkeys(ends))
+
+
 def dollars(value: float) -> str:
     return "$" + number(value, 4 if 0 < abs(value) < 0.1 else 2)
 

@@ -41,11 +41,30 @@ class Figure:
     height_inches: float = 3.5
 
 
+Block = str | Table | Figure
+"""A string is a paragraph of plain text."""
+
+
 @dataclass(frozen=True, slots=True)
 class Section:
     title: str
-    blocks: Sequence[str | Table | Figure]
-    """A string is a paragraph of plain text."""
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """What one analysis adds to a report: its sections, and its lines on the first screen."""
+
+    sections: Sequence[Section] = ()
+    answer: Sequence[str] = ()
+    cautions: Sequence[str] = ()
+
+    def __add__(self, other: Part) -> Part:
+        return Part(
+            [*self.sections, *other.sections],
+            [*self.answer, *other.answer],
+            [*self.cautions, *other.cautions],
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from effortlab_analysis.report.cells import counted, listed
-from effortlab_analysis.report.document import Section, Table
+from effortlab_analysis.report.document import Block, Section, Table
 from effortlab_analysis.report.record import RunRecord
 from effortlab_analysis.stats.association import fisher
 
@@ -82,7 +82,7 @@ def repairs_block(record: RunRecord) -> str | Table:
     )
 
 
-def reliability_blocks(record: RunRecord, tasks: pd.DataFrame) -> list[str | Table]:
+def reliability_blocks(record: RunRecord, tasks: pd.DataFrame) -> list[Block]:
     return [failures_table(record, tasks), repairs_block(record)]
 
 

@@ -1,6 +1,13 @@
 """One look for every figure."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 INK = "#1c1c1c"
 MUTED = "#6b6b6b"
@@ -46,3 +53,13 @@ SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
     "pdf.fonttype": 42,
 }
+
+
+def legend(figure: Figure, panels: Sequence[Axes]) -> None:
+    """One for all the panels, above them."""
+    entries: dict[str, Any] = {}
+    for axes in panels:
+        handles, names = axes.get_legend_handles_labels()
+        entries.update(zip(names, handles, strict=True))
+    across = len(entries) if len(entries) <= 5 else 4
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)

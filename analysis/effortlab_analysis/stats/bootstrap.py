@@ -54,8 +54,8 @@ def summarise(draws: Floats, observed: float) -> Resampled:
     low, upper, high = np.percentile(draws, [2.5, 95, 97.5])
     if high - low <= 1e-10 * max(abs(low), abs(high)):
         return Resampled()
-    beyond = np.count_nonzero(np.abs(draws - observed) >= abs(observed))
-    return Resampled(float(low), float(high), (1 + int(beyond)) / (1 + len(draws)), float(upper))
+    extreme = np.count_nonzero(np.abs(draws - observed) >= abs(observed))
+    return Resampled(float(low), float(high), (1 + int(extreme)) / (1 + len(draws)), float(upper))
 
 
 def _sums_of_picks(values: Floats, picks: int, resamples: int, rng: np.random.Generator) -> Floats:

@@ -4,7 +4,7 @@ Days are averaged in batches of two holding periods, which leaves the batches ne
 and nearly normal. They go through the anytime-valid t-test of Wang and Ramdas
 (arXiv 2310.03722), a normal mixture that needs no known variance. What correlation remains
 between neighbouring batches widens the bounds and never narrows them. The guarantee is exact for
-independent normal batches, and otherwise approximate: docs/beyond.md has the measured rates.
+independent normal batches, and otherwise approximate: docs/validation.md has the measured rates.
 """
 
 import math

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 
 from effortlab_analysis.report.cells import interval, number
 from effortlab_analysis.report.document import Figure
-from effortlab_analysis.report.style import DASHES, INK, MARKERS, MUTED, PALETTE
+from effortlab_analysis.report.style import DASHES, INK, MARKERS, MUTED, PALETTE, legend
 from effortlab_analysis.walk_forward.baselines import BASELINES
 from effortlab_analysis.walk_forward.data import Arm
 from effortlab_analysis.walk_forward.hypotheses import NAMES_A_STEP
@@ -123,7 +123,7 @@ def _all_forecasters(results: Results, horizon: int, canvas: Canvas) -> None:
         names = [*BASELINES, *(arm.name + variant for arm in results.study.arms)]
         _losses(axes, results, horizon, names, variant)
         axes.set_title(title)
-    _legend(canvas, panels[0])
+    legend(canvas, panels[:1])
 
 
 def _pairs(results: Results, horizon: int, canvas: Canvas) -> None:
@@ -178,7 +178,7 @@ def _dispersion(results: Results, horizon: int, canvas: Canvas) -> None:
     axes.set_ylabel("Standard deviation of scores (bps)")
     axes.set_ylim(bottom=0)
     _date_axis(axes)
-    _legend(canvas, axes)
+    legend(canvas, [axes])
 
 
 def _pnl(results: Results, horizon: int, canvas: Canvas) -> None:
@@ -198,7 +198,7 @@ def _pnl(results: Results, horizon: int, canvas: Canvas) -> None:
         axes.set_title(TRADES[trade_at])
         _date_axis(axes)
     panels[0].set_ylabel("Net P&L (% of one leg)")
-    _legend(canvas, panels[0])
+    legend(canvas, panels[:1])
 
 
 def _losses(
@@ -277,10 +277,3 @@ def _date_axis(axes: Axes) -> None:
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
     axes.grid(axis="y")
-
-
-def _legend(canvas: Canvas, axes: Axes) -> None:
-    handles, labels = axes.get_legend_handles_labels()
-    canvas.legend(
-        handles, labels, loc="outside upper center", ncols=len(labels) if len(labels) <= 5 else 4
-    )

@@ -6,12 +6,10 @@ from typing import Any
 import pandas as pd
 
 from effortlab_analysis.report.cells import counted, interval, number, p_value
-from effortlab_analysis.report.document import Figure, Section, Table
+from effortlab_analysis.report.document import Block, Section, Table
 from effortlab_analysis.walk_forward import accuracy, figures, hypotheses, trading, wording
 from effortlab_analysis.walk_forward.baselines import RIDGE
 from effortlab_analysis.walk_forward.results import Results
-
-Block = str | Table | Figure
 
 CELL = {"horizon": "Horizon", "universe": "U"}
 WHO = {"horizon": "Horizon", "forecaster": "Forecaster"}
@@ -58,8 +56,8 @@ def ranking(results: Results) -> Section:
             "the paper's table 2.",
             results.spa,
             CELL
-            | {"best": "Best candidate", "t_obs": "t", "p": "p", "p_block_x2": "Blocks \xd72"}
-            | {"p_block_x4": "Blocks \xd74", "p_holm": "Holm p", "favours": "Favours"}
+            | {"best": "Best candidate", "t_obs": "t", "p": "p", "p_block_x2": "list[Block] \xd72"}
+            | {"p_block_x4": "list[Block] \xd74", "p_holm": "Holm p", "favours": "Favours"}
             | {"reason": ""},
         ),
     ]

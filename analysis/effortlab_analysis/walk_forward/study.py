@@ -16,9 +16,13 @@ def _on_stderr(step: str) -> None:
 
 
 def report(
-    con: duckdb.DuckDBPyConnection, run: str, progress: Callable[[str], None] = _on_stderr
+    con: duckdb.DuckDBPyConnection,
+    run: str,
+    *,
+    draws: bool = False,
+    progress: Callable[[str], None] = _on_stderr,
 ) -> Report:
-    """Refitting the baselines takes a minute or so; `progress` hears of each step."""
+    """`progress` hears of each step of the refitting. This design keeps no `draws`."""
     results = compute(con, run, progress)
     record, tasks = results.study.record, results.study.tasks
     return Report(

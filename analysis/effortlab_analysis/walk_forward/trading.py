@@ -70,13 +70,13 @@ def profit_and_loss(study: Study, books: Sequence[Book]) -> pd.DataFrame:
     settings = study.settings
     rows = []
     for base in (book for book in books if book.forecaster == RIDGE):
-        rivals = [book for book in books if book.cell is base.cell]
+        peers = [book for book in books if book.cell is base.cell]
         for trade_at, base_days in base.daily.items():
-            nets = np.array([book.daily[trade_at]["net_bps"] for book in rivals])
+            nets = np.array([book.daily[trade_at]["net_bps"] for book in peers])
             gaps = nets - base_days["net_bps"].to_numpy()
             intervals = _intervals(study, np.vstack([nets, gaps]), base.cell.horizon)
-            own, against = intervals[: len(rivals)], intervals[len(rivals) :]
-            for book, level, gap, gap_days in zip(rivals, own, against, gaps, strict=True):
+            own, against = intervals[: len(peers)], intervals[len(peers) :]
+            for book, level, gap, gap_days in zip(peers, own, against, gaps, strict=True):
                 days = book.daily[trade_at]
                 summary = performance(days["net_bps"])
                 row: dict[str, object] = {**book.key, "trade_at": trade_at}

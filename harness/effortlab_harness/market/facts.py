@@ -126,7 +126,8 @@ def _cautions(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         )
     if similar := facts["similar_tickers"]:
         yield (
-            f"Tickers that are spelled nearly alike, yet read as different stocks: {some(similar)}.",
+            "Tickers that are spelled nearly alike, yet read as different stocks: "
+            f"{some(similar)}.",
             "similar_tickers",
         )
     if not facts["total_return"]:

@@ -6,7 +6,7 @@ import pandas as pd
 from effortlab_analysis.cohorts.attribution.holding import first_day_flags
 from effortlab_analysis.cohorts.precision.portfolios import (
     BPS_COLUMNS,
-    Books,
+    Portfolios,
     centred,
     estimate,
     in_bps,
@@ -24,7 +24,7 @@ RIDGE_PENALTY = 0.1
 """As a share of the features' mean sum of squares. It is fixed, so no result can choose it."""
 
 
-def rival_scores(books: Books) -> dict[str, Floats]:
+def benchmark_scores(books: Portfolios) -> dict[str, Floats]:
     """Momentum, reversal and ridge where the study has their features, then the user's files."""
     features, scores = books.study.features, {}
     for rival, sign, choices in ("momentum", 1, MOMENTUM), ("reversal", -1, REVERSAL):
@@ -32,12 +32,12 @@ def rival_scores(books: Books) -> dict[str, Floats]:
             scores[rival] = sign * features[usable[0]]
     if features:
         scores["ridge"] = ridge_scores(books)
-    for name, own in books.study.rivals.items():
+    for name, own in books.study.benchmarks.items():
         scores[f"{name} (file)" if name in scores else name] = own
     return {name: np.where(books.active, score, np.nan) for name, score in scores.items()}
 
 
-def ridge_scores(books: Books) -> Floats:
+def ridge_scores(books: Portfolios) -> Floats:
     """Refitted on each date, to the cohorts that closed before it. NaN until there are enough."""
     targets = centred(books.holding_returns)
     products = np.cumsum(books.feature_products, axis=0)
@@ -53,15 +53,15 @@ def ridge_scores(books: Books) -> Floats:
     return scores
 
 
-def rival_effects(books: Books) -> pd.DataFrame:
+def rival_effects(books: Portfolios) -> pd.DataFrame:
     """Each arm's net return minus each rival's, on the dates where both form a cohort.
 
     `possible_leak` marks a user's file whose skill is mostly gone after the first holding day,
     as it is when a score is dated by the close that it was made from.
     """
-    study, rows, scores = books.study, [], rival_scores(books)
+    study, rows, scores = books.study, [], benchmark_scores(books)
     legs = {name: select_legs(score, study.settings.legs) for name, score in scores.items()}
-    files = list(scores)[len(scores) - len(study.rivals) :]
+    files = list(scores)[len(scores) - len(study.benchmarks) :]
     leaking = _leaking(books, {name: (scores[name], legs[name]) for name in files})
     sparse = f"the rival never scores the {2 * study.settings.legs} active names that a book needs"
     for arm in study.arms:
@@ -80,7 +80,7 @@ def rival_effects(books: Books) -> pd.DataFrame:
     return with_holm(pd.DataFrame(rows, columns=[*columns, "possible_leak", "reason"]))
 
 
-def _leaking(books: Books, files: dict[str, tuple[Floats, Legs]]) -> set[str]:
+def _leaking(books: Portfolios, files: dict[str, tuple[Floats, Legs]]) -> set[str]:
     earnings = {}
     for name, (score, legs) in files.items():
         earned = books.earned(sharp_weights(score, legs.weights), "sharp")

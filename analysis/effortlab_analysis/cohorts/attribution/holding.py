@@ -6,7 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from effortlab_analysis.cohorts.precision.portfolios import BPS_COLUMNS, Books, estimate, in_bps
+from effortlab_analysis.cohorts.precision.portfolios import (
+    BPS_COLUMNS,
+    Portfolios,
+    estimate,
+    in_bps,
+)
 from effortlab_analysis.cohorts.precision.sharp import with_holm
 from effortlab_analysis.cohorts.primary.data import Arm
 from effortlab_analysis.stats.means import Floats
@@ -14,7 +19,7 @@ from effortlab_analysis.stats.means import Floats
 NO_VIEW = "the arm gave every stock the same score"
 
 
-def skill_by_day(books: Books) -> pd.DataFrame:
+def skill_by_day(books: Portfolios) -> pd.DataFrame:
     """What each arm's cohorts earn on each holding day: sharp weights, hedged, before costs."""
     rows = []
     for arm in books.study.arms:
@@ -24,7 +29,7 @@ def skill_by_day(books: Books) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*Arm._fields, "day", "cohorts", *BPS_COLUMNS, "reason"])
 
 
-def leak_flags(books: Books) -> pd.DataFrame:
+def leak_flags(books: Portfolios) -> pd.DataFrame:
     """Flag skill that is there on the first day and mostly gone on the others.
 
     An article stamped before the open but written after it describes that day's move and no
@@ -54,6 +59,6 @@ def first_day_flags(earnings: Mapping[Any, Floats], key: Sequence[str]) -> pd.Da
     )
 
 
-def _earned(books: Books, arm: Arm) -> Floats:
+def _earned(books: Portfolios, arm: Arm) -> Floats:
     closed = books.complete(arm) & books.known[:, -1]
     return books.earned(books.weights(arm, "sharp"), "sharp")[closed]

@@ -1,22 +1,42 @@
-"""The report's sections on tilts, skill by holding day and free rivals."""
+"""The report's sections on tilts, skill by holding day and free benchmarks."""
 
 from functools import partial
 
 import pandas as pd
 
-from effortlab_analysis.cohorts.attribution.benchmarks import RIDGE_COHORTS
-from effortlab_analysis.cohorts.attribution.holding import skill_by_day
-from effortlab_analysis.cohorts.attribution.tilts import feature_tilts
-from effortlab_analysis.cohorts.precision import figures
-from effortlab_analysis.cohorts.precision.portfolios import Books
-from effortlab_analysis.cohorts.precision.sections import ARM, ONE_ARM, Blocks, side_by_side
+from effortlab_analysis.cohorts.attribution import answer, figures
+from effortlab_analysis.cohorts.attribution.benchmarks import (
+    RIDGE_COHORTS,
+    rival_effects,
+    worth_calling,
+)
+from effortlab_analysis.cohorts.attribution.holding import leak_flags, skill_by_day
+from effortlab_analysis.cohorts.attribution.tilts import explained_effects, feature_tilts
+from effortlab_analysis.cohorts.precision.figures import label, rows_height
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
+from effortlab_analysis.cohorts.precision.sections import ONE_ARM, side_by_side
+from effortlab_analysis.cohorts.primary.pairs import ARM_HEADINGS
 from effortlab_analysis.report.cells import number
-from effortlab_analysis.report.document import Figure, Section, Table
+from effortlab_analysis.report.document import Block, Figure, Part, Section, Table
 
 
-def tilts_section(books: Books, explained: pd.DataFrame) -> Section:
+def attribution(books: Portfolios, sharp: pd.DataFrame) -> Part:
+    leaks, effects = leak_flags(books), rival_effects(books)
+    worth, explained = worth_calling(effects), explained_effects(books)
+    return Part(
+        [
+            tilts_section(books, explained),
+            holding_section(books, leaks),
+            benchmarks_section(effects, worth),
+        ],
+        [*answer.sharp_answer(sharp, explained), *answer.benchmarks_answer(worth, effects)],
+        [*answer.leak_cautions(leaks), *answer.benchmark_cautions(effects)],
+    )
+
+
+def tilts_section(books: Portfolios, explained: pd.DataFrame) -> Section:
     tilts = feature_tilts(books)
-    blocks: Blocks = [
+    blocks: list[Block] = [
         "A tilt is a lean towards stocks that rank high or low on a feature: roughly the mean rank "
         "of the longs less that of the shorts, with ranks from \N{MINUS SIGN}1 to 1. A lasting "
         "tilt is one bet repeated daily, so what it earned may say more about the period than "
@@ -33,11 +53,11 @@ def tilts_section(books: Books, explained: pd.DataFrame) -> Section:
                 "Blue is a stronger lean towards high ranks than the baseline's, red towards low "
                 "ranks. A dot marks a change that survives Holm's correction over all the cells.",
                 partial(figures.tilt_map, tilts=tilts),
-                figures.rows_height(len(books.study.contrasts)) + 0.6,
+                rows_height(len(books.study.contrasts)) + 0.6,
             )
         )
     shown = {
-        **ARM,
+        **ARM_HEADINGS,
         "gross_bps_book": "Book",
         "tilts_bps_book": "From tilts",
         "gross_bps": "Sharp",
@@ -61,16 +81,16 @@ def tilts_section(books: Books, explained: pd.DataFrame) -> Section:
     return Section("What reasoning changed", blocks)
 
 
-def holding_section(books: Books, leaks: pd.DataFrame) -> Section:
+def holding_section(books: Portfolios, leaks: pd.DataFrame) -> Section:
     skill = skill_by_day(books)
-    blocks: Blocks = [
+    blocks: list[Block] = [
         "An article that is stamped before the open but was written after it describes the first "
         "day's move and no later one. Skill that is there on the first day and mostly gone "
         "afterwards is flagged. News that the market prices within a day leaves the same pattern, "
         "so a flag is no proof. Nor does the lack of one clear a model that remembers the period."
     ]
     if leaks["p"].notna().any():
-        flagged = [figures.label(row) for row in leaks[leaks["flagged"]].itertuples()]
+        flagged = [label(row) for row in leaks[leaks["flagged"]].itertuples()]
         blocks.append(f"Flagged here: {'; '.join(flagged)}." if flagged else "No arm is flagged.")
     if skill["p"].notna().any():
         blocks.append(
@@ -92,7 +112,7 @@ def holding_section(books: Books, leaks: pd.DataFrame) -> Section:
             "the later days, and different from them after Holm's correction over all arms.",
             leaks,
             {
-                **ARM,
+                **ARM_HEADINGS,
                 "first_day_bps": "First day",
                 "later_days_bps": "Later days",
                 "p_holm": "Holm p",
@@ -104,9 +124,9 @@ def holding_section(books: Books, leaks: pd.DataFrame) -> Section:
     return Section("Skill by holding day", blocks)
 
 
-def rivals_section(effects: pd.DataFrame, worth: pd.DataFrame) -> Section:
+def benchmarks_section(effects: pd.DataFrame, worth: pd.DataFrame) -> Section:
     shown = {
-        **ARM,
+        **ARM_HEADINGS,
         "rival": "Hardest rival",
         "arm_bps": "Arm",
         "rival_bps": "Rival",
@@ -114,7 +134,7 @@ def rivals_section(effects: pd.DataFrame, worth: pd.DataFrame) -> Section:
         "verdict": "Verdict",
         "reason": "",
     }
-    blocks: Blocks = [
+    blocks: list[Block] = [
         "Scores that cost nothing go through the same portfolio and pay the same trading costs. "
         "Momentum buys the winners of the past year (or of the longest span that the study has), "
         "and reversal the past week's losers. Ridge is refitted on each date to the features and "
@@ -122,7 +142,7 @@ def rivals_section(effects: pd.DataFrame, worth: pd.DataFrame) -> Section:
         "under [study.rivals] join them."
         if len(effects)
         else "The study has no features and names no score file, so there is no free rival.",
-        *_rival_notes(effects),
+        *_benchmark_notes(effects),
         Table(
             "worth_calling",
             "Each arm against its hardest rival",
@@ -144,12 +164,12 @@ def _tilt_finding(tilts: pd.DataFrame) -> str:
     most = moved.sort_values("change", key=abs).iloc[-1]
     return (
         f"Of {len(tilts):,} tilts, {len(moved):,} clearly moved with effort. The largest change is "
-        f"in {most['feature']} ({figures.label(most)}), from {number(most['baseline_tilt'])} to "
+        f"in {most['feature']} ({label(most)}), from {number(most['baseline_tilt'])} to "
         f"{number(most['effort_tilt'])}."
     )
 
 
-def _rival_notes(effects: pd.DataFrame) -> list[str]:
+def _benchmark_notes(effects: pd.DataFrame) -> list[str]:
     """The table shows only the hardest rival, so an untested or leaking one needs a sentence."""
     notes = []
     for rival, rows in effects.groupby("rival", sort=False):

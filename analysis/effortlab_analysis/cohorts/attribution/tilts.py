@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from effortlab_analysis.cohorts.precision.luck import tilt_luck, widened
-from effortlab_analysis.cohorts.precision.portfolios import ESTIMATORS, Books, estimate
+from effortlab_analysis.cohorts.precision.portfolios import ESTIMATORS, Portfolios, estimate
 from effortlab_analysis.cohorts.precision.sharp import with_holm
 from effortlab_analysis.cohorts.primary.data import Contrast
 from effortlab_analysis.cohorts.primary.portfolio import Flags
 from effortlab_analysis.stats.means import Floats
 
 
-def feature_tilts(books: Books) -> pd.DataFrame:
+def feature_tilts(books: Portfolios) -> pd.DataFrame:
     """Each arm's tilt to each feature, and the change with effort.
 
     A tilt is the sharp weights times the feature's rank: on the book's scale, the mean rank of
@@ -37,7 +37,7 @@ def feature_tilts(books: Books) -> pd.DataFrame:
     return with_holm(pd.DataFrame(rows, columns=columns))
 
 
-def explained_effects(books: Books) -> pd.DataFrame:
+def explained_effects(books: Portfolios) -> pd.DataFrame:
     """Each gross effect as the sum of what the lasting tilts earned and the rest.
 
     `explained_share` is NaN unless the effect's interval excludes zero, because a share of
@@ -71,7 +71,7 @@ def explained_effects(books: Books) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def lasting_tilt(books: Books, weights: Floats, formed: Flags) -> Floats:
+def lasting_tilt(books: Portfolios, weights: Floats, formed: Flags) -> Floats:
     """The part of `weights` that one regression on the features fits, over the dates so far.
 
     A fresh fit on each date would credit 16 features with a sixth of pure noise among 100 names.
@@ -83,5 +83,5 @@ def lasting_tilt(books: Books, weights: Floats, formed: Flags) -> Floats:
     return np.asarray((books.features @ slopes)[:, :, 0])
 
 
-def _exposure(books: Books, weights: Floats) -> Floats:
+def _exposure(books: Portfolios, weights: Floats) -> Floats:
     return (weights[:, None] @ books.features)[:, 0]

@@ -8,13 +8,13 @@ import pandas as pd
 
 from effortlab_analysis.cohorts.forward.looks import Forward, look
 from effortlab_analysis.cohorts.forward.section import forward_section
-from effortlab_analysis.cohorts.further import sections
 from effortlab_analysis.cohorts.primary.answer import spending, study_cautions
 from effortlab_analysis.cohorts.primary.books import open_books, positions
 from effortlab_analysis.cohorts.primary.data import Study
 from effortlab_analysis.cohorts.primary.economics import inference_costs
 from effortlab_analysis.cohorts.primary.effects import effects
 from effortlab_analysis.cohorts.primary.pairs import Comparisons
+from effortlab_analysis.cohorts.report import diagnostics
 from effortlab_analysis.cohorts.report import report as cohort_report
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Report, Section
@@ -42,7 +42,7 @@ def report(study: Study, *, draws: bool = False) -> Report:
     cautions = [*_cautions(forward), *run_cautions(record, study.tasks)]
     if any(len(book.ledger.sessions) for book in books):
         cautions += study_cautions(study, positions(study, books))
-        first, *rest = cohort_report(study, draws=draws, further=sections(study).sections).sections
+        first, *rest = cohort_report(study, draws=draws, further=diagnostics(study)).sections
         later = [replace(first, blocks=[_ONE_LOOK, *first.blocks]), *rest]
     else:
         taken = [failures_table(record, study.tasks), usage_table(record, study.tasks)]

@@ -14,7 +14,7 @@ from effortlab_analysis.cohorts.primary.chain import STANDINGS
 from effortlab_analysis.cohorts.primary.data import Contrast, Study
 from effortlab_analysis.cohorts.primary.pairs import CONTRAST_HEADINGS, with_contrast
 from effortlab_analysis.report.cells import counted
-from effortlab_analysis.report.document import Figure, Section, Table
+from effortlab_analysis.report.document import Block, Figure, Section, Table
 from effortlab_analysis.report.style import INK, MUTED, PALETTE
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _PANELS_ACROSS = 3
 
 
 def forward_section(study: Study, forward: Forward) -> Section:
-    blocks: list[str | Table | Figure] = [
+    blocks: list[Block] = [
         "A score is forward if it was stored before the open of its formation date and has not "
         "changed since it was sealed. No other score enters this report. The bounds in this "
         "section hold however often you look. The intervals and p-values of later sections assume "
@@ -106,7 +106,7 @@ def _morning_tables(forward: Forward) -> list[Table]:
     ]
 
 
-def _chain(forward: Forward) -> list[str | Table]:
+def _chain(forward: Forward) -> list[Block]:
     chain = forward.chain
     if chain.head is None:
         return ["Nothing has been sealed yet."]

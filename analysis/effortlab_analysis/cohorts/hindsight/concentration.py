@@ -12,7 +12,7 @@ from effortlab_analysis.cohorts.hindsight.recall import own_returns
 from effortlab_analysis.cohorts.hindsight.testing import above_zero, across_dates, with_finding
 from effortlab_analysis.cohorts.precision.portfolios import (
     BPS_COLUMNS,
-    Books,
+    Portfolios,
     centred,
     estimate,
     in_bps,
@@ -22,7 +22,7 @@ from effortlab_analysis.cohorts.primary.portfolio import Flags
 from effortlab_analysis.stats.means import Floats
 
 
-def skill_concentration(books: Books, probes: ProbeAnswers) -> pd.DataFrame:
+def skill_concentration(books: Portfolios, probes: ProbeAnswers) -> pd.DataFrame:
     """Skill on the stocks that a probe marks as `known`, less skill on the `other` ones.
 
     Skill is in bps a day, as if the whole sharp book earned like those stocks. Both groups come
@@ -58,7 +58,7 @@ def skill_concentration(books: Books, probes: ProbeAnswers) -> pd.DataFrame:
     return with_finding(pd.DataFrame(rows, columns=columns))
 
 
-def best_recalled(books: Books, said: Floats, own: Floats) -> tuple[Flags, Flags]:
+def best_recalled(books: Portfolios, said: Floats, own: Floats) -> tuple[Flags, Flags]:
     """On each date, the halves of the stocks that earlier probes show best and worst recalled.
 
     Only probes whose holding period has ended count. One that shared a return with the cohort
@@ -82,7 +82,9 @@ def best_recalled(books: Books, said: Floats, own: Floats) -> tuple[Flags, Flags
     return record > middle, record <= middle
 
 
-def _skill_of(books: Books, arm: Arm, known: Flags, other: Flags) -> tuple[Floats, Floats, float]:
+def _skill_of(
+    books: Portfolios, arm: Arm, known: Flags, other: Flags
+) -> tuple[Floats, Floats, float]:
     """Each group's skill on the closed cohorts that have both, and the gap's error by stock."""
     stocks = books.active.sum(axis=1, keepdims=True)
     dates = books.complete(arm) & books.known[:, -1] & known.any(axis=1) & other.any(axis=1)

@@ -8,14 +8,19 @@ from effortlab_analysis.cohorts.attribution.holding import NO_VIEW
 from effortlab_analysis.cohorts.hindsight.periods import AFTER, BEFORE, periods
 from effortlab_analysis.cohorts.hindsight.testing import above_zero, with_finding
 from effortlab_analysis.cohorts.precision.luck import tilt_luck, widened
-from effortlab_analysis.cohorts.precision.portfolios import BPS_COLUMNS, Books, estimate, in_bps
+from effortlab_analysis.cohorts.precision.portfolios import (
+    BPS_COLUMNS,
+    Portfolios,
+    estimate,
+    in_bps,
+)
 from effortlab_analysis.cohorts.primary.data import Arm, Contrast
 from effortlab_analysis.cohorts.primary.pairs import difference, primary_scores, without
 from effortlab_analysis.cohorts.primary.portfolio import Flags
 from effortlab_analysis.stats.means import Estimate
 
 
-def cutoff_effects(books: Books) -> pd.DataFrame:
+def cutoff_effects(books: Portfolios) -> pd.DataFrame:
     """The paper's effect and the sharp one, from each period's cohorts alone.
 
     A model whose cutoff is unknown has no rows: none of its dates can be called clean.
@@ -46,7 +51,7 @@ def cutoff_effects(books: Books) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def cutoff_skill(books: Books) -> pd.DataFrame:
+def cutoff_skill(books: Portfolios) -> pd.DataFrame:
     """What each arm earns before and after its cutoff: sharp weights, hedged, before costs.
 
     `mean_bps` is the drop, before less after. `p` is one-sided, since memory can only add skill.
@@ -66,7 +71,7 @@ def cutoff_skill(books: Books) -> pd.DataFrame:
     return with_finding(pd.DataFrame(rows, columns=[*Arm._fields, *sided, *BPS_COLUMNS, "reason"]))
 
 
-def _skill(books: Books, arm: Arm, inside: Flags) -> Estimate:
+def _skill(books: Portfolios, arm: Arm, inside: Flags) -> Estimate:
     weights, formed = books.weights(arm, "sharp"), inside & books.complete(arm)
     found = estimate(books.daily(weights, "sharp", formed), NO_VIEW)
     return widened(found, tilt_luck(books, weights, formed))

@@ -8,7 +8,7 @@ import pandas as pd
 from effortlab_analysis.cohorts.hindsight.periods import ALL, periods
 from effortlab_analysis.cohorts.hindsight.probes import PROBED, ProbeAnswers, by_arm, on_grid
 from effortlab_analysis.cohorts.hindsight.testing import above_zero, across_dates, with_finding
-from effortlab_analysis.cohorts.precision.portfolios import Books, centred
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios, centred
 from effortlab_analysis.cohorts.primary.data import Study
 from effortlab_analysis.cohorts.primary.portfolio import Flags
 from effortlab_analysis.stats.association import spearman
@@ -19,7 +19,7 @@ _TESTED = ["mean", "se", "ci_low", "ci_high", "detectable", "p", "reason"]
 _LEADING = [*PROBED, "period", "dates", "asked", "answered"]
 
 
-def own_returns(books: Books) -> Floats:
+def own_returns(books: Portfolios) -> Floats:
     """Each holding return less the stock's beta times the market's, which is the stocks' mean.
 
     Ranking within a date is not enough: whoever knows that the market rose also knows that its
@@ -36,7 +36,7 @@ def own_returns(books: Books) -> Floats:
     return np.asarray(returns - np.where(fitted, beta, 1) * market[:, None])
 
 
-def recall_test(books: Books, probes: ProbeAnswers) -> pd.DataFrame:
+def recall_test(books: Portfolios, probes: ProbeAnswers) -> pd.DataFrame:
     """`mean` is the rank correlation, within a date, of an arm's answers with `own_returns`."""
     study, own, rows = books.study, own_returns(books), []
     for arm, answers in by_arm(study, probes.recall).items():
@@ -51,7 +51,7 @@ def recall_test(books: Books, probes: ProbeAnswers) -> pd.DataFrame:
     return with_finding(pd.DataFrame(rows, columns=[*_LEADING, *_TESTED]))
 
 
-def unmasking_test(books: Books, probes: ProbeAnswers) -> pd.DataFrame:
+def unmasking_test(books: Portfolios, probes: ProbeAnswers) -> pd.DataFrame:
     """`mean` is the share of masked stocks that an arm `named`, less the share due to `chance`."""
     rows = []
     for arm, answers in by_arm(books.study, probes.unmask).items():

@@ -1,8 +1,5 @@
 """The report's section on hindsight, and its one line on the first screen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import pandas as pd
 
 from effortlab_analysis.cohorts.hindsight.concentration import skill_concentration
@@ -11,14 +8,11 @@ from effortlab_analysis.cohorts.hindsight.periods import ALL, exposure
 from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
 from effortlab_analysis.cohorts.hindsight.recall import recall_test, unmasking_test
 from effortlab_analysis.cohorts.hindsight.testing import FEWEST_PROBED, LEVEL
-from effortlab_analysis.cohorts.precision.portfolios import Books
-from effortlab_analysis.cohorts.primary.books import ARM_HEADINGS
-from effortlab_analysis.cohorts.primary.pairs import CONTRAST_HEADINGS, with_contrast
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
+from effortlab_analysis.cohorts.primary.pairs import ARM_HEADINGS, CONTRAST_HEADINGS, with_contrast
 from effortlab_analysis.report.cells import listed, number
-from effortlab_analysis.report.document import Section, Table
+from effortlab_analysis.report.document import Block, Part, Section, Table
 from effortlab_analysis.report.shared import TAKEN_DECIMALS, in_manifest_order
-
-Blocks = list[str | Table]
 
 _PROBED = {"model": "Model", "effort": "Effort", "period": "Period", "dates": "Dates"}
 _FINDING = {"p_holm": "Holm p", "found": "Found", "reason": ""}
@@ -29,15 +23,9 @@ _SIGNS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Hindsight:
-    section: Section
-    cautions: Sequence[str]
-
-
-def hindsight(books: Books, probes: ProbeAnswers | None) -> Hindsight:
+def hindsight(books: Portfolios, probes: ProbeAnswers | None) -> Part:
     models = exposure(books.study)
-    blocks: Blocks = [
+    blocks: list[Block] = [
         "A model that was trained on these dates may remember what happened, and more reasoning "
         "may draw more of that out. A backtest cannot tell such memory from skill.",
         *_cutoff_blocks(books, models),
@@ -50,7 +38,7 @@ def hindsight(books: Books, probes: ProbeAnswers | None) -> Hindsight:
     else:
         blocks += _probe_blocks(books, probes)
     tables = {block.name: block.rows for block in blocks if isinstance(block, Table)}
-    return Hindsight(Section("Hindsight", blocks), _cautions(models, tables))
+    return Part([Section("Hindsight", blocks)], cautions=_cautions(models, tables))
 
 
 def _models(rows: pd.DataFrame) -> str:
@@ -86,8 +74,8 @@ def _cautions(models: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str
     return cautions
 
 
-def _cutoff_blocks(books: Books, models: pd.DataFrame) -> Blocks:
-    blocks: Blocks = []
+def _cutoff_blocks(books: Portfolios, models: pd.DataFrame) -> list[Block]:
+    blocks: list[Block] = []
     if len(unknown := models[models["unknown"] > 0]):
         blocks.append(
             f"The knowledge cutoff of {listed(list(unknown['model']))} is unknown, and an unknown "
@@ -150,8 +138,8 @@ def _cutoff_blocks(books: Books, models: pd.DataFrame) -> Blocks:
     return blocks
 
 
-def _probe_blocks(books: Books, probes: ProbeAnswers) -> Blocks:
-    blocks: Blocks = []
+def _probe_blocks(books: Portfolios, probes: ProbeAnswers) -> list[Block]:
+    blocks: list[Block] = []
     if len(probes.recall):
         rows = recall_test(books, probes)
         typical = rows.loc[rows["period"] == ALL, "detectable"].dropna()

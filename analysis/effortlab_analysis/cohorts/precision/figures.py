@@ -1,15 +1,14 @@
-"""The figures of the sections beyond the paper. Each function draws one table on a figure."""
+"""The figures of the sharp estimate, the placebo and power, each drawn from a table."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from effortlab_analysis.cohorts.primary.data import Contrast
-from effortlab_analysis.report.style import DASHES, FAINT, INK, MARKERS, MUTED, PALETTE
+from effortlab_analysis.report.style import FAINT, INK, MUTED, PALETTE, legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +32,7 @@ def sharp_forest(figure: Figure, sharp: pd.DataFrame, book: pd.DataFrame) -> Non
     _intervals(axes, sharp, 0.15, color=PALETTE[0], marker="o", label="Sharp estimate")
     _name_rows(axes, sharp)
     axes.set_xlabel("Effect of effort on net return (bps a day)")
-    _legend(figure, [axes])
+    legend(figure, [axes])
 
 
 def placebo_bands(
@@ -52,7 +51,7 @@ def placebo_bands(
         axes.set_xlabel("bps a day")
         axes.use_sticky_edges = False
         _name_rows(axes, rows)
-    _legend(figure, panels)
+    legend(figure, panels)
 
 
 def power_curves(figure: Figure, designs: pd.DataFrame, threshold_bps: float) -> None:
@@ -82,56 +81,7 @@ def power_curves(figure: Figure, designs: pd.DataFrame, threshold_bps: float) ->
             axis.get_major_locator().set_params(subs=(1, 3))
     by_dates.set(xlabel="Formation dates", ylabel="Detectable effect (bps a day)")
     by_dollars.set_xlabel("Dollars for both arms" if priced else "Requests for both arms")
-    _legend(figure, [by_dates])
-
-
-def tilt_map(figure: Figure, tilts: pd.DataFrame) -> None:
-    features = list(dict.fromkeys(tilts["feature"]))
-    change = tilts["change"].to_numpy(float).reshape(-1, len(features))
-    reach = max(float(np.nanmax(np.abs(change))), 0.1)
-    axes = figure.subplots()
-    edges = np.arange(change.shape[1] + 1) - 0.5, np.arange(len(change) + 1) - 0.5
-    cells = axes.pcolormesh(*edges, change, cmap="RdBu", vmin=-reach, vmax=reach)
-    rows, columns = np.nonzero((tilts["p_holm"] < 0.05).to_numpy().reshape(change.shape))
-    axes.plot(columns, rows, "o", color=INK, markeredgecolor="white")
-    axes.set_xticks(range(len(features)), features, rotation=45, ha="right")
-    names = [label(row) for row in tilts.iloc[:: len(features)].itertuples()]
-    axes.set_yticks(range(len(names)), names)
-    axes.invert_yaxis()
-    figure.colorbar(cells, label="Change in tilt", fraction=0.04)
-
-
-def skill_lines(figure: Figure, skill: pd.DataFrame) -> None:
-    models, conditions, efforts = (
-        list(dict.fromkeys(skill[column])) for column in ("model", "condition", "effort")
-    )
-    panels = figure.subplots(len(models), len(conditions), sharex=True, sharey=True, squeeze=False)
-    for _, line in skill.groupby(["model", "condition", "effort"], sort=False):
-        model, condition, effort = line.iloc[0][["model", "condition", "effort"]]
-        axes, place = (
-            panels[models.index(model), conditions.index(condition)],
-            efforts.index(effort),
-        )
-        axes.errorbar(
-            line["day"] + 0.07 * (place - (len(efforts) - 1) / 2),
-            line["mean_bps"],
-            (line["ci_high_bps"] - line["mean_bps"]).fillna(0),
-            color=PALETTE[place % len(PALETTE)],
-            marker=MARKERS[place % len(MARKERS)],
-            linestyle=DASHES[place % len(DASHES)],
-            markersize=3,
-            elinewidth=0.6,
-            label=effort,
-        )
-        axes.set_title(f"{model}, {condition}")
-    for axes in panels.flat:
-        axes.axhline(0, color=MUTED, linewidth=0.6)
-        axes.locator_params(axis="x", integer=True)
-    for axes in panels[-1]:
-        axes.set_xlabel("Holding day")
-    for axes in panels[:, 0]:
-        axes.set_ylabel("bps")
-    _legend(figure, list(panels.flat))
+    legend(figure, [by_dates])
 
 
 def _intervals(axes: Axes, rows: pd.DataFrame, offset: float, **style: Any) -> None:
@@ -144,11 +94,3 @@ def _name_rows(axes: Axes, rows: pd.DataFrame) -> None:
     axes.axvline(0, color=INK, linewidth=0.6)
     axes.set_yticks(range(len(rows)), [label(row) for row in rows.itertuples()])
     axes.set_ylim(len(rows) - 0.5, -0.5)
-
-
-def _legend(figure: Figure, panels: Sequence[Axes]) -> None:
-    entries: dict[str, Any] = {}
-    for axes in panels:
-        handles, names = axes.get_legend_handles_labels()
-        entries.update(zip(names, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=4)

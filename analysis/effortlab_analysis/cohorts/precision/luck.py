@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.primary.portfolio import Flags
 from effortlab_analysis.stats.means import Estimate, Floats
 from effortlab_analysis.stats.paired import FEWEST_DATES
@@ -19,7 +19,9 @@ from effortlab_analysis.stats.paired import FEWEST_DATES
 MOST_DISPERSION = 3.0
 
 
-def tilt_luck(books: Books, weights: Floats, formed: Flags, period: Flags | None = None) -> float:
+def tilt_luck(
+    books: Portfolios, weights: Floats, formed: Flags, period: Flags | None = None
+) -> float:
     """The variance to add to each hedged return date, in bps squared.
 
     The tilt is fitted to `weights` on the `formed` dates. It meets the returns of the cohorts

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from effortlab_analysis.cohorts.precision.luck import tilt_luck
-from effortlab_analysis.cohorts.precision.portfolios import Books, Estimator, centred
+from effortlab_analysis.cohorts.precision.portfolios import Estimator, Portfolios, centred
 from effortlab_analysis.cohorts.primary.data import Arm, Contrast
 from effortlab_analysis.cohorts.primary.portfolio import Flags, Integers
 from effortlab_analysis.stats.means import Floats
@@ -41,7 +41,7 @@ class Noise:
 class Replay:
     """One estimator's returns, lined up by the session on which they are earned."""
 
-    def __init__(self, books: Books, estimator: Estimator) -> None:
+    def __init__(self, books: Portfolios, estimator: Estimator) -> None:
         self.books, self.estimator = books, estimator
         formed, oldest = books.sessions[:, 0], books.hold - 1
         full = np.arange(oldest, len(formed))

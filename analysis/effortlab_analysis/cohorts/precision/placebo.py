@@ -9,7 +9,7 @@ from effortlab_analysis.cohorts.precision.noise import Replay
 from effortlab_analysis.cohorts.precision.portfolios import (
     BPS_COLUMNS,
     ESTIMATORS,
-    Books,
+    Portfolios,
     estimate,
     in_bps,
 )
@@ -19,7 +19,7 @@ NO_REPEATS = "too few dates were asked more than once"
 SAME_ANSWERS = "the two generations earned the same on every date"
 
 
-def placebo_effects(books: Books) -> pd.DataFrame:
+def placebo_effects(books: Portfolios) -> pd.DataFrame:
     """Each later generation of a baseline minus its first, net of costs, on the shared dates."""
     study, rows = books.study, []
     for arm in study.arms:
@@ -40,7 +40,7 @@ def placebo_effects(books: Books) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def variance_split(books: Books) -> pd.DataFrame:
+def variance_split(books: Portfolios) -> pd.DataFrame:
     """The error of a one-generation effect over the study's dates, split by where it comes from.
 
     The model's sampling is the part that more generations would remove. The market's is what

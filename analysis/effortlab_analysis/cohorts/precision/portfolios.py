@@ -31,7 +31,7 @@ class Weights:
         return self.book if estimator == "book" else self.sharp
 
 
-class Books:
+class Portfolios:
     """A study with its hedge. Arrays are [formation date, holding day, asset] or parts of that."""
 
     def __init__(self, study: Study, hedge: Hedge | None = None) -> None:

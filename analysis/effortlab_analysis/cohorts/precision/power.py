@@ -9,7 +9,7 @@ import duckdb
 import pandas as pd
 
 from effortlab_analysis.cohorts.precision.noise import FEWEST_DAYS, Noise, Replay
-from effortlab_analysis.cohorts.precision.portfolios import ESTIMATORS, Books, Estimator
+from effortlab_analysis.cohorts.precision.portfolios import ESTIMATORS, Estimator, Portfolios
 from effortlab_analysis.cohorts.primary.data import Contrast, load_study
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.record import load_record
@@ -85,7 +85,7 @@ def power_of_run(
         raise AnalysisError(
             f'Run "{run}" is a {design} run. Power is for a study with design = "cohorts".'
         )
-    books = Books(load_study(con, run, allow_pending=True))
+    books = Portfolios(load_study(con, run, allow_pending=True))
     if not books.study.contrasts:
         raise AnalysisError(
             f'Each model of run "{run}" has one effort, so there is no effect to detect. '
@@ -116,7 +116,7 @@ def power_of_run(
 
 
 def power(
-    books: Books,
+    books: Portfolios,
     target_bps: float | None = None,
     *,
     max_dates: int = DATES[-1],
@@ -148,7 +148,7 @@ def power(
     )
 
 
-def pilots(books: Books) -> list[Pilot]:
+def pilots(books: Portfolios) -> list[Pilot]:
     replays = [Replay(books, estimator) for estimator in ESTIMATORS]
     found = []
     for contrast in books.study.contrasts:
@@ -238,7 +238,7 @@ def _cheapest(
     return min(options, key=lambda design: design.mde_bps), reason
 
 
-def _price_per_date(books: Books, contrast: Contrast, dates: pd.Index) -> tuple[float, float]:
+def _price_per_date(books: Portfolios, contrast: Contrast, dates: pd.Index) -> tuple[float, float]:
     """Requests and dollars for one generation of both arms on one date, re-asks included."""
     tasks = books.study.tasks
     paid = tasks[

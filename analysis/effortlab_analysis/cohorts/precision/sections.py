@@ -6,7 +6,7 @@ import pandas as pd
 
 from effortlab_analysis.cohorts.precision import figures
 from effortlab_analysis.cohorts.precision.placebo import placebo_effects, variance_split
-from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.precision.power import (
     DATES,
     GENERATIONS,
@@ -15,19 +15,17 @@ from effortlab_analysis.cohorts.precision.power import (
     pilots,
 )
 from effortlab_analysis.cohorts.precision.sharp import rank_ic_effects
-from effortlab_analysis.report.cells import counted, number
-from effortlab_analysis.report.document import Figure, Section, Table
+from effortlab_analysis.cohorts.primary.pairs import ARM_HEADINGS
+from effortlab_analysis.report.cells import counted, span
+from effortlab_analysis.report.document import Block, Figure, Section, Table
 
-Blocks = list[str | Table | Figure]
-
-ARM = {"model": "Model", "condition": "Condition", "effort": "Effort"}
 ONE_ARM = "Each model ran at one effort, so there is no effect of effort to examine here."
 TARGETS_BPS = (2.0, 5.0)
 
 
-def sharp_section(books: Books, sharp: pd.DataFrame, book: pd.DataFrame) -> Section:
+def sharp_section(books: Portfolios, sharp: pd.DataFrame, book: pd.DataFrame) -> Section:
     compared = not sharp.empty
-    blocks: Blocks = [ONE_ARM]
+    blocks: list[Block] = [ONE_ARM]
     if compared:
         blocks = [
             "The paper's book keeps only the extreme scores and carries the noise of sectors and "
@@ -64,7 +62,7 @@ def sharp_section(books: Books, sharp: pd.DataFrame, book: pd.DataFrame) -> Sect
             "ratio is the sharp standard error over the paper's. Holm is over the whole table.",
             sharp,
             {
-                **ARM,
+                **ARM_HEADINGS,
                 "book_bps": "Book",
                 "all_scores_bps": "Unhedged",
                 "mean_bps": "Sharp",
@@ -83,7 +81,7 @@ def sharp_section(books: Books, sharp: pd.DataFrame, book: pd.DataFrame) -> Sect
             "holding period, unhedged. The change is paired by date, with an EWC interval.",
             rank_ic_effects(books),
             {
-                **ARM,
+                **ARM_HEADINGS,
                 "baseline_ic": "Baseline IC",
                 "effort_ic": "IC",
                 "mean": "Change",
@@ -99,9 +97,9 @@ def sharp_section(books: Books, sharp: pd.DataFrame, book: pd.DataFrame) -> Sect
     return Section("A sharper estimate", blocks)
 
 
-def placebo_section(books: Books, sharp: pd.DataFrame, book: pd.DataFrame) -> Section:
+def placebo_section(books: Portfolios, sharp: pd.DataFrame, book: pd.DataFrame) -> Section:
     placebo, split = placebo_effects(books), variance_split(books)
-    blocks: Blocks = [
+    blocks: list[Block] = [
         "Asked the same question twice, a model gives different scores. The baseline against its "
         "own other generations is an effect that is zero by construction, so it shows how large "
         "an effect the model's sampling alone produces."
@@ -111,7 +109,7 @@ def placebo_section(books: Books, sharp: pd.DataFrame, book: pd.DataFrame) -> Se
     ]
     if (shares := split.loc[split["estimator"] == "book", "sampling_share"].dropna()).size:
         blocks.append(
-            f"With one generation, the model's sampling makes up {_span(100 * shares, 0)}% of the "
+            f"With one generation, the model's sampling makes up {span(100 * shares, 0)}% of the "
             "variance of the paper's estimate. More generations would shrink that part; only more "
             "dates would shrink the rest."
         )
@@ -144,7 +142,7 @@ def placebo_section(books: Books, sharp: pd.DataFrame, book: pd.DataFrame) -> Se
         "reason": "",
     }
     shown_split = {
-        **ARM,
+        **ARM_HEADINGS,
         "se_bps_book": "Book SE",
         "sampling_share_book": "Of which sampling",
         "se_bps": "Sharp SE",
@@ -177,14 +175,14 @@ def placebo_section(books: Books, sharp: pd.DataFrame, book: pd.DataFrame) -> Se
     return Section("A placebo", blocks)
 
 
-def power_section(books: Books) -> Section:
+def power_section(books: Portfolios) -> Section:
     found, threshold = pilots(books), books.study.settings.threshold_bps
     designs = design_grid(found, len(books.study.formation_dates))
     targets = sorted({threshold, *TARGETS_BPS} - {0.0})
     cheapest = pd.concat([cheapest_designs(found, target) for target in targets])
     # The index is the pilot's position, so this puts each contrast's targets together.
     cheapest = cheapest.sort_index(kind="stable").reset_index(drop=True)
-    blocks: Blocks = [
+    blocks: list[Block] = [
         "The detectable effect is the one that a two-sided 5% test finds 80% of the time. These "
         "projections assume that the market stays as volatile, and the arms as different, as "
         'here. The command "effortlab power" takes another target, or a budget.'
@@ -203,7 +201,7 @@ def power_section(books: Books) -> Section:
             )
         )
     shown = {
-        **ARM,
+        **ARM_HEADINGS,
         "target_bps": "Target",
         "reached": "Reached",
         "dates": "Dates",
@@ -235,22 +233,17 @@ def power_section(books: Books) -> Section:
 def side_by_side(table: pd.DataFrame, *more_keys: str) -> pd.DataFrame:
     """One row for both estimators: the sharp columns as they are, the book's ending in `_book`."""
     sharp, book = (table[table["estimator"] == name] for name in ("sharp", "book"))
-    return sharp.merge(book, on=[*ARM, *more_keys], suffixes=("", "_book"))
-
-
-def _span(values: pd.Series, decimals: int) -> str:
-    ends = number(values.min(), decimals), number(values.max(), decimals)
-    return " to ".join(dict.fromkeys(ends))
+    return sharp.merge(book, on=[*ARM_HEADINGS, *more_keys], suffixes=("", "_book"))
 
 
 def _sharp_finding(sharp: pd.DataFrame) -> str:
     tested = sharp[sharp["p"].notna()]
     ratios = tested["se_ratio"].dropna()
     ratio = (
-        f"its standard error is {_span(ratios, 2)} times the paper's, and " if len(ratios) else ""
+        f"its standard error is {span(ratios, 2)} times the paper's, and " if len(ratios) else ""
     )
     return (
-        f"Here {ratio}it can detect {_span(tested['mde_bps'], 1)} bps a day. After Holm's "
+        f"Here {ratio}it can detect {span(tested['mde_bps'], 1)} bps a day. After Holm's "
         f"correction it differs from zero in {(tested['p_holm'] < 0.05).sum() or 'none'} of "
         f"{counted(len(tested), 'comparison')}."
     )
@@ -265,11 +258,11 @@ def _power_finding(cheapest: pd.DataFrame, target_bps: float) -> str:
         f"{counted(len(rows), 'comparison')}."
     )
     if len(missed):
-        finding += f" Where it could not, the most precise design detects {_span(missed, 2)}."
+        finding += f" Where it could not, the most precise design detects {span(missed, 2)}."
     return finding
 
 
-def _unhedged_note(books: Books) -> list[str]:
+def _unhedged_note(books: Portfolios) -> list[str]:
     dates = len(books.study.formation_dates)
     if unhedged := dates - books.hedge.hedged_dates:
         return [

@@ -8,8 +8,8 @@ import pandas as pd
 from effortlab_analysis.cohorts.precision.luck import tilt_luck, widened
 from effortlab_analysis.cohorts.precision.portfolios import (
     BPS_COLUMNS,
-    Books,
     Estimator,
+    Portfolios,
     estimate,
     in_bps,
 )
@@ -20,7 +20,7 @@ from effortlab_analysis.stats.multiple import holm
 from effortlab_analysis.stats.paired import decide
 
 
-def net_differences(books: Books, contrast: Contrast) -> dict[str, Floats]:
+def net_differences(books: Portfolios, contrast: Contrast) -> dict[str, Floats]:
     """Daily effort minus baseline in bps, as `book`, `all_scores` (unhedged) and `sharp`.
 
     All three bear the trading `cost` of the paper's book. The sharp weights are a way to
@@ -42,13 +42,13 @@ def net_differences(books: Books, contrast: Contrast) -> dict[str, Floats]:
     }
 
 
-def sharp_estimate(books: Books, contrast: Contrast, daily_bps: Floats) -> Estimate:
+def sharp_estimate(books: Portfolios, contrast: Contrast, daily_bps: Floats) -> Estimate:
     """The mean of the `sharp` differences, with an EWC error widened for the luck of a tilt."""
     luck = tilt_luck(books, books.difference(contrast, "sharp"), books.complete(*contrast.arms))
     return widened(estimate(daily_bps), luck)
 
 
-def sharp_effects(books: Books) -> pd.DataFrame:
+def sharp_effects(books: Portfolios) -> pd.DataFrame:
     """One row for each effort against its baseline. `p_holm` is over all the rows."""
     rows = []
     for contrast in books.study.contrasts:
@@ -81,7 +81,7 @@ def sharp_effects(books: Books) -> pd.DataFrame:
     return with_holm(pd.DataFrame(rows, columns=columns))
 
 
-def book_effects(books: Books) -> pd.DataFrame:
+def book_effects(books: Portfolios) -> pd.DataFrame:
     """The paper's own effects in the same order, to draw beside the sharp ones."""
     rows = []
     for contrast in books.study.contrasts:
@@ -90,7 +90,7 @@ def book_effects(books: Books) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*Contrast._fields, *BPS_COLUMNS])
 
 
-def rank_ic_effects(books: Books) -> pd.DataFrame:
+def rank_ic_effects(books: Portfolios) -> pd.DataFrame:
     """The paired difference in Spearman's correlation of signal and holding-period return."""
     daily = {arm: _rank_ic(books, arm) for arm in books.study.arms}
     rows = []
@@ -113,7 +113,7 @@ def with_holm(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _rank_ic(books: Books, arm: Arm) -> Floats:
+def _rank_ic(books: Portfolios, arm: Arm) -> Floats:
     """Averaged over generations. Constant scores count as zero, so that failures stay in."""
     total, count = np.zeros((2, len(books.active)))
     for generation, weights in books.generations[arm].items():

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from effortlab_analysis.cohorts.primary.data import Study
-from effortlab_analysis.report.cells import counted, dollars, listed, number
+from effortlab_analysis.report.cells import counted, dollars, listed, number, span
 
 MANY_TIES = 0.1
 
@@ -89,16 +89,11 @@ def _findings(effects: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return supported[supported["mean_bps"] > 0], supported[supported["mean_bps"] < 0]
 
 
-def _span(values: pd.Series, decimals: int = 1, *, signed: bool = False) -> str:
-    ends = (number(end, decimals, signed=signed) for end in (values.min(), values.max()))
-    return " to ".join(dict.fromkeys(ends))
-
-
 def _described(rows: pd.DataFrame) -> str:
     """Such as "gpt (low against none, numerical input) by 4.2 bps a day"."""
     return listed(
         [
-            f"{model} by {_span(own['mean_bps'].abs())} bps a day "
+            f"{model} by {span(own['mean_bps'].abs())} bps a day "
             f"({listed(list(dict.fromkeys(own['effort'])))} effort against "
             f"{own['baseline'].iloc[0]}; {listed(list(dict.fromkeys(own['condition'])))} input)"
             for model, own in rows.groupby("model", sort=False)
@@ -129,7 +124,7 @@ def _verdict(study: Study, effects: pd.DataFrame, tested: pd.DataFrame) -> str:
         )
         sentences.append(
             f"{subject} reliable gain or loss: the estimated change in return is "
-            f"{_span(rest['mean_bps'], signed=True)} bps a day."
+            f"{span(rest['mean_bps'], signed=True)} bps a day."
         )
     if untested := len(effects) - len(tested):
         reasons = "; ".join(dict.fromkeys(effects["reason"].dropna()))
@@ -139,7 +134,7 @@ def _verdict(study: Study, effects: pd.DataFrame, tested: pd.DataFrame) -> str:
 
 def _certainty(study: Study, tested: pd.DataFrame, audited: pd.DataFrame | None) -> str:
     supported, rest = tested[tested["supported"]], tested[~tested["supported"]]
-    dates, threshold = _span(tested["return_dates"], 0), f"{study.settings.threshold_bps:g}"
+    dates, threshold = span(tested["return_dates"], 0), f"{study.settings.threshold_bps:g}"
     sentences = []
     if len(supported):
         weakest = supported.iloc[int(supported["mean_bps"].abs().argmin())]
@@ -153,7 +148,7 @@ def _certainty(study: Study, tested: pd.DataFrame, audited: pd.DataFrame | None)
     if len(unresolved := rest[rest["decision"] == "inconclusive"]):
         sentences.append(
             f"{'Elsewhere the' if len(supported) else 'The'} effect need not be zero: {dates} "
-            f"trading days can detect no less than {_span(unresolved['mde_bps'])} bps a day, while "
+            f"trading days can detect no less than {span(unresolved['mde_bps'])} bps a day, while "
             f"{threshold} would be worth having."
         )
     if fragile := int(rest["decision"].isin(["material_benefit", "harm"]).sum()):

@@ -20,7 +20,7 @@ from effortlab_analysis.cohorts.primary.pairs import (
     with_contrast,
 )
 from effortlab_analysis.report.cells import counted
-from effortlab_analysis.report.document import Figure, Section, Table
+from effortlab_analysis.report.document import Block, Figure, Section, Table
 from effortlab_analysis.stats.association import spearman
 
 MEASURES = ("spearman", "spearman_pooled", "tail_jaccard", "same_side_jaccard", "identical_tails")
@@ -74,7 +74,7 @@ def audit_section(comparisons: Comparisons) -> Section:
             "repeat. A [study.audit] table in the manifest asks again on some of the dates."
         )
         return Section(title, [text])
-    blocks: list[str | Table | Figure] = [
+    blocks: list[Block] = [
         f"On {counted(int(study.audit.sum()), 'formation date')}, chosen without regard to "
         f"returns, every question was asked {len(study.generations)} times. The first generation "
         "is the primary run's. Asking again adds no market observations, so generations are "
@@ -108,7 +108,7 @@ def audit_section(comparisons: Comparisons) -> Section:
     return Section(title, blocks)
 
 
-def _effect_blocks(comparisons: Comparisons) -> list[str | Table | Figure]:
+def _effect_blocks(comparisons: Comparisons) -> list[Block]:
     study = comparisons.study
     averaged, rows = effects(comparisons, study.contrasts, AUDIT), generation_effects(comparisons)
     page = pivoted(

@@ -11,12 +11,11 @@ import pandas as pd
 from effortlab_analysis.cohorts.primary import figures
 from effortlab_analysis.cohorts.primary.audit import agreement
 from effortlab_analysis.cohorts.primary.data import Arm, Study
+from effortlab_analysis.cohorts.primary.pairs import ARM_HEADINGS
 from effortlab_analysis.cohorts.primary.portfolio import Ledger, Legs
 from effortlab_analysis.report.cells import counted
-from effortlab_analysis.report.document import Figure, Section, Table
+from effortlab_analysis.report.document import Block, Figure, Section, Table
 from effortlab_analysis.stats.performance import SESSIONS_A_YEAR, performance
-
-ARM_HEADINGS = {"model": "Model", "condition": "Condition", "effort": "Effort"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +136,7 @@ def performance_section(study: Study, books: list[Book]) -> Section:
         }
         for book in books
     )
-    blocks: list[str | Table | Figure] = [
+    blocks: list[Block] = [
         "A paired effect says nothing of whether either portfolio was worth holding. After trading "
         f"costs, {int((rows['net_bps'] > 0).sum())} of {len(rows)} had a positive mean return."
     ]

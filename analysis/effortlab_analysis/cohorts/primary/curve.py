@@ -16,7 +16,7 @@ from effortlab_analysis.cohorts.primary.pairs import (
     with_contrast,
 )
 from effortlab_analysis.errors import AnalysisError
-from effortlab_analysis.report.document import Figure, Section, Table
+from effortlab_analysis.report.document import Block, Figure, Section, Table
 
 
 def curve(comparisons: Comparisons) -> pd.DataFrame:
@@ -67,7 +67,7 @@ def chain(comparisons: Comparisons) -> pd.DataFrame:
 
 def curve_section(comparisons: Comparisons) -> Section:
     levels, neighbours = curve(comparisons), adjacent(comparisons)
-    blocks: list[str | Table | Figure] = [
+    blocks: list[Block] = [
         "More effort need not mean more effect. Levels are each provider's own labels, and not "
         "equal amounts of computation."
         + ("" if len(neighbours) else " No model here has three, so there is no curve to follow."),

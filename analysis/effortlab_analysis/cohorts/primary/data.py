@@ -116,7 +116,8 @@ class Study:
     """By arm and generation. Generation 1 is the primary one."""
     features: Mapping[str, Floats]
     """Each feature's current rank. One that the study left out is absent."""
-    rivals: Mapping[str, Floats]
+    benchmarks: Mapping[str, Floats]
+    """The score files of `[study.rivals]`."""
     tasks: pd.DataFrame
     """The view `cohort_tasks`, with each task's tokens and `cost_usd`."""
     chain: Chain | None = None
@@ -187,7 +188,7 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
     moves = _wide(returns, "date", sessions, tickers, list(returns.columns[2:]))
     ranks = rows("formation_date, ticker, COLUMNS('(.*)_now') AS \"\\1\"", "features")
     ranks = ranks.dropna(axis="columns", how="all") if len(ranks) else ranks.iloc[:, :2]
-    rivals = rows("rival, formation_date, ticker, score", "rival_scores").groupby("rival")
+    files = rows("rival, formation_date, ticker, score", "rival_scores").groupby("rival")
     return Study(
         record=record,
         settings=settings,
@@ -205,7 +206,7 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
             con, record, _arms(record, settings), tasks, dates, names["asset"], chain
         ),
         features=by_date(ranks, *ranks.columns[2:]),
-        rivals={str(name): by_date(long, "score")["score"] for name, long in rivals},
+        benchmarks={str(name): by_date(long, "score")["score"] for name, long in files},
         tasks=tasks,
         chain=chain,
     )

@@ -7,7 +7,7 @@ import pandas as pd
 from effortlab_analysis.cohorts.primary import figures
 from effortlab_analysis.cohorts.primary.data import Study
 from effortlab_analysis.report.cells import counted
-from effortlab_analysis.report.document import Figure, Section, Table
+from effortlab_analysis.report.document import Block, Figure, Section, Table
 
 
 def design_section(study: Study) -> Section:
@@ -39,7 +39,7 @@ def design_section(study: Study) -> Section:
         ("Paired effect", "the difference on\neach return date"),
     ]
     first, last = study.formation_dates[[0, -1]]
-    blocks: list[str | Table | Figure] = [
+    blocks: list[Block] = [
         'The design is that of Chen and Wang, "The Price of Thought" (arXiv 2609.30705), with '
         f"{counted(len(study.formation_dates), 'formation date')} from {first:%Y-%m-%d} to "
         f"{last:%Y-%m-%d}.",

@@ -6,7 +6,7 @@ import pandas as pd
 from effortlab_analysis.cohorts.primary.data import Contrast, Study
 from effortlab_analysis.cohorts.primary.pairs import CONTRAST_HEADINGS, with_contrast
 from effortlab_analysis.report.cells import counted
-from effortlab_analysis.report.document import Section, Table
+from effortlab_analysis.report.document import Block, Section, Table
 from effortlab_analysis.report.shared import (
     FAILED,
     TAKEN_DECIMALS,
@@ -56,7 +56,7 @@ def reliability_section(study: Study) -> Section:
     primary = tasks["generation"] == 1
     imputed = sum(int(scores.imputed.sum()) for scores in study.scores.values())
     scored = sum(int((~np.isnan(scores.signal)).sum()) for scores in study.scores.values())
-    blocks: list[str | Table] = [
+    blocks: list[Block] = [
         f"Of {counted(scored, 'score')} in {counted(len(tasks), 'task')}, {imputed:,} were imputed "
         "as neutral, because the task failed or its reply left the asset out. Reliability is a "
         "matter apart from return: an effort can follow the format better and earn no more.",
@@ -82,7 +82,7 @@ def cost_section(study: Study, costs: pd.DataFrame) -> Section:
         decimals=TAKEN_DECIMALS | {"primary_failure_rate": 2},
         percent=["primary_failure_rate"],
     )
-    blocks: list[str | Table] = [
+    blocks: list[Block] = [
         "The same answers can run any amount of capital, so dollars are kept apart from returns.",
         totals,
         usage_table(study.record, study.tasks),

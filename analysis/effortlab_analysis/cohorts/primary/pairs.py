@@ -15,6 +15,7 @@ from effortlab_analysis.stats.paired import PairedEffect
 
 WHOLE, AUDIT = "whole study", "audit dates"
 
+ARM_HEADINGS = {"model": "Model", "condition": "Condition", "effort": "Effort"}
 CONTRAST_HEADINGS = {"model": "Model", "condition": "Condition", "contrast": "Contrast"}
 EFFECT_HEADINGS = {
     "mean_bps": "Effect",

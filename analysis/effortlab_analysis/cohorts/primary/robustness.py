@@ -17,7 +17,7 @@ from effortlab_analysis.cohorts.primary.pairs import (
 from effortlab_analysis.cohorts.primary.portfolio import Flags
 from effortlab_analysis.cohorts.primary.resampling import bootstrap_tables, resample, resampled_row
 from effortlab_analysis.report.cells import number
-from effortlab_analysis.report.document import Section, Table
+from effortlab_analysis.report.document import Block, Section, Table
 from effortlab_analysis.report.shared import FAILED
 
 MARKED = "An asterisk marks material benefit or harm by the unadjusted rule"
@@ -78,7 +78,7 @@ def failure_analyses(comparisons: Comparisons) -> pd.DataFrame:
 
 def robustness_section(comparisons: Comparisons, *, keep_draws: bool) -> Section:
     settings = comparisons.study.settings
-    blocks: list[str | Table] = [
+    blocks: list[Block] = [
         "These checks reuse the stored scores. None of them replaces the primary estimate.",
         *bootstrap_tables(comparisons, keep_draws=keep_draws),
     ]

@@ -11,10 +11,10 @@ from effortlab_analysis.cohorts.attribution.benchmarks import (
     worth_calling,
 )
 from effortlab_analysis.cohorts.attribution.holding import leak_flags, skill_by_day
-from effortlab_analysis.cohorts.attribution.sections import rivals_section
+from effortlab_analysis.cohorts.attribution.sections import benchmarks_section
 from effortlab_analysis.cohorts.attribution.tilts import explained_effects, feature_tilts
-from effortlab_analysis.cohorts.further import sections
-from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
+from effortlab_analysis.cohorts.report import diagnostics
 from tests.analysis.cohorts.studies import market, noise, noisy, scored, with_drift
 
 
@@ -23,7 +23,7 @@ def tilted():
     """Effort adds a lean towards momentum, which pays."""
     study = market(120)
     momentum, shared = study.features["momentum_252"], noise(study, 0)
-    return Books(with_drift(scored(study, [shared, shared + 2 * momentum]), 60 * momentum))
+    return Portfolios(with_drift(scored(study, [shared, shared + 2 * momentum]), 60 * momentum))
 
 
 def skilled(days):
@@ -44,27 +44,27 @@ def test_a_paying_tilt_explains_its_effect_and_stock_picking_is_left_over(tilted
     assert (explained["tilts_bps"] + explained["rest_bps"]).to_numpy() == pytest.approx(
         explained["gross_bps"].to_numpy()
     )
-    assert explained_effects(Books(skilled(range(5))))["explained_share"].abs().max() < 0.05
+    assert explained_effects(Portfolios(skilled(range(5))))["explained_share"].abs().max() < 0.05
 
 
 def test_the_first_screen_says_when_a_gain_rests_on_a_tilt(tilted):
-    assert "rests on a" in sections(tilted.study).answer[0]
-    assert "rests on a" not in sections(skilled(range(5))).answer[0]
+    assert "rests on a" in diagnostics(tilted.study).answer[0]
+    assert "rests on a" not in diagnostics(skilled(range(5))).answer[0]
 
 
 def test_no_share_is_claimed_of_an_effect_that_is_noise():
-    assert explained_effects(Books(noisy(market())))["explained_share"].isna().all()
+    assert explained_effects(Portfolios(noisy(market())))["explained_share"].isna().all()
 
 
 def test_skill_on_the_first_day_alone_is_flagged_and_reaches_the_first_screen():
     study = skilled([0])
-    assert list(leak_flags(Books(study))["flagged"]) == [False, True]
-    assert "leak: the skill of model low (numerical)" in sections(study).cautions[0]
+    assert list(leak_flags(Portfolios(study))["flagged"]) == [False, True]
+    assert "leak: the skill of model low (numerical)" in diagnostics(study).cautions[0]
 
 
 @pytest.mark.parametrize("days", [range(5), [2]])
 def test_other_skill_shows_on_its_days_and_is_not_flagged(days):
-    books = Books(skilled(days))
+    books = Portfolios(skilled(days))
     skill = skill_by_day(books).query("effort == 'low' and mean_bps > 50")
     assert list(skill["day"]) == [day + 1 for day in days]
     assert not leak_flags(books)["flagged"].any()
@@ -83,7 +83,7 @@ def test_a_model_loses_to_the_free_signal_that_pays_and_beats_those_that_do_not(
     lost = worth_calling(rival_effects(tilted)).iloc[0]
     assert lost.verdict == "loses to a rival"
     assert lost.rival in ("momentum", "ridge")
-    won = worth_calling(rival_effects(Books(skilled(range(5)))))
+    won = worth_calling(rival_effects(Portfolios(skilled(range(5)))))
     assert list(won["verdict"]) == ["inconclusive", "beats every rival"]
 
 
@@ -91,7 +91,7 @@ def test_a_users_file_is_traded_like_the_model_on_the_dates_that_it_covers():
     study = noisy(market())
     own = study.scores[study.arms[0], 1].signal.copy()
     own[40:] = np.nan
-    effects = rival_effects(Books(replace(study, rivals={"momentum": own})))
+    effects = rival_effects(Portfolios(replace(study, benchmarks={"momentum": own})))
     row = effects[effects["rival"] == "momentum (file)"].iloc[0]
     assert (row.return_dates, row.mean_bps, row.arm_bps) == (40, 0, row.rival_bps)
     assert "momentum" in set(effects["rival"])
@@ -105,8 +105,8 @@ def test_a_file_dated_by_the_close_that_it_saw_is_flagged_and_a_sparse_one_is_na
         "honest": noise(study, 1),
         "sparse": sparse,
     }
-    effects = rival_effects(Books(replace(study, rivals=files)))
+    effects = rival_effects(Portfolios(replace(study, benchmarks=files)))
     assert set(effects.loc[effects["possible_leak"], "rival"]) == {"late"}
-    late, sparse = rivals_section(effects, worth_calling(effects)).blocks[1:3]
+    late, sparse = benchmarks_section(effects, worth_calling(effects)).blocks[1:3]
     assert '"late" earns mostly on the first holding day' in late
     assert '"sparse" is not tested (the rival never scores the 8 active names' in sparse

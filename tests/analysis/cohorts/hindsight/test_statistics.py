@@ -12,7 +12,7 @@ from effortlab_analysis.cohorts.hindsight.periods import exposure
 from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers, judge
 from effortlab_analysis.cohorts.hindsight.recall import own_returns, recall_test, unmasking_test
 from effortlab_analysis.cohorts.hindsight.section import hindsight
-from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.precision.sharp import sharp_effects
 from effortlab_analysis.report.cells import grid
 from effortlab_analysis.report.document import Table
@@ -50,7 +50,7 @@ def probed(study, said=None, guesses=None):
 
 
 def words(found):
-    return " ".join(block for block in found.section.blocks if isinstance(block, str))
+    return " ".join(block for block in found.sections[0].blocks if isinstance(block, str))
 
 
 def test_a_cohort_that_is_held_across_the_cutoff_counts_for_neither_side():
@@ -63,20 +63,20 @@ def test_a_cohort_that_is_held_across_the_cutoff_counts_for_neither_side():
 def test_nothing_up_to_the_cutoff_moves_the_effect_after_it_nor_the_other_way():
     study = noisy(market(80))
     study = with_cutoff(study, study.formation_dates[40])
-    hedge, known = Books(study).hedge, study.sessions <= study.formation_dates[40]
-    table = cutoff_effects(Books(study, hedge)).set_index("period")[["mean_bps", "sharp_bps"]]
+    hedge, known = Portfolios(study).hedge, study.sessions <= study.formation_dates[40]
+    table = cutoff_effects(Portfolios(study, hedge)).set_index("period")[["mean_bps", "sharp_bps"]]
     for changed, same, days in ("before", "after", known), ("after", "before", ~known):
         moves = {
             name: np.where(days[:, None], -getattr(study, name), getattr(study, name))
             for name in ("open_to_close", "close_to_close")
         }
-        other = cutoff_effects(Books(replace(study, **moves), hedge)).set_index("period")
+        other = cutoff_effects(Portfolios(replace(study, **moves), hedge)).set_index("period")
         assert list(other.loc[same, table.columns]) == list(table.loc[same])
         assert (other.loc[changed, table.columns] != table.loc[changed]).all()
 
 
 def test_a_study_wholly_after_the_cutoff_repeats_its_headline_and_needs_no_caution():
-    books = Books(with_cutoff(noisy(market()), pd.Timestamp("2020-01-01")))
+    books = Portfolios(with_cutoff(noisy(market()), pd.Timestamp("2020-01-01")))
     [row], [whole] = cutoff_effects(books).itertuples(), sharp_effects(books).itertuples()
     assert row.period == "after"
     assert (row.mean_bps, row.sharp_bps) == pytest.approx((whole.book_bps, whole.mean_bps))
@@ -86,7 +86,7 @@ def test_a_study_wholly_after_the_cutoff_repeats_its_headline_and_needs_no_cauti
 def test_skill_that_ends_at_the_cutoff_reaches_the_first_screen():
     study = noisy(market(160))
     drift = 40 * study.scores[LOW, 1].signal * (np.arange(160) < 76)[:, None]
-    books = Books(with_cutoff(with_drift(study, drift), study.formation_dates[79]))
+    books = Portfolios(with_cutoff(with_drift(study, drift), study.formation_dates[79]))
     assert list(cutoff_skill(books)["found"]) == [False, True]
     [caution] = hindsight(books, None).cautions
     assert "more skill before the knowledge cutoff" in caution
@@ -94,17 +94,17 @@ def test_skill_that_ends_at_the_cutoff_reaches_the_first_screen():
 
 def test_an_unknown_cutoff_is_not_clean_even_when_the_probes_find_nothing():
     study = with_cutoff(noisy(market()), None)
-    found = hindsight(Books(study), probed(study))
+    found = hindsight(Portfolios(study), probed(study))
     assert found.cautions == [
         "Hindsight is not ruled out: the knowledge cutoff of model is unknown."
     ]
     assert "an unknown cutoff is not clean" in words(found)
     assert words(found).count("does not show that the period is free of memorisation") == 2
-    assert cutoff_effects(Books(study)).empty
+    assert cutoff_effects(Portfolios(study)).empty
 
 
 def test_the_recall_test_matches_scipy():
-    books = Books(noisy(market(100)))
+    books = Portfolios(noisy(market(100)))
     returns = books.holding_returns
     said, index = noise(books.study, 3) + 3 * returns, returns.mean(axis=1)
     own = returns - np.outer(index, [stats.linregress(index, each).slope for each in returns.T])
@@ -116,7 +116,7 @@ def test_the_recall_test_matches_scipy():
 
 
 def test_a_perfect_memory_is_found_though_it_never_varies():
-    books = Books(noisy(market()))
+    books = Portfolios(noisy(market()))
     assert recall_test(books, probed(books.study, own_returns(books)))["found"].all()
 
 
@@ -127,8 +127,8 @@ def test_a_perfect_memory_is_found_though_it_never_varies():
 def test_answers_that_cannot_be_tested_get_a_reason(dates, answer, reason):
     study = noisy(market(dates))
     study = with_cutoff(study, study.formation_dates[dates // 2])
-    found = hindsight(Books(study), probed(study, np.full(study.chunks.shape, answer)))
-    tables = {block.name: block for block in found.section.blocks if isinstance(block, Table)}
+    found = hindsight(Portfolios(study), probed(study, np.full(study.chunks.shape, answer)))
+    tables = {block.name: block for block in found.sections[0].blocks if isinstance(block, Table)}
     assert reason in tables["recall"].rows["reason"][0]
     assert ("recall probe gave nothing to test" in words(found)) == (reason == "too few")
     assert all(grid(table).headings for table in tables.values() if table.shown)
@@ -136,7 +136,7 @@ def test_answers_that_cannot_be_tested_get_a_reason(dates, answer, reason):
 
 
 def test_a_stock_counts_as_recalled_only_by_probes_that_have_ended():
-    books = Books(noisy(market(12)))
+    books = Portfolios(noisy(market(12)))
     own = own_returns(books)
     said = np.where((np.arange(12) == 3)[:, None], own, np.nan)
     best, worst = best_recalled(books, said, own)
@@ -149,7 +149,7 @@ def test_always_naming_one_company_is_chance_and_skill_is_found_where_the_mask_l
     study = with_drift(
         scored(study, [noise(study, 1), noise(study, 2)]), 60 * noise(study, 2) * leaky
     )
-    books, one = Books(study), np.full(study.chunks.shape, study.tickers[0])
+    books, one = Portfolios(study), np.full(study.chunks.shape, study.tickers[0])
     [row] = unmasking_test(books, probed(study, guesses=one)).itertuples()
     assert (row.named, row.chance, row.found) == pytest.approx((1 / 40, 1 / 40, False))
 
@@ -195,7 +195,7 @@ def test_a_guess_is_read_as_a_person_would_read_it(company, symbol, meant):
 
 
 def test_a_short_simulation_catches_memory_and_passes_a_model_that_knows_only_the_market():
-    setup = Setup({"generated": [Market("", Books(market(150, seed=n))) for n in range(2)]}, 0)
+    setup = Setup({"generated": [Market("", Portfolios(market(150, seed=n))) for n in range(2)]}, 0)
 
     def rate(check, mind, column="found", trials=40):
         return float(check(setup, "generated", mind, trials)[column].partition("%")[0]) / 100

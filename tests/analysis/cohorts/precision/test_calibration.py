@@ -1,4 +1,4 @@
-"""The simulation of docs/beyond.md, cut short. Bounds allow three Monte Carlo errors."""
+"""The simulation of docs/validation.md, cut short. Bounds allow three Monte Carlo errors."""
 
 import math
 from dataclasses import replace

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from effortlab_analysis.cohorts.precision.luck import MOST_DISPERSION, tilt_luck
-from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.precision.power import pilots
 from effortlab_analysis.cohorts.precision.sharp import sharp_effects
 from tests.analysis.cohorts.studies import market, noise, scored, with_drift
@@ -17,7 +17,7 @@ def paying(bps):
     study = market(120)
     momentum, shared = study.features["momentum_252"], noise(study, 0)
     study = scored(study, [shared, shared + 2 * momentum])
-    return Books(with_drift(study, bps * study.features["volatility_21"]))
+    return Portfolios(with_drift(study, bps * study.features["volatility_21"]))
 
 
 @pytest.mark.parametrize(("bps", "capped"), [(1.3, False), (200, True)])
@@ -36,11 +36,11 @@ def test_the_interval_widens_for_a_tilt_and_power_foresees_it():
     books = paying(60)
     row = sharp_effects(books).iloc[0]
     assert row.se_bps > 1.2 * row.ewc_se_bps
-    blind = Books(replace(books.study, features={}))
+    blind = Portfolios(replace(books.study, features={}))
     assert pilots(books)[1].design(120).se_bps > 1.2 * pilots(blind)[1].design(120).se_bps
 
 
 def test_stock_picking_is_hardly_widened():
     study = paying(60).study
-    row = sharp_effects(Books(scored(study, [noise(study, 0), noise(study, 1)]))).iloc[0]
+    row = sharp_effects(Portfolios(scored(study, [noise(study, 0), noise(study, 1)]))).iloc[0]
     assert row.se_bps == pytest.approx(row.ewc_se_bps, rel=0.01)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from effortlab_analysis.cohorts.precision.placebo import placebo_effects, variance_split
-from effortlab_analysis.cohorts.precision.portfolios import Books
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.precision.power import pilots, power
 from effortlab_analysis.errors import AnalysisError
 from tests.analysis.cohorts.studies import HISTORY, LOW, market, noise, noisy, priced, scored
@@ -30,12 +30,12 @@ def sampled(study, share):
 
 @pytest.fixture(scope="module")
 def books():
-    return Books(priced(sampled(market(120), 0.5)))
+    return Portfolios(priced(sampled(market(120), 0.5)))
 
 
 @pytest.mark.parametrize("share", [0, 0.3, 1])
 def test_the_variance_split_recovers_the_share_of_sampling(share):
-    row = sharp_row(variance_split(Books(sampled(market(200), share))))
+    row = sharp_row(variance_split(Portfolios(sampled(market(200), share))))
     assert row.sampling_share == pytest.approx(share, abs=0.08)
     assert math.hypot(row.sampling_se_bps, row.market_se_bps) == pytest.approx(row.se_bps)
 
@@ -49,13 +49,13 @@ def test_the_placebo_is_the_baseline_against_itself_on_the_audit_dates():
         study.ledger(study.legs(study.scores[study.arms[0], g]).weights, audit).net_bps(10)
         for g in (1, 2)
     )
-    row = placebo_effects(Books(study)).iloc[0]
+    row = placebo_effects(Portfolios(study)).iloc[0]
     assert (row.effort, row.estimator, row.return_dates) == ("none", "book", 30)
     assert row.mean_bps == pytest.approx((second - first).mean())
 
 
 def test_the_placebo_band_is_the_effects_own_noise_when_arms_differ_by_sampling_alone():
-    row = sharp_row(variance_split(Books(noisy(market(200), 2))))
+    row = sharp_row(variance_split(Portfolios(noisy(market(200), 2))))
     assert row.placebo_band_bps == pytest.approx(1.96 * row.se_bps, rel=0.15)
 
 
@@ -66,7 +66,7 @@ def test_the_predicted_error_matches_the_closed_form_for_independent_returns():
     # Two independent books of twenty positions of 0.1, on 100 bps a day; four closing days.
     cohort = 2 * 20 * 0.1**2 * 100**2
     expected = math.sqrt(cohort * (246 / 5 + 1 / 4 + 1 / 3 + 1 / 2 + 1)) / 250
-    assert pilots(Books(study))[0].design(250).se_bps == pytest.approx(expected, rel=0.06)
+    assert pilots(Portfolios(study))[0].design(250).se_bps == pytest.approx(expected, rel=0.06)
 
 
 def test_scores_made_from_past_returns_are_not_replayed_on_them():
@@ -74,7 +74,9 @@ def test_scores_made_from_past_returns_are_not_replayed_on_them():
     study.close_to_close[:] = np.random.default_rng(5).normal(0, 0.01, study.close_to_close.shape)
     study.open_to_close[:] = study.close_to_close
     reversal = scored(study, [noise(study, 0), -study.close_to_close[HISTORY - 1 : HISTORY + 29]])
-    ours, unrelated = (pilots(Books(s))[0].design(250).se_bps for s in (reversal, noisy(study)))
+    ours, unrelated = (
+        pilots(Portfolios(s))[0].design(250).se_bps for s in (reversal, noisy(study))
+    )
     assert ours == pytest.approx(unrelated, rel=0.25)
 
 
@@ -100,13 +102,13 @@ def test_a_budget_is_never_exceeded(books):
 
 
 def test_an_unknown_price_is_not_zero():
-    books = Books(priced(noisy(market()), unpriced=1))
+    books = Portfolios(priced(noisy(market()), unpriced=1))
     assert power(books).designs["cost_usd"].isna().all()
     assert "needs a price" in sharp_row(power(books, budget_usd=5).cheapest).reason
 
 
 def test_one_generation_promises_nothing_about_more():
-    found = power(Books(priced(noisy(market()))))
+    found = power(Portfolios(priced(noisy(market()))))
     assert set(found.designs["generations"]) == {1}
     assert "repeats too few dates" in sharp_row(found.cheapest).reason
 
@@ -114,7 +116,7 @@ def test_one_generation_promises_nothing_about_more():
 def test_a_date_with_one_pending_task_is_left_out():
     study = priced(noisy(market()))
     study.scores[LOW, 1].signal[12:, :10] = np.nan
-    assert set(power(Books(study)).cheapest["pilot_dates"]) == {12}
+    assert set(power(Portfolios(study)).cheapest["pilot_dates"]) == {12}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 from effortlab_analysis.cohorts.attribution.benchmarks import ridge_scores
 from effortlab_analysis.cohorts.attribution.tilts import lasting_tilt
 from effortlab_analysis.cohorts.precision.hedge import MOST_WEIGHT, _factor_model, estimate_hedge
-from effortlab_analysis.cohorts.precision.portfolios import Books, sharp_weights
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios, sharp_weights
 from effortlab_analysis.cohorts.precision.sharp import (
     net_differences,
     rank_ic_effects,
@@ -86,11 +86,11 @@ def test_the_book_series_is_the_papers_even_with_gaps_and_missing_prices():
         study.ledger(study.legs(study.scores[arm, 1]).weights, formed).net_bps(10)
         for arm in (LOW, NONE)
     )
-    assert net_differences(Books(study), CONTRAST)["book"] == pytest.approx(low - none)
+    assert net_differences(Portfolios(study), CONTRAST)["book"] == pytest.approx(low - none)
 
 
 def test_hedging_and_more_generations_each_narrow_the_interval():
-    once, thrice = (sharp_effects(Books(noisy(market(250), g))).iloc[0] for g in (1, 3))
+    once, thrice = (sharp_effects(Portfolios(noisy(market(250), g))).iloc[0] for g in (1, 3))
     assert thrice.se_bps < 0.8 * once.se_bps
     assert once.se_bps < 0.8 * once.all_scores_se_bps
     assert thrice.book_bps == once.book_bps
@@ -105,7 +105,7 @@ def test_rank_ic_matches_scipy_and_counts_constant_scores_as_zero():
             1 + study.close_to_close[day + 1 : day + 5]
         ).prod(0)
         by_date.append(spearmanr(signal, growth).statistic)
-    row = rank_ic_effects(Books(study)).iloc[0]
+    row = rank_ic_effects(Portfolios(study)).iloc[0]
     assert (row.baseline_ic, row["mean"]) == (0, pytest.approx(np.mean(by_date)))
 
 
@@ -137,6 +137,6 @@ def test_scrambling_the_future_changes_no_earlier_weight(date, seed):
         hedge = books.hedge
         return hedge.own, hedge.loadings, hedge.mimicking, difference, tilt, ridge_scores(books)
 
-    for before, after in zip(fitted(Books(study)), fitted(Books(other)), strict=True):
+    for before, after in zip(fitted(Portfolios(study)), fitted(Portfolios(other)), strict=True):
         np.testing.assert_array_equal(before[: date + 1], after[: date + 1])
         assert date >= 38 or not np.array_equal(before[-1], after[-1], equal_nan=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure as Canvas
 
-from effortlab_analysis.cohorts.further import sections
+from effortlab_analysis.cohorts.report import diagnostics
 from effortlab_analysis.report.cells import grid
 from effortlab_analysis.report.document import Figure, Table
 from tests.analysis.cohorts.studies import market, noise, noisy, priced, scored, with_drift
@@ -51,43 +51,43 @@ THIN = {
 
 def rendered(study):
     """Every table is laid out and every figure is set up."""
-    beyond, tables = sections(study), {}
-    for block in (block for section in beyond.sections for block in section.blocks):
+    part, tables = diagnostics(study), {}
+    for block in (block for section in part.sections for block in section.blocks):
         if isinstance(block, Figure):
             block.draw(Canvas(layout="constrained"))
         elif isinstance(block, Table):
             tables[block.name] = block.rows
             assert not block.shown or grid(block).rows
-    return beyond, tables
+    return part, tables
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("case", UNTESTABLE)
 def test_an_untestable_effect_gets_a_reason_and_no_p_value(case):
-    beyond, tables = rendered(UNTESTABLE[case]())
+    part, tables = rendered(UNTESTABLE[case]())
     for name in "sharp_effects", "rank_ic_effects", "tilts", "placebo":
         assert tables[name]["p"].isna().all()
         assert tables[name]["reason"].notna().all()
     assert list(tables["sharp_effects"]["decision"]) == ["inconclusive"]
-    assert not any("sharper" in line for line in beyond.answer)
+    assert not any("sharper" in line for line in part.answer)
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("case", THIN)
 def test_a_thin_study_of_noise_keeps_every_table_and_claims_nothing(case):
-    beyond, tables = rendered(THIN[case]())
+    part, tables = rendered(THIN[case]())
     assert len(tables) == 12
     assert {"model", "condition", "effort", "baseline", "mean_bps", "se_bps"} <= set(
         tables["sharp_effects"]
     )
-    assert not beyond.cautions
-    assert not any("a gain" in line or "a loss" in line for line in beyond.answer)
+    assert not part.cautions
+    assert not any("a gain" in line or "a loss" in line for line in part.answer)
 
 
 def test_real_skill_reaches_the_first_screen_in_two_short_paragraphs():
     study = priced(noisy(market(120), 2))
-    beyond, _ = rendered(with_drift(study, 30 * study.scores[study.arms[1], 1].signal))
-    sharp, rivals = beyond.answer
+    part, _ = rendered(with_drift(study, 30 * study.scores[study.arms[1], 1].signal))
+    sharp, rivals = part.answer
     assert "a gain for model low (numerical)" in sharp
     assert "model low (numerical) clearly beat them all" in rivals
     assert len(sharp + rivals) < 400

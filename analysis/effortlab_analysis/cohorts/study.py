@@ -1,0 +1,17 @@
+"""A cohort study's report, whether it looks back or runs forward."""
+
+import duckdb
+
+from effortlab_analysis.cohorts import report as backtest
+from effortlab_analysis.cohorts.forward import report as forward
+from effortlab_analysis.cohorts.hindsight.probes import load_probes
+from effortlab_analysis.cohorts.primary.data import load_study
+from effortlab_analysis.report.document import Report
+
+
+def report(con: duckdb.DuckDBPyConnection, run: str, *, draws: bool = False) -> Report:
+    study = load_study(con, run)
+    if study.chain:
+        return forward.report(study, draws=draws)
+    further = backtest.diagnostics(study, load_probes(con, run))
+    return backtest.report(study, draws=draws, further=further)
