@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import (
@@ -15,10 +15,13 @@ from pydantic import (
     model_validator,
 )
 
+from effortlab_harness.manifest.hosts import HOSTS, PROVIDERS, SERVERS, Host, behind, server_at
 from effortlab_harness.manifest.section import Section
 
-Provider = Literal["openai", "gemini", "anthropic", "deepseek", "compatible"]
-Server = Literal["vllm", "llama.cpp", "ollama", "openrouter", "azure"]
+if TYPE_CHECKING:
+    Provider = Server = str
+else:
+    Provider, Server = Literal[PROVIDERS], Literal[SERVERS]
 
 
 class Price(Section):
@@ -126,6 +129,21 @@ class Model(Section):
         None, description="USD per million tokens, in place of the built-in table."
     )
 
+    @property
+    def base_urls(self) -> tuple[str, ...]:
+        given = self.base_url or HOSTS[self.provider].base_url or ()
+        return (given,) if isinstance(given, str) else given
+
+    @property
+    def served_by(self) -> str | None:
+        """`server`, or else the one that is known by its address."""
+        return self.server or server_at(self.provider, self.base_urls[0])
+
+    @property
+    def host(self) -> Host:
+        server = self.served_by
+        return (behind(self.provider, server) if server else None) or HOSTS[self.provider]
+
     @field_validator("efforts")
     @classmethod
     def _distinct(cls, efforts: tuple[str, ...]) -> tuple[str, ...]:
@@ -167,18 +185,17 @@ class Model(Section):
                 raise ValueError(
                     f'effort_fields and thinking_budgets both set "{effort}"; keep one'
                 )
-        if self.provider == "compatible" and self.base_url is None:
+        if not self.base_urls:
             raise ValueError('base_url is missing; give one such as "http://127.0.0.1:8000/v1"')
-        azure_responses = (self.provider, self.server) == ("openai", "azure")
-        if self.server and self.provider != "compatible" and not azure_responses:
+        if self.server and not behind(self.provider, self.server):
             raise ValueError(f'server "{self.server}" needs provider = "compatible"')
         if self.server and self.base_url is None:
             raise ValueError(f'base_url is missing; server "{self.server}" needs one')
-        if self.delivery == "batch" and self.provider in ("deepseek", "compatible"):
+        if self.delivery == "batch" and not self.host.batch:
             raise ValueError(
                 f'delivery is "batch", but {self.provider} has no Batch API; use "live"'
             )
-        if self.off_peak_only and self.provider != "deepseek":
+        if self.off_peak_only and not self.host.peak_hours:
             raise ValueError("off_peak_only is for deepseek, whose prices vary by hour; remove it")
         return self
 

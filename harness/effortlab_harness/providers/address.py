@@ -1,17 +1,11 @@
-"""Where a model is served, and by what."""
+"""Where a model is served."""
 
 import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from effortlab_harness.manifest.model import Model, Server
+from effortlab_harness.manifest.model import Model
 
-_HOSTED = {
-    "openai": "https://api.openai.com/v1",
-    "gemini": "https://generativelanguage.googleapis.com/v1beta",
-    "anthropic": "https://api.anthropic.com/v1",
-    "deepseek": "https://api.deepseek.com",
-}
 _ROUTE = re.compile(r"/(chat/completions|responses|messages)$")
 
 
@@ -35,20 +29,4 @@ class Address:
 
 
 def addresses_of(model: Model) -> tuple[Address, ...]:
-    given = model.base_url or _HOSTED[model.provider]
-    return tuple(dict.fromkeys(map(Address.parse, (given,) if isinstance(given, str) else given)))
-
-
-def server_of(model: Model) -> Server | None:
-    if model.server or model.provider not in ("openai", "compatible"):
-        return model.server
-    parts = urlsplit(addresses_of(model)[0].origin)
-    host = parts.hostname or ""
-    if host.endswith(".azure.com"):
-        return "azure"
-    if model.provider == "compatible":
-        if f".{host}".endswith(".openrouter.ai"):
-            return "openrouter"
-        if host == "ollama.com" or parts.port == 11434:
-            return "ollama"
-    return None
+    return tuple(dict.fromkeys(map(Address.parse, model.base_urls)))

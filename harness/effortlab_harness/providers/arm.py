@@ -8,9 +8,9 @@ import orjson
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Prompt
-from effortlab_harness.manifest.model import Model, Provider
-from effortlab_harness.providers.address import addresses_of, server_of
-from effortlab_harness.providers.catalog import look_up
+from effortlab_harness.manifest.hosts import Format
+from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers.address import addresses_of
 from effortlab_harness.providers.dialects.anthropic import Messages
 from effortlab_harness.providers.dialects.base import Dialect, Structure
 from effortlab_harness.providers.dialects.chat import Chat, DeepSeek
@@ -25,7 +25,7 @@ from effortlab_harness.providers.pricing import PRICED_FIELDS, pricing_of
 from effortlab_harness.providers.reply import ParsedReply, Quota, Usage
 from effortlab_harness.providers.schemas import instruction
 
-_DIALECTS: dict[Provider, type[Dialect]] = {
+_DIALECTS: dict[Format, type[Dialect]] = {
     "openai": Responses,
     "gemini": Gemini,
     "anthropic": Messages,
@@ -39,16 +39,16 @@ class Arm:
     def __init__(
         self, dialect: Dialect, effort: str, controls: Mapping[str, Mapping[str, Any]]
     ) -> None:
-        model = dialect.model
+        model, host = dialect.model, dialect.host
         addresses = addresses_of(model)
         self.model = model
         self.effort = effort
         self.control = controls[effort]
-        self.endpoint = model.identity or f"{model.provider} {addresses[0].url()}"
+        self.endpoint = model.identity or f"{host.format} {addresses[0].url()}"
         self.simulated = self.endpoint.startswith("simulated")
         self.urls = tuple(address.url(dialect.route) for address in addresses)
-        self.key_variables = (model.api_key_env,) if model.api_key_env else dialect.key_variables
-        self.pricing = pricing_of(model, dialect.server)
+        self.key_variables = (model.api_key_env,) if model.api_key_env else host.key_variables
+        self.pricing = pricing_of(model)
         self._dialect = dialect
         self._controls = controls
         # By the schema's id. Each entry holds its schema, so that the id cannot be reused.
@@ -101,7 +101,7 @@ class Arm:
                 raise InputError(f'the request\'s "{name}" must be a whole number above 0.')
             limit = min(asked, limit)
         check_fields("the request", fields)
-        check_beside_efforts("the request", fields, self.model, self._controls)
+        check_beside_efforts("the request", fields, self._dialect, self._controls)
         if self.pricing and not self.model.price and (priced := PRICED_FIELDS.intersection(fields)):
             raise InputError(
                 f'the request has "{min(priced)}", whose price the built-in table lacks. '
@@ -136,7 +136,7 @@ class Arm:
         return reading
 
     def cost_usd(self, usage: Usage | None, at: datetime, batch: bool) -> float | None:
-        """The charge that the reply states, else the pricing's; None when neither is known."""
+        """The charge that the reply states, else the listed one; None when neither is known."""
         if usage is None:
             return None
         return self.pricing.cost_usd(usage, at, batch) if self.pricing else usage.billed_usd
@@ -154,21 +154,21 @@ class Arm:
 
 def arms_of(model: Model) -> list[Arm]:
     """A model's arms, the baseline first. An `InputError` starts with the manifest key at fault."""
-    server = server_of(model)
-    controls = controls_of(model, server)
+    host = model.host
+    dialect = _DIALECTS[host.format](model)
+    controls = controls_of(dialect)
     check_fields("fields", model.fields)
-    check_beside_efforts("fields", model.fields, model, controls)
+    check_beside_efforts("fields", model.fields, dialect, controls)
     for effort, fields in model.effort_fields.items():
         check_fields(f"effort_fields.{effort}", fields)
-    known = look_up(model.provider, model.model)
+    known = dialect.info
     if known and model.max_output_tokens > known.max_output_tokens:
         raise InputError(
             f"max_output_tokens is above the {known.max_output_tokens:,} that {model.model} "
             "allows. Lower it."
         )
-    if model.provider == "openai" and model.max_output_tokens < 16:
-        raise InputError("max_output_tokens must be at least 16 for openai. Raise it.")
-    dialect = _DIALECTS[model.provider](model, server)
+    if model.max_output_tokens < (least := host.least_output_tokens):
+        raise InputError(f"max_output_tokens must be at least {least} for {host.name}. Raise it.")
     arms = [Arm(dialect, effort, controls) for effort in controls]
     if model.off_peak_only and arms[0].pricing is None:
         raise InputError(f"off_peak_only needs a price, and {model.model} has none. Set price.")

@@ -28,9 +28,9 @@ def _catalog() -> dict[str, dict[str, Any]]:
     return tomllib.loads(Path(__file__).with_name("catalog.toml").read_text(encoding="utf-8"))
 
 
-def look_up(provider: str, model_id: str) -> ModelInfo | None:
+def look_up(part: str | None, model_id: str) -> ModelInfo | None:
     """A dated snapshot shares its model's entry; any other suffix makes it another model."""
-    models = _catalog().get(provider, {})
+    models = _catalog().get(part or "", {})
     name = model_id.removeprefix("models/")
     entry = models.get(name) or models.get(_SNAPSHOT.sub("", name))
     return ModelInfo(**entry) if entry else None

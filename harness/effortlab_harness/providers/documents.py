@@ -71,6 +71,11 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
+def nested(dotted: str, value: Any) -> dict[str, Any]:
+    name, _, rest = dotted.partition(".")
+    return {name: nested(rest, value) if rest else value}
+
+
 def overlaps(first: Mapping[str, Any], second: Mapping[str, Any]) -> Iterator[str]:
     """The dotted names of the values in `first` that merging `second` would replace."""
     for name, value in first.items():

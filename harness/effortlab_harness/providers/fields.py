@@ -6,8 +6,7 @@ from typing import Any
 import orjson
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.manifest.model import Model
-from effortlab_harness.providers.catalog import look_up
+from effortlab_harness.providers.dialects.base import Dialect
 from effortlab_harness.providers.documents import overlaps, table
 
 LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -52,7 +51,7 @@ def check_fields(key: str, fields: Mapping[str, Any]) -> None:
 
 
 def check_beside_efforts(
-    key: str, fields: Mapping[str, Any], model: Model, controls: Mapping[str, Mapping[str, Any]]
+    key: str, fields: Mapping[str, Any], dialect: Dialect, controls: Mapping[str, Mapping[str, Any]]
 ) -> None:
     """Refuse fields that the arms would not take alike."""
     if any(controls.values()):
@@ -62,18 +61,9 @@ def check_beside_efforts(
                     f'{key} has "{name}", which is a reasoning control. Leave that to efforts.'
                 )
     sampling = next((name for name in ("temperature", "top_p") if fields.get(name, 1) != 1), None)
-    known = look_up(model.provider, model.model)
-    if sampling is None or known is None:
+    if sampling is None or dialect.info is None:
         return
-    reasons = {
-        (effort if control else known.default) != "none" for effort, control in controls.items()
-    }
-    if model.provider == "deepseek" and len(reasons) == 2:
-        fault = "applies with thinking off and not with it on, so the arms would differ twice"
-    elif model.provider == "anthropic":
-        fault = "refuses"
-    elif model.provider == "openai" and known.levels and True in reasons:
-        fault = "refuses while it reasons"
-    else:
-        return
-    raise InputError(f'{key} has "{sampling}", which {model.model} {fault}. Remove it.')
+    default = dialect.info.default if dialect.info.levels or dialect.info.budget else "none"
+    reasons = {(effort if control else default) != "none" for effort, control in controls.items()}
+    if fault := dialect.sampling_fault(reasons):
+        raise InputError(f'{key} has "{sampling}", which {dialect.model.model} {fault}. Remove it.')

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
-from effortlab_harness.manifest.model import Model, Server
+from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.catalog import look_up
 from effortlab_harness.providers.reply import Usage
 
@@ -14,7 +14,6 @@ PRICED_FIELDS = frozenset({"service_tier", "serviceTier", "speed", "inference_ge
 _HIDDEN_INPUT_TOKENS = 1024
 """Room for what providers add to a prompt: chat template, thinking and schema instructions."""
 
-_DEEPSEEK_PEAK_HOURS = ((1, 4), (6, 10))
 _PEAK_MARGIN_S = 300
 """A call that starts just before the peak may end, and be billed, inside it."""
 
@@ -91,29 +90,31 @@ def _utc(at: datetime) -> datetime:
     return at.astimezone(UTC) if at.tzinfo else at
 
 
-def pricing_of(model: Model, server: Server | None) -> Pricing | None:
+def pricing_of(model: Model) -> Pricing | None:
     """The manifest's price, else the table's. None when neither knows it."""
-    peak_hours = _DEEPSEEK_PEAK_HOURS if model.provider == "deepseek" else ()
+    host = model.host
     if price := model.price:
-        write_factor = 1.25 if model.provider in ("openai", "anthropic") else 1.0
         rate = Rate(
             price.input,
             price.output,
             price.input if price.cached_input is None else price.cached_input,
-            price.input * write_factor if price.cache_write is None else price.cache_write,
+            price.input * host.cache_write_factor
+            if price.cache_write is None
+            else price.cache_write,
         )
         return Pricing(
             [rate],
             batch_factor=price.batch_factor,
             off_peak_factor=price.off_peak_factor,
-            peak_hours=peak_hours,
+            peak_hours=host.peak_hours,
         )
-    known = look_up(model.provider, model.model)
+    # A reseller has its own prices for a vendor's models.
+    known = look_up(host.name, model.model)
     sent = set(model.fields).union(*model.effort_fields.values())
-    if known is None or server is not None or sent & PRICED_FIELDS:
+    if known is None or sent & PRICED_FIELDS:
         return None
     rates = (
         Rate(**{"cached_input": row["input"], "cache_write": row["input"], **row})
         for row in known.prices
     )
-    return Pricing(rates, off_peak_factor=0.5, peak_hours=peak_hours)
+    return Pricing(rates, off_peak_factor=0.5, peak_hours=host.peak_hours)

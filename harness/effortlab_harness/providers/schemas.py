@@ -27,6 +27,8 @@ class Subset:
     most_enum_values: int | None = None
     deepest: int = 40
     recursion: bool = True
+    unlisted_types: frozenset[str] = frozenset()
+    """The types whose values an `enum` cannot list."""
 
 
 _FORMATS = frozenset(
@@ -50,6 +52,7 @@ GEMINI = Subset(
     frozenset({"date-time", "date", "time"}),
     closes_objects=False,
     tuples=True,
+    unlisted_types=frozenset({"boolean", "null"}),
 )
 
 _IGNORED = frozenset({"$schema", "$comment"})
@@ -161,9 +164,7 @@ class _Translation:
             types.remove("integer")
         if "type" not in node:
             out["type"] = types[0] if len(types) == 1 else types
-        # Gemini enumerates strings and numbers only.
-        enumerable = self._subset is not GEMINI or not {"boolean", "null"}.intersection(types)
-        (out if enumerable else noted)["enum"] = values
+        (out if self._subset.unlisted_types.isdisjoint(types) else noted)["enum"] = values
         self._enum_values += len(values)
 
     def _close(self, out: dict[str, Any]) -> None:

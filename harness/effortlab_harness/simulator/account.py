@@ -22,7 +22,7 @@ from effortlab_harness.simulator.question import (
     count_tokens,
     require,
 )
-from effortlab_harness.simulator.responders import Brain, think
+from effortlab_harness.simulator.responders import Responder, think
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def refusing_malformed() -> Iterator[None]:
 
 
 class Account:
-    def __init__(self, provider: str, seed: int, ledger: Ledger, answer: Brain | None) -> None:
+    def __init__(self, provider: str, seed: int, ledger: Ledger, answer: Responder | None) -> None:
         self.provider = provider
         self.luck = Luck(f"{seed} {provider}")
         self.ledger = ledger

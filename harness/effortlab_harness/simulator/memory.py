@@ -1,7 +1,7 @@
 """A simulated model that was trained on a market, and so has hindsight.
 
-Pass it as `Simulator(answer=Memory(market))`. Like any brain it is given only the request, so it
-can use what it remembers only where the prompt tells it which stock and day are meant.
+Pass it as `Simulator(answer=Memory(market))`. Like any responder it is given only the request, so
+it can use what it remembers only where the prompt tells it which stock and day are meant.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Replies to prompts that no other brain knows. Each shows which prompt it answers."""
+"""Replies to prompts that no other responder knows. Each shows which prompt it answers."""
 
 import hashlib
 import json

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.manifest.root import Manifest
-from effortlab_harness.providers.address import server_of
 from effortlab_harness.simulator.server import Simulator
 
 _KEY_VARIABLE = "EFFORTLAB_SIMULATOR_KEY"
@@ -34,7 +33,7 @@ def _stand_in(model: Model, simulator: Simulator) -> Model:
             "identity": identity if identity.startswith("simulated") else f"simulated {identity}",
             "base_url": simulator.base_url(model.provider),
             # A server that was known by its address keeps its quirks at the new one.
-            "server": server_of(model),
+            "server": model.served_by,
             "api_key_env": _KEY_VARIABLE,
             "poll_seconds": 0.1,
             "requests_per_minute": None,

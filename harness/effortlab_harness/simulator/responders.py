@@ -1,4 +1,4 @@
-"""What simulated models know. The first brain that recognises a prompt answers it."""
+"""What simulated models know. The first responder that recognises a prompt answers it."""
 
 import random
 from collections.abc import Callable
@@ -6,10 +6,10 @@ from collections.abc import Callable
 from effortlab_harness.simulator import analyst, forecaster, guesser, plain
 from effortlab_harness.simulator.question import Question
 
-Brain = Callable[[Question, random.Random], str | None]
+Responder = Callable[[Question, random.Random], str | None]
 """Returns None for a prompt that is not its kind. The generator is seeded anew for each sample."""
 
-BRAINS: tuple[Brain, ...] = (
+RESPONDERS: tuple[Responder, ...] = (
     guesser.guess,  # probes
     analyst.analyse,  # cohort tasks
     forecaster.forecast,  # walk-forward tasks
@@ -17,7 +17,7 @@ BRAINS: tuple[Brain, ...] = (
 
 
 def think(question: Question, rng: random.Random) -> str:
-    for brain in BRAINS:
-        if (text := brain(question, rng)) is not None:
+    for responder in RESPONDERS:
+        if (text := responder(question, rng)) is not None:
             return text
     return plain.reply(question, rng)

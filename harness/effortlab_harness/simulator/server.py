@@ -25,7 +25,7 @@ from effortlab_harness.simulator.dialects.openai import Responses
 from effortlab_harness.simulator.faults import Mishap
 from effortlab_harness.simulator.ledger import Ledger
 from effortlab_harness.simulator.question import Refusal
-from effortlab_harness.simulator.responders import Brain
+from effortlab_harness.simulator.responders import Responder
 from effortlab_harness.simulator.service import Service, json_body, json_response
 
 _LIVE_ROUTES: dict[str, dict[str, Dialect]] = {
@@ -47,7 +47,7 @@ _LARGEST_BODY = 256_000_000
 class Simulator:
     """A context manager. Keyword arguments beyond the named ones are every provider's `Faults`.
 
-    `answer` is tried before the built-in brains. Batches are kept in `folder`, if one is given,
+    `answer` is tried before the built-in responders. Batches are kept in `folder`, if one is given,
     and outlive the simulator. Without `keep_calls` the ledger lists charges but not calls.
     """
 
@@ -55,7 +55,7 @@ class Simulator:
         self,
         *,
         seed: int = 0,
-        answer: Brain | None = None,
+        answer: Responder | None = None,
         folder: Path | None = None,
         keep_calls: bool = True,
         **faults: Any,

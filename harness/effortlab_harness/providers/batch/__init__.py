@@ -15,5 +15,4 @@ _APIS: dict[str, type[BatchApi]] = {
 
 def batch_api_of(model: Model) -> BatchApi | None:
     """The model's Batch API, if its provider has one."""
-    api = _APIS.get(model.provider)
-    return api(model) if api else None
+    return _APIS[model.host.format](model) if model.host.batch else None

@@ -29,7 +29,6 @@ _STOPS: dict[str | None, Outcome] = {
 
 class Messages(Dialect):
     route = "/messages"
-    key_variables = ("ANTHROPIC_API_KEY",)
     # Input and output have separate allowances. Input is the one that can be paced in advance.
     quota_headers = (
         "anthropic-ratelimit-requests-limit",
@@ -41,6 +40,17 @@ class Messages(Dialect):
 
     def authorization(self, api_key: str | None) -> dict[str, str]:
         return {"anthropic-version": API_VERSION} | ({"x-api-key": api_key} if api_key else {})
+
+    def level(self, level: str) -> Mapping[str, Any]:
+        if level == "none":
+            return {"thinking": {"type": self.info.off if self.info else "disabled"}}
+        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": level}}
+
+    def budget(self, tokens: int) -> Mapping[str, Any]:
+        return {"thinking": {"type": "enabled", "budget_tokens": tokens}}
+
+    def sampling_fault(self, reasons: set[bool]) -> str:
+        return "refuses"
 
     def settings(self) -> dict[str, Any]:
         return {"model": self.model.model}
@@ -85,6 +95,3 @@ class Messages(Dialect):
         written = count(usage.get("cache_creation_input_tokens")) or 0
         thinking = count(table(usage.get("output_tokens_details")).get("thinking_tokens"))
         return Usage(fresh + cached + written, output_tokens, thinking, cached, written)
-
-    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
-        return input_tokens

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.manifest.model import Model, Server
+from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers.catalog import look_up
 from effortlab_harness.providers.documents import count, table
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 
@@ -25,7 +26,6 @@ class Structure:
 class Dialect(ABC):
     route: str
     """Follows the base URL."""
-    key_variables: tuple[str, ...] = ()
     quota_headers = (
         "x-ratelimit-limit-requests",
         "x-ratelimit-limit-tokens",
@@ -35,17 +35,29 @@ class Dialect(ABC):
     late_system_messages = True
     """Whether a system message may follow the start of the conversation."""
 
-    def __init__(self, model: Model, server: Server | None) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
-        self.server = server
+        self.host = model.host
+        self.info = look_up(self.host.catalog, model.model)
 
     def authorization(self, api_key: str | None) -> dict[str, str]:
         if not api_key:
             return {}
-        # Azure takes a key in its own header, and an Entra token (a JWT) as a bearer.
-        if self.server == "azure" and not api_key.startswith("eyJ"):
-            return {"api-key": api_key}
+        if self.host.key_header and not api_key.startswith("eyJ"):
+            return {self.host.key_header: api_key}
         return {"Authorization": f"Bearer {api_key}"}
+
+    @abstractmethod
+    def level(self, level: str) -> Mapping[str, Any]:
+        """The fields that ask for this effort."""
+
+    def budget(self, tokens: int) -> Mapping[str, Any] | None:
+        """The fields that allow so many reasoning tokens, where that can be asked."""
+        return None
+
+    def sampling_fault(self, reasons: set[bool]) -> str | None:
+        """Why a known model must get no temperature, given whether each of its arms reasons."""
+        return None
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -68,8 +80,10 @@ class Dialect(ABC):
     @abstractmethod
     def usage(self, document: dict[str, Any]) -> Usage | None: ...
 
-    @abstractmethod
-    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int: ...
+    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
+        if self.host.reserves_output:
+            return max(input_tokens, self.model.max_output_tokens)
+        return input_tokens
 
     def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
         """A prompt's own fields, which come in the spelling of Chat Completions."""

@@ -11,7 +11,7 @@ from effortlab_harness.providers.dialects.base import (
     openai_usage,
     unrecognised,
 )
-from effortlab_harness.providers.documents import amount, joined, string, table, tables
+from effortlab_harness.providers.documents import amount, joined, nested, string, table, tables
 from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import openai_format
@@ -38,29 +38,29 @@ _FINISHES: dict[str | None, Outcome] = {
 class Chat(Dialect):
     route = "/chat/completions"
 
+    def level(self, level: str) -> Mapping[str, Any]:
+        if level == "none" and self.host.thinking_off:
+            return self.host.thinking_off
+        return nested(self.host.level_field, level)
+
+    def budget(self, tokens: int) -> Mapping[str, Any] | None:
+        if self.host.budget_field is None:
+            return None
+        switch = nested("chat_template_kwargs.enable_thinking", tokens > 0)
+        return (switch if self.host.template_switch else {}) | nested(
+            self.host.budget_field, tokens
+        )
+
     def settings(self) -> dict[str, Any]:
-        settings: dict[str, Any] = {"model": self.model.model}
-        if self.server == "azure":
-            settings["store"] = False
-        elif self.server == "openrouter":
-            # Without these, a host that ignores the effort, or keeps the prompt, may be chosen.
-            settings["provider"] = {
-                "require_parameters": True,
-                "allow_fallbacks": False,
-                "data_collection": "deny",
-            }
-        return settings
+        return {"model": self.model.model, **self.host.fields}
 
     def limit(self, max_output_tokens: int) -> dict[str, Any]:
-        # DeepSeek and Ollama silently drop the newer name; OpenAI's reasoning models need it.
-        name = "max_completion_tokens" if self.server == "azure" else "max_tokens"
-        return {name: max_output_tokens}
+        return {self.host.output_limit_field: max_output_tokens}
 
     def structure(self, schema: Mapping[str, Any]) -> Structure:
         described = openai_format(schema)
-        if self.server not in ("azure", "openrouter"):
-            # Grammar-based servers take any schema. `strict` is claimed only where OpenAI's rules
-            # allow it, since a gateway may pass the request on.
+        if not self.host.strict_schemas:
+            # `strict` is claimed only where OpenAI's rules allow it: a gateway may pass it on.
             strict = bool(described and described["strict"] and described["schema"] == schema)
             described = {"name": "reply", "schema": dict(schema), "strict": strict}
         if described is None:
@@ -95,20 +95,28 @@ class Chat(Dialect):
     def usage(self, document: dict[str, Any]) -> Usage | None:
         usage = openai_usage(document, "prompt_tokens", "completion_tokens")
         # With a key of one's own, OpenRouter's `cost` is only its fee.
-        if usage and self.server == "openrouter" and not document["usage"].get("is_byok"):
+        if usage and self.host.states_cost and not document["usage"].get("is_byok"):
             usage.billed_usd = amount(document["usage"].get("cost"))
         return usage
 
     def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
-        if self.server == "azure":
-            return max(input_tokens, self.model.max_output_tokens)
+        if self.host.reserves_output:
+            return super().quota_tokens(input_tokens, output_tokens)
         return input_tokens + (
             self.model.max_output_tokens if output_tokens is None else output_tokens
         )
 
 
 class DeepSeek(Chat):
-    key_variables = ("DEEPSEEK_API_KEY",)
+    def level(self, level: str) -> Mapping[str, Any]:
+        if level == "none":
+            return {"thinking": {"type": "disabled"}}
+        return {"thinking": {"type": "enabled"}, "reasoning_effort": level}
+
+    def sampling_fault(self, reasons: set[bool]) -> str | None:
+        if len(reasons) < 2:
+            return None
+        return "applies with thinking off and not with it on, so the arms would differ twice"
 
     def structure(self, schema: Mapping[str, Any]) -> Structure:
         # JSON mode is all there is, and it yields only objects.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from effortlab_harness.manifest.model import Model, Server
+from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
@@ -13,7 +13,15 @@ from effortlab_harness.providers.dialects.base import (
     stop_sequences,
     unrecognised,
 )
-from effortlab_harness.providers.documents import count, joined, merged, string, table, tables
+from effortlab_harness.providers.documents import (
+    count,
+    joined,
+    merged,
+    nested,
+    string,
+    table,
+    tables,
+)
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import GEMINI, translate
 
@@ -45,15 +53,22 @@ def model_route(model: Model) -> str:
 
 
 class Gemini(Dialect):
-    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     late_system_messages = False
 
-    def __init__(self, model: Model, server: Server | None) -> None:
-        super().__init__(model, server)
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
         self.route = f"{model_route(model)}:generateContent"
 
     def authorization(self, api_key: str | None) -> dict[str, str]:
         return {"x-goog-api-key": api_key} if api_key else {}
+
+    def level(self, level: str) -> Mapping[str, Any]:
+        if level == "none":
+            return self.budget(0)
+        return nested("generationConfig.thinkingConfig.thinkingLevel", level.upper())
+
+    def budget(self, tokens: int) -> Mapping[str, Any]:
+        return nested("generationConfig.thinkingConfig.thinkingBudget", tokens)
 
     def settings(self) -> dict[str, Any]:
         return {"store": False}
@@ -112,6 +127,3 @@ class Gemini(Dialect):
         output_tokens = (count(counts.get("candidatesTokenCount")) or 0) + thoughts
         cached = min(count(counts.get("cachedContentTokenCount")) or 0, input_tokens)
         return Usage(input_tokens, output_tokens, thoughts, cached)
-
-    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
-        return input_tokens

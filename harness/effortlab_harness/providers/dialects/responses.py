@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from effortlab_harness.manifest.model import Model, Server
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
@@ -20,9 +19,11 @@ from effortlab_harness.providers.schemas import openai_format
 class Responses(Dialect):
     route = "/responses"
 
-    def __init__(self, model: Model, server: Server | None) -> None:
-        super().__init__(model, server)
-        self.key_variables = ("AZURE_OPENAI_API_KEY" if server == "azure" else "OPENAI_API_KEY",)
+    def level(self, level: str) -> Mapping[str, Any]:
+        return {"reasoning": {"effort": level}}
+
+    def sampling_fault(self, reasons: set[bool]) -> str | None:
+        return "refuses while it reasons" if True in reasons else None
 
     def settings(self) -> dict[str, Any]:
         return {"model": self.model.model, "store": False}
@@ -85,7 +86,3 @@ class Responses(Dialect):
 
     def usage(self, document: dict[str, Any]) -> Usage | None:
         return openai_usage(document, "input_tokens", "output_tokens")
-
-    def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
-        # OpenAI charges this on arrival, whatever the reply turns out to need.
-        return max(input_tokens, self.model.max_output_tokens)
