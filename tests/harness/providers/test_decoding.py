@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from effortlab_harness.providers.batch import batch_api_of
-from effortlab_harness.providers.reply import Quota, Usage
+from effortlab_harness.providers.reply import Cause, Quota, Usage
 from tests.harness.providers.arms import PROVIDERS, arm, model, read
+from tests.harness.providers.replies import ANSWERS
 
 
 def chat(content="hi", finish="stop", **message):
@@ -47,6 +48,35 @@ def message(stop="end_turn", text="hi"):
         "stop_reason": stop,
         "usage": {"input_tokens": 10, "output_tokens": 5},
     }
+
+
+@pytest.mark.parametrize("provider", ANSWERS)
+def test_an_answer_reads_alike_in_every_wire_format(provider):
+    reply = read(provider, ANSWERS[provider])
+    assert (reply.outcome, reply.text, reply.reasoning) == ("answered", "Four.", "Add them.")
+    assert (reply.served_model, reply.usage) == ("served", Usage(100, 30, 20, 60))
+
+
+def test_a_router_states_its_charge_and_its_host():
+    document = chat() | {"provider": "Upstream"}
+    document["usage"]["cost"] = 0.25
+    reply = read("compatible", document, server="openrouter")
+    assert (reply.served_model, reply.usage.billed_usd) == ("served via Upstream", 0.25)
+    assert read("compatible", document).usage.billed_usd is None
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "cause"),
+    [
+        (400, {"code": "context_length_exceeded"}, Cause.PROMPT_TOO_LONG),
+        (400, {"message": "prompt is too long: 300000 tokens"}, Cause.PROMPT_TOO_LONG),
+        (400, {"code": "content_filter"}, Cause.CONTENT_FILTERED),
+        (404, {"message": "No such File object"}, Cause.FILE_NOT_READY),
+        (400, {"message": "Unknown parameter"}, None),
+    ],
+)
+def test_an_error_names_its_cause(status, error, cause):
+    assert read("openai", {"error": error}, status).cause is cause
 
 
 @pytest.mark.parametrize(
