@@ -10,7 +10,7 @@ import orjson
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.repair import InvalidReply, Recovered, load_json, recover_json
-from effortlab_harness.inputs.tables import open_text
+from effortlab_harness.source import read_text
 
 MAX_SCHEMA_BYTES = 1_000_000
 MAX_SCHEMA_DEPTH = 64
@@ -61,10 +61,7 @@ class ReplySchema:
 
 
 def load_schema(path: Path) -> ReplySchema:
-    with open_text(path) as file:
-        text = file.read(MAX_SCHEMA_BYTES + 1)
-    if len(text) > MAX_SCHEMA_BYTES:
-        raise InputError(f"{path}: a schema may hold at most {MAX_SCHEMA_BYTES:,} bytes.")
+    text = read_text(path, MAX_SCHEMA_BYTES, "a schema", "bytes")
     try:
         return ReplySchema(load_json(text), str(path))
     except orjson.JSONDecodeError as error:

@@ -9,7 +9,7 @@ from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.inputs.tables import open_text
+from effortlab_harness.source import read_text
 
 MAX_TEMPLATE_CHARACTERS = 1_000_000
 
@@ -52,10 +52,4 @@ class Template:
 
 
 def load_template(path: Path) -> Template:
-    with open_text(path) as file:
-        source = file.read(MAX_TEMPLATE_CHARACTERS + 1)
-    if len(source) > MAX_TEMPLATE_CHARACTERS:
-        raise InputError(
-            f"{path}: a template may hold at most {MAX_TEMPLATE_CHARACTERS:,} characters."
-        )
-    return Template(source, str(path))
+    return Template(read_text(path, MAX_TEMPLATE_CHARACTERS, "a template"), str(path))

@@ -39,7 +39,9 @@ def load_companies(data: MarketData) -> pd.DataFrame:
         )
     rows: dict[str, dict[str, str]] = {}
     aliases: dict[str, list[str]] = {}
-    for sheet in map(without_footer, read_sheets(find_files(data.companies), _is_header)):
+    for sheet in map(
+        without_footer, read_sheets(find_files(data.companies), _is_header, data.encoding)
+    ):
         found = sheet.match(_VOCABULARY)
         if not _is_header(sheet.names):
             raise sheet.lacks("ticker and name", 'Call the two columns "ticker" and "name".')

@@ -71,7 +71,9 @@ def find_delistings(
 
 
 def _listed(files: Sequence[Path], data: MarketData) -> Iterator[pd.DataFrame]:
-    for sheet in read_sheets(files, lambda names: len(meanings(names, _VOCABULARY)) > 2):
+    for sheet in read_sheets(
+        files, lambda names: len(meanings(names, _VOCABULARY)) > 2, data.encoding
+    ):
         sheet = without_footer(sheet)
         found = sheet.match(_VOCABULARY)
         if not {"ticker", "date"} < found.keys():

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.inputs.tables import open_text, table_suffix
 from effortlab_harness.market.prices import COLUMNS
 from effortlab_harness.market.sheets import TICKER_HEADERS, meanings, read_sheets
+from effortlab_harness.source import read_text, table_suffix
 
 _YAHOO_NAMES = dict(
     zip(("Open", "High", "Low", "Close", "Adj Close", "Volume"), COLUMNS, strict=True)
@@ -84,8 +84,7 @@ def download(tickers: Sequence[str], start: date, end: date | None = None) -> Do
 def tickers_in(path: Path) -> list[str]:
     """The ticker column of a table, or the words of a `.txt` file."""
     if table_suffix(path) == ".txt":
-        with open_text(path) as text:
-            return text.read().replace(",", " ").split()
+        return read_text(path, 10_000_000, "a list of tickers").replace(",", " ").split()
     vocabulary, tickers = {"ticker": f"{TICKER_HEADERS} tickers symbols"}, list[str]()
     for sheet in read_sheets([path], lambda names: bool(meanings(names, vocabulary))):
         if not (found := sheet.match(vocabulary)):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.inputs.tables import Origin
+from effortlab_harness.inputs.rows import Origin
 from effortlab_harness.market import crsp
 from effortlab_harness.market.dates import Days, read_days, read_moments
 from effortlab_harness.market.numbers import read_numbers

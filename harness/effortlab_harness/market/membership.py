@@ -41,7 +41,7 @@ def read_membership(
     """True where a ticker is a member, and the members of that period that have no prices."""
     spells: list[tuple[str, np.datetime64, np.datetime64]] = []
     lists: dict[np.datetime64, list[str]] = {}
-    for sheet in map(without_footer, read_sheets(files, _is_header)):
+    for sheet in map(without_footer, read_sheets(files, _is_header, data.encoding)):
         found = sheet.match(_VOCABULARY)
         if "ticker" not in found or not found.keys() - {"ticker", "flag"}:
             raise sheet.lacks("ticker with dates", _SHAPES)

@@ -79,7 +79,7 @@ def read_news(files: Sequence[Path], data: MarketData, links: dict[str, str] | N
     rows = pd.concat(
         (
             part
-            for sheet in read_sheets(files, is_header)
+            for sheet in read_sheets(files, is_header, data.encoding)
             for part in _stories(without_footer(sheet), data)
         ),
         ignore_index=True,

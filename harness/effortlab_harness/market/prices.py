@@ -45,7 +45,7 @@ class Prices:
 
 
 def read_prices(files: Sequence[Path], data: MarketData) -> Prices:
-    sheets = read_sheets(files, lambda names: is_price_header(names, data))
+    sheets = read_sheets(files, lambda names: is_price_header(names, data), data.encoding)
     tables = [read_bars(sheet, data) for sheet in sheets]
     days = np.unique(np.concatenate([np.unique(table.days) for table in tables]))
     refuse_sparse(days, data.prices)

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field
 
 from effortlab_harness.manifest.section import Location, Section
+from effortlab_harness.source import known_encoding
 
 Basis = Literal["as-traded", "split-adjusted", "adjusted"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -86,6 +87,11 @@ class MarketData(Section):
         description="An article counts as available this long after its timestamp.",
     )
     time_zone: Zone = Field(default="America/New_York", description="The exchange's time zone.")
+    encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
+        default=None,
+        description="The encoding of every data file, such as `cp1250`. UTF-8, UTF-16 and "
+        "Windows-1252 need none.",
+    )
     date_order: DateOrder | None = Field(
         default=None, description="How to read dates like 01/02/2024, where a file leaves it open."
     )

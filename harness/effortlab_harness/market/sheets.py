@@ -17,17 +17,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.inputs.source import COMPRESSED, NOT_DATA
+from effortlab_harness.inputs.readers.grid import IsHeader
+from effortlab_harness.inputs.rows import Block, Origin
 from effortlab_harness.inputs.tables import (
     JSON,
     PARQUET,
     SUFFIXES,
-    Block,
-    IsHeader,
-    Origin,
     is_total,
     read_blocks,
 )
+from effortlab_harness.source import COMPRESSED, NOT_DATA
 
 Vocabulary = Mapping[str, str]
 """For each meaning, the `plain` headers that have it, best first and separated by spaces."""
@@ -164,11 +163,13 @@ def _data_files(path: Path) -> Iterator[Path]:
                 yield file
 
 
-def read_sheets(files: Sequence[Path], is_header: IsHeader) -> Iterator[Sheet]:
+def read_sheets(
+    files: Sequence[Path], is_header: IsHeader, encoding: str | None = None
+) -> Iterator[Sheet]:
     """Every table that has rows. It is an error if there is none."""
     empty = True
     for file in files:
-        blocks = read_blocks(file, is_header, size=8192)
+        blocks = read_blocks(file, is_header, size=8192, encoding=encoding)
         for (origin, names), run in groupby(blocks, lambda block: (block.origin, block.names)):
             empty = False
             yield _whole(origin, names, run)

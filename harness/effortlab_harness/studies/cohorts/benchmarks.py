@@ -30,7 +30,9 @@ _VOCABULARY = {
 
 def read_rival(path: Path, data: MarketData, formations: Sequence[Formation]) -> pd.DataFrame:
     """Rows of formation_date, ticker and score, for the active names. A blank score is left out."""
-    sheets = read_sheets(find_files(path), lambda names: len(meanings(names, _VOCABULARY)) > 1)
+    sheets = read_sheets(
+        find_files(path), lambda names: len(meanings(names, _VOCABULARY)) > 1, data.encoding
+    )
     rows = pd.concat(_scores(without_footer(sheet), data) for sheet in sheets)
     rows = rows.drop_duplicates([*_KEY, "score"])
     for row in rows[rows.duplicated(_KEY)].head(1).to_dict("records"):

@@ -11,6 +11,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.repair import InvalidReply
 from effortlab_harness.inputs.schema import ReplySchema
 from effortlab_harness.job import VALID, Verdict
+from effortlab_harness.source import read_text
 
 _MAX_REASON_CHARACTERS = 500
 
@@ -45,8 +46,8 @@ class UserCheck:
 def load_check(location: str) -> UserCheck:
     """The function named by `file.py:function`. Loading it runs the file."""
     file, _, name = location.rpartition(":")
+    source = read_text(Path(file), 10_000_000, "a check").replace("\r\n", "\n")
     try:
-        source = Path(file).read_text(encoding="utf-8-sig")
         function = runpy.run_path(file).get(name)
     except Exception as error:
         raise InputError(f"{file}: cannot load it: {type(error).__name__}: {error}") from None

@@ -12,16 +12,20 @@ from typing import Any
 import orjson
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.rows import Row
 from effortlab_harness.inputs.schema import ReplySchema, load_schema
+from effortlab_harness.inputs.tables import iter_rows
 from effortlab_harness.job import Job, Prompt, Task
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.studies.prompts.batch_lines import BatchLine, is_batch_line, read_batch_line
 from effortlab_harness.studies.prompts.checks import judge, load_check, wrap_check
 from effortlab_harness.studies.prompts.messages import Message, read_messages, user_message
-from effortlab_harness.studies.prompts.rows import MAX_PROMPT_BYTES, Row, open_rows
 from effortlab_harness.studies.prompts.settings import Prompts
 
+Cells = dict[str, Any]
+
 MAX_ID_CHARACTERS = 1000
+MAX_PROMPT_BYTES = 16_000_000
 _RULES_VERSION = "1"
 _ANY_OBJECT = ReplySchema({"type": "object"}, "json_object")
 
@@ -55,26 +59,26 @@ class PromptsJob(Job):
         )
 
         expect = self._template.variables - {"row"} if self._template else {"prompt"}
-        self._rows = open_rows(section.file, expect)
-        raw = next(iter(self._rows), None)
+        self._rows = partial(iter_rows, section.file, expect, section.encoding)
+        raw = next(self._rows(), None)
         if raw is None:
             raise InputError(f"{section.file}: it holds no prompts.")
+        row = raw.cells
         try:
-            row = self._rows.parse(raw)
             self._first_line = read_batch_line(row) if is_batch_line(row) else None
             self.id_name = section.id_column or ("custom_id" if self._first_line else "id")
             self._numbered = not section.id_column and not _find(row, self.id_name)
             if self._first_line:
                 self._settle_conflicts(self._first_line, models)
         except InputError as error:
-            raise self._located(raw, error) from None
+            raise InputError(f"{raw.place}: {error}") from None
 
     def tasks(self) -> Iterator[Task]:
         return self.tasks_at(count())
 
     def tasks_at(self, positions: Iterable[int]) -> Iterator[Task]:
         generations = self._section.generations
-        rows = enumerate(self._rows)
+        rows = enumerate(self._rows())
         index = -1
         for position in positions:
             wanted, repeat = divmod(position, generations)
@@ -87,14 +91,14 @@ class PromptsJob(Job):
                     return
             yield Task(task.id, task.prompt, repeat + 1, check=task.check) if repeat else task
 
-    def rows(self) -> Iterator[tuple[Row, Task]]:
+    def rows(self) -> Iterator[tuple[Cells, Task]]:
         """Each input row, with the first generation of its task."""
-        for index, raw in enumerate(self._rows):
+        for index, raw in enumerate(self._rows()):
             yield self._read(index, raw)
 
     def locate(self, position: int) -> str:
         index = position // self._section.generations
-        return self._rows.place(next(islice(self._rows, index, None)))
+        return next(islice(self._rows(), index, None)).place
 
     def files(self) -> Sequence[Path]:
         section = self._section
@@ -108,17 +112,14 @@ class PromptsJob(Job):
         """The manifest's schema, or else that of the first Batch line."""
         return self.schema or (self._first_line.schema if self._first_line else None)
 
-    def _read(self, index: int, raw: Any) -> tuple[Row, Task]:
+    def _read(self, index: int, raw: Row) -> tuple[Cells, Task]:
+        row = raw.cells
         try:
-            row = self._rows.parse(raw)
             return row, self._task(index, row)
         except InputError as error:
-            raise self._located(raw, error) from None
+            raise InputError(f"{raw.place}: {error}") from None
 
-    def _located(self, raw: Any, error: InputError) -> InputError:
-        return InputError(f"{self._rows.place(raw)}: {error}")
-
-    def _task(self, index: int, row: Row) -> Task:
+    def _task(self, index: int, row: Cells) -> Task:
         schema, fields = self.schema, None
         if self._first_line:
             line = self._batch_line(row, self._first_line)
@@ -137,7 +138,7 @@ class PromptsJob(Job):
             check = partial(judge, schema, self._check, messages[-1]["content"])
         return Task(self._id(index, row), Prompt(messages, sent, fields), check=check)
 
-    def _id(self, index: int, row: Row) -> str:
+    def _id(self, index: int, row: Cells) -> str:
         column = _find(row, self.id_name)
         if self._numbered:
             if column:
@@ -156,7 +157,7 @@ class PromptsJob(Job):
             raise InputError(f"an id may hold at most {MAX_ID_CHARACTERS:,} characters.")
         return name
 
-    def _messages(self, row: Row) -> list[Message]:
+    def _messages(self, row: Cells) -> list[Message]:
         if self._template:
             values = {name: row[column] for name, column in _spellings(tuple(row)).items()}
             return [_bounded(user_message(self._template.render({"row": row, **values})))]
@@ -181,7 +182,7 @@ class PromptsJob(Job):
             messages.insert(0, {"role": "system", "content": system})
         return messages
 
-    def _batch_line(self, row: Row, first: BatchLine) -> BatchLine:
+    def _batch_line(self, row: Cells, first: BatchLine) -> BatchLine:
         if not is_batch_line(row):
             raise InputError('a Batch request needs "custom_id" and "body", as the first line has.')
         line = read_batch_line(row)
@@ -226,13 +227,13 @@ def _plain(name: str) -> str:
     return re.sub(r"\W+", "_", name.lower()).strip("_")
 
 
-def _find(row: Row, name: str) -> str | None:
+def _find(row: Cells, name: str) -> str | None:
     if name in row:
         return name
     return _spellings(tuple(row)).get(_plain(name))
 
 
-def _listed(row: Row) -> str:
+def _listed(row: Cells) -> str:
     return ", ".join(repr(column[:40]) for column in list(row)[:30]) or "nothing"
 
 

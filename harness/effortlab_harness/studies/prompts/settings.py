@@ -1,14 +1,22 @@
 """`[prompts]`: a file of questions, and what a usable reply looks like."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from effortlab_harness.manifest.section import Location, Reference, Section
+from effortlab_harness.source import known_encoding
 
 
 class Prompts(Section):
     file: Location = Field(
         description="The prompts: JSON Lines, an OpenAI Batch request file, or a CSV, Parquet or "
         "Excel table."
+    )
+    encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
+        default=None,
+        description="The encoding of `file`, such as `cp1250`. UTF-8, UTF-16 and "
+        "Windows-1252 need none.",
     )
     template: Location | None = Field(
         default=None,

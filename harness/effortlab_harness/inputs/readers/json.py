@@ -1,0 +1,116 @@
+"""JSON Lines, streamed, and JSON documents, which are read whole."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import orjson
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.rows import Block, Origin, Row
+from effortlab_harness.source import Source
+
+MAX_LINE_CHARACTERS = 16_000_000
+
+
+class _Line(Row):
+    __slots__ = ()
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        if len(self.content) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{self.place}: a line may hold at most {MAX_LINE_CHARACTERS:,} characters."
+            )
+        advice = "Each line must be one whole JSON object; name a JSON array .json."
+        return _record(
+            self.origin, self.line, _parsed(self.origin, self.content, self.line, advice)
+        )
+
+
+def lines(source: Source) -> Iterator[Row]:
+    """Each line that is not blank, parsed only if its cells are wanted."""
+    origin = Origin(source, "line")
+    with source.text(unicode_only=True, newline="\n") as text:
+        for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
+            if not line.isspace():
+                yield _Line(origin, number, line)
+
+
+def blocks(source: Source, size: int) -> Iterator[Block]:
+    with source.text() as text:
+        filled = ((n, line) for n, line in enumerate(text, 1) if line.strip())
+        head = list(islice(filled, 2))
+        one_a_line = all(line.lstrip().startswith("{") for _, line in head) and (
+            len(head) != 1 or source.name.suffix.lower() != ".json"
+        )
+        origin = Origin(source, "line" if one_a_line else "record")
+        records: Iterator[tuple[int, Any]]
+        if one_a_line:
+            records = ((n, _parsed(origin, line, n)) for n, line in chain(head, filled))
+        else:
+            whole = "".join(line for _, line in head) + text.read()
+            records = enumerate(_records(_parsed(origin, whole, head[0][0])), 1)
+        while part := list(islice(records, size)):
+            names = list(dict.fromkeys(name for item in part for name in _record(origin, *item)))
+            columns = [[record.get(name) for _, record in part] for name in names]
+            yield Block(
+                origin, [name.strip() for name in names], columns, [line for line, _ in part]
+            )
+
+
+def _record(origin: Origin, line: int, record: Any) -> dict[str, Any]:
+    if not isinstance(record, dict):
+        raise InputError(f'{origin.place(line)}: expected a JSON object, such as {{"id": 1}}.')
+    return record
+
+
+def _parsed(origin: Origin, text: str, first_line: int, advice: str = "Correct it.") -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        line = first_line + min(error.lineno - 1, text.rstrip().count("\n"))
+        near = text[error.pos : error.pos + 20].partition("\n")[0]
+        advice = "Write a missing value as null." if near.startswith("NaN") else advice
+        raise InputError(
+            f"{origin.label}, line {line}: not JSON at {near!r} ({error.msg}). {advice}"
+        ) from None
+
+
+def _records(document: Any) -> list[Any]:
+    """A list of objects, bare or in an envelope, or one of the shapes that pandas writes."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    values = list(document.values())
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        names = list(map(str, document["columns"]))
+        return [
+            dict(zip(names, row, strict=False)) if isinstance(row, list) else row
+            for row in document["data"]
+        ]
+    lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
+    if len(lists) == 1:
+        # What an envelope says once, such as the symbol, holds for each record.
+        shared = {name: value for name, value in document.items() if isinstance(value, str)}
+        return [{**shared, **row} if isinstance(row, dict) else row for row in lists[0]]
+    if lists and lists == values and all(v[0].keys() == lists[0][0].keys() for v in lists):
+        return [
+            {"listed_under": name, **row} if isinstance(row, dict) else row
+            for name, rows in document.items()
+            for row in rows
+        ]
+    if values and all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if values and all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values):
+        # Row labels are numbers or dates, and column names seldom are.
+        if _are_labels(document) and not _are_labels(values[0]):
+            return [{"index": key} | row for key, row in document.items()]
+        return [
+            {"index": key} | {name: v[key] for name, v in document.items()} for key in values[0]
+        ]
+    return [document]
+
+
+def _are_labels(keys: Iterable[str]) -> bool:
+    return all(key[:1].isdigit() for key in keys)

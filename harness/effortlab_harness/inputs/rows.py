@@ -1,0 +1,56 @@
+"""What the readers yield: rows, one at a time or in blocks, and where they came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from effortlab_harness.source import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a table came from, for messages."""
+
+    source: Source
+    unit: str
+    separator: str | None = None
+    sheet: str | None = None
+    """Set only when a workbook gave several tables."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.source} [{self.sheet}]" if self.sheet else str(self.source)
+
+    @property
+    def name(self) -> PurePath:
+        return self.source.name
+
+    def place(self, line: int) -> str:
+        return f"{self.label}, {self.unit} {line}"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Consecutive rows of one table. Columns are Arrow arrays for Parquet, else Python values."""
+
+    origin: Origin
+    names: Sequence[str]
+    columns: Sequence[Any]
+    lines: Sequence[int]
+
+
+@dataclass(slots=True)
+class Row:
+    origin: Origin
+    line: int
+    content: Any
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        """By column name. A reader may leave the work until now, so that skipping is cheap."""
+        return self.content  # type: ignore[no-any-return]
+
+    @property
+    def place(self) -> str:
+        return self.origin.place(self.line)
