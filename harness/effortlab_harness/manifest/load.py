@@ -7,7 +7,7 @@ import typing
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -16,11 +16,11 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.manifest.root import Manifest
 
 MAX_BYTES = 2**20
-_DESIGNS = ("cohorts", "walk-forward")
+
+M = TypeVar("M", bound=Manifest)
 
 
-def load_manifest(path: str | Path) -> Manifest:
-    path = Path(path)
+def read(kind: type[M], path: Path) -> M:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: over 1 MB, so not a manifest. Name the run's TOML file.")
@@ -34,7 +34,7 @@ def load_manifest(path: str | Path) -> Manifest:
         raise InputError(f"{path}: not valid TOML: {error}. {_hint(text, error)}") from None
     except RecursionError:
         raise InputError(f"{path}: nested too deeply to be a manifest.") from None
-    return parse_manifest(settings, path.parent, str(path)).read_from(str(path), text)
+    return parse(kind, settings, path.parent, str(path)).read_from(str(path), text)
 
 
 def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
@@ -53,29 +53,29 @@ def _decode(data: bytes) -> str:
     return str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
 
 
-def parse_manifest(settings: Mapping[str, Any], folder: Path, source: str = "manifest") -> Manifest:
-    """Check a manifest's settings; its paths are relative to `folder`."""
+def parse(kind: type[M], settings: Mapping[str, Any], folder: Path, source: str) -> M:
     try:
-        return Manifest.model_validate(settings, context={"folder": folder})
+        return kind.model_validate(settings, context={"folder": folder})
     except ValidationError as error:
         # An unknown key usually explains the missing one, and a bad entry its empty list.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         faults = [fault for fault in faults if fault["type"] != "too_short"] or faults
-        lines = dict.fromkeys(f"{source}: {_describe(fault)}" for fault in faults)
+        lines = dict.fromkeys(f"{source}: {_describe(kind, fault)}" for fault in faults)
         raise InputError("\n".join(list(lines)[:10])) from None
 
 
-def _describe(fault: ErrorDetails) -> str:
+def _describe(kind: type[Manifest], fault: ErrorDetails) -> str:
+    designs = _designs(kind)
     # Pydantic adds the names of union members, such as `tuple[str, ...]`, to the location.
-    steps = [s for s in fault["loc"] if s not in _DESIGNS and s != "str" and "[" not in str(s)]
+    steps = [s for s in fault["loc"] if s not in designs and s != "str" and "[" not in str(s)]
     key = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).removeprefix(".")
     match fault["type"]:
         case "extra_forbidden":
-            return f"{key} is not a known key. {_suggest(fault['loc'])}"
+            return f"{key} is not a known key. {_suggest(kind, fault['loc'])}"
         case "missing":
             return f"{key} is missing. Add it."
         case "union_tag_not_found" | "union_tag_invalid":
-            return f'{key}.design must be "cohorts" or "walk-forward".'
+            return f"{key}.design must be " + " or ".join(f'"{name}"' for name in designs) + "."
         case "tuple_type" if key == "models":
             return "models must be a list of tables. Write [[models]], with double brackets."
         case "tuple_type":
@@ -87,18 +87,28 @@ def _describe(fault: ErrorDetails) -> str:
     return f"{key}: {fault['msg'].replace('Input should', 'should')}."
 
 
-def _suggest(location: tuple[int | str, ...]) -> str:
+def _designs(kind: type[Manifest]) -> dict[int | str, type[BaseModel]]:
+    """The sections that share a key and are told apart by their `design`."""
+    return {
+        design: section
+        for field in kind.model_fields.values()
+        for section in _sections(field.annotation)
+        for design in typing.get_args(_annotation(section, "design"))
+    }
+
+
+def _suggest(kind: type[Manifest], location: tuple[int | str, ...]) -> str:
     *parents, unknown = location
-    sections: list[type[BaseModel]] = [Manifest]
+    sections: list[type[BaseModel]] = [kind]
     for step in parents:
-        if step in _DESIGNS:
-            sections = [s for s in sections if step in typing.get_args(_annotation(s, "design"))]
+        if design := _designs(kind).get(step):
+            sections = [design]
         elif any(step in section.model_fields for section in sections):
             sections = [inner for s in sections for inner in _sections(_annotation(s, str(step)))]
     known = [field.alias or name for s in sections for name, field in s.model_fields.items()]
     if unknown in ("api_key", "key"):
         return "Keep keys in the environment or in .env, and name the variable in api_key_env."
-    if parents and unknown in Manifest.model_fields:
+    if parents and unknown in kind.model_fields:
         return "Move it to the top of the file, above the first table."
     nearest = difflib.get_close_matches(str(unknown).lower(), known, n=1, cutoff=0.5)
     return f"Did you mean {nearest[0]}?" if nearest else f"The keys here are {', '.join(known)}."

@@ -1,15 +1,12 @@
-"""The top of a manifest."""
+"""The keys of a manifest that every run has. The studies add their sections in a subclass."""
 
-from typing import Annotated, Self
+from abc import abstractmethod
+from typing import Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PrivateAttr, model_validator
 
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.manifest.section import Section
-from effortlab_harness.studies.cohorts.probes.settings import Probes
-from effortlab_harness.studies.cohorts.settings import CohortStudy
-from effortlab_harness.studies.prompts.settings import Prompts
-from effortlab_harness.studies.walk_forward.settings import WalkForwardStudy
 
 
 class Manifest(Section):
@@ -30,47 +27,22 @@ class Manifest(Section):
         12, description="How long to wait for a provider that is down before leaving it pending."
     )
     models: tuple[Model, ...] = Field(min_length=1, description="Whom to ask.")
-    prompts: Prompts | None = Field(None, description="A file of prompts to ask.")
-    study: Annotated[CohortStudy | WalkForwardStudy, Field(discriminator="design")] | None = Field(
-        None, description="A study to run, in place of `[prompts]`."
-    )
-    probes: Probes | None = Field(
-        None, description="Tests of what the models of a cohort study remember."
-    )
 
     _source: str = PrivateAttr("manifest")
     _text: str = PrivateAttr("")
 
     @model_validator(mode="after")
-    def _is_one_run(self) -> Self:
-        if (self.prompts is None) == (self.study is None):
-            raise ValueError("give either a [prompts] table or a [study] table, and not both")
+    def _models_are_distinct(self) -> Self:
         names = [model.name for model in self.models]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f'two [[models]] are named "{name}"; give each its own name')
         return self
 
-    @model_validator(mode="after")
-    def _probes_fit_the_study(self) -> Self:
-        if self.probes is None:
-            return self
-        if not isinstance(self.study, CohortStudy):
-            raise ValueError('[probes] needs a [study] with design = "cohorts"; remove it')
-        if self.study.forward:
-            raise ValueError(
-                "a study with no end is scored before its returns exist, so there is nothing to "
-                "remember; remove [probes]"
-            )
-        if self.probes.unmask and "masked" not in self.study.conditions:
-            raise ValueError(
-                'probes.unmask needs "masked" in study.conditions; add it, or set unmask = false'
-            )
-        return self
-
     @property
+    @abstractmethod
     def design(self) -> str:
-        return self.study.design if self.study else "prompts"
+        """The name of the study that it asks for."""
 
     @property
     def source(self) -> str:

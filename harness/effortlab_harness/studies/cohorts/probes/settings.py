@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from effortlab_harness.manifest.section import Location, Section
+from effortlab_harness.studies.cohorts.settings import CohortStudy
 
 
 class Probes(Section):
@@ -29,6 +30,19 @@ class Probes(Section):
         if not self.chosen:
             raise ValueError("asks nothing. Set recall = true or unmask = true, or remove it")
         return self
+
+    def require_fit(self, study: Section | None) -> None:
+        if not isinstance(study, CohortStudy):
+            raise ValueError('[probes] needs a [study] with design = "cohorts"; remove it')
+        if study.forward:
+            raise ValueError(
+                "a study with no end is scored before its returns exist, so there is nothing to "
+                "remember; remove [probes]"
+            )
+        if self.unmask and "masked" not in study.conditions:
+            raise ValueError(
+                'probes.unmask needs "masked" in study.conditions; add it, or set unmask = false'
+            )
 
     @property
     def chosen(self) -> list[str]:
