@@ -15,13 +15,12 @@ from effortlab.running import open_run, plan_manifest, rehearsal_store, run_mani
 from effortlab.terminal import harmless
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
-from effortlab_harness.manifest.load import load_manifest, parse_manifest
-from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.runner.plan import Plan
 from effortlab_harness.runner.run import Options
 from effortlab_harness.store import reader
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.studies.manifest import Manifest, load_manifest, parse_manifest
 from effortlab_harness.studies.prompts.job import PromptsJob
 
 if TYPE_CHECKING:

@@ -11,8 +11,6 @@ from dotenv import dotenv_values
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, NothingDue
-from effortlab_harness.manifest.load import load_manifest
-from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.runner.listing import list_requests
 from effortlab_harness.runner.plan import Plan, first_round, make_plan
 from effortlab_harness.runner.protocol import edits_since, latest_revision
@@ -20,7 +18,7 @@ from effortlab_harness.runner.run import Options, all_arms, run_job
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.jobs import build_job
+from effortlab_harness.studies.manifest import Manifest, build_job, load_manifest
 
 
 def rehearsal_store(store: str | Path) -> Path:

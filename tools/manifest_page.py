@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.market.settings import MarketData
+from effortlab_harness.studies.manifest import Manifest
 
 PAGE = Path(__file__).parents[1] / "docs" / "manifest.md"
 MARK = "<!-- Written by tools/manifest_page.py from here on. -->\n"

@@ -35,7 +35,7 @@ def export(
     from effortlab.exporting.files import WRITERS, write_file
     from effortlab.exporting.table import answer_table
     from effortlab.running import rehearsal_store
-    from effortlab_harness.manifest.load import load_manifest
+    from effortlab_harness.studies.manifest import load_manifest
     from effortlab_harness.studies.prompts.job import PromptsJob
 
     chosen = form or (out.suffix.lower().removeprefix(".") if out else Format.jsonl)

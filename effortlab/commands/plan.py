@@ -44,11 +44,10 @@ def plan(
 def _print_request(path: Path, store: Path, name: str) -> None:
     from effortlab_harness.dispatch.key import task_key
     from effortlab_harness.job import NothingDue
-    from effortlab_harness.manifest.load import load_manifest
     from effortlab_harness.runner.plan import first_round
     from effortlab_harness.runner.run import all_arms
     from effortlab_harness.store.reader import connect
-    from effortlab_harness.studies.jobs import build_job
+    from effortlab_harness.studies.manifest import build_job, load_manifest
 
     manifest = load_manifest(path)
     arms, job, example = all_arms(manifest), build_job(manifest), None

@@ -95,7 +95,7 @@ def _settings(
 
     settings: dict[str, Any] = {"prices": files[0]}
     if files[0].suffix.lower() == ".toml":
-        from effortlab_harness.manifest.load import load_manifest
+        from effortlab_harness.studies.manifest import load_manifest
 
         study = load_manifest(files[0]).study
         location = study and (study.news if news else study.prices)

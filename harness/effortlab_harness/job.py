@@ -114,6 +114,10 @@ class Job(ABC):
         """
         return None if round.number else self
 
+    def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:
+        """Why it cannot continue a run that recorded these `facts` last, if so."""
+        return None
+
     @abstractmethod
     def tasks(self) -> Iterator[Task]:
         """Every task, in the same order each time. Several iterators may be open at once."""

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import effortlab
-from effortlab_harness.manifest.load import load_manifest
 from effortlab_harness.runner.run import all_arms
+from effortlab_harness.studies.manifest import load_manifest
 
 
 def test_init_overwrites_nothing(command):

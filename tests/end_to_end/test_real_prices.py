@@ -5,8 +5,8 @@ import json
 import pandas as pd
 import pytest
 
-from effortlab_harness.manifest.load import load_manifest
 from effortlab_harness.market.panel import load_panel
+from effortlab_harness.studies.manifest import load_manifest
 from tests.reference.cases import PUBLISHED
 from tests.simulated import write_manifest
 

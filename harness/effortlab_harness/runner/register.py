@@ -88,17 +88,8 @@ def register(
             f'{manifest.source}: this store already has another kind of run named "{run}". '
             "Change `name`, or use another --store."
         )
-    if last and ("forward" in last.facts) != job.append_only:
-        raise InputError(
-            f'{manifest.source}: "{run}" began {"with" if job.append_only else "without"} an '
-            "`end`, and a study cannot become a forward run or cease to be one. Undo that edit, "
-            "or change `name`. To end a forward run, stop running it."
-        )
-    if job.append_only and (redo_invalid or accept_revised_data):
-        raise InputError(
-            f"{manifest.source}: a forward run never buys an answer again. Leave out "
-            f"{'--redo-invalid' if redo_invalid else '--accept-revised-data'}."
-        )
+    if last and (why := job.refusal(run, last.facts)):
+        raise InputError(f"{manifest.source}: {why}")
     relisted = last is not None and last.listing != listing.digest
     changes = compare(con, run, job, listing) if relisted else Changes()
     inputs = _hash_inputs(job)
@@ -237,7 +228,7 @@ def _is_revised_data(
     if not (job.guards_revisions and changes.answered_with_new_prompt):
         return False
     edited = last.hashes != job.hashes() or any(
-        edit.kind == "substantive" and edit.key.startswith("study.")
+        edit.kind == "substantive" and edit.key.partition(".")[0] not in Manifest.model_fields
         for edit in edits_since(last, manifest)
     )
     templates = set(job.hashes().values())

@@ -1,7 +1,7 @@
 import pytest
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.manifest.load import load_manifest
+from effortlab_harness.studies.manifest import load_manifest
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ import hashlib
 
 import orjson
 
-from effortlab_harness.manifest.load import load_manifest
 from effortlab_harness.runner.protocol import Revision, edits_since, settings_of
 from effortlab_harness.runner.register import _hash_inputs
 from effortlab_harness.shipped import MANIFESTS
+from effortlab_harness.studies.manifest import load_manifest
 
 
 def edits(stored, manifest):

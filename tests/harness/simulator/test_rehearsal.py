@@ -2,11 +2,11 @@ import os
 
 from effortlab.running import rehearsal_store, run_manifest
 from effortlab_harness.job import Prompt
-from effortlab_harness.manifest.load import load_manifest
 from effortlab_harness.runner.run import Options, all_arms
 from effortlab_harness.simulator.rehearsal import rehearsal
 from effortlab_harness.simulator.server import PROVIDERS, Simulator
 from effortlab_harness.store.reader import connect
+from effortlab_harness.studies.manifest import load_manifest
 from tests.simulated import BATCH_PROVIDERS, KEY, model, set_key, write_manifest
 
 SCHEMA = {

@@ -1,6 +1,6 @@
 """A cohort study as a job: one task for each formation date, condition, chunk and generation."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,16 @@ class Question(NamedTuple):
     """From 1."""
 
 
+def change_of_kind(run: str, facts: Mapping[str, Any], *, forward: bool) -> str | None:
+    if ("forward" in facts) == forward:
+        return None
+    return (
+        f'"{run}" began {"with" if forward else "without"} an `end`, and a study cannot become a '
+        "forward run or cease to be one. Undo that edit, or change `name`. To end a forward run, "
+        "stop running it."
+    )
+
+
 class CohortJob(Job):
     guards_revisions = True
 
@@ -43,6 +53,9 @@ class CohortJob(Job):
     @property
     def task_count(self) -> int:
         return len(self._order)
+
+    def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:
+        return change_of_kind(run, facts, forward=False)
 
     def tasks(self) -> Iterator[Task]:
         return self.tasks_at(range(len(self._order)))

@@ -6,9 +6,8 @@ import shutil
 
 import pytest
 
-from effortlab_harness.manifest.load import load_manifest
 from effortlab_harness.shipped import MANIFESTS
-from effortlab_harness.studies.jobs import build_job
+from effortlab_harness.studies.manifest import build_job, load_manifest
 
 
 @pytest.fixture

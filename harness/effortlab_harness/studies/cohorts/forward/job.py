@@ -22,6 +22,7 @@ from effortlab_harness.studies.cohorts.forward.questions import Question
 from effortlab_harness.studies.cohorts.forward.returns import update_returns
 from effortlab_harness.studies.cohorts.forward.sessions import Sessions, sessions_until
 from effortlab_harness.studies.cohorts.inputs import Inputs
+from effortlab_harness.studies.cohorts.job import change_of_kind
 from effortlab_harness.studies.cohorts.settings import CohortStudy
 from effortlab_harness.studies.cohorts.universe import Names
 from effortlab_harness.studies.cohorts.wording import Wording
@@ -50,6 +51,11 @@ class ForwardJob(Job):
     def next_round(self, store: Connection, round: Round) -> Job | None:
         if round.number:
             return None
+        if round.redo_invalid or round.accept_revised_data:
+            raise InputError(
+                f"{round.source}: a forward run never buys an answer again. Leave out "
+                f"{'--redo-invalid' if round.redo_invalid else '--accept-revised-data'}."
+            )
         if why := self._find_due(store, round.run, planning=round.planning):
             raise NothingDue(why)
         return self
@@ -84,6 +90,9 @@ class ForwardJob(Job):
         # Today first: it alone has a deadline to meet.
         self._due.sort(key=lambda due: (due[0].formation_date != today, due[0].id))
         return None if self._due else f"The session of {today} is already recorded"
+
+    def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:
+        return change_of_kind(run, facts, forward=True)
 
     def tasks(self) -> Iterator[Task]:
         for question, arms in self._due:

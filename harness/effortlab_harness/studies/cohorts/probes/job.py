@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,6 +74,9 @@ class ProbedJob(Job):
             if (records := self._records(probe, closed[day], tickers))
         ]
         self._first = job.task_count
+
+    def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:
+        return self._job.refusal(run, facts)
 
     def tasks(self) -> Iterator[Task]:
         return itertools.chain(self._job.tasks(), map(self._task, self._questions))

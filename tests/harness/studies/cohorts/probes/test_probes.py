@@ -11,13 +11,12 @@ import effortlab
 from effortlab import api
 from effortlab_analysis.report.write import write_report
 from effortlab_harness.errors import InputError
-from effortlab_harness.manifest.load import parse_manifest
 from effortlab_harness.simulator.market import generate_market
 from effortlab_harness.simulator.memory import Memory
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.studies.cohorts.probes.contract import Contract
 from effortlab_harness.studies.cohorts.probes.sample import probe_dates
-from effortlab_harness.studies.jobs import build_job
+from effortlab_harness.studies.manifest import build_job, parse_manifest
 from tests.simulated import MODELS, model
 
 BOTH = {"recall": True, "unmask": True}
