@@ -80,10 +80,11 @@ def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
 
     served = con.execute("SELECT model, effort, served_models FROM usage WHERE run = ?", [run])
     served_models = {(m, effort): sorted(names or ()) for m, effort, names in served.fetchall()}
+    served_as = [name for names in served_models.values() for name in names]
     return RunRecord(
         run=run,
         design=design,
-        simulated=bool(simulated) or _served_by_simulator(served_models),
+        simulated=bool(simulated) or any(name.startswith("simulated") for name in served_as),
         protocol_version=version,
         started_at=started_at,
         code_version=code_version,
@@ -165,7 +166,3 @@ def _of_run(con: duckdb.DuckDBPyConnection, run: str, columns: str) -> tuple[Any
             "Start it with `effortlab run`, or name another store with --store."
         )
     return found
-
-
-def _served_by_simulator(served_models: Mapping[tuple[str, str], Sequence[str]]) -> bool:
-    return any(name.startswith("simulated") for names in served_models.values() for name in names)

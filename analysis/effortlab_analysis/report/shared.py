@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from effortlab_analysis.report.cells import counted, listed
-from effortlab_analysis.report.document import Block, Section, Table
+from effortlab_analysis.report.document import Section, Table
 from effortlab_analysis.report.record import RunRecord
 from effortlab_analysis.stats.association import fisher
 
@@ -51,8 +51,8 @@ def failures_table(
     rows["failure_rate"] = rows["failed"] / rows["tasks"]
     baselines = rows.groupby(by[:-1])[["effort", "failed", "tasks"]].transform("first")
     rows["fisher_p"] = [
-        np.nan if arm["effort"] == base["effort"] else fisher(*_counts(arm), *_counts(base))
-        for arm, base in zip(rows.to_dict("records"), baselines.to_dict("records"), strict=True)
+        np.nan if arm[0] == base[0] else fisher(*arm[1:], *base[1:])
+        for arm, base in zip(rows[baselines.columns].to_numpy(), baselines.to_numpy(), strict=True)
     ]
     counts = ["tasks", *STATES] if rows["missed"].any() else ["tasks", *STATES[:-1]]
     return Table(
@@ -80,10 +80,6 @@ def repairs_block(record: RunRecord) -> str | Table:
         in_manifest_order(record.repairs, record),
         {column: column.capitalize() for column in record.repairs.columns},
     )
-
-
-def reliability_blocks(record: RunRecord, tasks: pd.DataFrame) -> list[Block]:
-    return [failures_table(record, tasks), repairs_block(record)]
 
 
 def taken_by(record: RunRecord, tasks: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -220,10 +216,6 @@ def protocol_section(record: RunRecord) -> Section:
             ),
         ],
     )
-
-
-def _counts(row: Mapping[Any, Any]) -> tuple[int, int]:
-    return row["failed"], row["tasks"]
 
 
 def _listing(items: Mapping[str, str]) -> pd.DataFrame:

@@ -6,7 +6,12 @@ from collections.abc import Callable
 import duckdb
 
 from effortlab_analysis.report.document import Report, Section
-from effortlab_analysis.report.shared import protocol_section, reliability_blocks, usage_table
+from effortlab_analysis.report.shared import (
+    failures_table,
+    protocol_section,
+    repairs_block,
+    usage_table,
+)
 from effortlab_analysis.walk_forward import sections, wording
 from effortlab_analysis.walk_forward.results import compute
 
@@ -38,7 +43,7 @@ def report(
             sections.backtest(results),
             Section(
                 "Reliability and cost",
-                [*reliability_blocks(record, tasks), usage_table(record, tasks)],
+                [failures_table(record, tasks), repairs_block(record), usage_table(record, tasks)],
             ),
             sections.design(results),
             protocol_section(record),

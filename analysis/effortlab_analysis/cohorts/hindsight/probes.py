@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from effortlab_analysis.cohorts.hindsight.names import Directory
-from effortlab_analysis.cohorts.primary.data import Study
+from effortlab_analysis.cohorts.primary.data import Study, wide
+from effortlab_analysis.report.record import load_tasks
 from effortlab_analysis.stats.means import Floats
 
 PROBED = ["model", "effort"]
@@ -67,12 +68,8 @@ def judge(guesses: pd.DataFrame, directory: Directory) -> pd.DataFrame:
 
 def on_grid(study: Study, answers: pd.DataFrame, column: str) -> Floats:
     """One arm's answers as formation dates by assets; NaN where there is none."""
-    grid = np.full(study.chunks.shape, np.nan)
-    rows = study.formation_dates.get_indexer(pd.Index(answers["formation_date"]))
-    columns = pd.Index(study.tickers).get_indexer(pd.Index(answers["ticker"]))
-    known = (rows >= 0) & (columns >= 0)
-    grid[rows[known], columns[known]] = answers[column].to_numpy(np.float64, na_value=np.nan)[known]
-    return grid
+    on = "formation_date", study.formation_dates, pd.Index(study.tickers)
+    return wide(answers, *on, [column])[column]
 
 
 def by_arm(study: Study, answers: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
@@ -85,20 +82,7 @@ def by_arm(study: Study, answers: pd.DataFrame) -> dict[tuple[str, str], pd.Data
 
 
 def _usage(con: duckdb.DuckDBPyConnection, run: str) -> pd.DataFrame:
-    return con.execute(
-        """
-        WITH tasks AS (FROM probe_tasks WHERE run = ?), taken AS (
-            SELECT key, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
-                   sum(cost_usd::DECIMAL(18, 12)) AS cost_usd
-            FROM attempts SEMI JOIN tasks USING (key)
-            WHERE outcome IN ('answered', 'empty', 'truncated', 'blocked') OR cost_usd > 0
-            GROUP BY key
-        )
-        SELECT probe, model, effort, count(*) AS tasks,
-               count(*) FILTER (state NOT IN ('valid', 'repaired')) AS failed,
-               sum(input_tokens)::DOUBLE AS input_tokens,
-               sum(output_tokens)::DOUBLE AS output_tokens, sum(cost_usd)::DOUBLE AS cost_usd
-        FROM tasks LEFT JOIN taken USING (key) GROUP BY ALL ORDER BY ALL
-        """,
-        [run],
-    ).df()
+    tasks = load_tasks(con, run, "probe_tasks")
+    tasks = tasks.assign(tasks=1, failed=~tasks["state"].isin(["valid", "repaired"]))
+    summed = ["tasks", "failed", "input_tokens", "output_tokens", "cost_usd"]
+    return tasks.groupby(["probe", *PROBED])[summed].sum(min_count=1).reset_index()

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import pandas as pd
@@ -72,13 +72,7 @@ class Power:
 
 
 def power_of_run(
-    con: duckdb.DuckDBPyConnection,
-    run: str,
-    target_bps: float | None = None,
-    *,
-    max_dates: int = DATES[-1],
-    max_generations: int = GENERATIONS[-1],
-    budget_usd: float | None = None,
+    con: duckdb.DuckDBPyConnection, run: str, target_bps: float | None = None, **limits: Any
 ) -> Power:
     """`power` for a stored run, whose other tasks may be pending. Refuses if it can say nothing."""
     if (design := load_record(con, run).design) != "cohorts":
@@ -106,13 +100,7 @@ def power_of_run(
             f"needs {books.hold}, and does better with {FEWEST_DATES}. Repeat your `effortlab run` "
             f"command with `--limit {len(needed)}`; stored answers are not bought again."
         )
-    return power(
-        books,
-        target_bps,
-        max_dates=max_dates,
-        max_generations=max_generations,
-        budget_usd=budget_usd,
-    )
+    return power(books, target_bps, **limits)
 
 
 def power(

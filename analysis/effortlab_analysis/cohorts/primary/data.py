@@ -183,9 +183,9 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
     tasks = load_tasks(con, run, "cohort_tasks")
 
     def by_date(long: pd.DataFrame, *columns: str) -> dict[str, Floats]:
-        return _wide(long, "formation_date", dates, tickers, columns)
+        return wide(long, "formation_date", dates, tickers, columns)
 
-    moves = _wide(returns, "date", sessions, tickers, list(returns.columns[2:]))
+    moves = wide(returns, "date", sessions, tickers, list(returns.columns[2:]))
     ranks = rows("formation_date, ticker, COLUMNS('(.*)_now') AS \"\\1\"", "features")
     ranks = ranks.dropna(axis="columns", how="all") if len(ranks) else ranks.iloc[:, :2]
     files = rows("rival, formation_date, ticker, score", "rival_scores").groupby("rival")
@@ -221,18 +221,16 @@ def _arms(record: RunRecord, settings: Settings) -> list[Arm]:
     ]
 
 
-def _wide(
+def wide(
     long: pd.DataFrame, on: str, dates: pd.Index, tickers: pd.Index, columns: Sequence[str]
 ) -> dict[str, Floats]:
-    row, column = (
-        dates.get_indexer(pd.Index(long[on])),
-        tickers.get_indexer(pd.Index(long["ticker"])),
-    )
+    row = dates.get_indexer(pd.Index(long[on]))
+    column = tickers.get_indexer(pd.Index(long["ticker"]))
     known = (row >= 0) & (column >= 0)
-    wide = {name: np.full((len(dates), len(tickers)), np.nan) for name in columns}
-    for name, grid in wide.items():
+    grids = {name: np.full((len(dates), len(tickers)), np.nan) for name in columns}
+    for name, grid in grids.items():
         grid[row[known], column[known]] = long[name].to_numpy(np.float64, na_value=np.nan)[known]
-    return wide
+    return grids
 
 
 def _load_scores(
