@@ -22,10 +22,9 @@ def status(
     from effortlab.terminal import harmless
     from effortlab_harness.runner.status import read_status
     from effortlab_harness.store.layout import Layout
-    from effortlab_harness.studies import STUDIES
 
     while True:
-        runs = read_status(Layout(store), STUDIES)
+        runs = read_status(Layout(store))
         if as_json:
             print(orjson.dumps({"runs": [run.as_json() for run in runs]}).decode(), flush=True)
         else:

@@ -1,16 +1,15 @@
 """Where each run in a store stands, and why anything is not moving."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import orjson
 
 from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Progress, live_runs
+from effortlab_harness.store import schema
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
-from effortlab_harness.study import Study
 
 FLAGS_WHILE_RUNNING = 50_000
 """A running job with more requests is not checked for treatment flags, so that status is quick."""
@@ -27,7 +26,7 @@ class RunStatus:
     reasons: list[str] = field(default_factory=list)
     """The commonest causes of invalid and rejected requests."""
     study: dict[str, dict[str, Any] | None] = field(default_factory=dict)
-    """The fields that the studies add: the run's row in each of their status views."""
+    """The fields that the studies add: the run's row in each view named `<field>_status`."""
 
     def as_json(self) -> dict[str, Any]:
         models = self.progress.models.values()
@@ -64,9 +63,9 @@ def _arm_json(arm: ArmProgress) -> dict[str, Any]:
     return {**counts, "pending": arm.requests - arm.settled}
 
 
-def read_status(layout: Layout, studies: Sequence[Study] = ()) -> list[RunStatus]:
+def read_status(layout: Layout) -> list[RunStatus]:
     layout.require()
-    views = {name: view for study in studies for name, view in study.status_views.items()}
+    views = {v.removesuffix("_status"): v for v in schema.view_names() if v.endswith("_status")}
     live = live_runs(layout)
     if len(live) == 1 and layout.sole_run.exists() and _is_large(*live.values()):
         # Reading the store would mean waiting for a fold, and then holding up the next.

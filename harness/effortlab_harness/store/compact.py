@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import database
+from effortlab_harness.store import database, schema
 from effortlab_harness.store.database import Connection, literal
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import SPARE_BYTES
@@ -63,7 +63,7 @@ def _rewrite(layout: Layout, scratch: Path) -> None:
         with layout.turn():
             # A write-ahead log left by a kill must not be replayed onto the new file.
             con.execute(f"ATTACH {literal(layout.database)} AS store (TYPE duckdb)")
-            database.is_current(con, layout.database)
+            schema.stored_format(con, layout.database)
             con.execute("CHECKPOINT store; DETACH store")
             # From here on, readers are let in and every writer is kept out.
             con.execute(f"ATTACH {literal(layout.database)} AS store (TYPE duckdb, READ_ONLY)")

@@ -10,14 +10,14 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import database
+from effortlab_harness.store import database, schema, segments
 from effortlab_harness.store.layout import Layout, is_held
 
 FOLD_BYTES = 40 * 2**20
@@ -26,28 +26,34 @@ FOLD_BYTES = 40 * 2**20
 
 def fold(layout: Layout) -> None:
     """Fold every finished segment. Raises `duckdb.Error` if another program holds the file."""
+    kept: dict[Path, list[str]] = {}
     while True:
         with layout.turn():
-            due = _due(layout)
+            due = _due(layout, kept)
             if not due:
                 _sweep(layout)
-                return
-            _fold(layout, due)
+                break
+            kept |= _fold(layout, due)
+    for segment, unknown in kept.items():
+        raise InputError(
+            f"{segment} stays in the journal: this effortlab does not know {', '.join(unknown)}. "
+            "Upgrade effortlab."
+        )
 
 
 def _writer(path: Path) -> str:
     return path.name.partition("-")[0].partition(".")[0]
 
 
-def _due(layout: Layout) -> list[Path]:
-    segments = layout.segments()
+def _due(layout: Layout, kept: Collection[Path]) -> list[Path]:
+    listed = layout.segments()
     # Listed before the locks are tried: a writer that is dead by then has no later line to add.
-    last = {_writer(path): path for path in segments if path.suffix == ".jsonl"}
+    last = {_writer(path): path for path in listed if path.suffix == ".jsonl"}
     in_use = {path for writer, path in last.items() if is_held(layout.writer_lock(writer))}
     due: list[Path] = []
     size = 0
-    for path in segments:
-        if path not in in_use:
+    for path in listed:
+        if path not in in_use and path not in kept:
             size += _size(path)
             if due and size > FOLD_BYTES:
                 break
@@ -69,7 +75,7 @@ def _create(layout: Layout) -> None:
     with database.engine(threads=1) as con:
         database.attach_new(con, draft)
         con.execute("USE store; BEGIN")
-        database.define(con)
+        schema.define(con)
         con.execute("COMMIT; CHECKPOINT store")
     draft.rename(layout.database)
 
@@ -102,31 +108,37 @@ def _attached(layout: Layout) -> Iterator[database.Connection]:
         raise
 
 
-def _fold(layout: Layout, segments: list[Path]) -> None:
+def _fold(layout: Layout, due: list[Path]) -> dict[Path, list[str]]:
+    """Returns the segments that are left as they are, with what is unknown in each."""
     if not layout.database.exists():
         _create(layout)
+    kept, damaged = {}, set()
     with _attached(layout) as con:
-        current = database.is_current(con, layout.database)
-        con.execute("USE store; BEGIN")
+        format, current = schema.stored_format(con, layout.database)
+        con.execute("USE store")
         if not current:
-            database.define(con)
-        columns = database.log_columns(con)
+            con.execute("BEGIN")
+            schema.upgrade(con, format)
+            con.execute("COMMIT")
+        con.execute("BEGIN")
         folded = {name for (name,) in con.execute("FROM folded").fetchall()}
-        damaged = set()
-        for segment in segments:
-            if segment.name not in folded:
-                unreadable = database.load_segment(con, segment, columns)
-                if unreadable and unreadable > _is_torn(segment):
-                    damaged.add(segment)
-                con.execute("INSERT INTO folded VALUES (?)", [segment.name])
+        for segment in due:
+            if segment.name in folded:
+                continue
+            if unknown := segments.unknown_in(con, segment):
+                kept[segment] = unknown
+                continue
+            unreadable = segments.load(con, segment)
+            if unreadable and unreadable > _is_torn(segment):
+                damaged.add(segment)
+            con.execute("INSERT INTO folded VALUES (?)", [segment.name])
         con.execute("COMMIT; CHECKPOINT store")
-    for segment in segments:
+    for segment in due:
         if segment in damaged:
             segment.rename(segment.with_suffix(".damaged"))
-        elif segment.is_dir():
-            shutil.rmtree(segment)
-        else:
-            segment.unlink()
+        elif segment not in kept:
+            (shutil.rmtree if segment.is_dir() else os.unlink)(segment)
+    return kept
 
 
 def _is_torn(segment: Path) -> bool:

@@ -46,7 +46,7 @@ class FoldProcess:
     def _fold(self) -> None:
         try:
             if self._process is None or self._process.poll() is not None:
-                # -P keeps a `harness` folder in the user's directory from being imported.
+                # -P keeps the user's own modules, such as a `secrets.py`, from being imported.
                 self._process = subprocess.Popen(
                     [
                         sys.executable,

@@ -1,8 +1,8 @@
 """The append-only journal. A record is safe from a killed process once `append` returns.
 
-Each writer has segments of its own, `<writer>-<number>.jsonl`, and a lock that shows it is alive.
-A line is `{"<table>": {<row>}}`. A bundle, `<writer>-<number>.bundle/<table>.parquet`, holds rows
-that must appear together or not at all.
+Each writer has a lock that shows it is alive, and segments of its own, named
+`<writer>-<number>.f<format>`. In a `.jsonl` segment, a line is `{"<table>": {<row>}}`. A `.bundle`
+is a folder of `<table>.parquet` files, for rows that must appear together or not at all.
 """
 
 import itertools
@@ -20,6 +20,7 @@ from typing import Any, Self
 import orjson
 
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.migrations import FORMAT
 
 # Each fold pads the database, so a slow run folds only every few minutes. Our readers see the
 # journal, and only a plain DuckDB connection notices the delay.
@@ -136,7 +137,7 @@ class Journal:
 
     def _next_name(self) -> str:
         self._number += 1
-        return f"{self._writer}-{self._number:07d}"
+        return f"{self._writer}-{self._number:07d}.f{FORMAT}"
 
     def _write_queued(self) -> None:
         failures = 0

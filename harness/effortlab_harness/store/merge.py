@@ -15,7 +15,7 @@ import duckdb
 from filelock import Timeout
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import database
+from effortlab_harness.store import schema
 from effortlab_harness.store.database import Connection, file_literal, literal
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
@@ -192,12 +192,8 @@ def _covers(con: Connection, ours: str, theirs: str) -> bool:
 
 
 def _queries(con: Connection) -> dict[str, str]:
-    # The tables are read from the definitions, so that a new study's need no code here.
-    with database.engine() as blank:
-        database.define(blank)
-        tables = database.log_columns(blank)
     queries = {}
-    for table, columns in tables.items():
+    for table, columns in schema.tables().items():
         if "run" in columns:
             queries[table] = (
                 f"SELECT t.* REPLACE (r.name AS run) FROM log_{table} AS t "
@@ -209,11 +205,13 @@ def _queries(con: Connection) -> dict[str, str]:
                 "(SELECT digest FROM log_parts JOIN routes USING (run) WHERE is_new)"
             )
     queries["verdicts"] += " UNION ALL BY NAME FROM filling"
+    events = ", ".join(schema.tables()["batch_events"])
     return queries | {
         "attempts": _ATTEMPTS,
         "holds": _HOLDS,
         "prompts": "FROM log_prompts ANTI JOIN our_prompts USING (prompt_hash)",
         "batches": _BATCHES,
         "batch_lines": "FROM log_batch_lines ANTI JOIN our_batches USING (batch)",
-        "batch_events": "FROM log_batch_events EXCEPT FROM our_batch_events",
+        "batch_events": f"SELECT {events} FROM log_batch_events "
+        f"EXCEPT SELECT {events} FROM our_batch_events",
     }

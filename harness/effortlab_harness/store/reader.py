@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import database
+from effortlab_harness.store import database, schema, segments
 from effortlab_harness.store.database import Connection, literal
 from effortlab_harness.store.layout import Layout
 
@@ -55,31 +55,29 @@ def connect(store: str | Path, *, lean: bool = False, memory_mb: int = 1024) -> 
 
 
 def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool) -> None:
-    segments = layout.segments()
-    stored: set[str] = set()
+    unfolded = layout.segments()
+    stored: dict[str, dict[str, str]] = {}
     if layout.database.exists():
         _attach(con, layout.database, scratch)
-        current = database.is_current(con, layout.database)
+        format, current = schema.stored_format(con, layout.database)
         folded = {name for (name,) in con.execute("FROM store.folded").fetchall()}
-        segments = [segment for segment in segments if segment.name not in folded]
-        if current and not segments:
+        unfolded = [segment for segment in unfolded if segment.name not in folded]
+        if current and not unfolded:
             con.execute("USE store")
             return
-        tables = con.execute("SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'")
-        stored = {name for (name,) in tables.fetchall()}
-    database.define(con)
-    columns = database.log_columns(con)
-    for segment in segments:
-        database.load_segment(con, segment, columns, BULKY_COLUMNS if lean else ())
+        stored = schema.tables_in(con, "store")
+    schema.define(con)
+    for segment in unfolded:
+        segments.load(con, segment, BULKY_COLUMNS if lean else ())
     # Views find their tables by name when queried, so they now see both parts.
-    for name in columns:
-        if (table := f"log_{name}") not in stored:
-            continue
-        if database.is_snapshot(name, columns) and any(path.is_dir() for path in segments):
+    for name in stored.keys() & schema.tables().keys():
+        table = f"log_{name}"
+        if schema.is_snapshot(name) and any(path.is_dir() for path in unfolded):
             con.execute(f"DELETE FROM {table} WHERE digest IN (SELECT digest FROM store.{table})")
+        rows = schema.migrated(name, f"store.{table}", stored[name], format)
         con.execute(
             f"ALTER TABLE {table} RENAME TO new_{table};"
-            f"CREATE VIEW {table} AS FROM store.{table} UNION ALL BY NAME FROM memory.new_{table}"
+            f"CREATE VIEW {table} AS {rows} UNION ALL FROM memory.new_{table}"
         )
 
 

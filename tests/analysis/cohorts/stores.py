@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from effortlab_harness.store import database
+from effortlab_harness.store.schema import define
 
 RUN = "trial"
 HISTORY = 70
@@ -34,7 +35,7 @@ class Trial:
 
     def store(self, con=None):
         con = con or database.engine()
-        database.define(con)
+        define(con)
         arms = [
             {"model": m, "effort": e, "model_id": m, "provider": "", "endpoint": "", "control": {}}
             for m, efforts in self.skills.items()

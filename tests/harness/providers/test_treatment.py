@@ -5,14 +5,14 @@ import duckdb
 import pytest
 
 from effortlab_harness.providers.arm import arms_of
-from effortlab_harness.store.database import definitions
+from effortlab_harness.store.schema import define
 from tests.harness.providers.arms import model
 
 
 @pytest.fixture(scope="module")
 def flags():
     con = duckdb.connect(config={"threads": 1})
-    con.execute(definitions())
+    define(con)
 
     def of(replies, provider="openai", **settings):
         """The flags of a run whose arms, in the order of `replies`, got these attempts."""

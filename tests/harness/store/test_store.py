@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import database, journal
+from effortlab_harness.store import journal
 from effortlab_harness.store.fold import fold
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.migrations import FORMAT
 from effortlab_harness.store.reader import connect
 
 
@@ -160,8 +161,8 @@ def test_a_newer_format_and_a_strangers_file_are_refused(store, tmp_path):
     write(store, "a")
     fold(Layout(store))
     with duckdb.connect(store) as con:
-        assert con.execute("SELECT version FROM store_format").fetchall() == [(1,)]
-        con.execute("UPDATE store_format SET version = ?", [database.FORMAT_VERSION + 1])
+        assert con.execute("SELECT version FROM store_format").fetchall() == [(2,)]
+        con.execute("UPDATE store_format SET version = ?", [FORMAT + 1])
     with pytest.raises(InputError, match="Upgrade effortlab"):
         connect(store)
     duckdb.connect(tmp_path / "theirs.duckdb").close()

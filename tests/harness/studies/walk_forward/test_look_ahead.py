@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from effortlab_analysis.walk_forward.baselines import forecast_window
 from effortlab_analysis.walk_forward.data import Settings, load_window
-from effortlab_harness.store import database
+from effortlab_harness.store.schema import define
 from effortlab_harness.studies.walk_forward.features import RICH
 from effortlab_harness.studies.walk_forward.settings import WalkForwardStudy
 from tests.harness.studies.walk_forward.studies import SMALL, bars, job_on
@@ -36,7 +36,7 @@ def decided(tmp_path_factory):
     """The requests and baseline forecasts that these prices give, up to a date."""
     folder = tmp_path_factory.mktemp("look_ahead")
     con = duckdb.connect()
-    database.define(con)
+    define(con)
 
     def decide(prices, until):
         job = job_on(folder, prices, horizons=[HORIZON], universes=[8])

@@ -54,13 +54,3 @@ SELECT run, model, batch, sum(worst_usd) AS usd
 FROM log_batch_lines JOIN (FROM batches WHERE is_open OR state = 'released') USING (batch)
 WHERE batch || '-' || line NOT IN (SELECT attempt FROM log_attempts WHERE batch IS NOT NULL)
 GROUP BY ALL;
-
-CREATE OR REPLACE VIEW spend AS
-SELECT run, model, sum(cost_usd) AS cost_usd, coalesce(sum(unconfirmed_usd), 0) AS unconfirmed_usd
-FROM (
-    SELECT run, model, cost_usd, unconfirmed_usd FROM log_attempts
-    UNION ALL
-    SELECT run, model, NULL, usd FROM log_holds ANTI JOIN log_attempts USING (attempt)
-    UNION ALL
-    SELECT run, model, NULL, usd FROM batch_holds
-) GROUP BY ALL;

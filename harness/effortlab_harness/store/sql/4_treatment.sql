@@ -37,11 +37,8 @@ seen AS (
            list_sort(list(DISTINCT lower(applied_effort)) FILTER (applied_effort IS NOT NULL))
                AS echoed
     FROM (
-        -- A probe is a different kind of question, and would blur the study's token counts.
-        SELECT DISTINCT run, model, effort, key FROM wanted
-        WHERE NOT (starts_with(id, 'probe/') AND run IN (
-            SELECT run FROM log_revisions WHERE design = 'cohorts'
-        ))
+        -- A task labelled `probe` is a side question, and would blur the arm's token counts.
+        SELECT DISTINCT run, model, effort, key FROM wanted WHERE (labels ->> 'probe') IS NULL
     ) AS w
     JOIN log_attempts USING (key)
     WHERE outcome IN ('answered', 'empty', 'truncated', 'blocked')

@@ -23,3 +23,14 @@ SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_questions AS t USING (digest) WHERE p.name = 'questions';
 
 CREATE OR REPLACE VIEW seals AS FROM log_seals;
+
+-- Where each forward run stands. `head` is the last link of its hash chain.
+CREATE OR REPLACE VIEW forward_status AS
+WITH mornings AS (
+    SELECT run, labels ->> 'formation_date' AS morning, bool_or(state = 'missed') AS missed
+    FROM states WHERE run IN (SELECT run FROM questions) GROUP BY ALL
+)
+SELECT run, max(morning) AS last_morning,
+       coalesce(list(morning ORDER BY morning) FILTER (missed), []) AS missed,
+       (SELECT arg_max(link, number) FROM seals WHERE seals.run = mornings.run) AS head
+FROM mornings GROUP BY run;
