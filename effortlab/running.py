@@ -1,5 +1,6 @@
 """Running, planning and opening a manifest: what the commands and the Python API share."""
 
+import io
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,7 @@ from effortlab_harness.runner.listing import list_requests
 from effortlab_harness.runner.plan import Plan, first_round, make_plan
 from effortlab_harness.runner.protocol import edits_since, latest_revision
 from effortlab_harness.runner.run import Options, all_arms, run_job
+from effortlab_harness.source import read_text
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
@@ -58,11 +60,9 @@ def _dotenv(manifest: Manifest) -> dict[str, str]:
     folder = Path(manifest.source).resolve().parent
     found: dict[str, str] = {}
     for path in (folder.parent / ".env", folder / ".env", Path(".env")):
-        try:
-            values = dotenv_values(path, encoding="utf-8-sig") if path.is_file() else {}
-        except (OSError, UnicodeDecodeError):
-            raise InputError(f"{path}: cannot be read. Save it as UTF-8 text.") from None
-        found.update({name: value for name, value in values.items() if value})
+        if path.is_file():
+            values = dotenv_values(stream=io.StringIO(read_text(path, 2**20, "a .env file"), None))
+            found.update({name: value for name, value in values.items() if value})
     return found
 
 

@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.source import read_text
 
 MAX_BYTES = 2**20
 
@@ -24,7 +25,7 @@ def read(kind: type[M], path: Path) -> M:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: over 1 MB, so not a manifest. Name the run's TOML file.")
-        text = _decode(path.read_bytes())
+        text = read_text(path, MAX_BYTES, "a manifest")
         settings = tomllib.loads(text)
     except OSError as error:
         raise InputError(
@@ -45,12 +46,6 @@ def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     if odd := re.search("[\xa0\u2018\u2019\u201c\u201d]", line):
         return f"Retype the {unicodedata.name(odd[0]).lower()} as a plain one."
     return "Correct it."
-
-
-def _decode(data: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    return str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
 
 
 def parse(kind: type[M], settings: Mapping[str, Any], folder: Path, source: str) -> M:
