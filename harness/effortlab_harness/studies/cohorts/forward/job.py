@@ -207,7 +207,7 @@ class ForwardJob(Job):
         """This morning's facts, with those that add up over mornings under `forward`."""
         before = self._facts.get("forward", {})
         # A universe that was fixed before any of its returns is not flattered by survival.
-        facts["cautions"] = [line for line in facts["cautions"] if "survivors only" not in line]
+        facts["cautions"] = {s: k for s, k in facts["cautions"].items() if k != "survivors_only"}
         tally = {
             "exchange": sessions.exchange,
             "revised_returns": before.get("revised_returns", 0) + revised,
@@ -220,7 +220,7 @@ class ForwardJob(Job):
             today = [sessions.today.isoformat()] if happened[name] and not late else []
             tally[name] = [*before.get(name, ()), *today]
             if tally[name]:
-                facts["cautions"].append(f"{sentence} on {some(tally[name][::-1])}.")
+                facts["cautions"][f"{sentence} on {some(tally[name][::-1])}."] = name
         self._facts = {**facts, "forward": tally}
 
 
