@@ -70,7 +70,7 @@ def _fingerprint(manifest: Manifest, job: Job, arms: Sequence[Arm]) -> str:
         return secrets.token_hex(8)
     parts = [
         [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, str(s.st_ino)) for name, s in stats],
-        manifest.model_dump(mode="json", include={"prompts", "study"}),
+        manifest.model_dump(mode="json", exclude=set(Manifest.model_fields)),
         [
             (arm.endpoint, arm.effort, arm.model.model_dump_json(exclude=set(TRANSPORT_KEYS)))
             for arm in arms
