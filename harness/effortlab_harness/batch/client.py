@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import aiohttp
 from yarl import URL
 
+from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.providers.batch.base import BatchApi, Call
 from effortlab_harness.providers.documents import parse
 from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.reply import ParsedReply
 from effortlab_harness.transport.pool import CONNECT_SECONDS, MAX_REPLY_BYTES, fault_of, proxy_for
-
-if TYPE_CHECKING:
-    from effortlab_harness.runner.model_runner import Lane
 
 _CHUNK_BYTES = 2**18
 _SMALL_CALL_SECONDS = 120.0
@@ -36,12 +35,10 @@ class Answer:
 class BatchApiError(Exception):
     """A call that brought nothing usable."""
 
-    def __init__(
-        self, reading: ParsedReply, status: int | None = None, *, left: bool = True
-    ) -> None:
-        super().__init__(reading.reason)
-        self.reading = reading
-        self.reason = reading.reason or reading.outcome
+    def __init__(self, reply: ParsedReply, status: int | None = None, *, left: bool = True) -> None:
+        super().__init__(reply.reason)
+        self.reply = reply
+        self.reason = reply.reason or reply.outcome
         self.status = status
         self.undone = not left or (300 <= (status or 0) < 500 and status not in _MAY_BE_DONE)
         """Whether the provider is certain not to have acted on it."""
@@ -52,18 +49,19 @@ class BatchApiError(Exception):
 
 
 class Client:
-    def __init__(self, session: aiohttp.ClientSession, lane: Lane, wire: BatchApi) -> None:
+    def __init__(self, session: aiohttp.ClientSession, state: ModelState, api: BatchApi) -> None:
         self._session = session
-        self._lane = lane
-        self._origin = URL(wire.address.origin).origin()
+        self.api = api
+        self._state = state
+        self._origin = URL(api.address.origin).origin()
 
     async def send(self, call: Call, lines: IO[bytes] | None = None) -> Answer:
         """Make a call whose reply is small. Raises `BatchApiError`."""
-        seconds = self._lane.model.timeout_seconds
+        seconds = self._state.model.timeout_seconds
         if not call.around_lines:
             seconds = min(seconds, _SMALL_CALL_SECONDS)
         headers, body = await self._exchange(call, lines, seconds, _whole)
-        document = parse(self._lane.redact(body)) if body else None
+        document = parse(self._state.redact(body)) if body else None
         # Some steps answer in their headers alone, so callers judge the document.
         return Answer(document if type(document) is dict else {"unreadable": True}, headers)
 
@@ -75,29 +73,35 @@ class Client:
             async for chunk in response.content.iter_chunked(_CHUNK_BYTES):
                 *ends, rest = chunk.split(b"\n")
                 for end in ends:
-                    take(self._lane.redact(bytes(begun) + end))
+                    take(self._state.redact(bytes(begun) + end))
                     begun.clear()
                 # A line past the limit is left unreadable, and so counts as missing.
                 if len(begun) <= MAX_REPLY_BYTES:
                     begun += rest
-            take(self._lane.redact(bytes(begun)))
+            take(self._state.redact(bytes(begun)))
             return b""
 
-        await self._exchange(Call("GET", url), None, self._lane.model.timeout_seconds, split)
+        await self._exchange(Call("GET", url), None, self._state.model.timeout_seconds, split)
+
+    async def discard(self, file: str | None) -> None:
+        """Ask the provider to forget uploaded prompts. If it will not, they expire anyway."""
+        if file and (call := self.api.discard(file)):
+            with suppress(BatchApiError):
+                await self.send(call)
 
     async def _exchange(
         self, call: Call, lines: IO[bytes] | None, seconds: float, consume: Consumer
     ) -> tuple[Mapping[str, str], bytes]:
         url = call.url
         for _ in range(1 + _MOST_REDIRECTS):
-            errand = _Errand(self._session, url, self._headers(url, call))
-            status, headers, body = await errand.run(call, lines, seconds, consume)
+            exchange = _Exchange(self._session, url, self._headers(url, call))
+            status, headers, body = await exchange.run(call, lines, seconds, consume)
             if status < 300:
                 return headers, body
             if status >= 400 or call.method != "GET" or "location" not in headers:
                 break
             url = str(URL(url).join(URL(headers["location"], encoded=True)))
-        body = self._lane.redact(body)
+        body = self._state.redact(body)
         raise BatchApiError(failure(status, headers, parse(body), body), status)
 
     def _headers(self, url: str, call: Call) -> dict[str, str]:
@@ -107,13 +111,13 @@ class Client:
         except ValueError:
             raise BatchApiError.garbled("a usable address") from None
         return {
-            **(self._lane.arms[0].headers(self._lane.api_key) if is_own else {}),
+            **(self._state.arms[0].headers(self._state.api_key) if is_own else {}),
             **call.headers,
         }
 
 
 @dataclass(frozen=True, slots=True)
-class _Errand:
+class _Exchange:
     session: aiohttp.ClientSession
     url: str
     headers: Mapping[str, str]
@@ -141,10 +145,8 @@ class _Errand:
                 return response.status, response.headers, body
         except (aiohttp.ClientError, OSError) as error:
             fault = fault_of(error, URL(self.url), bool(proxy))
-        reading = ParsedReply(
-            "fatal" if fault.kind == "untrusted" else "failed", reason=fault.reason
-        )
-        raise BatchApiError(reading, left=fault.kind in ("timeout", "cut"))
+        reply = ParsedReply("fatal" if fault.kind == "untrusted" else "failed", reason=fault.reason)
+        raise BatchApiError(reply, left=fault.kind in ("timeout", "cut"))
 
 
 async def _stream(lines: IO[bytes], opening: bytes, closing: bytes) -> AsyncIterator[bytes]:

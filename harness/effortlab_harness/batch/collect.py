@@ -1,37 +1,47 @@
-"""Storing an ended batch's results. They are joined by id alone, and each is booked once."""
+"""Storing an ended batch's results. They are joined by id alone, and each is stored once."""
 
 from __future__ import annotations
 
+from collections import Counter
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
-from effortlab_harness.batch.limits import Pace
-from effortlab_harness.batch.registry import Batch, BatchBooks, Line
-from effortlab_harness.dispatch.policy import LONG_REFUSAL_STREAK, STRIKES
+from effortlab_harness.batch.limits import SubmissionLimits
+from effortlab_harness.batch.registry import Batch, BatchRegistry, Line
+from effortlab_harness.dispatch.policy import Defer, Failure, FailurePolicy, Reject, Stop
+from effortlab_harness.dispatch.recorder import Recorder
+from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.batch.base import BatchApi, Remote, Result
 from effortlab_harness.providers.documents import count, parse, table
 from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 
-if TYPE_CHECKING:
-    from effortlab_harness.runner.model_runner import Lane
-
 
 class Collection:
-    """One pass over a batch's results. Replies are stored as they come; the survey judges them."""
+    """One pass over a batch's results. Replies are stored as they come, and judged later."""
 
     def __init__(
-        self, lane: Lane, wire: BatchApi, books: BatchBooks, batch: Batch, lines: dict[str, Line]
+        self,
+        arm: Arm,
+        api: BatchApi,
+        policy: FailurePolicy,
+        recorder: Recorder,
+        registry: BatchRegistry,
+        batch: Batch,
+        lines: dict[str, Line],
     ) -> None:
-        self._lane = lane
-        self._wire = wire
-        self._books = books
+        self._arm = arm
+        self._policy = policy
+        self._recorder = recorder
+        self._api = api
+        self._registry = registry
         self._batch = batch
-        self._waiting = {key: line for key, line in lines.items() if line.booked is None}
-        self.replies = sum(line.booked in REPLIES for line in lines.values())
-        # Booked last, in case the same id comes again with an answer that was paid for.
+        self._answered = {line.effort for line in lines.values() if line.stored_outcome in REPLIES}
+        self._waiting = {key: line for key, line in lines.items() if line.stored_outcome is None}
+        self.replies = sum(line.stored_outcome in REPLIES for line in lines.values())
+        # Stored last, in case the same id comes again with an answer that was paid for.
         self._errors: dict[str, tuple[Result, ParsedReply]] = {}
         self._never_ran: set[str] = set()
 
@@ -39,18 +49,19 @@ class Collection:
         self.take(table(parse(raw)))
 
     def take(self, document: dict[str, Any]) -> None:
-        result = self._wire.result(document)
+        result = self._api.result(document)
         if result.key is None or result.key not in self._waiting:
             return
         if not result.ran:
             self._never_ran.add(result.key)
             return
-        reading = self._lane.arms[0].interpret(result.status, {}, result.document)
-        if reading.outcome in REPLIES:
+        reply = self._arm.interpret(result.status, {}, result.document)
+        if reply.outcome in REPLIES:
             self.replies += 1
-            self._book(self._waiting[result.key], result, reading, reading.usage is None)
+            self._answered.add(self._waiting[result.key].effort)
+            self._record(self._waiting[result.key], result, reply, reply.usage is None)
         else:
-            self._errors[result.key] = result, reading
+            self._errors[result.key] = result, reply
 
     def unseen(self, remote: Remote) -> int:
         """How many replies the provider says it made that have not turned up."""
@@ -69,15 +80,16 @@ class Collection:
             if key not in self._errors and key not in self._never_ran
         ]
 
-    def finish(self, remote: Remote, pace: Pace, queued_tokens: int) -> str | None:
-        """Book what brought no reply, and tell `pace`. Returns a remark for the batch's record."""
+    def finish(self, remote: Remote, limits: SubmissionLimits, queued_tokens: int) -> str | None:
+        """Store what brought no reply, and tell `limits`. Returns a remark for the record."""
         unseen, absent = self.unseen(remote), self._absent()
-        whole = self._blame_lines(remote)
-        faults = []
-        for key, (result, reading) in self._errors.items():
+        whole = self._assign_errors(remote)
+        failures = []
+        for key, (result, reply) in self._errors.items():
             if line := self._waiting.get(key):
-                unpriced = result.succeeded and reading.usage is None
-                faults.append((line, self._book(line, result, reading, unpriced), reading))
+                unpriced = result.succeeded and reply.usage is None
+                attempt = self._record(line, result, reply, unpriced)
+                failures.append((line, attempt, self._failure(line, reply, result.succeeded)))
         # Of a batch that was cut short, only as many lines as the provider counts can be billed.
         missing = absent if remote.complete else absent[:unseen]
         lost = ParsedReply(
@@ -85,80 +97,81 @@ class Collection:
         )
         for place, line in enumerate(missing):
             if line.key in self._waiting:
-                faults.append((line, self._book(line, None, lost, place < unseen), lost))
+                attempt = self._record(line, None, lost, place < unseen)
+                failures.append((line, attempt, self._failure(line, lost, False)))
         for line in self._waiting.values():
-            self._books.settle(self._batch, line.worst_usd, 0.0)
+            self._registry.settle(self._batch, line.worst_usd, 0.0)
 
-        self._weigh(faults, pace)
-        if not self.replies and self._unreadable() > 2:
-            # Sending them again would be billed again, and would end the same way.
-            pace.halted = (
-                f"no reply in a batch that was paid for can be read ({faults[0][2].reason})"
-            )
+        self._decide(failures, limits)
         if whole:
-            self._failed_whole(whole, pace, queued_tokens)
+            batch = self._batch
+            limits.batch_failed(whole, batch.lines, batch.tokens, queued_tokens, probing=False)
         elif self.replies:
-            pace.served(self._batch.tokens)
-        elif not faults and self._batch.state != "cancelling":
-            pace.hold_off(f"a batch ended ({remote.state}) with nothing done", probing=False)
+            limits.served(self._batch.tokens)
+        elif not failures and self._batch.state != "cancelling":
+            limits.back_off(f"a batch ended ({remote.state}) with nothing done", probing=False)
         if unseen:
             return f"{unseen:,} replies that may be billed were not returned, and are asked again"
         return whole.reason if whole else None
 
-    def _blame_lines(self, remote: Remote) -> ParsedReply | None:
+    def _assign_errors(self, remote: Remote) -> ParsedReply | None:
         """Turn validation errors that name a line into that line's; return any other error."""
         by_number = {line.number: line for line in self._waiting.values()} if remote.errors else {}
         whole = None
         for error in remote.errors:
             document = {"error": error}
-            reading = failure(200, {}, document)
+            reply = failure(200, {}, document)
             line = by_number.get(count(error.get("line")) or 0)
-            if line and reading.outcome == "rejected":
-                self._errors[line.key] = Result(line.key, 400, document), reading
+            if line and reply.outcome == "rejected":
+                self._errors[line.key] = Result(line.key, 400, document), reply
             else:
-                whole = whole or reading
+                whole = whole or reply
         return whole
 
-    def _weigh(self, faults: list[tuple[Line, str, ParsedReply]], pace: Pace) -> None:
-        """Give up on a request only where others show that the fault is its own."""
-        refusals, unexplained = 0, None
-        for line, attempt, reading in faults:
-            own_fault = self.replies or line.suspect or self._batch.lines <= 2
-            if reading.outcome == "fatal":
-                if not self.replies:
-                    pace.halted = reading.reason
-            elif reading.outcome == "rejected" or (own_fault and line.faults + 1 >= STRIKES):
-                refusals += reading.outcome == "rejected"
-                pace.hopeless[line.key] = attempt, reading.reason
-            elif not (self.replies or line.suspect):
-                unexplained = reading.reason
-        if refusals >= LONG_REFUSAL_STREAK and refusals == self._batch.lines:
-            pace.halted = f"the provider refuses every request of a batch ({faults[0][2].reason})"
-        elif unexplained:
-            pace.hold_off(f"every line of a batch failed ({unexplained})", probing=False)
+    def _failure(self, line: Line, reply: ParsedReply, paid_for: bool) -> Failure:
+        return Failure(
+            reply,
+            line.effort,
+            failures=line.failures + 1,
+            isolated_failures=int(bool(self.replies or line.failed_alone)),
+            no_more_evidence=bool(self.replies or line.failed_alone or self._batch.lines <= 2),
+            paid_for=paid_for,
+        )
 
-    def _failed_whole(self, reading: ParsedReply, pace: Pace, queued_tokens: int) -> None:
-        reason = reading.reason or reading.outcome
-        if reading.outcome == "throttled":
-            pace.overflowed(self._batch.tokens, queued_tokens, reason, None)
-        elif reading.outcome == "rejected":
-            pace.refused(self._batch.lines, reason)
-        elif reading.outcome == "fatal":
-            pace.halted = reason
-        else:
-            pace.hold_off(f"a batch failed ({reason})", probing=False)
+    def _decide(self, failures: list[tuple[Line, str, Failure]], limits: SubmissionLimits) -> None:
+        """The other lines of a batch are the evidence on each one that failed."""
+        for effort in self._answered:
+            self._policy.on_success(effort)
+        alike = Counter((f.effort, f.reply.outcome, f.paid_for) for *_, f in failures)
+        unexplained = None
+        for line, attempt, failed in failures:
+            reply = failed.reply
+            if line.effort not in self._answered:
+                failed.in_a_row = alike[line.effort, reply.outcome, failed.paid_for]
+            if reply.outcome == "fatal" and not self.replies:
+                limits.batch_failed(reply, self._batch.lines, 0, 0, probing=False)
+            match self._policy.on_failure(failed):
+                case Stop(reason):
+                    limits.halted = reason
+                case Defer() | Reject():
+                    # Its verdict needs its request, which comes with the next wave.
+                    self._registry.deferred[line.key] = attempt, reply.reason
+                case _ if not failed.isolated_failures:
+                    unexplained = reply.reason
+        if unexplained:
+            limits.back_off(f"every line of a batch failed ({unexplained})", probing=False)
 
-    def _book(
-        self, line: Line, result: Result | None, reading: ParsedReply, may_be_billed: bool
+    def _record(
+        self, line: Line, result: Result | None, reply: ParsedReply, may_be_billed: bool
     ) -> str:
         batch, attempt = self._batch, f"{self._batch.id}-{line.number}"
-        charged_usd = self._lane.run.books.record(
+        charged_usd = self._recorder.record(
             attempt,
             line.key,
-            self._lane.arms[0],
+            self._arm,
             result.status if result else None,
             orjson.dumps(result.document) if result else None,
-            reading,
+            reply,
             datetime.now(UTC),
             request_id=result.request_id if result else None,
             unconfirmed_usd=(may_be_billed and line.worst_usd) or None,
@@ -166,5 +179,5 @@ class Collection:
             buyer=(batch.run, batch.model, line.effort),
         )
         del self._waiting[line.key]
-        self._books.settle(self._batch, line.worst_usd, charged_usd)
+        self._registry.settle(self._batch, line.worst_usd, charged_usd)
         return attempt

@@ -5,6 +5,7 @@ import time
 
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.batch.base import BatchApi
+from effortlab_harness.providers.reply import ParsedReply
 
 VISIBLE_WITHIN_SECONDS = 20.0
 """The least time allowed for something new to show up at the provider."""
@@ -13,25 +14,23 @@ _ENVELOPE_BYTES = 1024
 
 
 def patience_seconds(model: Model) -> float:
-    """How long a file, a batch or its results may stay out of sight before that means anything."""
+    """How long a file, a batch or its results may stay unlisted before that means anything."""
     return max(VISIBLE_WITHIN_SECONDS, min(2 * model.poll_seconds, 120.0))
 
 
-class Pace:
-    def __init__(self, model: Model, wire: BatchApi) -> None:
-        self.most_requests = min(model.batch_requests, wire.most_requests)
-        self.most_bytes = wire.most_bytes - _ENVELOPE_BYTES
+class SubmissionLimits:
+    def __init__(self, model: Model, api: BatchApi) -> None:
+        self.most_requests = min(model.batch_requests, api.most_requests)
+        self.most_bytes = api.most_bytes - _ENVELOPE_BYTES
         self.halted: str | None = None
         """Why nothing more may be submitted. What is already out is still collected."""
-        self.setback: str | None = None
+        self.last_failure: str | None = None
         """The last reason to wait, until a batch brings answers again."""
-        self.hopeless: dict[str, tuple[str, str | None]] = {}
-        """By key, the attempt and reason of each request that should not be sent again."""
         self._poll_seconds = model.poll_seconds
         self._stated_tokens = float(model.batch_queued_tokens or math.inf)
         self._queue_tokens = self._stated_tokens
-        self._setbacks = 0
-        self._setback_since: float | None = None
+        self._failures = 0
+        self._failing_since: float | None = None
         self._not_before = 0.0
 
     def room(self, queued_tokens: int) -> float:
@@ -43,31 +42,41 @@ class Pace:
         return max(0.0, self._not_before - time.monotonic())
 
     def stalled_seconds(self) -> float:
-        return 0.0 if self._setback_since is None else time.monotonic() - self._setback_since
+        return 0.0 if self._failing_since is None else time.monotonic() - self._failing_since
 
-    def hold_off(self, reason: str, at_least_s: float | None = None, *, probing: bool) -> None:
+    def back_off(self, reason: str, at_least_s: float | None = None, *, probing: bool) -> None:
         """`probing` is for a provider that is down, which is cheap to ask and should be soon."""
         longest = 10.0 if probing else _LONGEST_WAIT_SECONDS
-        backoff = min(min(self._poll_seconds, 1.0) * 2 ** min(self._setbacks, 20), longest)
+        backoff = min(min(self._poll_seconds, 1.0) * 2 ** min(self._failures, 20), longest)
         self._not_before = time.monotonic() + max(backoff, min(at_least_s or 0.0, 3600.0))
-        self._setbacks += 1
-        self._setback_since = self._setback_since or time.monotonic()
-        self.setback = reason
+        self._failures += 1
+        self._failing_since = self._failing_since or time.monotonic()
+        self.last_failure = reason
 
-    def overflowed(
-        self, tokens: int, queued_tokens: int, reason: str, retry_after_s: float | None
+    def batch_failed(
+        self, reply: ParsedReply, lines: int, tokens: int, queued_tokens: int, *, probing: bool
     ) -> None:
-        """The queue had no room for `tokens` behind the `queued_tokens` of our own."""
-        self._queue_tokens = min(self._queue_tokens, queued_tokens or tokens / 2)
-        self.hold_off(reason, retry_after_s, probing=False)
-
-    def refused(self, lines: int, reason: str) -> None:
-        """A batch was refused whole. Trying a smaller one is free, and tells if size was why."""
-        if lines == 1:
-            self.halted = f"the provider refuses every batch ({reason})"
-        self.most_requests = min(self.most_requests, max(1, lines // 4))
+        """A batch failed as a whole, behind `queued_tokens` of our own."""
+        reason = reply.reason or reply.outcome
+        if reply.outcome == "fatal":
+            self.halted = reason
+        elif reply.outcome == "rejected":
+            # Trying a smaller one is free, and tells if size was why.
+            self.most_requests = min(self.most_requests, max(1, lines // 4))
+            if lines == 1:
+                self.halted = f"the provider refuses every batch ({reason})"
+        elif reply.outcome == "throttled":
+            self._queue_tokens = min(self._queue_tokens, queued_tokens or tokens / 2)
+            self.back_off(reason, reply.retry_after_s, probing=False)
+        else:
+            self.back_off(reason, reply.retry_after_s, probing=probing)
 
     def served(self, tokens: int) -> None:
         # Others share the queue, so what was learnt may be too low: each full wave adds half.
         self._queue_tokens = min(self._stated_tokens, self._queue_tokens + tokens / 2)
-        self._setbacks, self._setback_since, self.setback, self._not_before = 0, None, None, 0.0
+        self._failures, self._failing_since, self.last_failure, self._not_before = (
+            0,
+            None,
+            None,
+            0.0,
+        )

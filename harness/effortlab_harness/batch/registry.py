@@ -1,4 +1,4 @@
-"""What the store knows of batches, and which of them a lane is looking after."""
+"""What the store knows of batches, and which of them this process follows."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import anyio
 from filelock import FileLock
 
+from effortlab_harness.dispatch.budget import Budget
+from effortlab_harness.dispatch.recorder import Recorder
+from effortlab_harness.dispatch.request import Backlog
+from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.log import log
 from effortlab_harness.providers.reply import REPLIES
 from effortlab_harness.store.layout import try_lock
-
-if TYPE_CHECKING:
-    from effortlab_harness.runner.model_runner import Lane
 
 OpenState = Literal["submitting", "submitted", "cancelling", "unaccounted"]
 
@@ -31,11 +32,11 @@ class Line(NamedTuple):
     key: str
     effort: str
     worst_usd: float
-    booked: str | None = None
+    stored_outcome: str | None = None
     """The outcome of its attempt, if that is already stored."""
-    faults: int = 0
+    failures: int = 0
     """How often this request has failed in earlier batches."""
-    suspect: bool = False
+    failed_alone: bool = False
     """Whether it has failed in a batch in which others were answered."""
 
 
@@ -52,27 +53,41 @@ class Batch:
     state: OpenState = "submitting"
     remote_id: str | None = None
     remote_state: str | None = None
-    doubted_since: float | None = None
+    missing_since: float | None = None
     """When the provider first failed to show it, or its results."""
-    doubts: int = 0
+    misses: int = 0
     candidates: list[str] = field(default_factory=list)
     """Unlabelled batches at the provider, one of which may be this one."""
 
 
-class BatchBooks:
-    def __init__(self, lane: Lane) -> None:
+class BatchRegistry:
+    def __init__(
+        self,
+        state: ModelState,
+        budget: Budget,
+        recorder: Recorder,
+        backlog: Backlog,
+        *,
+        detach: bool,
+    ) -> None:
         self.open: list[Batch] = []
-        """The batches that this lane follows."""
+        """The batches that are followed for this model."""
         self.unaccounted: dict[str, str] = {}
-        """By batch, why this lane has given up on it."""
+        """By batch, why it was given up on."""
+        self.deferred: dict[str, tuple[str, str | None]] = {}
+        """By key, the attempt and reason of each request that should not be sent again."""
         self.changed = False
-        """Whether requests have been settled or freed since the lane last looked at its backlog."""
+        """Whether requests have been settled or freed since the backlog was last refreshed."""
         self.sent = 0
         """How many requests of that backlog have gone into batches."""
-        self.account = hashlib.sha256(f"effortlab {lane.api_key}".encode()).hexdigest()[:8]
-        self._lane = lane
-        self._journal = lane.run.books.journal
-        self._run = lane.run.books.run
+        self.account = hashlib.sha256(f"effortlab {state.api_key}".encode()).hexdigest()[:8]
+        self._state = state
+        self._budget = budget
+        self._recorder = recorder
+        self._backlog = backlog
+        self._detach = detach
+        self._journal = recorder.journal
+        self._run = recorder.run
         self._locks: dict[str, FileLock] = {}
         self._remote_ids: set[str] | None = None
 
@@ -91,26 +106,25 @@ class BatchBooks:
         return was_overdue
 
     def _read_open(self) -> tuple[list[Batch], bool]:
-        lane = self._lane
-        where = {"endpoint": lane.arms[0].endpoint, "model_id": lane.model.model}
+        state, backlog = self._state, self._backlog
+        where = {"endpoint": state.arms[0].endpoint, "model_id": state.model.model}
         here = "endpoint = $endpoint AND model_id = $model_id"
-        listed = f"(SELECT key FROM {lane.run.survey.listing.table} WHERE model = $model)"
-        whose = {"run": self._run, "model": lane.model.name}
-        with lane.run.connect() as con:
+        whose = {"run": self._run}
+        with backlog.connect() as con:
             rows = con.execute(
                 f"""SELECT batch, run, model, created_at, lines, tokens, file, account,
                     state, remote_id, remote_state
                 FROM batches
                 JOIN (SELECT batch, tokens, file, account FROM log_batches) USING (batch)
                 WHERE is_open AND {here} AND (run = $run OR batch IN (
-                    SELECT batch FROM open_batch_keys SEMI JOIN {listed} USING (key)))
+                    SELECT batch FROM open_batch_keys SEMI JOIN ({backlog.wanted}) USING (key)))
                 ORDER BY created_at""",
                 where | whose,
             ).fetchall()
             overdue = con.execute(
                 f"""FROM log_batch_lines
                 SEMI JOIN (FROM log_batch_events WHERE state = 'cancelling') USING (batch)
-                SEMI JOIN {listed} USING (key)
+                SEMI JOIN ({backlog.wanted}) USING (key)
                 ANTI JOIN (FROM log_verdicts WHERE run = $run) USING (key) LIMIT 1""",
                 whose,
             ).fetchone()
@@ -120,7 +134,7 @@ class BatchBooks:
         """The provider's batches that the store knows, and so are not one that it has lost."""
 
         def read() -> set[str]:
-            with self._lane.run.connect() as con:
+            with self._backlog.connect() as con:
                 return {row[0] for row in con.execute("SELECT remote_id FROM batches").fetchall()}
 
         if self._remote_ids is None:
@@ -131,23 +145,23 @@ class BatchBooks:
         """By key. Empty if the batch has been closed meanwhile."""
 
         def read() -> dict[str, Line]:
-            with self._lane.run.connect() as con:
+            with self._backlog.connect() as con:
                 rows = con.execute(
                     """WITH lines AS (
                         FROM log_batch_lines SEMI JOIN (FROM batches WHERE is_open) USING (batch)
                         WHERE batch = $batch
                     ), history AS (
-                        SELECT key, any_value(outcome) FILTER (batch = $batch) AS booked,
-                            count(*) FILTER (outcome IN ('failed', 'throttled')) AS faults,
+                        SELECT key, any_value(outcome) FILTER (batch = $batch) AS stored,
+                            count(*) FILTER (outcome IN ('failed', 'throttled')) AS failures,
                             bool_or(outcome IN ('failed', 'throttled') AND batch IN (
                                 SELECT batch FROM log_attempts
                                 WHERE batch IS NOT NULL AND outcome IN $replies
-                            )) AS suspect
+                            )) AS failed_alone
                         FROM log_attempts SEMI JOIN lines USING (key)
                         WHERE batch IS NOT NULL GROUP BY key
                     )
-                    SELECT line, key, effort, worst_usd, booked, coalesce(faults, 0),
-                        coalesce(suspect, false)
+                    SELECT line, key, effort, worst_usd, stored, coalesce(failures, 0),
+                        coalesce(failed_alone, false)
                     FROM lines LEFT JOIN history USING (key) ORDER BY line""",
                     {"batch": batch.id, "replies": sorted(REPLIES)},
                 ).fetchall()
@@ -158,11 +172,11 @@ class BatchBooks:
     def new_id(self) -> str:
         return f"effortlab-{secrets.token_hex(10)}"
 
-    async def intend(
+    async def record_intent(
         self, batch_id: str, lines: Sequence[Line], tokens: int, file: str | None
     ) -> Batch:
         """Write a batch down so that it survives a power cut. Check the journal's `fault` after."""
-        model = self._lane.model
+        model = self._state.model
         batch = Batch(
             batch_id, self._run, model.name, utc_now(), len(lines), tokens, file, self.account
         )
@@ -176,7 +190,7 @@ class BatchBooks:
                 "batch": batch_id,
                 "run": batch.run,
                 "model": batch.model,
-                "endpoint": self._lane.arms[0].endpoint,
+                "endpoint": self._state.arms[0].endpoint,
                 "model_id": model.model,
                 "created_at": batch.created_at,
                 "lines": batch.lines,
@@ -186,15 +200,15 @@ class BatchBooks:
             },
         )
         self.sent += batch.lines
-        self._lane.run.books.progress.unconfirmed_usd += sum(line.worst_usd for line in lines)
+        self._recorder.progress.unconfirmed_usd += sum(line.worst_usd for line in lines)
         await anyio.to_thread.run_sync(self._journal.sync)
         return batch
 
     def settle(self, batch: Batch, held_usd: float, charged_usd: float) -> None:
         """Replace the worst case of some lines by their charge, if this run is the buyer."""
         if self.is_own(batch):
-            self._lane.run.budget.settle(held_usd, charged_usd)
-            self._lane.run.books.progress.unconfirmed_usd -= held_usd
+            self._budget.settle(held_usd, charged_usd)
+            self._recorder.progress.unconfirmed_usd -= held_usd
 
     def note(self, batch: Batch, state: OpenState, remote_id: str, remote_state: str) -> None:
         if (state, remote_id, remote_state) != (batch.state, batch.remote_id, batch.remote_state):
@@ -228,21 +242,21 @@ class BatchBooks:
         row = {"batch": batch.id, "recorded_at": utc_now(), **facts, "reason": reason}
         self._journal.append("batch_events", row)
         shown = {name: value for name, value in {**facts, "why": reason}.items() if value}
-        log("batch", model=self._lane.model.name, batch=batch.id, lines=batch.lines, **shown)
+        log("batch", model=self._state.model.name, batch=batch.id, lines=batch.lines, **shown)
 
     def _follow(self, batch: Batch) -> None:
         # Two models of one manifest can share an endpoint, and `release` may be typed at any time.
-        lock = self._lane.run.layout.lock("batch", batch.id)
+        lock = self._recorder.layout.lock("batch", batch.id)
         if try_lock(lock):
             self._locks[batch.id] = lock
             self.open.append(batch)
-            self._lane.run.budget.calls_out += self._settles_a_hold(batch)
+            self._budget.calls_out += self._settles_a_hold(batch)
 
     def _leave(self, batch: Batch) -> None:
         self.open.remove(batch)
         self._locks.pop(batch.id).release()
-        self._lane.run.budget.calls_out -= self._settles_a_hold(batch)
-        self._lane.run.bell.ring()
+        self._budget.calls_out -= self._settles_a_hold(batch)
+        self._state.wakeup.notify()
 
     def _settles_a_hold(self, batch: Batch) -> bool:
-        return self.is_own(batch) and not self._lane.run.detach
+        return self.is_own(batch) and not self._detach

@@ -8,8 +8,8 @@ from datetime import timedelta
 from functools import partial
 
 from effortlab_harness.batch.client import BatchApiError, Client
-from effortlab_harness.batch.registry import Batch, BatchBooks
-from effortlab_harness.providers.batch.base import BatchApi, Remote
+from effortlab_harness.batch.registry import Batch, BatchRegistry
+from effortlab_harness.providers.batch.base import Remote
 from effortlab_harness.providers.documents import parse, table
 from effortlab_harness.providers.reply import ParsedReply
 
@@ -20,24 +20,24 @@ _KEY = re.compile("[0-9a-f]{64}")
 
 
 class Search:
-    def __init__(self, wire: BatchApi, client: Client, books: BatchBooks) -> None:
-        self._wire = wire
+    def __init__(self, client: Client, registry: BatchRegistry) -> None:
+        self._api = client.api
         self._client = client
-        self._books = books
+        self._registry = registry
         self._ruled_out: set[tuple[str, str]] = set()
 
     async def describe(self, remote_id: str) -> Remote:
-        remote = self._wire.remote((await self._client.send(self._wire.poll(remote_id))).document)
+        remote = self._api.remote((await self._client.send(self._api.poll(remote_id))).document)
         if remote is None:
             raise BatchApiError.garbled("a batch")
         return remote
 
     async def find(self, batch: Batch) -> Remote | None:
         """The batch, if it is proven to be there. Any that may yet be it become its candidates."""
-        if self._wire.labelled:
+        if self._api.labelled:
             labelled = await self._listed(batch, lambda remote: remote.label == batch.id)
             return labelled[0] if labelled else None
-        known = await self._books.remote_ids()
+        known = await self._registry.remote_ids()
         if not batch.candidates:
             alike = await self._listed(batch, partial(self._may_be, batch))
             batch.candidates = [remote.id for remote in alike if remote.id not in known]
@@ -63,16 +63,16 @@ class Search:
         found: list[Remote] = []
         cursor = None
         for _ in range(_MOST_PAGES):
-            page = self._wire.page((await self._client.send(self._wire.listing(cursor))).document)
+            page = self._api.page((await self._client.send(self._api.listing(cursor))).document)
             if page is None:
                 raise BatchApiError.garbled("a list of batches")
             entries, cursor = page
-            remotes = [remote for entry in entries if (remote := self._wire.remote(entry))]
+            remotes = [remote for entry in entries if (remote := self._api.remote(entry))]
             found += filter(wanted, remotes)
             times = [remote.created_at for remote in remotes if remote.created_at]
             # Newest first is likely but not promised, so the page itself must show it.
             is_past = times and times[0] > times[-1] and times[-1] < batch.created_at - _CLOCK_ERROR
-            if cursor is None or is_past or (found and self._wire.labelled):
+            if cursor is None or is_past or (found and self._api.labelled):
                 return found
         raise BatchApiError(
             ParsedReply("rejected", reason="the provider's list of batches has no end")
@@ -80,12 +80,12 @@ class Search:
 
     async def _holds_its_lines(self, remote: Remote, batch: Batch) -> bool:
         """Another store's batch may share some requests with ours, but would have others too."""
-        lines = await self._books.lines_of(batch)
+        lines = await self._registry.lines_of(batch)
         ours = others = named = 0
 
         def count(raw: bytes) -> None:
             nonlocal ours, others, named
-            key = self._wire.result(table(parse(raw))).key or ""
+            key = self._api.result(table(parse(raw))).key or ""
             named += bool(key)
             ours += key in lines
             others += key not in lines and _KEY.fullmatch(key) is not None

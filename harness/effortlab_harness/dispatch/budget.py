@@ -1,5 +1,7 @@
 """The hard cap on a run's spend."""
 
+from effortlab_harness.dispatch.request import Request
+
 
 class Budget:
     """A call leaves only if its worst case fits beside all that is spent or may yet be."""
@@ -10,6 +12,10 @@ class Budget:
         """Paid, possibly paid, or held for calls and batches that are still out."""
         self.calls_out = 0
         """Live calls and batches whose holds this process will see settled."""
+
+    def worst_case_usd(self, request: Request, *, batch: bool = False) -> float:
+        pricing, limit = request.arm.pricing, request.arm.model.max_output_tokens
+        return pricing.worst_case_usd(len(request.body), limit, batch) if pricing else 0.0
 
     def reserve(self, usd: float) -> bool:
         if self.cap_usd is not None and self.committed_usd + usd > self.cap_usd:

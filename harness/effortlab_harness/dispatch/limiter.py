@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from effortlab_harness.dispatch.consecutive import Streak
+from effortlab_harness.dispatch.consecutive import ConsecutiveFailures
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import Quota
@@ -130,7 +130,7 @@ class Limiter:
         self._requests = Pace(requests_per_minute)
         self._tokens = Pace(tokens_per_minute)
         self._inferred = InferredPace()
-        self._refusals = Streak()
+        self._refusals = ConsecutiveFailures()
         self._pause = 0.0
         self._paused_at = 0.0
 
@@ -157,7 +157,7 @@ class Limiter:
 
     def refused(self, number: int, sent_at: float, now: float, retry_after_s: float | None) -> None:
         self._inferred.refused(sent_at, now)
-        if self._refusals.hit(number, 3) and sent_at >= self.paused_until:
+        if self._refusals.add(number) >= 3 and sent_at >= self.paused_until:
             self._pause = min(max(2 * self._pause, 0.25), 10.0)
             wait = retry_after_s if retry_after_s is not None else self._pause
             self._paused_at = now

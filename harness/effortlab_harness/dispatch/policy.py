@@ -1,158 +1,161 @@
-"""Whose fault is a failure: the request's, or one that would hit any request?
+"""What a failure means, for live calls and Batch lines alike: retry, reject or stop.
 
-Only the first may cost a request anything. The witness is another call, sent later, that succeeded.
+A request is rejected only when others show that the fault is its own. A fault that would hit any
+request costs none of them anything. The senders gather the evidence, and nothing here does I/O.
 """
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import random
+from dataclasses import dataclass
 
-from effortlab_harness.dispatch.consecutive import Streak
 from effortlab_harness.dispatch.progress import ModelProgress
-from effortlab_harness.dispatch.recorder import Books
-from effortlab_harness.dispatch.request import Request
+from effortlab_harness.providers.reply import Cause, ParsedReply
 
-STRIKES = 8
+MOST_FAILURES = 8
 """With one call in ten failing at random, one request in a hundred million gets this many."""
-UNWITNESSED_FAULTS = 12
-FATAL_STREAK = 3
-REFUSAL_STREAK = 5
-LONG_REFUSAL_STREAK = 30
+MOST_UNEXPLAINED_FAILURES = 12
+FATAL_IN_A_ROW = 3
+REFUSALS_IN_A_ROW = 5
+MANY_REFUSALS_IN_A_ROW = 30
 """For an arm that has been served, or refusals that a file sorted by length would bunch."""
 UNUSABLE_TASKS = 100
+FIRST_BACKOFF_SECONDS = 0.1
+LONGEST_BACKOFF_SECONDS = 5.0
+DETACHED_WAIT_SECONDS = 60.0
+"""How long a run that is meant to exit keeps trying a provider that will not have its work."""
 
 _PROVIDER_WIDE = frozenset({429, 502, 503, 529})
-_TOO_LONG = re.compile(r"context|too (long|large)|token count", re.I)
-_FILTERED = re.compile(r"content.?(filter|policy)|invalid.prompt|moderat", re.I)
+_ABOUT_THE_PROMPT = (Cause.PROMPT_TOO_LONG, Cause.CONTENT_FILTERED)
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    delay_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Defer:
+    """Send it no more, and ask `on_deferred` once other requests have had their turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Send nothing more to this model, and leave its work pending."""
+
+    reason: str
 
 
 @dataclass(slots=True)
-class Call:
-    """One live attempt, with its place in each sequence that is watched for streaks."""
+class Failure:
+    """An attempt that brought no reply from the model, and what the sender saw around it."""
 
-    request: Request
-    attempt: str
-    number: int
-    sent_at: float
-    in_model: int | None
-    """None for a request that is under suspicion: its failing says nothing of the provider."""
-    in_arm: int | None
-
-
-@dataclass(slots=True)
-class _ArmRecord:
-    proven: bool
-    """Whether the provider has ever served this arm."""
-    refusals: Streak = field(default_factory=Streak)
-    last_prompt: int = -1
-    refused: list[tuple[Call, str | None]] = field(default_factory=list)
-    """Waiting for a witness."""
-
-
-class Blame:
-    def __init__(self, books: Books, progress: ModelProgress, stop: Callable[[str], None]) -> None:
-        self._books = books
-        self._progress = progress
-        self._stop = stop
-        self._arms = {
-            effort: _ArmRecord(proven=arm.valid + arm.repaired + arm.invalid > 0)
-            for effort, arm in progress.arms.items()
-        }
-        self._calls = 0
-        self._last_witness = 0
-        self._fatal = Streak()
-        self._garbled = Streak()
+    reply: ParsedReply
+    effort: str
+    status: int | None = None
+    in_a_row: int = 0
+    """How many different requests in a row ended in this way."""
+    failures: int = 1
+    """This request's, this one included."""
+    isolated_failures: int = 0
+    """Those of them that came while other requests succeeded."""
+    refused_before: bool = False
+    no_more_evidence: bool = False
+    """Nothing is left to send that could show whether the provider works."""
+    paid_for: bool = False
+    """The provider counts it as answered."""
 
     @property
-    def has_witness(self) -> bool:
-        return self._last_witness > 0
+    def is_unreadable(self) -> bool:
+        """A success or redirect status came with no reply in it."""
+        return self.status is not None and self.status < 400
 
-    def sending(self, request: Request, now: float) -> Call:
-        arm = self._arms[request.arm.effort]
-        self._calls += 1
-        in_model = None if request.strikes else self._fatal.next()
-        # Further generations of one prompt, or a prompt refused before, are no fresh evidence.
-        stale = request.prompt_slot == arm.last_prompt or (request.refusals and arm.proven)
-        arm.last_prompt = request.prompt_slot
-        in_arm = None if stale else arm.refusals.next()
-        return Call(request, self._books.new_attempt(), self._calls, now, in_model, in_arm)
 
-    def served(self, call: Call) -> None:
-        self._last_witness = max(self._last_witness, call.number)
-        arm = self._arms[call.request.arm.effort]
-        arm.proven = True
-        if arm.refused:
-            self._reject_refused(arm, before=call.number)
+class FailurePolicy:
+    """One model's."""
 
-    def found_invalid(self, request: Request, reason: str | None) -> None:
-        arm = self._progress.arms[request.arm.effort]
-        if arm.invalid - arm.cached >= UNUSABLE_TASKS and not arm.valid + arm.repaired:
-            self._stop(
-                f'none of the first {arm.invalid:,} tasks at effort "{arm.effort}" got a usable '
-                f"reply{f' ({reason})' if reason else ''}. See the `reason` column of `answers`, "
-                "and check max_output_tokens and the prompt"
+    def __init__(self, progress: ModelProgress, outage_hours: float) -> None:
+        self.has_answered = False
+        """Whether the model has replied since this process started."""
+        self._progress = progress
+        self._outage_seconds = 3600 * outage_hours
+        self._served: set[str] = set()
+
+    def on_success(self, effort: str) -> None:
+        self.has_answered = True
+        self._served.add(effort)
+
+    def on_failure(self, failure: Failure) -> Retry | Defer | Reject | Stop:
+        reply = failure.reply
+        if reply.outcome == "rejected":
+            return self._on_refusal(failure)
+        if reply.outcome == "fatal" and failure.in_a_row >= FATAL_IN_A_ROW:
+            return Stop(reply.reason or "the provider refuses every call")
+        if failure.paid_for and failure.in_a_row >= FATAL_IN_A_ROW:
+            # Sending them again would be billed again, and would end the same way.
+            return Stop(f"no reply that was paid for can be read ({reply.reason})")
+        if failure.is_unreadable and not self.has_answered and failure.in_a_row >= MOST_FAILURES:
+            return Stop(
+                f"the server's replies are not this provider's ({reply.reason}). Check base_url"
             )
+        if self._should_reject(failure):
+            return Reject(reply.reason or f"HTTP {failure.status}")
+        backoff = min(
+            FIRST_BACKOFF_SECONDS * 2 ** min(failure.failures, 8), LONGEST_BACKOFF_SECONDS
+        )
+        return Retry(max(backoff * random.uniform(0.5, 1), min(reply.retry_after_s or 0.0, 10.0)))
 
-    def refused(self, call: Call, reason: str | None) -> None:
-        arm = self._arms[call.request.arm.effort]
-        too_long = _TOO_LONG.search(reason or "")
-        if arm.proven and (call.request.refusals or too_long or _FILTERED.search(reason or "")):
-            self._books.reject(call.request, call.attempt, reason)
-            return
-        arm.refused.append((call, reason))
-        length = LONG_REFUSAL_STREAK if arm.proven or too_long else REFUSAL_STREAK
-        if call.in_arm and arm.refusals.hit(call.in_arm, length):
-            self._stop(_all_refused(call, reason))
+    def on_deferred(self, effort: str, reason: str | None) -> Reject | Stop:
+        """Until one request of an arm is served, the fault may be the manifest's."""
+        return Reject(reason) if self._is_served(effort) else _all_refused(effort, reason)
 
-    def failed(self, call: Call, *, fatal: bool, garbled: bool, reason: str | None) -> None:
-        """Note a failure; `garbled` is a success or redirect status with no reply in it."""
-        request = call.request
-        request.recent_faults += 1
-        if request.failed_call is not None and self._last_witness > request.failed_call:
-            request.strikes += 1
-        request.failed_call = call.number
-        if call.in_model is None:
-            return
-        if fatal and self._fatal.hit(call.in_model, FATAL_STREAK):
-            self._stop(reason or "the provider refuses every call")
-        elif garbled and not self.has_witness and self._garbled.hit(call.in_model, STRIKES):
-            self._stop(f"the server's replies are not this provider's ({reason}). Check base_url")
-
-    def is_hopeless(
-        self, request: Request, status: int | None, waiting: list[Request] | None
-    ) -> bool:
-        """`waiting` is all else that is left to send, or None while there is fresh work."""
-        if request.strikes >= STRIKES:
-            return True
-        if waiting is None:
-            return False
-        # At the end of a job no witnesses are left, so the evidence so far has to do.
-        if request.strikes and all(other.strikes for other in waiting):
-            return request.recent_faults >= STRIKES
-        return (
-            len(waiting) < 2
-            and status not in _PROVIDER_WIDE
-            and self._arms[request.arm.effort].proven
-            and request.recent_faults >= UNWITNESSED_FAULTS
+    def on_invalid(self, effort: str, reason: str | None = None) -> Stop | None:
+        arm = self._progress.arms[effort]
+        if arm.invalid - arm.cached < UNUSABLE_TASKS or arm.valid + arm.repaired:
+            return None
+        return Stop(
+            f'none of the first {arm.invalid:,} tasks at effort "{effort}" got a usable '
+            f"reply{f' ({reason})' if reason else ''}. See the `reason` column of `answers`, "
+            "and check max_output_tokens and the prompt"
         )
 
-    def close(self) -> None:
-        """Settle the refusals that no later call could witness, once the work has run out."""
-        for arm in self._arms.values():
-            if arm.proven:
-                self._reject_refused(arm, before=self._calls + 1)
-            elif arm.refused:
-                self._stop(_all_refused(*arm.refused[-1]))
+    def has_waited_enough(self, outage_seconds: float, *, detached: bool = False) -> bool:
+        return outage_seconds > (DETACHED_WAIT_SECONDS if detached else self._outage_seconds)
 
-    def _reject_refused(self, arm: _ArmRecord, before: int) -> None:
-        for call, reason in arm.refused:
-            if call.number < before:
-                self._books.reject(call.request, call.attempt, reason)
-        arm.refused = [entry for entry in arm.refused if entry[0].number >= before]
+    def is_own_refusal(self, failure: Failure) -> bool:
+        """Whether a refusal concerns this request alone, whatever happens to the others."""
+        own = failure.refused_before or failure.reply.cause in _ABOUT_THE_PROMPT
+        return own and self._is_served(failure.effort)
+
+    def _is_served(self, effort: str) -> bool:
+        arm = self._progress.arms.get(effort)
+        return effort in self._served or bool(arm and arm.valid + arm.repaired + arm.invalid)
+
+    def _on_refusal(self, failure: Failure) -> Defer | Reject | Stop:
+        reply, served = failure.reply, self._is_served(failure.effort)
+        if self.is_own_refusal(failure):
+            return Reject(reply.reason)
+        lenient = served or reply.cause is Cause.PROMPT_TOO_LONG
+        if failure.in_a_row >= (MANY_REFUSALS_IN_A_ROW if lenient else REFUSALS_IN_A_ROW):
+            return _all_refused(failure.effort, reply.reason)
+        return Defer()
+
+    def _should_reject(self, failure: Failure) -> bool:
+        if not failure.no_more_evidence:
+            return failure.isolated_failures >= MOST_FAILURES
+        if failure.isolated_failures:
+            return failure.failures >= MOST_FAILURES
+        return (
+            failure.status not in _PROVIDER_WIDE
+            and self._is_served(failure.effort)
+            and failure.failures >= MOST_UNEXPLAINED_FAILURES
+        )
 
 
-def _all_refused(call: Call, reason: str | None) -> str:
-    return (
-        f'the provider refuses every request at effort "{call.request.arm.effort}" ({reason}). '
-        "Correct the manifest"
+def _all_refused(effort: str, reason: str | None) -> Stop:
+    return Stop(
+        f'the provider refuses every request at effort "{effort}" ({reason}). Correct the manifest'
     )

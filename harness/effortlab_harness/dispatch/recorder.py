@@ -1,4 +1,4 @@
-"""The books of a run: every attempt with its price, and every verdict.
+"""Writing down every attempt with its price, and every verdict.
 
 Records are queued. Whoever is about to send a call, check a reply or read the store flushes first.
 """
@@ -18,9 +18,10 @@ from effortlab_harness.store.journal import Journal
 _WORTH_A_REASK = frozenset({"answered", "empty"})
 
 
-class Books:
+class Recorder:
     def __init__(self, journal: Journal, progress: Progress, reasks: int, check_version: str):
         self.journal = journal
+        self.layout = journal.layout
         self.run = progress.run
         self.progress = progress
         self._reasks = reasks
@@ -28,6 +29,11 @@ class Books:
         self._prefix = secrets.token_hex(8)
         self._numbers = itertools.count(1)
         self._prompts_stored = bytearray()
+
+    @property
+    def write_error(self) -> str | None:
+        """Set when the disk is failing or nearly full, after which nothing may be bought."""
+        return self.journal.fault
 
     def new_attempt(self) -> str:
         return f"{self._prefix}-{next(self._numbers)}"
@@ -54,7 +60,7 @@ class Books:
         arm: Arm,
         status: int | None,
         body: bytes | None,
-        reading: ParsedReply,
+        reply: ParsedReply,
         received_at: datetime,
         *,
         seconds: float | None = None,
@@ -78,24 +84,24 @@ class Books:
             "received_at": received_at,
             "seconds": seconds,
             "status": status,
-            "outcome": reading.outcome,
-            "reason": reading.reason,
-            "served_model": reading.served_model,
-            "applied_effort": reading.applied_effort,
+            "outcome": reply.outcome,
+            "reason": reply.reason,
+            "served_model": reply.served_model,
+            "applied_effort": reply.applied_effort,
             "request_id": request_id,
             "unconfirmed_usd": unconfirmed_usd,
-            "text": reading.text,
-            "reasoning": reading.reasoning,
+            "text": reply.text,
+            "reasoning": reply.reasoning,
         }
         cost = None
-        if usage := reading.usage:
+        if usage := reply.usage:
             row["input_tokens"] = usage.input_tokens
             row["cached_tokens"] = usage.cached_tokens
             row["cache_write_tokens"] = usage.cache_write_tokens
             row["output_tokens"] = usage.output_tokens
             row["reasoning_tokens"] = usage.reasoning_tokens
             cost = arm.cost_usd(usage, received_at, batch is not None)
-        elif arm.pricing and reading.outcome not in REPLIES:
+        elif arm.pricing and reply.outcome not in REPLIES:
             cost = 0.0
         row["cost_usd"] = cost
         if body is not None:
@@ -106,7 +112,7 @@ class Books:
                 row["body_base64"] = base64.b64encode(body).decode()
         self.journal.queue("attempts", row)
         if run == self.run:
-            self.progress.simulated |= (reading.served_model or "").startswith("simulated")
+            self.progress.simulated |= (reply.served_model or "").startswith("simulated")
             self.progress.unconfirmed_usd += unconfirmed_usd or 0.0
             if cost is not None and (shown := self.progress.models.get(model)):
                 shown.cost_usd = (shown.cost_usd or 0.0) + cost
@@ -116,7 +122,7 @@ class Books:
         self,
         request: Request,
         attempt: str,
-        reading: ParsedReply,
+        reply: ParsedReply,
         received_at: datetime,
         *,
         counts: bool = True,
@@ -128,12 +134,12 @@ class Books:
         deadline = request.task.deadline
         if deadline and received_at >= deadline:
             return self.miss(request)
-        verdict = _verdict(request, reading)
+        verdict = _verdict(request, reply)
         if verdict.state == "invalid":
             if not counts:
                 return None
             request.replies += 1
-            if reading.outcome in _WORTH_A_REASK and request.replies <= self._reasks:
+            if reply.outcome in _WORTH_A_REASK and request.replies <= self._reasks:
                 return None
         return self._decide(
             request, verdict.state, attempt, verdict.reason, verdict.text, verdict.repairs
@@ -174,11 +180,11 @@ class Books:
         return state
 
 
-def _verdict(request: Request, reading: ParsedReply) -> Verdict:
-    if reading.outcome != "answered":
-        return Verdict("invalid", reason=reading.reason or reading.outcome)
+def _verdict(request: Request, reply: ParsedReply) -> Verdict:
+    if reply.outcome != "answered":
+        return Verdict("invalid", reason=reply.reason or reply.outcome)
     check = request.task.check
-    return check(reading.text or "") if check else VALID
+    return check(reply.text or "") if check else VALID
 
 
 def _storable(text: str) -> str:

@@ -1,9 +1,13 @@
-"""A request that still has to be bought."""
+"""The requests that still have to be bought."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Protocol
 
 from effortlab_harness.job import Task
 from effortlab_harness.providers.arm import Arm
+from effortlab_harness.store.database import Connection
 
 
 @dataclass(slots=True, eq=False)
@@ -13,7 +17,7 @@ class Request:
     body: bytes
     key: str
     new_prompt: str | None
-    """The prompt's hash, if the store lacked it at the last look."""
+    """The prompt's hash, if the store lacked it when it was last read."""
     prompt_slot: int
     """Equal for requests with the same prompt."""
     weight: int = 1
@@ -22,9 +26,31 @@ class Request:
     """Unusable replies so far, in any run. The re-ask policy bounds them."""
     refusals: int = 0
     """Earlier attempts that the provider rejected."""
-    recent_faults: int = 0
+    failures: int = 0
     """Attempts since this process started that ended with no reply."""
-    strikes: int = 0
+    isolated_failures: int = 0
     """How often it failed again although calls sent in between succeeded."""
     failed_call: int | None = None
     """The number of its last call that failed."""
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.task.deadline is not None and datetime.now(UTC) >= self.task.deadline
+
+
+class Backlog(Protocol):
+    """What one model had left to buy when the store was last read."""
+
+    count: int
+    claimed: int
+    """Further requests that are in an open batch, and so must not be bought."""
+    wanted: str
+    """SQL for the key of every request that the run wants of this model."""
+
+    def __iter__(self) -> Iterator[Request]: ...
+
+    async def refresh(self) -> None:
+        """Read the store again, and judge the replies that have no verdict yet."""
+
+    def connect(self) -> Connection:
+        """Blocks, so call it in a thread; and close it soon, since it holds up folding."""

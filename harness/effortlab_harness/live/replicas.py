@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from effortlab_harness.dispatch.consecutive import Streak
+from effortlab_harness.dispatch.consecutive import ConsecutiveFailures
 
-OUTAGE_STREAK = 5
+OUTAGE_FAILURES = 5
 FIRST_PROBE_SECONDS = 0.4
 LONGEST_PROBE_SECONDS = 5.0
 
@@ -18,7 +18,7 @@ class Replica:
     down_since: float | None = None
     probe_at: float = 0.0
     probe_gap: float = FIRST_PROBE_SECONDS
-    failures: Streak = field(default_factory=Streak)
+    failures: ConsecutiveFailures = field(default_factory=ConsecutiveFailures)
 
     def sending(self, now: float) -> None:
         self.in_flight += 1
@@ -28,7 +28,7 @@ class Replica:
             self.probe_at = now + self.probe_gap
 
     def failed(self, number: int, now: float) -> None:
-        if self.failures.hit(number, OUTAGE_STREAK) and self.down_since is None:
+        if self.failures.add(number) >= OUTAGE_FAILURES and self.down_since is None:
             self.down_since = now
             self.probe_gap = FIRST_PROBE_SECONDS
             self.probe_at = now + self.probe_gap

@@ -1,38 +1,38 @@
 """Live calls for one model: one loop admits them, and each then runs in a task of its own."""
 
-from __future__ import annotations
-
 import asyncio
 import heapq
 import math
-import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
-from effortlab_harness.dispatch.policy import Blame, Call
+from effortlab_harness.dispatch.budget import Budget
+from effortlab_harness.dispatch.limiter import Limiter
+from effortlab_harness.dispatch.policy import Defer, Failure, FailurePolicy, Reject, Retry, Stop
+from effortlab_harness.dispatch.recorder import Recorder
 from effortlab_harness.dispatch.request import Request
-from effortlab_harness.live.replicas import LONGEST_PROBE_SECONDS, Replica, choose
+from effortlab_harness.dispatch.state import ModelState
+from effortlab_harness.live.history import CallHistory, Position
+from effortlab_harness.live.replicas import Replica, choose
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.transport.call import Route
 from effortlab_harness.transport.pool import Fault, Reply, open_session
 
-if TYPE_CHECKING:
-    from effortlab_harness.runner.model_runner import Lane
-
 FIRST_CALLS = 4
 """A bad key shows at once, so only this many calls go out in the first half second."""
-FIRST_BACKOFF_SECONDS = 0.1
 MAX_WAITING = 2000
 """No fresh request is taken up while this many more than can be in flight wait for a retry."""
 _MAY_BE_BILLED = frozenset({200, 504, 524})
 
 
 @dataclass(slots=True)
-class _Admitted:
-    call: Call
+class _Call:
+    request: Request
+    attempt: str
+    sent_at: float
+    position: Position
     replica: Replica
     in_replica: int | None
     in_quota: int
@@ -41,13 +41,24 @@ class _Admitted:
 
 
 class LiveSender:
-    def __init__(self, lane: Lane, requests: Iterator[Request]) -> None:
-        self._lane = lane
-        self._books = lane.run.books
-        self._budget = lane.run.budget
-        self._limiter = lane.limiter
-        self._blame = Blame(self._books, lane.progress, lane.stop)
-        self._replicas = [Replica(index) for index in range(len(lane.arms[0].urls))]
+    def __init__(
+        self,
+        state: ModelState,
+        policy: FailurePolicy,
+        budget: Budget,
+        recorder: Recorder,
+        limiter: Limiter,
+        requests: Iterator[Request],
+    ) -> None:
+        self._state = state
+        self._policy = policy
+        self._budget = budget
+        self._recorder = recorder
+        self._limiter = limiter
+        self._history = CallHistory(policy)
+        self._deferred: list[tuple[_Call, str | None]] = []
+        """Refusals that wait for a later call of their arm to succeed."""
+        self._replicas = [Replica(index) for index in range(len(state.arms[0].urls))]
         self._routes: dict[str, list[Route]] = {}
         self._fresh: Iterator[Request] | None = requests
         self._retries: list[tuple[float, int, Request]] = []
@@ -59,24 +70,24 @@ class LiveSender:
         self._tokens_per_byte = 0.3
 
     async def run(self) -> None:
-        lane = self._lane
-        async with open_session(lane.model.timeout_seconds) as session:
-            for arm in lane.arms:
-                headers = arm.headers(lane.api_key)
+        state = self._state
+        async with open_session(state.model.timeout_seconds) as session:
+            for arm in state.arms:
+                headers = arm.headers(state.api_key)
                 self._routes[arm.effort] = [Route(session, url, headers) for url in arm.urls]
             # asyncio's own group, since anyio's takes several times as long to start a task.
             async with asyncio.TaskGroup() as calls:
-                while admitted := await self._admit():
-                    calls.create_task(self._call(admitted))
-        if not lane.stopped:
-            self._blame.close()
+                while call := await self._admit():
+                    calls.create_task(self._call(call))
+        if not state.stopped:
+            self._settle_deferred(None)
 
-    async def _admit(self) -> _Admitted | None:
+    async def _admit(self) -> _Call | None:
         """Wait until a request may leave. None once there will be no more."""
-        lane, request = self._lane, None
-        while not lane.stopped:
-            if fault := self._books.journal.fault:
-                lane.stop(fault)
+        state, request = self._state, None
+        while not state.stopped:
+            if error := self._recorder.write_error:
+                state.stop(error)
                 break
             now = time.monotonic()
             replica, wait = choose(self._replicas, now)
@@ -84,39 +95,43 @@ class LiveSender:
             if request is None and (wait <= 0 or not self._retries):
                 request = self._take(now)
             if request is None:
-                if not (self._retries or lane.progress.in_flight):
+                if not (self._retries or state.progress.in_flight):
                     return None
                 wait = max(wait, self._retries[0][0] - now if self._retries else math.inf)
-            elif request.task.deadline and datetime.now(UTC) >= request.task.deadline:
-                self._books.miss(request)
+            elif request.is_overdue:
+                self._recorder.miss(request)
                 request = None
                 continue
             elif replica and wait <= 0:
-                held_usd = lane.worst_case_usd(request) if self._budget.cap_usd is not None else 0.0
+                capped = self._budget.cap_usd is not None
+                held_usd = self._budget.worst_case_usd(request) if capped else 0.0
                 if self._budget.reserve(held_usd):
-                    return self._book(request, replica, held_usd, now)
+                    return self._begin(request, replica, held_usd, now)
                 if not self._budget.calls_out:
-                    lane.stop(self._budget.refusal(held_usd))
+                    state.stop(self._budget.refusal(held_usd))
                     continue
                 wait = math.inf
-                if not any(model.in_flight for model in self._books.progress.models.values()):
-                    lane.pause("waiting for the part of the budget that open batches hold")
+                if not any(model.in_flight for model in self._recorder.progress.models.values()):
+                    state.pause("waiting for the part of the budget that open batches hold")
             self._explain_wait(now)
-            await lane.run.bell.wait(wait)
+            await state.wakeup.wait(wait)
         return None
 
     def _hold_back(self, now: float) -> float:
-        lane = self._lane
-        if lane.model.off_peak_only and (wait := lane.seconds_to_off_peak()):
+        if wait := self._seconds_to_off_peak():
             return wait
-        if not self._blame.has_witness:
+        if not self._policy.has_answered:
             doublings = min(max(now - self._started - 0.5, 0.0) * 20, 30)
-            if lane.progress.in_flight >= FIRST_CALLS * 2**doublings:
+            if self._state.progress.in_flight >= FIRST_CALLS * 2**doublings:
                 return 0.02
         return 0.0
 
+    def _seconds_to_off_peak(self) -> float:
+        pricing = self._state.model.off_peak_only and self._state.arms[0].pricing
+        return pricing.seconds_to_off_peak(datetime.now(UTC)) if pricing else 0.0
+
     def _take(self, now: float) -> Request | None:
-        """Retries and fresh requests alternate, so that every failure soon has a witness."""
+        """Retries and fresh requests alternate, so that a later success soon follows a failure."""
         retry_is_due = bool(self._retries) and self._retries[0][0] <= now
         has_room = len(self._retries) < MAX_WAITING + self._limiter.concurrency
         if self._fresh and has_room and not (retry_is_due and self._retry_is_next):
@@ -129,22 +144,23 @@ class LiveSender:
             return heapq.heappop(self._retries)[2]
         return None
 
-    def _book(self, request: Request, replica: Replica, held_usd: float, now: float) -> _Admitted:
-        call = self._blame.sending(request, now)
-        self._books.store_prompt(request)
+    def _begin(self, request: Request, replica: Replica, held_usd: float, now: float) -> _Call:
+        attempt, position = self._recorder.new_attempt(), self._history.sending(request)
+        self._recorder.store_prompt(request)
         if held_usd:
-            self._books.hold(call.attempt, self._lane.model.name, held_usd)
+            self._recorder.hold(attempt, self._state.model.name, held_usd)
         tokens = request.arm.quota_tokens(int(len(request.body) * self._tokens_per_byte), None)
         replica.sending(now)
-        self._lane.progress.in_flight += 1
+        self._state.progress.in_flight += 1
         self._budget.calls_out += 1
-        in_replica = replica.failures.next() if call.in_model else None
-        return _Admitted(
-            call, replica, in_replica, self._limiter.admit(tokens, now), tokens, held_usd
+        in_replica = replica.failures.next() if position.in_model else None
+        in_quota = self._limiter.admit(tokens, now)
+        return _Call(
+            request, attempt, now, position, replica, in_replica, in_quota, tokens, held_usd
         )
 
-    async def _call(self, admitted: _Admitted) -> None:
-        request, journal = admitted.call.request, self._books.journal
+    async def _call(self, call: _Call) -> None:
+        request, journal = call.request, self._recorder.journal
         result: Reply | Fault = Fault("cut", "the run was stopped while this call was in flight")
         try:
             try:
@@ -152,128 +168,152 @@ class LiveSender:
                 if journal.fault:
                     result = Fault("unreachable", "it was not sent, since it could not be stored")
                 else:
-                    route = self._routes[request.arm.effort][admitted.replica.index]
+                    route = self._routes[request.arm.effort][call.replica.index]
                     result = await route.post(request.body)
             finally:
                 now, received_at = time.monotonic(), datetime.now(UTC)
-                reading = self._record(admitted, result, now, received_at)
+                reply = self._record(call, result, now, received_at)
             # Replies that came in together are written together, before any is checked.
             await asyncio.sleep(0)
         finally:
             journal.flush()
-            admitted.replica.in_flight -= 1
+            call.replica.in_flight -= 1
             self._limiter.in_flight -= 1
-            self._lane.progress.in_flight -= 1
+            self._state.progress.in_flight -= 1
             self._budget.calls_out -= 1
         if isinstance(result, Reply) and now - self._quota_read_at > 0.5:
             self._quota_read_at = now
             if quota := request.arm.quota(result.headers):
                 self._limiter.advertise(quota)
-        if reading.outcome in REPLIES:
-            self._on_reply(admitted, reading, now, received_at)
-        elif reading.outcome == "rejected":
-            admitted.replica.served(admitted.call.sent_at)
-            self._blame.refused(admitted.call, reading.reason)
+        if reply.outcome in REPLIES:
+            self._on_reply(call, reply, now, received_at)
         else:
-            self._on_failure(admitted, result, reading, now)
-        self._lane.run.bell.ring()
+            self._on_failure(call, result, reply, now)
+        self._state.wakeup.notify()
 
     def _record(
-        self, admitted: _Admitted, result: Reply | Fault, now: float, received_at: datetime
+        self, call: _Call, result: Reply | Fault, now: float, received_at: datetime
     ) -> ParsedReply:
-        call = admitted.call
         arm = call.request.arm
         status = body = request_id = None
         if isinstance(result, Reply):
-            status, body = result.status, self._lane.redact(result.body)
-            reading = arm.decode(status, result.headers, body)
+            status, body = result.status, self._state.redact(result.body)
+            reply = arm.decode(status, result.headers, body)
             request_id = arm.request_id(result.headers)
-            may_be_billed = reading.usage is None and status in _MAY_BE_BILLED
+            may_be_billed = reply.usage is None and status in _MAY_BE_BILLED
         else:
             fatal = result.kind == "untrusted"
-            reading = ParsedReply("fatal" if fatal else "failed", reason=result.reason)
+            reply = ParsedReply("fatal" if fatal else "failed", reason=result.reason)
             may_be_billed = result.kind in ("timeout", "cut")
-        charged_usd = self._books.record(
+        charged_usd = self._recorder.record(
             call.attempt,
             call.request.key,
             arm,
             status,
             body,
-            reading,
+            reply,
             received_at,
             seconds=now - call.sent_at,
             request_id=request_id,
-            unconfirmed_usd=(may_be_billed and self._lane.worst_case_usd(call.request)) or None,
+            unconfirmed_usd=(may_be_billed and self._budget.worst_case_usd(call.request)) or None,
         )
-        self._budget.settle(admitted.held_usd, charged_usd)
-        return reading
+        self._budget.settle(call.held_usd, charged_usd)
+        return reply
 
-    def _on_reply(
-        self, admitted: _Admitted, reading: ParsedReply, now: float, received_at: datetime
-    ) -> None:
-        call, request = admitted.call, admitted.call.request
-        admitted.replica.served(call.sent_at)
-        self._blame.served(call)
+    def _on_reply(self, call: _Call, reply: ParsedReply, now: float, received_at: datetime) -> None:
+        request = call.request
+        call.replica.served(call.sent_at)
+        self._history.succeeded(call.position)
+        self._policy.on_success(request.arm.effort)
+        if self._deferred:
+            self._settle_deferred(call)
         self._failing_since = None
-        used = admitted.tokens
-        if usage := reading.usage:
+        used = call.tokens
+        if usage := reply.usage:
             used = request.arm.quota_tokens(usage.input_tokens, usage.output_tokens)
             measured = usage.input_tokens / len(request.body)
             self._tokens_per_byte += 0.1 * (measured - self._tokens_per_byte)
-        self._limiter.served(used - admitted.tokens, call.sent_at, now)
-        if self._lane.progress.note and admitted.replica.down_since is None:
-            self._lane.resume()
-        match self._books.judge(request, call.attempt, reading, received_at):
+        self._limiter.served(used - call.tokens, call.sent_at, now)
+        if self._state.progress.note and call.replica.down_since is None:
+            self._state.resume()
+        match self._recorder.judge(request, call.attempt, reply, received_at):
             case None:
-                heapq.heappush(self._retries, (now, call.number, request))
+                heapq.heappush(self._retries, (now, call.position.number, request))
             case "invalid":
-                self._blame.found_invalid(request, reading.reason)
+                if stop := self._policy.on_invalid(request.arm.effort, reply.reason):
+                    self._state.stop(stop.reason)
+
+    def _settle_deferred(self, success: _Call | None) -> None:
+        """Settle the refusals that came before this success, or all once the work has run out."""
+        deferred, self._deferred = self._deferred, []
+        for call, reason in deferred:
+            arm = call.request.arm
+            if success is None or (
+                success.request.arm is arm and success.position.number > call.position.number
+            ):
+                self._act(call, self._policy.on_deferred(arm.effort, reason), reason)
+            else:
+                self._deferred.append((call, reason))
+
+    def _act(self, call: _Call, decision: Retry | Defer | Reject | Stop, why: str | None) -> None:
+        match decision:
+            case Retry(delay_s):
+                due = time.monotonic() + delay_s
+                heapq.heappush(self._retries, (due, call.position.number, call.request))
+            case Defer():
+                self._deferred.append((call, why))
+            case Reject(reason) if not self._state.stopped:
+                self._recorder.reject(call.request, call.attempt, reason)
+            case Stop(reason):
+                self._state.stop(reason)
 
     def _on_failure(
-        self, admitted: _Admitted, result: Reply | Fault, reading: ParsedReply, now: float
+        self, call: _Call, result: Reply | Fault, reply: ParsedReply, now: float
     ) -> None:
-        call, request = admitted.call, admitted.call.request
+        request = call.request
         status = result.status if isinstance(result, Reply) else None
         kind = result.kind if isinstance(result, Fault) else None
-        self._last_failure = reading.reason or f"HTTP {status}"
-        if self._failing_since is None:
-            self._failing_since = now
-        if reading.outcome == "throttled":
-            if request.strikes < 2:
-                self._limiter.refused(admitted.in_quota, call.sent_at, now, reading.retry_after_s)
-        elif admitted.in_replica:
-            admitted.replica.failed(admitted.in_replica, now)
-        elif kind == "unreachable":
-            admitted.replica.failed(admitted.replica.failures.next(), now)
+        if reply.outcome == "rejected":
+            call.replica.served(call.sent_at)
+        else:
+            self._note_outage(call, reply, status, kind, now)
         # A server that cannot be reached, or is known to be down, holds nothing against a request.
-        down = admitted.replica.down_since is not None and len(self._replicas) > 1
-        if kind != "unreachable" and not down:
-            self._blame.failed(
-                call,
-                fatal=reading.outcome == "fatal",
-                garbled=status is not None and status < 400,
-                reason=reading.reason,
-            )
-            if kind == "timeout" and request.strikes:
-                request.strikes += 3  # Each further try takes long and may be billed.
-            at_end = self._fresh is None and not self._lane.progress.in_flight
-            waiting = [entry[2] for entry in self._retries] if at_end else None
-            if not self._lane.stopped and self._blame.is_hopeless(request, status, waiting):
-                self._books.reject(request, call.attempt, self._last_failure)
-                return
-        if now - self._failing_since > 3600 * self._lane.run.manifest.outage_hours:
-            self._lane.stop(f"no call has succeeded within outage_hours ({self._last_failure})")
-        backoff = min(
-            FIRST_BACKOFF_SECONDS * 2 ** min(request.recent_faults, 8), LONGEST_PROBE_SECONDS
-        )
-        delay = max(backoff * random.uniform(0.5, 1), min(reading.retry_after_s or 0.0, 10.0))
-        heapq.heappush(self._retries, (now + delay, call.number, request))
+        down = call.replica.down_since is not None and len(self._replicas) > 1
+        if reply.outcome != "rejected" and (kind == "unreachable" or down):
+            failure = Failure(reply, request.arm.effort, failures=request.failures)
+        else:
+            if kind == "timeout" and request.isolated_failures:
+                request.isolated_failures += 3  # Each further try takes long and may be billed.
+            failure = self._history.failed(request, call.position, reply, status)
+            failure.no_more_evidence = self._is_out_of_evidence(request)
+        self._act(call, self._policy.on_failure(failure), reply.reason)
+
+    def _note_outage(
+        self, call: _Call, reply: ParsedReply, status: int | None, kind: str | None, now: float
+    ) -> None:
+        self._last_failure = reply.reason or f"HTTP {status}"
+        self._failing_since = self._failing_since or now
+        if reply.outcome == "throttled":
+            if call.request.isolated_failures < 2:
+                self._limiter.refused(call.in_quota, call.sent_at, now, reply.retry_after_s)
+        elif call.in_replica or kind == "unreachable":
+            call.replica.failed(call.in_replica or call.replica.failures.next(), now)
+        if self._policy.has_waited_enough(now - self._failing_since):
+            self._state.stop(f"no call has succeeded within outage_hours ({self._last_failure})")
+
+    def _is_out_of_evidence(self, request: Request) -> bool:
+        """At the end of a job, no other request may be left that could succeed."""
+        if self._fresh or self._state.progress.in_flight:
+            return False
+        if request.isolated_failures:
+            return all(other.isolated_failures for *_, other in self._retries)
+        return len(self._retries) < 2
 
     def _explain_wait(self, now: float) -> None:
-        lane = self._lane
-        if lane.model.off_peak_only and lane.seconds_to_off_peak():
-            lane.pause("waiting for off-peak hours")
+        state = self._state
+        if self._seconds_to_off_peak():
+            state.pause("waiting for off-peak hours")
         elif all(replica.down_since is not None for replica in self._replicas):
-            lane.pause(f"the provider is down, and is being probed ({self._last_failure})")
+            state.pause(f"the provider is down, and is being probed ({self._last_failure})")
         elif self._limiter.paused_until > now + 2:
-            lane.pause(f"over the provider's rate limit ({self._last_failure})")
+            state.pause(f"over the provider's rate limit ({self._last_failure})")

@@ -1,6 +1,5 @@
 """Finding what a model still lacks, and judging the replies that are already paid for."""
 
-import csv
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 from effortlab_harness.dispatch.key import task_key
 from effortlab_harness.dispatch.progress import ModelProgress
-from effortlab_harness.dispatch.recorder import Books
+from effortlab_harness.dispatch.recorder import Recorder
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.job import Job
 from effortlab_harness.providers.arm import Arm
@@ -22,7 +21,7 @@ from effortlab_harness.store.database import Connection, file_literal, literal
 _REPLIES = ", ".join(map(literal, sorted(REPLIES)))
 _COLUMNS = (
     "position, arm, key, new_prompt, prompt_slot, weight, replies, refusals, "
-    "recent_faults, was_rejected::INT"
+    "failures, was_rejected::INT"
 )
 
 
@@ -31,39 +30,23 @@ class InputChanged(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Backlog:
-    """Requests to buy, kept in a file so that memory stays flat."""
-
-    survey: "Survey"
-    path: Path
-    count: int
-    claimed: int
-    """Further requests that are in an open batch, and so must not be bought."""
-
-    def __iter__(self) -> Iterator[Request]:
-        if not self.count:
-            return
-        with self.path.open(encoding="ascii", newline="") as file:
-            # Requests that were refused before come last, so they cannot block the rest again.
-            for _, rows in itertools.groupby(csv.reader(file), key=lambda row: row[7] != "0"):
-                yield from (request for request, _ in self.survey.build(rows))
-
-
-@dataclass(frozen=True, slots=True)
-class Survey:
+class PendingRequests:
     job: Job
     arms: Sequence[Arm]
     listing: Listing
-    books: Books
+    recorder: Recorder
     started_at: datetime
     limit: int | None
 
-    def take(self, con: Connection, progress: ModelProgress, path: Path) -> Backlog:
-        """Count the model's requests into `progress`, settle what is free, and list the rest."""
+    def find(self, con: Connection, progress: ModelProgress, path: Path) -> tuple[int, int]:
+        """Count the model's requests into `progress`, settle what is free, and list the rest.
+
+        Returns how many were listed in `path`, and how many more are in open batches.
+        """
         self._find_open(con, progress)
         [(open_count,)] = con.execute("SELECT count(*) FROM unsettled").fetchall()
         if not open_count:
-            return Backlog(self, path, 0, 0)
+            return 0, 0
         self._add_history(con)
         self._judge_stored(con, path.with_suffix(".settled"))
         [(claimed,)] = con.execute(
@@ -74,7 +57,7 @@ class Survey:
             f"TO {literal(path)} (FORMAT csv, HEADER false)"
         ).fetchall()
         con.execute("DROP TABLE backlog")
-        return Backlog(self, path, count, claimed)
+        return count, claimed
 
     def build(self, rows: Iterable[Sequence[Any]]) -> Iterator[tuple[Request, Sequence[Any]]]:
         """The request of each row, which holds `_COLUMNS` and comes in order of position."""
@@ -114,7 +97,7 @@ class Survey:
                 FROM {self.listing.table} AS l LEFT JOIN {verdict}
                 WHERE l.model = $model AND weight > 0
             )""",
-            {"run": self.books.run, "model": progress.name, "started": self._started},
+            {"run": self.recorder.run, "model": progress.name, "started": self._started},
         )
         for arm in progress.arms.values():
             arm.requests = arm.valid = arm.repaired = arm.invalid = arm.rejected = arm.missed = 0
@@ -146,7 +129,7 @@ class Survey:
                     ) AS replies,
                     count(*) FILTER (outcome = 'rejected') AS refusals,
                     count(*) FILTER (outcome NOT IN ({_REPLIES}) AND received_at >= $started)
-                        AS recent_faults
+                        AS failures
                 FROM log_attempts SEMI JOIN unsettled USING (key) LEFT JOIN reopened USING (key)
                 GROUP BY key
             )
@@ -154,9 +137,9 @@ class Survey:
                 CASE WHEN prompt_hash NOT IN (SELECT prompt_hash FROM log_prompts)
                     THEN prompt_hash END AS new_prompt,
                 coalesce(replies, 0) AS replies, coalesce(refusals, 0) AS refusals,
-                coalesce(recent_faults, 0) AS recent_faults
+                coalesce(failures, 0) AS failures
             FROM unsettled LEFT JOIN history USING (key)""",
-            {"run": self.books.run, "started": self._started},
+            {"run": self.recorder.run, "started": self._started},
         )
         con.execute("DROP TABLE unsettled")
 
@@ -177,9 +160,9 @@ class Survey:
             for request, row in self.build((*rows[0][:10], rows) for rows in by_key):
                 request.replies = 0
                 for *_, attempt, outcome, reason, received_at, counts, text in row[10]:
-                    reading = ParsedReply(outcome, text, reason=reason)
+                    reply = ParsedReply(outcome, text, reason=reason)
                     moment = received_at.replace(tzinfo=UTC)
-                    if self.books.judge(request, attempt, reading, moment, counts=counts):
+                    if self.recorder.judge(request, attempt, reply, moment, counts=counts):
                         file.write(f"{request.key}\n")
                         break
         if settled_keys.stat().st_size:

@@ -1,4 +1,4 @@
-"""A run from start to end: list, register, survey, then let every model's lane work."""
+"""A run from start to end: list, register, find what is pending, then run every model."""
 
 import itertools
 import os
@@ -15,18 +15,21 @@ from filelock import FileLock
 
 from effortlab_harness.dispatch.budget import Budget
 from effortlab_harness.dispatch.limiter import limiters_of
+from effortlab_harness.dispatch.policy import FailurePolicy
 from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Progress, withdraw
-from effortlab_harness.dispatch.recorder import Books
-from effortlab_harness.dispatch.wakeup import Bell
+from effortlab_harness.dispatch.recorder import Recorder
+from effortlab_harness.dispatch.state import ModelState
+from effortlab_harness.dispatch.wakeup import Wakeup
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, NothingDue, Round
 from effortlab_harness.log import log
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm, arms_of
+from effortlab_harness.runner.backlog import FileBacklog
 from effortlab_harness.runner.listing import MEMORY_MB, Listing, list_requests
 from effortlab_harness.runner.locks import ModelLocks
-from effortlab_harness.runner.model_runner import Lane, Run
-from effortlab_harness.runner.pending import Survey
+from effortlab_harness.runner.model_runner import ModelRunner
+from effortlab_harness.runner.pending import PendingRequests
 from effortlab_harness.runner.plan import Plan, make_plan
 from effortlab_harness.runner.register import register
 from effortlab_harness.runner.supervisor import supervise
@@ -38,6 +41,12 @@ from effortlab_harness.store.reader import connect
 from effortlab_harness.transport.credentials import api_key
 
 
+class _Event(threading.Event):
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Options can be sent to another process, which has events of its own."""
+        return _Event, ()
+
+
 @dataclass(frozen=True, slots=True)
 class Options:
     limit: int | None = None
@@ -45,10 +54,10 @@ class Options:
     detach: bool = False
     redo_invalid: bool = False
     accept_revised_data: bool = False
-    environment: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
-    stop: threading.Event = field(default_factory=threading.Event)
+    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    stop: threading.Event = field(default_factory=_Event)
     """Set it to stop sending, and to end once the replies in flight are in."""
-    abandon: threading.Event = field(default_factory=threading.Event)
+    abandon: threading.Event = field(default_factory=_Event)
     """Set it too, to wait for them no longer."""
     confirm: Callable[[Plan], bool] | None = None
     """Asked once, before a run with no cap spends real money."""
@@ -121,7 +130,7 @@ def _run_round(
     store = layout.database
     with ExitStack() as stack:
         listing = list_requests(manifest, job, arms, layout)
-        # Tried before the store is read: what a lane sees under its lock, nobody else is buying.
+        # Tried before the store is read: what is pending under a lock, nobody else is buying.
         locks = stack.enter_context(ModelLocks(layout, arms))
         with ExitStack() as reading:
             con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
@@ -143,22 +152,22 @@ def _run_round(
             if options.redo_invalid:
                 con.close()
                 con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
-            lanes = _prepare(con, manifest, job, arms, listing, journal, locks, options)
-            asks = options.confirm and manifest.budget_usd is None and _costs_money(lanes)
+            runners = _prepare(con, manifest, job, arms, listing, journal, locks, options)
+            asks = options.confirm and manifest.budget_usd is None and _costs_money(runners)
             plan = make_plan(con, manifest, job, arms, listing, options.limit) if asks else None
         if plan and options.confirm and not options.confirm(plan):
-            for lane in lanes:
-                lane.stop("the cost was not accepted")
-        progress = lanes[0].run.books.progress
+            for runner in runners:
+                runner.state.stop("the cost was not accepted")
+        progress = runners[0].recorder.progress
         try:
-            if any(lane.has_work for lane in lanes):
+            if any(runner.has_work for runner in runners):
                 for caution in job.facts().get("cautions", ()):
                     log("note", about_the_data=caution)
-                for lane in lanes:
-                    _note_stop(lane, "its process ended abruptly, as in a kill or a power cut")
-                supervise(lanes, folder, options.stop, options.abandon, options.watch)
+                for runner in runners:
+                    _note_stop(runner, "its process ended abruptly, as in a kill or a power cut")
+                supervise(runners, folder, options.stop, options.abandon, options.watch)
         finally:
-            _close_books(job, lanes, journal)
+            _close(job, runners, options.limit)
     if folder.obstacle:
         log("unfolded", why=folder.obstacle, safe_in=layout.journal, until="the next run")
     if journal.unwritten:
@@ -176,31 +185,33 @@ def _is_sole_run(con: Connection, manifest: Manifest, job: Job) -> bool:
     ).fetchall()
 
 
-def _costs_money(lanes: Sequence[Lane]) -> bool:
+def _costs_money(runners: Sequence[ModelRunner]) -> bool:
     """A server of one's own has no price and takes no key."""
-    return any(lane.backlog.count and (lane.arms[0].pricing or lane.api_key) for lane in lanes)
+    return any(
+        runner.backlog.count and (runner.state.arms[0].pricing or runner.state.api_key)
+        for runner in runners
+    )
 
 
-def _close_books(job: Job, lanes: Sequence[Lane], journal: Journal) -> None:
-    run = lanes[0].run
-    for lane in lanes:
-        if not lane.stopped:
-            left = lane.progress.settled < lane.progress.requests
-            limited = left and run.survey.limit is not None
-            lane.progress.note = f"--limit {run.survey.limit} was given" if limited else None
-        if lane.had_work:
-            _note_stop(lane, lane.progress.note)
+def _close(job: Job, runners: Sequence[ModelRunner], limit: int | None) -> None:
+    for runner in runners:
+        if not runner.state.stopped:
+            progress = runner.state.progress
+            limited = progress.settled < progress.requests and limit is not None
+            progress.note = f"--limit {limit} was given" if limited else None
+        if runner.had_work:
+            _note_stop(runner, runner.state.progress.note)
     if job.append_only:
-        with run.connect() as con:
-            for table, record in job.closing_records(con, run.books.run):
-                journal.append(table, record)
+        with runners[0].backlog.connect() as con:
+            for table, record in job.closing_records(con, runners[0].recorder.run):
+                runners[0].recorder.journal.append(table, record)
 
 
-def _note_stop(lane: Lane, reason: str | None) -> None:
+def _note_stop(runner: ModelRunner, reason: str | None) -> None:
     """The latest note stands, so the one written at the start speaks if no other follows."""
-    books = lane.run.books
-    row = {"run": books.run, "model": lane.model.name, "stopped_at": datetime.now(UTC)}
-    books.journal.append("stops", {**row, "reason": reason})
+    recorder = runner.recorder
+    row = {"run": recorder.run, "model": runner.state.model.name, "stopped_at": datetime.now(UTC)}
+    recorder.journal.append("stops", {**row, "reason": reason})
 
 
 def _lock_run(layout: Layout, name: str, stop: threading.Event) -> FileLock:
@@ -225,44 +236,50 @@ def _prepare(
     journal: Journal,
     locks: ModelLocks,
     options: Options,
-) -> list[Lane]:
-    """Every model's lane, with its backlog. All that can be wrong with the input shows here."""
+) -> list[ModelRunner]:
+    """Every model's runner, with its backlog. All that can be wrong with the input shows here."""
     simulated = any(arm.simulated for arm in arms)
     progress = Progress(manifest.name, budget_usd=manifest.budget_usd, simulated=simulated)
-    books = Books(journal, progress, manifest.reasks, job.check_version)
+    recorder = Recorder(journal, progress, manifest.reasks, job.check_version)
     spend = con.execute(
         "SELECT model, cost_usd, unconfirmed_usd FROM spend WHERE run = ?", [manifest.name]
     ).fetchall()
     progress.unconfirmed_usd = sum(unconfirmed for *_, unconfirmed in spend)
     paid = {model: cost for model, cost, _ in spend if cost is not None}
-    run = Run(
-        manifest,
-        journal.layout,
-        Survey(job, arms, listing, books, datetime.now(UTC), options.limit),
-        books,
-        Budget(manifest.budget_usd, sum(paid.values()) + progress.unconfirmed_usd),
-        Bell(),
-        options.detach,
+    pending = PendingRequests(job, arms, listing, recorder, datetime.now(UTC), options.limit)
+    budget = Budget(manifest.budget_usd, sum(paid.values()) + progress.unconfirmed_usd)
+    wakeup = Wakeup()
+    batched = con.execute(
+        "SELECT DISTINCT model FROM open_batch_keys WHERE run = ?", [recorder.run]
     )
-    batched = con.execute("SELECT DISTINCT model FROM open_batch_keys WHERE run = ?", [books.run])
     with_open_batches = {model for (model,) in batched.fetchall()}
     limiters = limiters_of(arms)
-    lanes = []
+    runners = []
     for model in manifest.models:
         own = [arm for arm in arms if arm.model is model]
         shown = ModelProgress(model.name, {a.effort: ArmProgress(a.effort) for a in own})
         shown.cost_usd = paid.get(model.name)
         progress.models[model.name] = shown
-        lane = Lane(run, own, shown, limiters[model.name], locks)
+        runner = ModelRunner(
+            ModelState(own, shown, wakeup),
+            FailurePolicy(shown, manifest.outage_hours),
+            budget,
+            recorder,
+            FileBacklog(pending, shown),
+            limiters[model.name],
+            locks,
+            manifest.admission_tasks,
+            options.detach,
+        )
         if model.name in with_open_batches:
-            lane.expect_batches()
-        lane.look(con)
+            runner.expect_batches()
+        runner.backlog.read(con)
         for arm in shown.arms.values():
             arm.cached = arm.settled
-        lane.had_work = lane.has_work
-        if not lane.has_work:
-            lane.close()
+        runner.had_work = runner.has_work
+        if not runner.has_work:
+            runner.close()
         else:
-            lane.api_key = api_key(own[0], options.environment, manifest.source)
-        lanes.append(lane)
-    return lanes
+            runner.state.api_key = api_key(own[0], options.environment, manifest.source)
+        runners.append(runner)
+    return runners

@@ -1,4 +1,4 @@
-"""The event loop of a run: its lanes, and the clock that reports, folds and stops them."""
+"""The event loop of a run: its models, and the timers that report, fold and stop them."""
 
 import gc
 import math
@@ -12,8 +12,9 @@ from contextlib import contextmanager, suppress
 import anyio
 
 from effortlab_harness.dispatch.progress import Progress, withdraw
+from effortlab_harness.dispatch.recorder import Recorder
 from effortlab_harness.log import log
-from effortlab_harness.runner.model_runner import Lane
+from effortlab_harness.runner.model_runner import ModelRunner
 from effortlab_harness.store.fold_process import FoldProcess
 
 GRACE_SECONDS = 10.0
@@ -27,7 +28,7 @@ Watch = Callable[[Progress], None]
 
 
 def supervise(
-    lanes: Sequence[Lane],
+    runners: Sequence[ModelRunner],
     folder: FoldProcess,
     stop: threading.Event,
     abandon: threading.Event,
@@ -35,15 +36,15 @@ def supervise(
 ) -> None:
     async def work() -> None:
         async with anyio.create_task_group() as everything:
-            everything.start_soon(_stop_when_asked, lanes, stop, abandon, everything.cancel_scope)
-            everything.start_soon(_report_and_fold, lanes[0], folder, watch)
+            everything.start_soon(_stop_when_asked, runners, stop, abandon, everything.cancel_scope)
+            everything.start_soon(_report_and_fold, runners[0].recorder, folder, watch)
             async with anyio.create_task_group() as working:
-                for lane in lanes:
-                    working.start_soon(lane.work)
+                for runner in runners:
+                    working.start_soon(runner.run)
             everything.cancel_scope.cancel()
 
-    run = lanes[0].run
-    _allow_connections(lanes)
+    recorder = runners[0].recorder
+    _allow_connections(runners)
     # The collector would otherwise walk every imported module again and again.
     gc.freeze()
     try:
@@ -51,9 +52,9 @@ def supervise(
             anyio.run(work, backend_options={"use_uvloop": sys.platform != "win32"})
     finally:
         gc.unfreeze()
-        withdraw(run.layout, run.books.run)
+        withdraw(recorder.layout, recorder.run)
     if watch:
-        watch(run.books.progress)
+        watch(recorder.progress)
 
 
 @contextmanager
@@ -72,16 +73,19 @@ def _signals(stop: threading.Event, abandon: threading.Event) -> Iterator[None]:
 
 
 async def _stop_when_asked(
-    lanes: Sequence[Lane], stop: threading.Event, abandon: threading.Event, scope: anyio.CancelScope
+    runners: Sequence[ModelRunner],
+    stop: threading.Event,
+    abandon: threading.Event,
+    scope: anyio.CancelScope,
 ) -> None:
-    journal = lanes[0].run.books.journal
+    journal = runners[0].recorder.journal
     while not stop.is_set():
         await anyio.sleep(_TICK_SECONDS)
-        for lane in lanes if journal.fault else ():
-            lane.stop(str(journal.fault))
-    for lane in lanes:
-        lane.stop("it was interrupted")
-    if in_flight := sum(lane.progress.in_flight for lane in lanes):
+        for runner in runners if journal.fault else ():
+            runner.state.stop(str(journal.fault))
+    for runner in runners:
+        runner.state.stop("it was interrupted")
+    if in_flight := sum(runner.state.progress.in_flight for runner in runners):
         log("finishing", in_flight=in_flight, wait_s=GRACE_SECONDS, to_leave_now="interrupt again")
     give_up = time.monotonic() + GRACE_SECONDS
     while not abandon.is_set() and time.monotonic() < give_up:
@@ -89,12 +93,12 @@ async def _stop_when_asked(
     scope.cancel()
 
 
-async def _report_and_fold(lane: Lane, folder: FoldProcess, watch: Watch | None) -> None:
-    progress, journal = lane.run.books.progress, lane.run.books.journal
+async def _report_and_fold(recorder: Recorder, folder: FoldProcess, watch: Watch | None) -> None:
+    progress, journal = recorder.progress, recorder.journal
     folded, folded_at, warned = -1, 0.0, False
     while True:
         progress.measure_rates()
-        progress.publish(lane.run.layout)
+        progress.publish(recorder.layout)
         if watch:
             watch(progress)
         now = time.monotonic()
@@ -107,13 +111,13 @@ async def _report_and_fold(lane: Lane, folder: FoldProcess, watch: Watch | None)
         await anyio.sleep(_REPORT_SECONDS)
 
 
-def _allow_connections(lanes: Sequence[Lane]) -> None:
+def _allow_connections(runners: Sequence[ModelRunner]) -> None:
     """Raise the limit on open files, which is often 1,024, or else lower the concurrency to fit."""
     if sys.platform == "win32":
         return
     import resource
 
-    limiters = {lane.limiter for lane in lanes}
+    limiters = {runner.limiter for runner in runners}
     wanted = sum(limiter.concurrency for limiter in limiters)
     soft, hard = (
         math.inf if limit == resource.RLIM_INFINITY else limit

@@ -1,6 +1,6 @@
 import pytest
 
-from effortlab_harness.batch import limits as batch_pace
+from effortlab_harness.batch import limits
 from effortlab_harness.simulator.server import Simulator
 from tests.harness.batch.world import World
 from tests.simulated import set_key
@@ -9,6 +9,6 @@ from tests.simulated import set_key
 @pytest.fixture
 def world(tmp_path, monkeypatch):
     set_key(monkeypatch)
-    monkeypatch.setattr(batch_pace, "VISIBLE_WITHIN_SECONDS", 0.1)
+    monkeypatch.setattr(limits, "VISIBLE_WITHIN_SECONDS", 0.1)
     with Simulator() as simulator:
         yield World(simulator, tmp_path)

@@ -30,8 +30,8 @@ def test_batches_are_split_by_count_and_cost_half(world):
 
 @pytest.mark.slow
 def test_batches_are_split_by_bytes(world, monkeypatch):
-    for wire in (OpenAIBatches, GeminiBatches):
-        monkeypatch.setattr(wire, "most_bytes", 2500)
+    for api in (OpenAIBatches, GeminiBatches):
+        monkeypatch.setattr(api, "most_bytes", 2500)
     world.run(["openai", "gemini"])
     world.assert_bought_once(24)
     uploads = [
@@ -142,7 +142,7 @@ def test_replies_that_are_billed_but_unreadable_are_not_bought_over_and_over(wor
 
 
 def test_a_model_that_gives_nothing_usable_gets_no_further_wave(world, monkeypatch):
-    monkeypatch.setattr("effortlab_harness.batch.submit.UNUSABLE_TASKS", 4)
+    monkeypatch.setattr("effortlab_harness.dispatch.policy.UNUSABLE_TASKS", 4)
     world.faults(rates={"truncated": 1})
     [note] = notes(world.run(["openai"], prompts=40, batch_queued_tokens=300))
     assert "got a usable reply" in note and len(world.ledger.charges) < 20

@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from effortlab_harness.batch import limits as batch_pace
+from effortlab_harness.batch import limits
 from effortlab_harness.batch.client import Client
 from effortlab_harness.batch.release import release
-from effortlab_harness.dispatch.recorder import Books
+from effortlab_harness.dispatch.recorder import Recorder
 from effortlab_harness.errors import InputError
 from effortlab_harness.providers.batch.gemini import GeminiBatches
 from tests.harness.batch.world import World, notes
@@ -55,7 +55,7 @@ def test_a_creation_with_no_clear_reply_is_searched_for_before_it_is_repeated(wo
 
 
 def test_what_is_slow_to_appear_is_waited_for(world, monkeypatch):
-    monkeypatch.setattr(batch_pace, "VISIBLE_WITHIN_SECONDS", 60)
+    monkeypatch.setattr(limits, "VISIBLE_WITHIN_SECONDS", 60)
     world.faults(invisible_seconds=0.5, result_lag_seconds=1)
     world.script("create_dropped")
     world.run(poll_seconds=0.3)
@@ -76,15 +76,15 @@ def test_an_unlabelled_batch_is_told_from_a_strangers_of_the_same_size(world, mo
     assert world.rows("SELECT remote_id, state FROM batches") == [(ours, "collected")]
 
 
-def test_a_kill_in_mid_collection_books_each_line_once(world, monkeypatch):
-    record, calls = Books.record, itertools.count(1)
+def test_a_kill_in_mid_collection_stores_each_line_once(world, monkeypatch):
+    record, calls = Recorder.record, itertools.count(1)
 
     def dying(*arguments, **settings):
         if next(calls) == 6:
             raise Killed
         return record(*arguments, **settings)
 
-    monkeypatch.setattr(Books, "record", dying)
+    monkeypatch.setattr(Recorder, "record", dying)
     run_until_killed(world, ["openai"])
     assert world.run(["openai"]).unconfirmed_usd == pytest.approx(0)
     world.assert_bought_once(12)

@@ -16,8 +16,8 @@ from tests.simulated import KEY, answers_its_prompt, write_manifest
 
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
-    monkeypatch.setattr("effortlab_harness.live.sender.FIRST_BACKOFF_SECONDS", 0.001)
-    monkeypatch.setattr("effortlab_harness.live.sender.LONGEST_PROBE_SECONDS", 0.02)
+    monkeypatch.setattr("effortlab_harness.dispatch.policy.FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("effortlab_harness.dispatch.policy.LONGEST_BACKOFF_SECONDS", 0.02)
 
 
 def calls(desk, provider):

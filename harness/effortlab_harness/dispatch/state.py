@@ -1,0 +1,55 @@
+"""Whether one model's part of a run is going, paused or stopped."""
+
+import time
+from collections.abc import Sequence
+
+import anyio
+
+from effortlab_harness.dispatch.progress import ModelProgress
+from effortlab_harness.dispatch.wakeup import Wakeup
+from effortlab_harness.log import log
+from effortlab_harness.providers.arm import Arm
+
+
+class ModelState:
+    def __init__(self, arms: Sequence[Arm], progress: ModelProgress, wakeup: Wakeup) -> None:
+        self.arms = arms
+        self.model = arms[0].model
+        self.progress = progress
+        self.wakeup = wakeup
+        """Shared by the models of a run, since one may wait for the budget that another holds."""
+        self.api_key: str | None = None
+        self.stopped = False
+        self.finished = False
+
+    def pause(self, why: str) -> None:
+        if not self.stopped:
+            if self.progress.note is None:
+                log("paused", model=self.model.name, why=why)
+            self.progress.note = why
+
+    def resume(self) -> None:
+        if self.progress.note and not self.stopped:
+            self.progress.note = None
+            log("resumed", model=self.model.name)
+
+    def stop(self, why: str) -> None:
+        """Send nothing more. What is unanswered stays pending, and `why` is shown and stored."""
+        if not (self.stopped or self.finished):
+            self.stopped = True
+            self.progress.note = why
+            log("stopped", model=self.model.name, why=why)
+            self.wakeup.notify()
+
+    async def sleep(self, seconds: float) -> None:
+        """Sleep, but no longer than until the model is stopped."""
+        until = time.monotonic() + seconds
+        while not self.stopped and (left := until - time.monotonic()) > 0:
+            await anyio.sleep(min(left, 0.2))
+
+    def redact(self, body: bytes) -> bytes:
+        """Some servers quote the key in an error."""
+        # A placeholder such as "EMPTY" is no secret, and could well be a word of an answer.
+        if self.api_key and len(self.api_key) >= 12:
+            return body.replace(self.api_key.encode(), b"[API key]")
+        return body

@@ -1,0 +1,55 @@
+"""One model's requests to buy, kept in a file so that memory stays flat."""
+
+import csv
+import itertools
+from collections.abc import Iterator
+
+import anyio
+
+from effortlab_harness.dispatch.progress import ModelProgress
+from effortlab_harness.dispatch.request import Request
+from effortlab_harness.runner.listing import MEMORY_MB
+from effortlab_harness.runner.pending import PendingRequests
+from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.reader import connect
+
+
+class FileBacklog:
+    """A `Backlog`."""
+
+    def __init__(self, pending: PendingRequests, progress: ModelProgress) -> None:
+        recorder = pending.recorder
+        self.count = self.claimed = 0
+        self.listing = pending.listing
+        self.wanted = f"SELECT key FROM {self.listing.table} WHERE model = {literal(progress.name)}"
+        self._pending = pending
+        self._progress = progress
+        self._journal = recorder.journal
+        self._path = recorder.layout.work_file(
+            "backlog", f"{recorder.run}\n{progress.name}", ".csv"
+        )
+
+    def __iter__(self) -> Iterator[Request]:
+        if not self.count:
+            return
+        with self._path.open(encoding="ascii", newline="") as file:
+            # Requests that were refused before come last, so they cannot block the rest again.
+            for _, rows in itertools.groupby(csv.reader(file), key=lambda row: row[7] != "0"):
+                yield from (request for request, _ in self._pending.build(rows))
+
+    def read(self, con: Connection) -> None:
+        self.count, self.claimed = self._pending.find(con, self._progress, self._path)
+
+    async def refresh(self) -> None:
+        def read() -> None:
+            with self.connect() as con:
+                self.read(con)
+
+        await anyio.to_thread.run_sync(read)
+
+    def connect(self) -> Connection:
+        self._journal.flush()
+        return connect(self._journal.layout.database, lean=True, memory_mb=MEMORY_MB)
+
+    def close(self) -> None:
+        self._path.unlink(missing_ok=True)
