@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from effortlab.commands.options import DEFAULT_STORE, ManifestArgument, StoreOption
+from effortlab.commands.options import DEFAULT_STORE, ManifestArgument, RehearseOption, StoreOption
 from effortlab_harness.errors import InputError
 
 
@@ -26,9 +26,7 @@ def export(
     answers_only: Annotated[
         bool, typer.Option("--answers-only", help="Leave out the input rows and schema's fields.")
     ] = False,
-    rehearse: Annotated[
-        bool, typer.Option("--rehearse", help="Export what `run --rehearse` stored.")
-    ] = False,
+    rehearse: RehearseOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write a run's answers beside their input rows, with the schema's fields as columns."""

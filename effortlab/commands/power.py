@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from effortlab.commands.options import DEFAULT_STORE, JsonOption, ManifestArgument, StoreOption
+from effortlab.commands.options import (
+    DEFAULT_STORE,
+    JsonOption,
+    ManifestArgument,
+    RehearseOption,
+    StoreOption,
+)
 from effortlab.terminal import harmless
 
 if TYPE_CHECKING:
@@ -34,9 +40,7 @@ def power(
     max_dates: Annotated[int, typer.Option(help="Most formation dates to consider.")] = 2500,
     max_generations: Annotated[int, typer.Option(help="Most generations to consider.")] = 10,
     budget: Annotated[float | None, typer.Option(help="Most dollars for one contrast.")] = None,
-    rehearse: Annotated[
-        bool, typer.Option("--rehearse", help="Use what `run --rehearse` stored.")
-    ] = False,
+    rehearse: RehearseOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """From a pilot's complete dates: the detectable effect against dates, generations and dollars.
