@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from effortlab.display import summary, watching
-from effortlab.running import open_run, plan_manifest, rehearsal_store, run_manifest
+from effortlab.running import (
+    ManifestLike,
+    as_manifest,
+    open_run,
+    plan_manifest,
+    rehearsal_store,
+    run_manifest,
+)
 from effortlab.terminal import harmless
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
@@ -20,7 +27,6 @@ from effortlab_harness.runner.run import Options
 from effortlab_harness.store import reader
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
-from effortlab_harness.studies.manifest import Manifest, load_manifest, parse_manifest
 from effortlab_harness.studies.prompts.job import PromptsJob
 
 if TYPE_CHECKING:
@@ -32,9 +38,6 @@ if TYPE_CHECKING:
     from effortlab_analysis.report.document import Report
 
 STORE = "cache.duckdb"
-
-ManifestLike = str | Path | Mapping[str, Any] | Manifest
-"""A manifest's path, or its settings, with paths relative to the current folder."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -78,7 +81,7 @@ async def run_async(
 
 def plan(manifest: ManifestLike, store: str | Path = STORE, *, limit: int | None = None) -> Plan:
     """Requests, cached answers, tokens, dollars and hours. Sends nothing."""
-    return plan_manifest(_load(manifest), store, limit=limit)
+    return plan_manifest(manifest, store, limit=limit)
 
 
 def answers(
@@ -90,7 +93,7 @@ def answers(
 
     from effortlab.exporting.table import answer_table
 
-    loaded = _load(manifest)
+    loaded = as_manifest(manifest)
     job = PromptsJob(loaded.prompts) if loaded.prompts else None
     with answer_table(
         rehearsal_store(store) if rehearse else Path(store), loaded.name, job
@@ -119,7 +122,7 @@ def analyze(
     """A finished study's report, whose `tables` are DataFrames. With `out`, it is written too."""
     from effortlab_analysis import study
 
-    with open_run(_load(manifest), store, rehearse) as (con, name):
+    with open_run(manifest, store, rehearse) as (con, name):
         report = study.analyze(con, name, draws=draws)
     if out is not None:
         from effortlab_analysis.report.write import write_report
@@ -135,7 +138,7 @@ def load_books(
     from effortlab_analysis.cohorts.precision.portfolios import Portfolios
     from effortlab_analysis.cohorts.primary.data import load_study
 
-    loaded = _load(manifest)
+    loaded = as_manifest(manifest)
     if loaded.design != "cohorts":
         raise InputError(f'{loaded.source}: only a study with design = "cohorts" has books.')
     with open_run(loaded, store, rehearse) as (con, name):
@@ -149,7 +152,7 @@ def load_probes(
     from effortlab_analysis.cohorts.hindsight import probes
     from effortlab_analysis.report.record import refuse_pending
 
-    loaded = _load(manifest)
+    loaded = as_manifest(manifest)
     with open_run(loaded, store, rehearse) as (con, name):
         refuse_pending(con, name)
         found = probes.load_probes(con, name)
@@ -171,16 +174,8 @@ def power(
     """From a pilot's complete dates: the detectable effect by dates, generations and dollars."""
     from effortlab_analysis.cohorts.precision.power import power_of_run
 
-    with open_run(_load(manifest), store, rehearse) as (con, name):
+    with open_run(manifest, store, rehearse) as (con, name):
         return power_of_run(con, name, target_bps, budget_usd=budget_usd)
-
-
-def _load(manifest: ManifestLike) -> Manifest:
-    if isinstance(manifest, Manifest):
-        return manifest
-    if isinstance(manifest, Mapping):
-        return parse_manifest(manifest, Path.cwd())
-    return load_manifest(manifest)
 
 
 @contextmanager
@@ -193,7 +188,7 @@ def _started(
     **flags: Any,
 ) -> Iterator[tuple[Future[Progress], Options]]:
     """The run gets a thread for its event loop, since the caller's may have one already."""
-    loaded = _load(manifest)
+    loaded = as_manifest(manifest)
     if check and not loaded.prompts:
         raise InputError(f"{loaded.source}: a study checks its own replies. Leave `check` out.")
     if flags.get("limit") is not None and flags["limit"] < 1:

@@ -2,10 +2,11 @@
 
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dotenv import dotenv_values
 
@@ -20,7 +21,18 @@ from effortlab_harness.source import read_text
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.manifest import Manifest, build_job, load_manifest
+from effortlab_harness.studies.manifest import Manifest, build_job, load_manifest, parse_manifest
+
+ManifestLike = str | Path | Mapping[str, Any] | Manifest
+"""A manifest's path, or its settings, with paths relative to the current folder."""
+
+
+def as_manifest(manifest: ManifestLike) -> Manifest:
+    if isinstance(manifest, Manifest):
+        return manifest
+    if isinstance(manifest, Mapping):
+        return parse_manifest(manifest, Path.cwd())
+    return load_manifest(manifest)
 
 
 def rehearsal_store(store: str | Path) -> Path:
@@ -30,7 +42,7 @@ def rehearsal_store(store: str | Path) -> Path:
 
 
 def run_manifest(
-    manifest: str | Path | Manifest,
+    manifest: ManifestLike,
     store: str | Path,
     options: Options | None = None,
     *,
@@ -38,8 +50,7 @@ def run_manifest(
     job: Job | None = None,
 ) -> Progress:
     """Buy what the store lacks, and return where the run stands."""
-    if not isinstance(manifest, Manifest):
-        manifest = load_manifest(manifest)
+    manifest = as_manifest(manifest)
     options = options or Options()
     # The manifest as written is checked first, and so is a rehearsal of it.
     all_arms(manifest)
@@ -66,11 +77,8 @@ def _dotenv(manifest: Manifest) -> dict[str, str]:
     return found
 
 
-def plan_manifest(
-    manifest: str | Path | Manifest, store: str | Path, *, limit: int | None = None
-) -> Plan:
-    if not isinstance(manifest, Manifest):
-        manifest = load_manifest(manifest)
+def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | None = None) -> Plan:
+    manifest = as_manifest(manifest)
     arms, job = all_arms(manifest), build_job(manifest)
     # Listed in a folder of its own, so that a plan neither waits for a run nor leaves a trace.
     with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
@@ -87,11 +95,10 @@ def plan_manifest(
 
 @contextmanager
 def open_run(
-    manifest: str | Path | Manifest, store: str | Path, rehearse: bool = False
+    manifest: ManifestLike, store: str | Path, rehearse: bool = False
 ) -> Iterator[tuple[Connection, str]]:
     """The store and the run's name, provided that the manifest is the one that was run."""
-    if not isinstance(manifest, Manifest):
-        manifest = load_manifest(manifest)
+    manifest = as_manifest(manifest)
     layout = Layout(rehearsal_store(store) if rehearse else store)
     again = f"effortlab run {manifest.source}{' --rehearse' if rehearse else ''}"
     with connect(layout.database, lean=True) as con:

@@ -12,6 +12,10 @@ from effortlab_harness.inputs.rows import Block, Origin, Row
 from effortlab_harness.source import Source
 
 MAX_LINE_CHARACTERS = 16_000_000
+_ADVICE = {
+    "line": "Put one whole object on each line; name an array .json.",
+    "record": "Correct it.",
+}
 
 
 class _Line(Row):
@@ -23,10 +27,7 @@ class _Line(Row):
             raise InputError(
                 f"{self.place}: a line may hold at most {MAX_LINE_CHARACTERS:,} characters."
             )
-        advice = "Each line must be one whole JSON object; name a JSON array .json."
-        return _record(
-            self.origin, self.line, _parsed(self.origin, self.content, self.line, advice)
-        )
+        return _record(self.origin, self.line, _parsed(self.origin, self.content, self.line))
 
 
 def lines(source: Source) -> Iterator[Row]:
@@ -55,9 +56,7 @@ def blocks(source: Source, size: int) -> Iterator[Block]:
         while part := list(islice(records, size)):
             names = list(dict.fromkeys(name for item in part for name in _record(origin, *item)))
             columns = [[record.get(name) for _, record in part] for name in names]
-            yield Block(
-                origin, [name.strip() for name in names], columns, [line for line, _ in part]
-            )
+            yield Block(origin, list(map(str.strip, names)), columns, [line for line, _ in part])
 
 
 def _record(origin: Origin, line: int, record: Any) -> dict[str, Any]:
@@ -66,13 +65,15 @@ def _record(origin: Origin, line: int, record: Any) -> dict[str, Any]:
     return record
 
 
-def _parsed(origin: Origin, text: str, first_line: int, advice: str = "Correct it.") -> Any:
+def _parsed(origin: Origin, text: str, first_line: int) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         line = first_line + min(error.lineno - 1, text.rstrip().count("\n"))
         near = text[error.pos : error.pos + 20].partition("\n")[0]
-        advice = "Write a missing value as null." if near.startswith("NaN") else advice
+        advice = (
+            "Write a missing value as null." if near.startswith("NaN") else _ADVICE[origin.unit]
+        )
         raise InputError(
             f"{origin.label}, line {line}: not JSON at {near!r} ({error.msg}). {advice}"
         ) from None
