@@ -21,7 +21,7 @@ FIELDS = ("asset", *BOUNDS, "abstain")
 Item = dict[str, Any]
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
+def closed_object(properties: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": properties,
@@ -31,7 +31,7 @@ def _object(properties: dict[str, Any]) -> dict[str, Any]:
 
 
 def _item_schema(asset: dict[str, Any], numbers: dict[str, Any]) -> dict[str, Any]:
-    return _object({"asset": asset, **numbers, "abstain": {"type": "boolean"}})
+    return closed_object({"asset": asset, **numbers, "abstain": {"type": "boolean"}})
 
 
 _RANGES = {
@@ -43,7 +43,7 @@ _TENTHS = {
     for field, (low, high) in BOUNDS.items()
 }
 
-STANDARD_SCHEMA = _object(
+STANDARD_SCHEMA = closed_object(
     {"items": {"type": "array", "items": _item_schema({"type": "string"}, _RANGES)}}
 )
 
@@ -55,7 +55,7 @@ def pinned_schema(assets: Sequence[str]) -> dict[str, Any]:
     """
     items = [_item_schema({"const": asset}, _TENTHS) for asset in assets]
     count = len(assets)
-    return _object(
+    return closed_object(
         {"items": {"type": "array", "prefixItems": items, "minItems": count, "maxItems": count}}
     )
 
@@ -115,14 +115,18 @@ class Contract:
         return [Repair("omitted", f"{asset} imputed as neutral") for asset in omitted]
 
 
-def _items(value: Any) -> tuple[list[Item], list[Repair]]:
-    """The reply's items with the contract's fields alone, each checked."""
-    repairs = []
+def with_items(value: Any) -> tuple[dict[str, Any], list[Repair]]:
+    """The reply as an object with a list of `items`."""
     if isinstance(value, list):
-        value = {"items": value}
-        repairs.append(Repair("bare_list", 'taken as "items"'))
+        return {"items": value}, [Repair("bare_list", 'taken as "items"')]
     if not isinstance(value, dict) or not isinstance(value.get("items"), list):
         raise InvalidReply('there is no list called "items"')
+    return value, []
+
+
+def _items(value: Any) -> tuple[list[Item], list[Repair]]:
+    """The reply's items with the contract's fields alone, each checked."""
+    value, repairs = with_items(value)
     items = value.pop("items")
     for key, beside in value.items():
         if isinstance(beside, list | dict) and beside:

@@ -120,7 +120,7 @@ class Inputs:
             )
         if len(self.universe.eligible) < study.eligible:
             yield (
-                (f"Only {len(self.universe.eligible)} names were eligible, not {study.eligible}."),
+                f"Only {len(self.universe.eligible)} names were eligible, not {study.eligible}.",
                 "few_eligible",
             )
         if study.forward:

@@ -77,10 +77,15 @@ class NewsPackets:
         ]
         allowances = share_out(self._study.stock_characters, lengths)
         record["articles"] = list(map(_fields, articles, allowances))
-        line = orjson.dumps(record).decode()
-        for mark, escape in _ESCAPES.items():
-            line = line.replace(mark, escape)
-        return line
+        return json_line(record)
+
+
+def json_line(record: Mapping[str, Any]) -> str:
+    """No text in it can end its line or open a control token."""
+    line = orjson.dumps(record).decode()
+    for mark, escape in _ESCAPES.items():
+        line = line.replace(mark, escape)
+    return line
 
 
 def share_out(total: int, lengths: Sequence[int]) -> list[int]:

@@ -8,6 +8,7 @@ import orjson
 
 from effortlab_harness.inputs.repair import InvalidReply, parse_json
 from effortlab_harness.job import VALID, Repair, Verdict
+from effortlab_harness.studies.cohorts.contract import closed_object, with_items
 
 FIELDS = {
     "recall": {"return_percent": "number"},
@@ -21,20 +22,11 @@ def reply_schema(probe: str, pinned: int | None = None) -> dict[str, Any]:
     """With `pinned`, it admits only that many items, with their ids in order."""
     fields = {name: {"type": kind} for name, kind in FIELDS[probe].items()}
     if pinned is None:
-        items: dict[str, Any] = {"items": _object({"id": {"type": "integer"}, **fields})}
+        items: dict[str, Any] = {"items": closed_object({"id": {"type": "integer"}, **fields})}
     else:
-        each = [_object({"id": {"const": n}, **fields}) for n in range(1, pinned + 1)]
+        each = [closed_object({"id": {"const": n}, **fields}) for n in range(1, pinned + 1)]
         items = {"prefixItems": each, "minItems": pinned, "maxItems": pinned}
-    return _object({"items": {"type": "array", **items}})
-
-
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    return closed_object({"items": {"type": "array", **items}})
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +39,8 @@ class Contract:
     def __call__(self, reply: str) -> Verdict:
         try:
             value, unwrapped = parse_json(reply)
-            repairs = list(unwrapped)
-            if isinstance(value, list):
-                value = {"items": value}
-                repairs.append(Repair("bare_list", 'taken as "items"'))
-            items = self._items(value)
+            value, reshaped = with_items(value)
+            repairs, items = [*unwrapped, *reshaped], self._items(value)
         except InvalidReply as error:
             return Verdict("invalid", reason=str(error))
         if omitted := self.count - len(items):
@@ -62,8 +51,6 @@ class Contract:
         return Verdict("repaired", text=text, repairs=tuple(repairs))
 
     def _items(self, value: Any) -> list[dict[str, Any]]:
-        if not isinstance(value, dict) or not isinstance(value.get("items"), list):
-            raise InvalidReply('there is no list called "items"')
         fields, answered = FIELDS[self.probe], []
         ids = {str(number) for number in range(1, self.count + 1)}
         for number, item in enumerate(value["items"], start=1):

@@ -16,6 +16,7 @@ from effortlab_harness.job import Job, Prompt, Snapshot, Task
 from effortlab_harness.market.companies import load_companies
 from effortlab_harness.shipped import PROMPTS
 from effortlab_harness.studies.cohorts.job import CohortJob
+from effortlab_harness.studies.cohorts.packets import json_line
 from effortlab_harness.studies.cohorts.probes.contract import Contract, reply_schema
 from effortlab_harness.studies.cohorts.probes.sample import probe_dates
 from effortlab_harness.studies.cohorts.probes.settings import Probes
@@ -105,17 +106,15 @@ class ProbedJob(Job):
         yield from self._job.snapshots()
         for day, questions in itertools.groupby(self._questions, key=lambda each: each.day):
             rows = [
-                dict(
-                    zip(
-                        _SUBJECTS.names,
-                        (probe, day, part, item, ticker, *self._identities[ticker]),
-                        strict=True,
-                    )
-                )
+                (probe, day, part, item, ticker, *self._identities[ticker])
                 for probe, _, part, records in questions
                 for item, ticker in enumerate(records, start=1)
             ]
-            yield Snapshot("probe_subjects", day.isoformat(), pa.Table.from_pylist(rows, _SUBJECTS))
+            yield Snapshot(
+                "probe_subjects",
+                day.isoformat(),
+                pa.table([*zip(*rows, strict=True)], schema=_SUBJECTS),
+            )
 
     def _identify(self, *, require_names: bool) -> dict[str, tuple[str, list[str]]]:
         """Each eligible ticker's symbol, and its name followed by its aliases."""
@@ -153,7 +152,7 @@ class ProbedJob(Job):
                 if articles := orjson.loads(line)["articles"]:
                     shown[ticker] = {"articles": articles}
         return {
-            ticker: _line({"id": number, **record})
+            ticker: json_line({"id": number, **record})
             for number, (ticker, record) in enumerate(shown.items(), start=1)
         }
 
@@ -176,11 +175,3 @@ class ProbedJob(Job):
             # No `chunk` label, which is what makes a task one of the study's own.
             labels={"probe": probe, "formation_date": day.isoformat(), "part": part},
         )
-
-
-def _line(record: dict[str, Any]) -> str:
-    """As in the study's packets, no text can end its line or open a control token."""
-    line = orjson.dumps(record).decode()
-    for mark in "<\x85\u2028\u2029":
-        line = line.replace(mark, f"\\u{ord(mark):04x}")
-    return line
