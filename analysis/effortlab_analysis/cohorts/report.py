@@ -9,7 +9,7 @@ from effortlab_analysis.cohorts.precision.sections import (
     power_section,
     sharp_section,
 )
-from effortlab_analysis.cohorts.precision.sharp import book_effects, sharp_effects
+from effortlab_analysis.cohorts.precision.sharp import sharp_effects
 from effortlab_analysis.cohorts.primary.answer import answer, headline, study_cautions
 from effortlab_analysis.cohorts.primary.audit import audit_section
 from effortlab_analysis.cohorts.primary.books import (
@@ -77,7 +77,7 @@ def report(study: Study, *, draws: bool = False, further: Part | None = None) ->
 def diagnostics(study: Study, probes: ProbeAnswers | None = None) -> Part:
     """What the paper does not ask: how precise the effects are, and where they came from."""
     books = Portfolios(study)
-    sharp, book = sharp_effects(books), book_effects(books)
+    sharp, book = sharp_effects(books), effects(Comparisons(study), study.contrasts)
     precision = [
         sharp_section(books, sharp, book),
         placebo_section(books, sharp, book),

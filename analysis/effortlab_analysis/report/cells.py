@@ -60,6 +60,11 @@ def dollars(value: float) -> str:
     return "$" + number(value, 4 if 0 < abs(value) < 0.1 else 2)
 
 
+def headed(*columns: str) -> dict[str, str]:
+    """Columns whose heading is their own name."""
+    return {column: column.replace("_", " ").capitalize() for column in columns}
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.report.cells import counted, listed
+from effortlab_analysis.report.cells import counted, headed, listed
 from effortlab_analysis.report.document import Section, Table
 from effortlab_analysis.report.record import RunRecord
 from effortlab_analysis.stats.association import fisher
@@ -63,8 +63,7 @@ def failures_table(
         "test compares each failure rate with the baseline's; it is a diagnostic, not adjusted "
         "for the number of rows.",
         rows,
-        {column: column.capitalize() for column in (*by, *counts)}
-        | {"failure_rate": "Failed", "fisher_p": "Fisher p"},
+        headed(*by, *counts) | {"failure_rate": "Failed", "fisher_p": "Fisher p"},
         decimals={"failure_rate": 2},
         percent=["failure_rate"],
     )
@@ -78,7 +77,7 @@ def repairs_block(record: RunRecord) -> str | Table:
         "Repairs",
         "Fixed rules, applied without sight of returns. The store's repairs view lists each one.",
         in_manifest_order(record.repairs, record),
-        {column: column.capitalize() for column in record.repairs.columns},
+        headed(*record.repairs.columns),
     )
 
 
@@ -98,7 +97,7 @@ def usage_table(record: RunRecord, tasks: pd.DataFrame) -> Table:
         "Every paid reply counts, re-asks included, whichever run bought it. Tokens are as each "
         "provider reports them and do not compare across providers. A dash is unknown, not zero.",
         taken_by(record, tasks, ["model", "effort"]),
-        {name: name.capitalize() for name in ("model", "effort", "tasks", "replies")}
+        headed("model", "effort", "tasks", "replies")
         | {"batch_replies": "By Batch"}
         | TAKEN_HEADINGS,
         decimals=TAKEN_DECIMALS,
@@ -189,13 +188,8 @@ def protocol_section(record: RunRecord) -> Section:
                 "A model's arms send the same request but for the reasoning control. Its first "
                 "effort is its baseline. Levels do not compare across providers.",
                 arms,
-                {
-                    "model": "Model",
-                    "effort": "Effort",
-                    "provider": "Provider",
-                    "served": "Served as",
-                    "control": "Reasoning control",
-                },
+                headed("model", "effort", "provider")
+                | {"served": "Served as", "control": "Reasoning control"},
             ),
             Table(
                 "protocol",

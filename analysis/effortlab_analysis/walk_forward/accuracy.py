@@ -11,7 +11,7 @@ from scipy import stats
 from effortlab_analysis.stats.multiple import holm
 from effortlab_analysis.walk_forward.baselines import RIDGE
 from effortlab_analysis.walk_forward.data import Arm
-from effortlab_analysis.walk_forward.forecasts import Cell
+from effortlab_analysis.walk_forward.forecasts import Cell, stacked
 from effortlab_analysis.walk_forward.inference import (
     LEVEL,
     dependence_days,
@@ -28,33 +28,25 @@ SPA_TRUSTED_BLOCKS = 12
 
 
 def forecasts(cells: Sequence[Cell]) -> pd.DataFrame:
-    frames = [
+    return stacked(
         pd.DataFrame({"score": scores.stack(), "realized": cell.realized.stack()})
         .dropna(subset="score")
         .reset_index()
         .assign(forecaster=name, **cell.key)
         for cell in cells
         for name, scores in cell.scores.items()
-    ]
-    columns = ["forecaster", "universe", "horizon", "date", "ticker", "score", "realized"]
-    return pd.concat(frames, ignore_index=True)[columns]
+    )
 
 
 def by_date(cells: Sequence[Cell]) -> pd.DataFrame:
-    frames = [
-        pd.DataFrame(
-            {
-                "ranking_loss": cell.ranking_loss[name],
-                "squared_error": cell.squared_error[name],
-                "dispersion": cell.dispersion[name],
-            }
-        )
+    measures = "ranking_loss", "squared_error", "dispersion"
+    return stacked(
+        pd.DataFrame({measure: getattr(cell, measure)[name] for measure in measures})
         .reset_index()
         .assign(forecaster=name, **cell.key)
         for cell in cells
         for name in cell.scores
-    ]
-    return pd.concat(frames).set_index(["forecaster", "universe", "horizon"]).reset_index()
+    )
 
 
 def ranking(cells: Sequence[Cell]) -> pd.DataFrame:

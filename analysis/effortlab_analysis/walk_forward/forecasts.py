@@ -1,7 +1,7 @@
 """Every forecaster's scores beside what happened, for each universe and horizon."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -70,6 +70,11 @@ class Cell:
         """Date x forecaster: the standard deviation of scores; NaN for an arm that failed."""
         spread = pd.DataFrame({name: s.std(axis=1) for name, s in self.scores.items()})
         return spread.mask(self.failed.reindex(columns=spread.columns, fill_value=False))
+
+
+def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """One long table, with the forecaster and its cell first."""
+    return pd.concat(frames).set_index(["forecaster", "universe", "horizon"]).reset_index()
 
 
 def walk_forward(

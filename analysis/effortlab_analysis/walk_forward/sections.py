@@ -322,17 +322,11 @@ def _star(row: Mapping[Any, Any]) -> str:
 
 
 def _with_ranks(ranks: pd.DataFrame) -> pd.DataFrame:
-    return ranks.assign(
-        **{
-            column: [
-                number(sharpe) + ("" if pd.isna(rank) else f" ({rank})")
-                for sharpe, rank in zip(
-                    ranks[column], ranks[column.replace("sharpe", "rank")], strict=True
-                )
-            ]
-            for column in ranks.filter(like="sharpe").columns
-        }
-    )
+    page = ranks.copy()
+    for column in ranks.filter(like="sharpe").columns:
+        pairs = zip(ranks[column], ranks[column.replace("sharpe", "rank")], strict=True)
+        page[column] = [number(s) + ("" if pd.isna(rank) else f" ({rank})") for s, rank in pairs]
+    return page
 
 
 def _exposures(results: Results, largest: str) -> Table:

@@ -14,7 +14,7 @@ from effortlab_analysis.stats.performance import SESSIONS_A_YEAR, performance
 from effortlab_analysis.walk_forward.backtest import BPS, hold, ledger, legs, net_bps
 from effortlab_analysis.walk_forward.baselines import RIDGE
 from effortlab_analysis.walk_forward.data import Study
-from effortlab_analysis.walk_forward.forecasts import Cell
+from effortlab_analysis.walk_forward.forecasts import Cell, stacked
 from effortlab_analysis.walk_forward.inference import (
     FEWEST_BLOCKS,
     deflated_sharpe,
@@ -47,23 +47,21 @@ def trade(study: Study, cells: Sequence[Cell]) -> list[Book]:
 
 
 def weights(books: Sequence[Book]) -> pd.DataFrame:
-    frames = [
+    return stacked(
         pd.DataFrame({"weight": book.weights.stack()})
         .reset_index()
         .query("weight != 0")
         .assign(**book.key)
         for book in books
-    ]
-    return _keys_first(frames)
+    )
 
 
 def daily(books: Sequence[Book]) -> pd.DataFrame:
-    frames = [
+    return stacked(
         rows.reset_index().assign(**book.key, trade_at=trade_at)
         for book in books
         for trade_at, rows in book.daily.items()
-    ]
-    return _keys_first(frames)
+    )
 
 
 def profit_and_loss(study: Study, books: Sequence[Book]) -> pd.DataFrame:
@@ -174,7 +172,7 @@ def _book(study: Study, cell: Cell, name: str, scores: pd.DataFrame) -> Book:
 def _intervals(study: Study, series: np.ndarray, horizon: int) -> list[Resampled]:
     block, settings = dependence_days(horizon), study.settings
     if series.shape[1] < FEWEST_BLOCKS * block:
-        return [Resampled(math.nan, math.nan, math.nan)] * len(series)
+        return [Resampled()] * len(series)
     draws = moving_block_means(series, block, seed=settings.seed, resamples=settings.resamples)
     return [summarise(drawn, row.mean()) for drawn, row in zip(draws, series, strict=True)]
 
@@ -202,7 +200,3 @@ def _betas(gross: pd.Series, factors: pd.DataFrame, horizon: int) -> dict[str, t
         return {}
     fit = sm.OLS(gross, design).fit(cov_type="HAC", cov_kwds={"maxlags": lags})
     return {factor: (fit.params[factor], fit.bse[factor]) for factor in factors.columns}
-
-
-def _keys_first(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(frames).set_index(["forecaster", "universe", "horizon"]).reset_index()

@@ -13,7 +13,7 @@ from effortlab_analysis.cohorts.forward.looks import Forward
 from effortlab_analysis.cohorts.primary.chain import STANDINGS
 from effortlab_analysis.cohorts.primary.data import Contrast, Study
 from effortlab_analysis.cohorts.primary.pairs import CONTRAST_HEADINGS, with_contrast
-from effortlab_analysis.report.cells import counted
+from effortlab_analysis.report.cells import counted, headed
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 from effortlab_analysis.report.style import INK, MUTED, PALETTE
 
@@ -100,7 +100,7 @@ def _morning_tables(forward: Forward) -> list[Table]:
             "model and condition has a cohort. Pending means not yet answered or sealed. Sealed "
             "late counts forward mornings that were stored before the open but sealed after it.",
             counts.groupby(by, as_index=False).sum(),
-            {name: name.replace("_", " ").capitalize() for name in counts.columns},
+            headed(*counts.columns),
         ),
         Table("mornings", "Every morning", "Its standing and its times, in UTC.", mornings),
     ]

@@ -10,7 +10,7 @@ from effortlab_analysis.cohorts.hindsight.recall import recall_test, unmasking_t
 from effortlab_analysis.cohorts.hindsight.testing import FEWEST_PROBED, LEVEL
 from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.primary.pairs import ARM_HEADINGS, CONTRAST_HEADINGS, with_contrast
-from effortlab_analysis.report.cells import listed, number
+from effortlab_analysis.report.cells import headed, listed, number
 from effortlab_analysis.report.document import Block, Part, Section, Table
 from effortlab_analysis.report.shared import TAKEN_DECIMALS, in_manifest_order
 
@@ -91,7 +91,7 @@ def _cutoff_blocks(books: Portfolios, models: pd.DataFrame) -> list[Block]:
             "A cohort that was held across the cutoff counts for neither side. The cutoff is the "
             "manifest's word: later training or a search tool can bring newer knowledge.",
             models,
-            {c: c.capitalize() for c in ("model", "cutoff", "before", "straddling", "after")},
+            headed("model", "cutoff", "before", "straddling", "after"),
         )
     )
     if len(effects := cutoff_effects(books)):
@@ -203,8 +203,7 @@ def _probe_blocks(books: Portfolios, probes: ProbeAnswers) -> list[Block]:
             "What the probes took",
             "These tasks and dollars are in no other table of this report.",
             in_manifest_order(probes.usage, books.study.record),
-            {c: c.capitalize() for c in ("model", "effort", "probe", "tasks", "failed")}
-            | {"cost_usd": "Cost ($)"},
+            headed("model", "effort", "probe", "tasks", "failed") | {"cost_usd": "Cost ($)"},
             decimals=TAKEN_DECIMALS,
         )
     )

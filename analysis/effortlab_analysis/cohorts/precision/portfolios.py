@@ -171,13 +171,8 @@ def estimate(series: Floats, if_zero: str = IDENTICAL) -> Estimate:
 
 def in_bps(found: Estimate) -> dict[str, float]:
     """The columns that the tables of effects share."""
-    return {
-        "mean_bps": found.mean,
-        "se_bps": found.se,
-        "ci_low_bps": found.ci_low,
-        "ci_high_bps": found.ci_high,
-        "p": found.p,
-    }
+    values = found.mean, found.se, found.ci_low, found.ci_high, found.p
+    return dict(zip(BPS_COLUMNS, values, strict=True))
 
 
 BPS_COLUMNS = ("mean_bps", "se_bps", "ci_low_bps", "ci_high_bps", "p")

@@ -16,7 +16,7 @@ from effortlab_analysis.cohorts.precision.power import (
 )
 from effortlab_analysis.cohorts.precision.sharp import rank_ic_effects
 from effortlab_analysis.cohorts.primary.pairs import ARM_HEADINGS
-from effortlab_analysis.report.cells import counted, span
+from effortlab_analysis.report.cells import counted, headed, span
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 
 ONE_ARM = "Each model ran at one effort, so there is no effect of effort to examine here."
@@ -130,10 +130,7 @@ def placebo_section(books: Portfolios, sharp: pd.DataFrame, book: pd.DataFrame) 
                 figures.rows_height(len(sharp)) + 0.3,
             )
         )
-    shown_placebo = {
-        "model": "Model",
-        "condition": "Condition",
-        "generation": "Generation",
+    shown_placebo = headed("model", "condition", "generation") | {
         "return_dates": "Dates",
         "mean_bps_book": "Book",
         "ci_low_bps_book..ci_high_bps_book": "Book, 95%",

@@ -81,15 +81,6 @@ def sharp_effects(books: Portfolios) -> pd.DataFrame:
     return with_holm(pd.DataFrame(rows, columns=columns))
 
 
-def book_effects(books: Portfolios) -> pd.DataFrame:
-    """The paper's own effects in the same order, to draw beside the sharp ones."""
-    rows = []
-    for contrast in books.study.contrasts:
-        paper = books.study.effect(net_differences(books, contrast)["book"])
-        rows.append((*contrast, *(getattr(paper, column) for column in BPS_COLUMNS)))
-    return pd.DataFrame(rows, columns=[*Contrast._fields, *BPS_COLUMNS])
-
-
 def rank_ic_effects(books: Portfolios) -> pd.DataFrame:
     """The paired difference in Spearman's correlation of signal and holding-period return."""
     daily = {arm: _rank_ic(books, arm) for arm in books.study.arms}

@@ -19,7 +19,7 @@ from effortlab_analysis.cohorts.primary.pairs import (
     pivoted,
     with_contrast,
 )
-from effortlab_analysis.report.cells import counted
+from effortlab_analysis.report.cells import counted, headed
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 from effortlab_analysis.stats.association import spearman
 
@@ -91,16 +91,13 @@ def audit_section(comparisons: Comparisons) -> Section:
             "hold; the same-side figure also needs them on the same side. Identical tails is the "
             "share of dates with exactly the same portfolio.",
             generation_agreement(study),
-            {
-                "model": "Model",
-                "condition": "Condition",
-                "effort": "Effort",
-                "spearman": "Spearman",
+            headed("model", "condition", "effort", "spearman")
+            | {
                 "spearman_pooled": "Pooled",
                 "tail_jaccard": "Tail Jaccard",
                 "same_side_jaccard": "Same side",
-                "identical_tails": "Identical tails",
-            },
+            }
+            | {"identical_tails": "Identical tails"},
             decimals=dict.fromkeys(MEASURES[:4], 3),
             percent=["identical_tails"],
         )

@@ -13,7 +13,7 @@ from effortlab_analysis.cohorts.primary.audit import agreement
 from effortlab_analysis.cohorts.primary.data import Arm, Study
 from effortlab_analysis.cohorts.primary.pairs import ARM_HEADINGS
 from effortlab_analysis.cohorts.primary.portfolio import Ledger, Legs
-from effortlab_analysis.report.cells import counted
+from effortlab_analysis.report.cells import counted, headed
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 from effortlab_analysis.stats.performance import SESSIONS_A_YEAR, performance
 
@@ -193,11 +193,9 @@ def behaviour_section(study: Study, counts: pd.DataFrame) -> Section:
         "rank correlation of their signals, and the Jaccard overlap of their positions.",
         diagnostics(study),
         ARM_HEADINGS
+        | {"score_sd": "Spread"}
+        | headed("confidence", "materiality", "uncertainty")
         | {
-            "score_sd": "Spread",
-            "confidence": "Confidence",
-            "materiality": "Materiality",
-            "uncertainty": "Uncertainty",
             "abstain_rate": "Abstained",
             "spearman_with_baseline": "Same order",
             "jaccard_with_baseline": "Same positions",

@@ -6,7 +6,7 @@ import pandas as pd
 
 from effortlab_analysis.cohorts.primary import figures
 from effortlab_analysis.cohorts.primary.data import Study
-from effortlab_analysis.report.cells import counted
+from effortlab_analysis.report.cells import counted, headed
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 
 
@@ -55,15 +55,9 @@ def design_section(study: Study) -> Section:
             "The design",
             "The first effort is the baseline. A task scores one chunk of a date's stocks.",
             rows,
-            {
-                "model": "Model",
-                "model_id": "Provider's name",
-                "efforts": "Efforts",
-                "formation_dates": "Formation dates",
-                "audit_dates": "Audit dates",
-                "generations": "Generations",
-                "tasks": "Tasks",
-            },
+            {"model": "Model"}
+            | {"model_id": "Provider's name"}
+            | headed("efforts", "formation_dates", "audit_dates", "generations", "tasks"),
         ),
     ]
     return Section("Design and assumptions", [*blocks, *_assumptions(study)])

@@ -76,11 +76,6 @@ def audit_scores(study: Study, *arms: Arm) -> list[list[Scores]]:
     return [[without(scores, ~kept[:, None]) for scores in layer] for layer in layers]
 
 
-def by_generation(study: Study, contrast: Contrast) -> list[Difference]:
-    pairs = zip(*audit_scores(study, *contrast.arms), strict=True)
-    return [difference(study, treated, baseline) for treated, baseline in pairs]
-
-
 def average(differences: Sequence[Difference]) -> Difference:
     """Within each return date, since repeated generations add no market observations."""
     names = [field.name for field in fields(Difference) if field.name != "sessions"]
@@ -108,11 +103,10 @@ class Comparisons:
 
     def generations(self, contrast: Contrast, sample: str) -> list[Difference]:
         if (contrast, sample) not in self._known:
-            self._known[contrast, sample] = (
-                by_generation(self.study, contrast)
-                if sample == AUDIT
-                else [difference(self.study, *primary_scores(self.study, contrast))]
-            )
+            pairs: Iterable[tuple[Scores, ...]] = [primary_scores(self.study, contrast)]
+            if sample == AUDIT:
+                pairs = zip(*audit_scores(self.study, *contrast.arms), strict=True)
+            self._known[contrast, sample] = [difference(self.study, a, b) for a, b in pairs]
         return self._known[contrast, sample]
 
     def difference(self, contrast: Contrast, sample: str = WHOLE) -> Difference:
