@@ -94,7 +94,7 @@ class Client:
     ) -> tuple[Mapping[str, str], bytes]:
         url = call.url
         for _ in range(1 + _MOST_REDIRECTS):
-            exchange = _Exchange(self._session, url, self._headers(url, call))
+            exchange = _Exchange(self._session, url, await self._headers(url, call))
             status, headers, body = await exchange.run(call, lines, seconds, consume)
             if status < 300:
                 return headers, body
@@ -104,14 +104,14 @@ class Client:
         body = self._state.redact(body)
         raise BatchApiError(failure(status, headers, parse(body), body), status)
 
-    def _headers(self, url: str, call: Call) -> dict[str, str]:
+    async def _headers(self, url: str, call: Call) -> dict[str, str]:
         """Upload and download addresses come from replies. The key goes to the manifest's alone."""
         try:
             is_own = URL(url).origin() == self._origin
         except ValueError:
             raise BatchApiError.garbled("a usable address") from None
         return {
-            **(self._state.arms[0].headers(self._state.api_key) if is_own else {}),
+            **(await self._state.auth.headers() if is_own else {}),
             **call.headers,
         }
 

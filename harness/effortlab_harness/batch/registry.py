@@ -80,7 +80,7 @@ class BatchRegistry:
         """Whether requests have been settled or freed since the backlog was last refreshed."""
         self.sent = 0
         """How many requests of that backlog have gone into batches."""
-        self.account = hashlib.sha256(f"effortlab {state.api_key}".encode()).hexdigest()[:8]
+        self.account = hashlib.sha256(f"effortlab {state.auth.key}".encode()).hexdigest()[:8]
         self._state = state
         self._budget = budget
         self._recorder = recorder

@@ -143,7 +143,7 @@ class Submitter:
         state, limits, budget = self._state, self._limits, self._budget
         room = limits.room(self._queued_tokens())
         while (request := self._next) and len(draft.lines) < limits.most_requests:
-            line = self._api.line(request.key, request.body)
+            line = self._api.line(request.key, request.arm.outgoing(request.task.prompt))
             tokens = len(request.body) // _BYTES_PER_TOKEN + 1
             if draft.lines:
                 line = self._api.separator + line

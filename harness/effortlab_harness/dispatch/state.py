@@ -9,6 +9,7 @@ from effortlab_harness.dispatch.progress import ModelProgress
 from effortlab_harness.dispatch.wakeup import Wakeup
 from effortlab_harness.log import log
 from effortlab_harness.providers.arm import Arm
+from effortlab_harness.transport.auth import Auth
 
 
 class ModelState:
@@ -18,7 +19,7 @@ class ModelState:
         self.progress = progress
         self.wakeup = wakeup
         """Shared by the models of a run, since one may wait for the budget that another holds."""
-        self.api_key: str | None = None
+        self.auth = Auth(arms[0].headers, None)
         self.stopped = False
         self.finished = False
 
@@ -50,6 +51,7 @@ class ModelState:
     def redact(self, body: bytes) -> bytes:
         """Some servers quote the key in an error."""
         # A placeholder such as "EMPTY" is no secret, and could well be a word of an answer.
-        if self.api_key and len(self.api_key) >= 12:
-            return body.replace(self.api_key.encode(), b"[API key]")
+        for secret in self.auth.secrets:
+            if len(secret) >= 12:
+                body = body.replace(secret.encode(), b"[API key]")
         return body

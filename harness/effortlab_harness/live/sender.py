@@ -17,7 +17,7 @@ from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.live.history import CallHistory, Position
 from effortlab_harness.live.replicas import Replica, choose
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
-from effortlab_harness.transport.call import Route
+from effortlab_harness.transport.caller import Caller
 from effortlab_harness.transport.pool import Fault, Reply, open_session
 
 FIRST_CALLS = 4
@@ -59,7 +59,7 @@ class LiveSender:
         self._deferred: list[tuple[_Call, str | None]] = []
         """Refusals that wait for a later call of their arm to succeed."""
         self._replicas = [Replica(index) for index in range(len(state.arms[0].urls))]
-        self._routes: dict[str, list[Route]] = {}
+        self._callers: dict[str, list[Caller]] = {}
         self._fresh: Iterator[Request] | None = requests
         self._retries: list[tuple[float, int, Request]] = []
         self._retry_is_next = True
@@ -73,8 +73,9 @@ class LiveSender:
         state = self._state
         async with open_session(state.model.timeout_seconds) as session:
             for arm in state.arms:
-                headers = arm.headers(state.api_key)
-                self._routes[arm.effort] = [Route(session, url, headers) for url in arm.urls]
+                self._callers[arm.effort] = [
+                    Caller(session, arm, replica.index, state.auth) for replica in self._replicas
+                ]
             # asyncio's own group, since anyio's takes several times as long to start a task.
             async with asyncio.TaskGroup() as calls:
                 while call := await self._admit():
@@ -168,8 +169,8 @@ class LiveSender:
                 if journal.fault:
                     result = Fault("unreachable", "it was not sent, since it could not be stored")
                 else:
-                    route = self._routes[request.arm.effort][call.replica.index]
-                    result = await route.post(request.body)
+                    caller = self._callers[request.arm.effort][call.replica.index]
+                    result = await caller.ask(request.task.prompt)
             finally:
                 now, received_at = time.monotonic(), datetime.now(UTC)
                 reply = self._record(call, result, now, received_at)

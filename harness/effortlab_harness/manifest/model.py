@@ -19,7 +19,8 @@ from effortlab_harness.manifest.hosts import HOSTS, PROVIDERS, SERVERS, Host, be
 from effortlab_harness.manifest.section import Section
 
 if TYPE_CHECKING:
-    Provider = Server = str
+    Provider = str
+    Server = str
 else:
     Provider, Server = Literal[PROVIDERS], Literal[SERVERS]
 

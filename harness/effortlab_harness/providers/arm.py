@@ -74,6 +74,10 @@ class Arm:
         except orjson.JSONEncodeError as error:
             raise InputError(f"the prompt cannot be written as JSON: {error}.") from None
 
+    def outgoing(self, prompt: Prompt) -> bytes:
+        """The body that is sent, live or on a Batch line."""
+        return self.encode(prompt)
+
     def _frame(self, prompt: Prompt) -> tuple[bytes, str]:
         """The body up to the conversation, and what the system message must add."""
         schema = prompt.schema

@@ -16,6 +16,7 @@ def controls_of(dialect: Dialect) -> dict[str, Mapping[str, Any]]:
     model, known = dialect.model, _known(dialect)
     controls: dict[str, Mapping[str, Any]] = {}
     for effort in model.efforts or (DEFAULT,):
+        control: Mapping[str, Any]
         if effort in model.effort_fields:
             control = model.effort_fields[effort]
         elif effort in model.thinking_budgets:

@@ -38,7 +38,7 @@ from effortlab_harness.store.fold_process import Folder
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout, try_lock
 from effortlab_harness.store.reader import connect
-from effortlab_harness.transport.credentials import api_key
+from effortlab_harness.transport.auth import auth_for
 
 
 class _Event(threading.Event):
@@ -188,7 +188,7 @@ def _is_sole_run(con: Connection, manifest: Manifest, job: Job) -> bool:
 def _costs_money(runners: Sequence[ModelRunner]) -> bool:
     """A server of one's own has no price and takes no key."""
     return any(
-        runner.backlog.count and (runner.state.arms[0].pricing or runner.state.api_key)
+        runner.backlog.count and (runner.state.arms[0].pricing or runner.state.auth.key)
         for runner in runners
     )
 
@@ -280,6 +280,6 @@ def _prepare(
         if not runner.has_work:
             runner.close()
         else:
-            runner.state.api_key = api_key(own[0], options.environment, manifest.source)
+            runner.state.auth = auth_for(own[0], options.environment, manifest.source)
         runners.append(runner)
     return runners

@@ -4,16 +4,18 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.simulator.server import Simulator
 
 _KEY_VARIABLE = "EFFORTLAB_SIMULATOR_KEY"
+M = TypeVar("M", bound=Manifest)
 
 
 @contextmanager
-def rehearsal(manifest: Manifest, batches: Path | None = None) -> Iterator[Manifest]:
+def rehearsal(manifest: M, batches: Path | None = None) -> Iterator[M]:
     """Yield `manifest` with every model pointed at a simulator, and nothing to wait for.
 
     With a folder for `batches`, a later rehearsal can collect those that this one leaves open.

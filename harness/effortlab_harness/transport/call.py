@@ -3,6 +3,7 @@
 aiohttp's connector gives the connection, with its DNS, TLS, proxy and pooling, and aiohttp parses
 the reply. Its session layer is skipped: building the same request anew for each call took a third
 of a run's time, and its redirects would carry the API key to hosts that the manifest never named.
+No other file leans on aiohttp's internals, and pyproject.toml bounds its version for this one.
 """
 
 import asyncio
@@ -21,7 +22,7 @@ _LENGTH = "Content-Length"
 class Route:
     """Where one arm's calls go on one replica."""
 
-    def __init__(self, session: aiohttp.ClientSession, url: str, headers: Mapping[str, str]):
+    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
         assert session.connector
         self._connector = session.connector
         self._timeout = session.timeout
@@ -29,13 +30,14 @@ class Route:
         self._request = aiohttp.ClientRequest(
             "POST",
             URL(url),
-            headers={**session.headers, **headers},
+            headers=session.headers,
             proxy=URL(proxy) if proxy else None,
             loop=asyncio.get_running_loop(),
         )
+        self._headers: Mapping[str, str] | None = None
         self._head = b""
 
-    async def post(self, body: bytes) -> Reply | Fault:
+    async def post(self, body: bytes, headers: Mapping[str, str]) -> Reply | Fault:
         connection = None
         try:
             async with asyncio.timeout(self._timeout.total):
@@ -43,6 +45,9 @@ class Route:
                 protocol, transport = connection.protocol, connection.transport
                 if protocol is None or transport is None or transport.is_closing():
                     raise aiohttp.ServerDisconnectedError
+                # Only now, since connecting may add a proxy's credentials to the request.
+                if headers is not self._headers:
+                    self._headers, self._head = headers, _head_of(self._request, headers)
                 protocol.set_response_params(read_until_eof=True)
                 transport.writelines((self._head, b"%d\r\n\r\n" % len(body), body))
                 result = await _read(protocol)
@@ -57,18 +62,17 @@ class Route:
 
     async def _connect(self) -> aiohttp.connector.Connection:
         try:
-            connection = await self._connector.connect(self._request, [], self._timeout)
+            return await self._connector.connect(self._request, [], self._timeout)
         except TimeoutError:
             raise aiohttp.ConnectionTimeoutError from None
-        # Only now, since connecting may add a proxy's credentials to the headers.
-        self._head = self._head or _head_of(self._request)
-        return connection
 
 
-def _head_of(request: aiohttp.ClientRequest) -> bytes:
+def _head_of(request: aiohttp.ClientRequest, own: Mapping[str, str]) -> bytes:
     """The request line and the headers, up to the value of Content-Length."""
     target = request.url if request.proxy and not request.is_ssl() else request.url.raw_path_qs
-    lines = [f"{name}: {value}" for name, value in request.headers.items() if name != _LENGTH]
+    headers = request.headers.copy()
+    headers.update(own)
+    lines = [f"{name}: {value}" for name, value in headers.items() if name != _LENGTH]
     assert all(line.isprintable() for line in lines)
     return "\r\n".join([f"POST {target} HTTP/1.1", *lines, f"{_LENGTH}: "]).encode()
 

@@ -53,8 +53,10 @@ class Server:
                 async with open_session(seconds) as session:
                     if before:
                         before(port, session)
-                    route = Route(session, url.format(port=port), {"Authorization": "Bearer k"})
-                    return [await route.post(body) for body in bodies]
+                    route = Route(session, url.format(port=port))
+                    return [
+                        await route.post(body, {"Authorization": "Bearer k"}) for body in bodies
+                    ]
 
         return asyncio.run(calls())
 
