@@ -57,13 +57,14 @@ def run_manifest(
     job = job or build_job(manifest)
     with ExitStack() as stack:
         played = manifest
+        environment = {**_dotenv(manifest), **options.environment}
         if rehearse:
-            from effortlab_harness.simulator.rehearsal import rehearsal
+            from effortlab_harness.simulator.rehearsal import ENVIRONMENT, rehearsal
 
             store = rehearsal_store(store)
             played = stack.enter_context(rehearsal(manifest, Layout(store).work / "simulator"))
-        options = replace(options, environment={**_dotenv(manifest), **options.environment})
-        return run_job(played, job, store, options)
+            environment = ENVIRONMENT
+        return run_job(played, job, store, replace(options, environment=environment))
 
 
 def _dotenv(manifest: Manifest) -> dict[str, str]:

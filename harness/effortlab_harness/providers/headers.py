@@ -20,10 +20,7 @@ def header(headers: Mapping[str, str], name: str) -> str | None:
 
 
 def request_id(headers: Mapping[str, str]) -> str | None:
-    for name in _REQUEST_IDS:
-        if value := header(headers, name):
-            return value
-    return None
+    return next((header(headers, name) for name in _REQUEST_IDS if headers.get(name)), None)
 
 
 def duration_s(text: str | None) -> float | None:

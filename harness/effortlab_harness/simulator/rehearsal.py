@@ -1,6 +1,5 @@
 """Any manifest, played against a simulator of its own, for free."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,8 @@ from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.simulator.server import Simulator
 
 _KEY_VARIABLE = "EFFORTLAB_SIMULATOR_KEY"
+ENVIRONMENT = {_KEY_VARIABLE: "simulated"}
+"""All that a rehearsal may see of the environment, so that no real key can leave."""
 M = TypeVar("M", bound=Manifest)
 
 
@@ -20,7 +21,6 @@ def rehearsal(manifest: M, batches: Path | None = None) -> Iterator[M]:
 
     With a folder for `batches`, a later rehearsal can collect those that this one leaves open.
     """
-    os.environ[_KEY_VARIABLE] = "simulated"
     with Simulator(folder=batches, keep_calls=False) as simulator:
         models = tuple(_stand_in(model, simulator) for model in manifest.models)
         yield manifest.model_copy(update={"models": models})

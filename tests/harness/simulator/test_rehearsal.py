@@ -1,9 +1,7 @@
-import os
-
 from effortlab.running import rehearsal_store, run_manifest
 from effortlab_harness.job import Prompt
 from effortlab_harness.runner.run import Options, all_arms
-from effortlab_harness.simulator.rehearsal import rehearsal
+from effortlab_harness.simulator.rehearsal import ENVIRONMENT, rehearsal
 from effortlab_harness.simulator.server import PROVIDERS, Simulator
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.manifest import load_manifest
@@ -54,7 +52,7 @@ def test_a_rehearsal_sends_the_same_bodies_under_other_identities_and_keys(tmp_p
     prompt = Prompt([{"role": "user", "content": "Hello"}], SCHEMA)
     with rehearsal(manifest) as played:
         pairs = list(zip(all_arms(manifest), all_arms(played), strict=True))
-        keys = {os.environ[name] for _, arm in pairs for name in arm.key_variables}
+        keys = {ENVIRONMENT[name] for _, arm in pairs for name in arm.key_variables}
     assert KEY not in keys
     assert [stand_in.model.server for _, stand_in in pairs] == ["ollama", None]
     assert len({arm.endpoint for pair in pairs for arm in pair}) == 4

@@ -5,15 +5,7 @@ from urllib.parse import quote
 
 import orjson
 
-from effortlab_harness.providers.batch.base import (
-    BatchApi,
-    Call,
-    Remote,
-    Result,
-    cursor_page,
-    moment,
-    successes,
-)
+from effortlab_harness.providers.batch.base import BatchApi, Call, Remote, Result, moment, successes
 from effortlab_harness.providers.documents import count, string, table
 
 _FINISHED = ("succeeded", "errored", "canceled", "expired")
@@ -43,9 +35,6 @@ class AnthropicBatches(BatchApi):
     def listing(self, cursor: str | None) -> Call:
         after = f"&after_id={quote(cursor)}" if cursor else ""
         return Call("GET", self._url(query=f"limit=1000{after}"))
-
-    def page(self, document: dict[str, Any]) -> tuple[list[dict[str, Any]], str | None] | None:
-        return cursor_page(document)
 
     def remote(self, document: dict[str, Any]) -> Remote | None:
         remote_id, state = string(document.get("id")), string(document.get("processing_status"))

@@ -103,9 +103,13 @@ class BatchApi(ABC):
     @abstractmethod
     def listing(self, cursor: str | None) -> Call: ...
 
-    @abstractmethod
     def page(self, document: dict[str, Any]) -> tuple[list[dict[str, Any]], str | None] | None:
         """A listing's batches and the cursor of the next page; None if it is no listing."""
+        if type(document.get("data")) is not list:
+            return None
+        entries = tables(document["data"])
+        has_more = entries and document.get("has_more")
+        return entries, string(entries[-1].get("id")) if has_more else None
 
     @abstractmethod
     def remote(self, document: dict[str, Any]) -> Remote | None: ...
@@ -127,11 +131,3 @@ def moment(value: Any) -> datetime | None:
 def successes(succeeded: int | None, *otherwise: int | None) -> int | None:
     """`Remote.succeeded`, from the counts of each way in which a line can finish."""
     return succeeded or (0 if any(otherwise) else None)
-
-
-def cursor_page(document: dict[str, Any]) -> tuple[list[dict[str, Any]], str | None] | None:
-    """The `data` and `has_more` form of a listing, which OpenAI and Anthropic share."""
-    if type(document.get("data")) is not list:
-        return None
-    entries = tables(document["data"])
-    return entries, string(entries[-1].get("id")) if entries and document.get("has_more") else None

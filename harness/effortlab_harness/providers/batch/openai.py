@@ -6,15 +6,7 @@ from urllib.parse import quote
 
 import orjson
 
-from effortlab_harness.providers.batch.base import (
-    BatchApi,
-    Call,
-    Remote,
-    Result,
-    cursor_page,
-    moment,
-    successes,
-)
+from effortlab_harness.providers.batch.base import BatchApi, Call, Remote, Result, moment, successes
 from effortlab_harness.providers.documents import count, string, table, tables
 
 _ENDPOINT = "/v1/responses"
@@ -69,9 +61,6 @@ class OpenAIBatches(BatchApi):
     def listing(self, cursor: str | None) -> Call:
         after = f"&after={quote(cursor)}" if cursor else ""
         return Call("GET", self.address.url("/batches", f"limit=100{after}"))
-
-    def page(self, document: dict[str, Any]) -> tuple[list[dict[str, Any]], str | None] | None:
-        return cursor_page(document)
 
     def remote(self, document: dict[str, Any]) -> Remote | None:
         remote_id, state = string(document.get("id")), string(document.get("status"))
