@@ -81,17 +81,12 @@ def _listed(files: Sequence[Path], data: MarketData) -> Iterator[pd.DataFrame]:
                 "delistings", "Give ticker, date, and delisting_return or delisting_code."
             )
         days = read_days(sheet, found["date"], data.date_order)
-        for name, blank in (
-            ("date", np.isnat(days)),
-            ("ticker", sheet.strings(found["ticker"]) == ""),
-        ):
-            if blank.any():
-                raise sheet.refuse(int(blank.argmax()), found[name], f"is no {name}. Fill it in.")
+        tickers = sheet.strings(found["ticker"])
+        sheet.refuse_any(np.isnat(days), found["date"], "is no date. Fill it in.")
+        sheet.refuse_any(tickers == "", found["ticker"], "is no ticker. Fill it in.")
         columns = {name: found[name] for name in ("code", "delisting_return") if name in found}
         numbers = read_numbers(sheet, columns.values(), data.decimal, letters_are_missing=True)
-        rows = pd.DataFrame(
-            {"ticker": sheet.strings(found["ticker"]), "date": days.astype("datetime64[ns]")}
-        )
+        rows = pd.DataFrame({"ticker": tickers, "date": days.astype("datetime64[ns]")})
         for name in ("code", "delisting_return"):
             rows[name] = numbers[columns[name]] if name in columns else np.nan
         if sheet.names[found["ticker"]].casefold() == "permno":

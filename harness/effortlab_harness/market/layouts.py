@@ -240,11 +240,8 @@ def _refuse_intraday(sheet: Sheet, column: int, ticker_column: int | None, days:
 
 def _dated(sheet: Sheet, column: int, days: Days, priced: NDArray[np.bool_]) -> NDArray[np.bool_]:
     undated = np.isnat(days)
-    if (undated & priced).any():
-        row = int((undated & priced).argmax())
-        raise sheet.refuse(
-            row, column, "is no date, yet the row has a price. Fill it in or remove the row."
-        )
+    problem = "is no date, yet the row has a price. Fill it in or remove the row."
+    sheet.refuse_any(undated & priced, column, problem)
     return ~undated
 
 
@@ -287,12 +284,7 @@ def _long(sheet: Sheet, found: dict[str, int], data: MarketData) -> Bars:
         sheet = _chosen_series(sheet, found, data.series)
     if "period" in found and "openint" in headers:
         daily = np.isin(sheet.strings(found["period"]), ["D", "d", ""])
-        if not daily.all():
-            raise sheet.refuse(
-                int(daily.argmin()),
-                found["period"],
-                "marks bars that are not daily. Use daily bars.",
-            )
+        sheet.refuse_any(~daily, found["period"], "marks bars that are not daily. Use daily bars.")
     column = _date_column(sheet, found)
     days = _trading_days(sheet, column, data, found.get("ticker"))
     columns = {field: found[field] for field in FIELDS if field in found}
@@ -303,10 +295,7 @@ def _long(sheet: Sheet, found: dict[str, int], data: MarketData) -> Bars:
         numbers = read_numbers(sheet, columns.values(), data.decimal, counts=volumes)
         fields = {field: numbers[at] for field, at in columns.items()}
         for field in fields.keys() - {"delisting_return"}:
-            if (negative := fields[field] < 0).any():
-                raise sheet.refuse(
-                    int(negative.argmax()), columns[field], "is negative. Correct or empty it."
-                )
+            sheet.refuse_any(fields[field] < 0, columns[field], "is negative. Correct or empty it.")
     priced = ~np.isnan(fields["close" if "close" in fields else "adj_close"])
     keep = _dated(sheet, column, days, priced)
     if "ticker" in found:
@@ -314,10 +303,7 @@ def _long(sheet: Sheet, found: dict[str, int], data: MarketData) -> Bars:
         tickers, ticker = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
         if "" in tickers:
             blank = ticker == tickers.index("")
-            if (blank & priced).any():
-                raise sheet.refuse(
-                    int((blank & priced).argmax()), found["ticker"], "is empty. Fill in the ticker."
-                )
+            sheet.refuse_any(blank & priced, found["ticker"], "is empty. Fill in the ticker.")
             keep &= ~blank
     else:
         tickers, ticker = [_ticker_in_name(sheet.origin)], np.zeros(len(sheet), np.intp)

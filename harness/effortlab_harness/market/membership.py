@@ -51,10 +51,7 @@ def read_membership(
             spells += _spells(sheet.where(inside), found, data)
             continue
         days = read_days(sheet, found["date"], data.date_order)
-        if np.isnat(days).any():
-            raise sheet.refuse(
-                int(np.isnat(days).argmax()), found["date"], "is no date. Fill it in."
-            )
+        sheet.refuse_any(np.isnat(days), found["date"], "is no date. Fill it in.")
         for day, cell, is_in in zip(days, sheet.strings(found["ticker"]), inside, strict=True):
             lists.setdefault(day, []).extend(split_tickers(cell) if is_in else ())
     # A list stands until the next one.
@@ -111,8 +108,7 @@ def _flags(sheet: Sheet, found: dict[str, int]) -> NDArray[np.bool_]:
     if "flag" not in found:
         return np.ones(len(sheet), bool)
     flags = [cell.lower() for cell in sheet.strings(found["flag"])]
-    if (unknown := ~np.isin(flags, _YES + _NO)).any():
-        raise sheet.refuse(int(unknown.argmax()), found["flag"], "is neither 1 nor 0. Correct it.")
+    sheet.refuse_any(~np.isin(flags, _YES + _NO), found["flag"], "is neither 1 nor 0. Correct it.")
     return np.isin(flags, _YES)
 
 
@@ -126,10 +122,11 @@ def _spells(
         for name in ("start", "end", "removed")
     )
     stop = end + 1 if "end" in found else removed
-    if (backward := (end if "end" in found else removed) < start).any():
-        raise sheet.refuse(
-            int(backward.argmax()), found["start"], "is after the end. Correct the row."
-        )
+    sheet.refuse_any(
+        (end if "end" in found else removed) < start,
+        found["start"],
+        "is after the end. Correct the row.",
+    )
     return [
         spell for spell in zip(sheet.strings(found["ticker"]), start, stop, strict=True) if spell[0]
     ]

@@ -49,10 +49,7 @@ def read_numbers(
         mark = _decimal_mark(sheet, texts, decimal, set(counts))
         bare = {column: _parsed(text, mark) for column, text in texts.items()}
     for column, numbers in (values := values | bare).items():
-        if np.isinf(numbers).any():
-            raise sheet.refuse(
-                int(np.isinf(numbers).argmax()), column, "is not finite. Correct or empty it."
-            )
+        sheet.refuse_any(np.isinf(numbers), column, "is not finite. Correct or empty it.")
     return values
 
 

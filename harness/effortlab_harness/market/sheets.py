@@ -70,6 +70,10 @@ class Sheet:
         mask = pa.array(keep)
         return replace(self, columns=[c.filter(mask) for c in self.columns], lines=self.lines[keep])
 
+    def refuse_any(self, faulty: NDArray[np.bool_], column: int, problem: str) -> None:
+        if faulty.any():
+            raise self.refuse(int(faulty.argmax()), column, problem)
+
     def refuse(self, row: int, column: int, problem: str) -> InputError:
         value = self.text(column)[row].as_py()[:80].replace("\n", " ")
         name = self.names[column] or f"column {column + 1}"
