@@ -1,0 +1,1 @@
+"""Arms compared on a labelled table: scores, paired tests, the choice, and the race."""
