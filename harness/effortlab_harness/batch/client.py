@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import IO, Any
 
 import aiohttp
@@ -29,7 +29,7 @@ Consumer = Callable[[aiohttp.ClientResponse], Awaitable[bytes]]
 @dataclass(slots=True)
 class Answer:
     document: dict[str, Any]
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str]
 
 
 class BatchApiError(Exception):
@@ -94,8 +94,7 @@ class Client:
     ) -> tuple[Mapping[str, str], bytes]:
         url = call.url
         for _ in range(1 + _MOST_REDIRECTS):
-            exchange = _Exchange(self._session, url, await self._headers(url, call))
-            status, headers, body = await exchange.run(call, lines, seconds, consume)
+            status, headers, body = await self._request(url, call, lines, seconds, consume)
             if status < 300:
                 return headers, body
             if status >= 400 or call.method != "GET" or "location" not in headers:
@@ -115,26 +114,19 @@ class Client:
             **call.headers,
         }
 
-
-@dataclass(frozen=True, slots=True)
-class _Exchange:
-    session: aiohttp.ClientSession
-    url: str
-    headers: Mapping[str, str]
-
-    async def run(
-        self, call: Call, lines: IO[bytes] | None, seconds: float, consume: Consumer
+    async def _request(
+        self, url: str, call: Call, lines: IO[bytes] | None, seconds: float, consume: Consumer
     ) -> tuple[int, Mapping[str, str], bytes]:
-        headers, proxy = self.headers, proxy_for(self.url)
+        headers, proxy = await self._headers(url, call), proxy_for(url)
         data: bytes | AsyncIterator[bytes] | None = call.body
         if call.around_lines and lines:
             size = lines.seek(0, 2) + sum(map(len, call.around_lines))
-            headers = {**headers, "Content-Length": str(size)}
+            headers["Content-Length"] = str(size)
             data = _stream(lines, *call.around_lines)
         try:
-            async with self.session.request(
+            async with self._session.request(
                 call.method,
-                self.url,
+                url,
                 data=data,
                 headers=headers,
                 proxy=proxy,
@@ -144,7 +136,7 @@ class _Exchange:
                 body = await (consume if response.status < 300 else _whole)(response)
                 return response.status, response.headers, body
         except (aiohttp.ClientError, OSError) as error:
-            fault = fault_of(error, URL(self.url), bool(proxy))
+            fault = fault_of(error, URL(url), bool(proxy))
         reply = ParsedReply("fatal" if fault.kind == "untrusted" else "failed", reason=fault.reason)
         raise BatchApiError(reply, left=fault.kind in ("timeout", "cut"))
 

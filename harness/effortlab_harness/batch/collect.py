@@ -1,7 +1,5 @@
 """Storing an ended batch's results. They are joined by id alone, and each is stored once."""
 
-from __future__ import annotations
-
 from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
@@ -10,9 +8,8 @@ import orjson
 
 from effortlab_harness.batch.limits import SubmissionLimits
 from effortlab_harness.batch.registry import Batch, BatchRegistry, Line
-from effortlab_harness.dispatch.policy import Defer, Failure, FailurePolicy, Reject, Stop
-from effortlab_harness.dispatch.recorder import Recorder
-from effortlab_harness.providers.arm import Arm
+from effortlab_harness.dispatch.context import Context
+from effortlab_harness.dispatch.policy import Defer, Failure, Reject, Stop
 from effortlab_harness.providers.batch.base import BatchApi, Remote, Result
 from effortlab_harness.providers.documents import count, parse, table
 from effortlab_harness.providers.failures import failure
@@ -24,17 +21,13 @@ class Collection:
 
     def __init__(
         self,
-        arm: Arm,
+        context: Context,
         api: BatchApi,
-        policy: FailurePolicy,
-        recorder: Recorder,
         registry: BatchRegistry,
         batch: Batch,
         lines: dict[str, Line],
     ) -> None:
-        self._arm = arm
-        self._policy = policy
-        self._recorder = recorder
+        self._state, self._policy, self._budget, self._recorder = context
         self._api = api
         self._registry = registry
         self._batch = batch
@@ -55,7 +48,7 @@ class Collection:
         if not result.ran:
             self._never_ran.add(result.key)
             return
-        reply = self._arm.interpret(result.status, {}, result.document)
+        reply = self._state.arms[0].interpret(result.status, {}, result.document)
         if reply.outcome in REPLIES:
             self.replies += 1
             self._answered.add(self._waiting[result.key].effort)
@@ -168,7 +161,7 @@ class Collection:
         charged_usd = self._recorder.record(
             attempt,
             line.key,
-            self._arm,
+            self._state.arms[0],
             result.status if result else None,
             orjson.dumps(result.document) if result else None,
             reply,

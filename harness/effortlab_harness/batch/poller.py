@@ -1,7 +1,5 @@
 """Taking each open batch one step further: find it, poll it, cancel it, collect it."""
 
-from __future__ import annotations
-
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -11,9 +9,8 @@ from effortlab_harness.batch.collect import Collection
 from effortlab_harness.batch.limits import SubmissionLimits, patience_seconds
 from effortlab_harness.batch.registry import Batch, BatchRegistry, OpenState, utc_now
 from effortlab_harness.batch.search import Search
-from effortlab_harness.dispatch.policy import Failure, FailurePolicy, Stop
-from effortlab_harness.dispatch.recorder import Recorder
-from effortlab_harness.dispatch.state import ModelState
+from effortlab_harness.dispatch.context import Context
+from effortlab_harness.dispatch.policy import Failure, Stop
 from effortlab_harness.providers.batch.base import Remote
 
 _LISTED_FOR = timedelta(days=28)
@@ -27,20 +24,13 @@ _FEW_SHARE = 0.01
 
 class BatchPoller:
     def __init__(
-        self,
-        state: ModelState,
-        policy: FailurePolicy,
-        recorder: Recorder,
-        client: Client,
-        registry: BatchRegistry,
-        limits: SubmissionLimits,
+        self, context: Context, client: Client, registry: BatchRegistry, limits: SubmissionLimits
     ) -> None:
         self.overdue = False
         """The deadline has passed: this run's batches are cancelled, and the rest goes live."""
         self.outage: str | None = None
-        self._state = state
-        self._policy = policy
-        self._recorder = recorder
+        self._context = context
+        self._state, self._policy, _, self._recorder = context
         self._api = client.api
         self._client = client
         self._registry = registry
@@ -143,15 +133,8 @@ class BatchPoller:
             await self._client.discard(batch.file)
 
     async def _collect(self, batch: Batch, remote: Remote) -> None:
-        collection = Collection(
-            self._state.arms[0],
-            self._api,
-            self._policy,
-            self._recorder,
-            self._registry,
-            batch,
-            await self._registry.lines_of(batch),
-        )
+        lines = await self._registry.lines_of(batch)
+        collection = Collection(self._context, self._api, self._registry, batch, lines)
         for document in remote.inline:
             collection.take(document)
         # A file that is cut short on a line's end looks whole, except to the provider's count.

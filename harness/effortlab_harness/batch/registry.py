@@ -1,9 +1,6 @@
 """What the store knows of batches, and which of them this process follows."""
 
-from __future__ import annotations
-
 import hashlib
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,10 +9,8 @@ from typing import Literal, NamedTuple
 import anyio
 from filelock import FileLock
 
-from effortlab_harness.dispatch.budget import Budget
-from effortlab_harness.dispatch.recorder import Recorder
+from effortlab_harness.dispatch.context import Context
 from effortlab_harness.dispatch.request import Backlog
-from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.log import log
 from effortlab_harness.providers.reply import REPLIES
 from effortlab_harness.store.layout import try_lock
@@ -61,15 +56,7 @@ class Batch:
 
 
 class BatchRegistry:
-    def __init__(
-        self,
-        state: ModelState,
-        budget: Budget,
-        recorder: Recorder,
-        backlog: Backlog,
-        *,
-        detach: bool,
-    ) -> None:
+    def __init__(self, context: Context, backlog: Backlog, *, detach: bool) -> None:
         self.open: list[Batch] = []
         """The batches that are followed for this model."""
         self.unaccounted: dict[str, str] = {}
@@ -80,14 +67,14 @@ class BatchRegistry:
         """Whether requests have been settled or freed since the backlog was last refreshed."""
         self.sent = 0
         """How many requests of that backlog have gone into batches."""
-        self.account = hashlib.sha256(f"effortlab {state.auth.key}".encode()).hexdigest()[:8]
-        self._state = state
-        self._budget = budget
-        self._recorder = recorder
+        self.account = hashlib.sha256(f"effortlab {context.state.auth.key}".encode()).hexdigest()[
+            :8
+        ]
+        self._state, self._policy, self._budget, self._recorder = context
         self._backlog = backlog
         self._detach = detach
-        self._journal = recorder.journal
-        self._run = recorder.run
+        self._journal = context.recorder.journal
+        self._run = context.recorder.run
         self._locks: dict[str, FileLock] = {}
         self._remote_ids: set[str] | None = None
 
@@ -168,9 +155,6 @@ class BatchRegistry:
             return {row[1]: Line(*row) for row in rows}
 
         return await anyio.to_thread.run_sync(read)
-
-    def new_id(self) -> str:
-        return f"effortlab-{secrets.token_hex(10)}"
 
     async def record_intent(
         self, batch_id: str, lines: Sequence[Line], tokens: int, file: str | None

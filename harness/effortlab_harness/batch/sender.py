@@ -1,11 +1,7 @@
 """One model's batches: submit them in waves, and follow them until they are collected."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 
 import anyio
@@ -15,11 +11,8 @@ from effortlab_harness.batch.limits import SubmissionLimits
 from effortlab_harness.batch.poller import BatchPoller
 from effortlab_harness.batch.registry import BatchRegistry, utc_now
 from effortlab_harness.batch.submit import Submitter
-from effortlab_harness.dispatch.budget import Budget
-from effortlab_harness.dispatch.policy import FailurePolicy
-from effortlab_harness.dispatch.recorder import Recorder
+from effortlab_harness.dispatch.context import Context
 from effortlab_harness.dispatch.request import Backlog
-from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.providers.batch.base import BatchApi
 from effortlab_harness.transport.pool import open_session
 
@@ -27,40 +20,22 @@ _SEARCH_SECONDS = 2.0
 _OUTAGE_SECONDS = 10.0
 
 
-@asynccontextmanager
-async def open_sender(
-    state: ModelState,
-    policy: FailurePolicy,
-    budget: Budget,
-    recorder: Recorder,
-    backlog: Backlog,
-    api: BatchApi,
-    *,
-    detach: bool,
-) -> AsyncIterator[BatchSender]:
-    registry = BatchRegistry(state, budget, recorder, backlog, detach=detach)
-    limits = SubmissionLimits(state.model, api)
-    try:
-        async with open_session(state.model.timeout_seconds) as session:
-            client = Client(session, state, api)
-            submitter = Submitter(state, policy, budget, recorder, client, registry, limits)
-            poller = BatchPoller(state, policy, recorder, client, registry, limits)
-            yield BatchSender(state, policy, backlog, registry, limits, submitter, poller, detach)
-    finally:
-        registry.leave_all()
-
-
-@dataclass(slots=True)
 class BatchSender:
-    _state: ModelState
-    _policy: FailurePolicy
-    _backlog: Backlog
-    _registry: BatchRegistry
-    _limits: SubmissionLimits
-    _submitter: Submitter
-    _poller: BatchPoller
-    _detach: bool
-    _first_sent_at: datetime | None = None
+    def __init__(self, context: Context, backlog: Backlog, api: BatchApi, detach: bool) -> None:
+        self._state, self._policy, _, self._recorder = context
+        self._backlog = backlog
+        self._detach = detach
+        self._registry = BatchRegistry(context, backlog, detach=detach)
+        self._limits = SubmissionLimits(self._state.model, api)
+        self._session = open_session(self._state.model.timeout_seconds)
+        client = Client(self._session, self._state, api)
+        self._submitter = Submitter(context, client, self._registry, self._limits)
+        self._poller = BatchPoller(context, client, self._registry, self._limits)
+        self._first_sent_at: datetime | None = None
+
+    async def aclose(self) -> None:
+        self._registry.leave_all()
+        await self._session.close()
 
     async def adopt(self) -> None:
         """Take up the batches that earlier runs left open."""

@@ -1,7 +1,6 @@
 """Cutting a model's backlog into batches, and submitting each at most once."""
 
-from __future__ import annotations
-
+import secrets
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -13,11 +12,9 @@ import anyio
 from effortlab_harness.batch.client import BatchApiError, Client
 from effortlab_harness.batch.limits import SubmissionLimits, patience_seconds
 from effortlab_harness.batch.registry import Batch, BatchRegistry, Line
-from effortlab_harness.dispatch.budget import Budget
-from effortlab_harness.dispatch.policy import FailurePolicy, Reject, Stop
-from effortlab_harness.dispatch.recorder import Recorder
+from effortlab_harness.dispatch.context import Context
+from effortlab_harness.dispatch.policy import Reject, Stop
 from effortlab_harness.dispatch.request import Request
-from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.providers.reply import Cause
 
 _BYTES_PER_TOKEN = 3
@@ -35,21 +32,11 @@ class _Draft:
 
 class Submitter:
     def __init__(
-        self,
-        state: ModelState,
-        policy: FailurePolicy,
-        budget: Budget,
-        recorder: Recorder,
-        client: Client,
-        registry: BatchRegistry,
-        limits: SubmissionLimits,
+        self, context: Context, client: Client, registry: BatchRegistry, limits: SubmissionLimits
     ) -> None:
         self.obstacle: str | None = None
         """Why the last wave left requests behind, if waiting cannot change that."""
-        self._state = state
-        self._policy = policy
-        self._budget = budget
-        self._recorder = recorder
+        self._state, self._policy, self._budget, self._recorder = context
         self._api = client.api
         self._client = client
         self._registry = registry
@@ -113,7 +100,7 @@ class Submitter:
 
     async def _send_one(self, draft: _Draft, requests: Iterator[Request]) -> Batch | None:
         """The batch, if the provider is known to have it."""
-        batch_id, batch, file = self._registry.new_id(), None, None
+        batch_id, batch, file = f"effortlab-{secrets.token_hex(10)}", None, None
         try:
             await self._fill(draft, requests)
             if not draft.lines or self._state.stopped or self._limits.halted:

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from effortlab_harness.dispatch.budget import Budget
+from effortlab_harness.dispatch.context import Context
 from effortlab_harness.dispatch.limiter import Limiter
-from effortlab_harness.dispatch.policy import Defer, Failure, FailurePolicy, Reject, Retry, Stop
-from effortlab_harness.dispatch.recorder import Recorder
+from effortlab_harness.dispatch.policy import Defer, Failure, Reject, Retry, Stop
 from effortlab_harness.dispatch.request import Request
-from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.live.history import CallHistory, Position
 from effortlab_harness.live.replicas import Replica, choose
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
@@ -41,24 +39,13 @@ class _Call:
 
 
 class LiveSender:
-    def __init__(
-        self,
-        state: ModelState,
-        policy: FailurePolicy,
-        budget: Budget,
-        recorder: Recorder,
-        limiter: Limiter,
-        requests: Iterator[Request],
-    ) -> None:
-        self._state = state
-        self._policy = policy
-        self._budget = budget
-        self._recorder = recorder
+    def __init__(self, context: Context, limiter: Limiter, requests: Iterator[Request]) -> None:
+        self._state, self._policy, self._budget, self._recorder = context
         self._limiter = limiter
-        self._history = CallHistory(policy)
+        self._history = CallHistory(self._policy)
         self._deferred: list[tuple[_Call, str | None]] = []
         """Refusals that wait for a later call of their arm to succeed."""
-        self._replicas = [Replica(index) for index in range(len(state.arms[0].urls))]
+        self._replicas = [Replica(index) for index in range(len(self._state.arms[0].urls))]
         self._callers: dict[str, list[Caller]] = {}
         self._fresh: Iterator[Request] | None = requests
         self._retries: list[tuple[float, int, Request]] = []

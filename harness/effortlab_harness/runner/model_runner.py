@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import aclosing
 from dataclasses import dataclass
 
 import anyio
 
 from effortlab_harness.dispatch.budget import Budget
+from effortlab_harness.dispatch.context import Context
 from effortlab_harness.dispatch.limiter import Limiter
 from effortlab_harness.dispatch.policy import FailurePolicy
 from effortlab_harness.dispatch.recorder import Recorder
@@ -44,6 +46,10 @@ class ModelRunner:
         left = self.backlog.count or self.backlog.claimed or self._has_open_batches
         return bool(left) and not self.state.stopped
 
+    @property
+    def _context(self) -> Context:
+        return Context(self.state, self.policy, self.budget, self.recorder)
+
     def expect_batches(self) -> None:
         """Until the run's open batches are taken up, other models wait for the budget they hold."""
         self._has_open_batches = True
@@ -75,7 +81,7 @@ class ModelRunner:
         self._expects_batches = False
 
     async def _send_batches(self) -> None:
-        from effortlab_harness.batch.sender import open_sender
+        from effortlab_harness.batch.sender import BatchSender
 
         model = self.state.model
         api = batch_api_of(model)
@@ -86,8 +92,7 @@ class ModelRunner:
                 "Run the manifest that submitted it"
             )
             return
-        parts = self.state, self.policy, self.budget, self.recorder
-        async with open_sender(*parts, self.backlog, api, detach=self.detach) as batches:
+        async with aclosing(BatchSender(self._context, self.backlog, api, self.detach)) as batches:
             if self._has_open_batches or self.backlog.claimed or model.deadline_hours is not None:
                 await batches.adopt()
             self._stop_expecting_batches()
@@ -102,8 +107,7 @@ class ModelRunner:
             from effortlab_harness.live.sender import LiveSender
 
             guarded = self._while_input_stands(requests or iter(self.backlog))
-            parts = self.state, self.policy, self.budget, self.recorder
-            await LiveSender(*parts, self.limiter, guarded).run()
+            await LiveSender(self._context, self.limiter, guarded).run()
 
     def _while_input_stands(self, requests: Iterator[Request]) -> Iterator[Request]:
         """An error raised among the calls would cancel those in flight, which are paid for."""
