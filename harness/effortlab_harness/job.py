@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -14,15 +16,64 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+class File(NamedTuple):
+    """What is known of an image or a PDF without holding it in memory."""
+
+    name: str
+    """For messages."""
+    content: Path | bytes
+    size: int
+    pixels: tuple[int, int] = (0, 0)
+    pages: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """An image or a PDF in a message. As JSON it is its public fields, so content names it."""
+
+    media_type: str
+    sha256: str
+    detail: str | None
+    _file: File = field(compare=False, repr=False)
+
+    @property
+    def file(self) -> File:
+        return self._file
+
+    def read(self) -> bytes:
+        """Raises `InputChanged` unless the bytes are those that were listed."""
+        content = self._file.content
+        with suppress(OSError):
+            data = content if isinstance(content, bytes) else content.read_bytes()
+            if hashlib.sha256(data).hexdigest() == self.sha256:
+                return data
+        raise InputChanged
+
+
+class InputChanged(Exception):
+    """The job's files no longer give the requests that were listed."""
+
+
 class Prompt(NamedTuple):
     """A question in no provider's dialect."""
 
     messages: Sequence[Mapping[str, Any]]
-    """Chat messages: `role` (system, user or assistant) and `content`."""
+    """Chat messages: `role` (system, user or assistant) and `content`. That is text or, where a
+    user sends files, a list of texts and `Attachment`s."""
     schema: Mapping[str, Any] | None = None
     """JSON Schema of the reply. Share one object between tasks: its translation is cached."""
     fields: Mapping[str, Any] | None = None
     """Further request fields, sent as they are."""
+
+    @property
+    def attachments(self) -> list[Attachment]:
+        return [
+            part
+            for message in self.messages
+            if type(message["content"]) is list
+            for part in message["content"]
+            if type(part) is Attachment
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +98,7 @@ Check = Callable[[str], Verdict]
 
 
 class Task(NamedTuple):
-    """One prompt, asked once of each arm. (`id`, `generation`) is unique in a job."""
+    """One prompt, asked once of each arm. (`id`, `generation`, `variant`) is unique."""
 
     id: str
     prompt: Prompt
@@ -61,6 +112,10 @@ class Task(NamedTuple):
     """The (model name, effort) pairs to ask; None asks all."""
     deadline: datetime | None = None
     """An answer that is not stored before this moment is `missed`."""
+    variant: str = "default"
+    """The template that made the prompt, where a job has several. It is no part of the key."""
+    input: Mapping[str, Any] | None = None
+    """The row that it was made from, for `results.input`. It is no part of the key."""
 
 
 @dataclass(frozen=True, slots=True)
