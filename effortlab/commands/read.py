@@ -44,7 +44,7 @@ def read(
     from effortlab.terminal import harmless
     from effortlab_harness.market import summary
     from effortlab_harness.market.news import COLUMNS, read_news
-    from effortlab_harness.market.panel import clean
+    from effortlab_harness.market.panel import clean, price_files
     from effortlab_harness.market.prices import read_prices
     from effortlab_harness.market.sheets import find_files
 
@@ -68,7 +68,7 @@ def read(
         else:
             print(*map(harmless, summary.news_lines(stories)), sep="\n")
         return
-    prices = read_prices(find_files(*locations), data)
+    prices = read_prices(price_files(data, *locations), data)
     panel = clean(prices, data)
     if format == "csv":
         _print_csv(prices.rows())

@@ -1,7 +1,7 @@
 """What every table of a manifest has in common."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +18,10 @@ BY_NAME = {"files": "by name"}
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def former_defaults(self) -> dict[str, Any]:
+        """What an earlier release did where a key is left out, if that can change a request."""
+        return {}
 
 
 def _beside_manifest(path: Path, info: ValidationInfo) -> Path:

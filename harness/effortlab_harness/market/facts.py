@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from effortlab_harness.market.jumps import BAD_OPEN, Jump
+from effortlab_harness.market.actions import Action
+from effortlab_harness.market.guesses import BAD_OPEN
+from effortlab_harness.market.jumps import Jump
 from effortlab_harness.market.settings import Basis
 from effortlab_harness.market.sheets import loosely
 
@@ -15,6 +17,10 @@ _LISTED = 200
 _COUNTED = {
     "repeated_rows": "Rows that repeated another exactly, and were read once",
     "other_series": "Rows of other series than ordinary shares, left out",
+    "closing_notes": "Notes and totals under a table, left out",
+    "no_adjusted_close": "Bars with a close but no adjusted close, read as days without a price",
+    "bad_prints": "Bars left out as bad prints, as corporate_actions says",
+    "jumps_elsewhere": "Unexplained jumps in stocks that the study cannot hold, left as written",
     "zero_prices": "Closing prices of zero, read as missing",
     "empty_files": "Files without any row, passed over",
     "splits_in_close": "Splits that show in the close and are undone in the adjusted close, "
@@ -36,8 +42,14 @@ class Findings:
     total_return: bool
     counts: Mapping[str, int]
     shut_dates: Sequence[pd.Timestamp]
-    jumps: Sequence[Jump]
-    jumps_removed: bool
+    stated: Sequence[Action]
+    """The rows of `corporate_actions`."""
+    actions: Sequence[Jump]
+    """What the user or the exchange stated, and was taken out of returns."""
+    guesses: Sequence[Jump]
+    """What was taken out under `jumps = "remove"`."""
+    doubts: Sequence[Jump]
+    """What stands as written, and nobody has confirmed."""
     dated_membership: bool
     unpriced_members: Sequence[str]
 
@@ -49,8 +61,7 @@ def describe(
     priced = priced[:, priced.any(axis=0)]
     first, after_last = priced.argmax(axis=0), len(priced) - priced[::-1].argmax(axis=0)
     ended = int((after_last < len(priced) - 5).sum())
-    suspect = [jump for jump in found.jumps if jump.reason not in (None, BAD_OPEN)]
-    kept = sorted((j for j in found.jumps if not j.reason), key=lambda jump: -abs(jump.move))
+    kept = sorted(found.doubts, key=lambda jump: -abs(jump.move))
     spellings = Counter(map(loosely, close.columns))
     facts = {
         "layouts": list(found.layouts),
@@ -77,11 +88,12 @@ def describe(
         **dict.fromkeys(_COUNTED, 0),
         **found.counts,
         "shut_dates": [f"{date:%Y-%m-%d}" for date in found.shut_dates],
-        "jumps": [_listed(jump) for jump in suspect],
+        "actions": [_listed(jump) for jump in found.actions if not jump.cash],
+        "dividends": sum(jump.cash for jump in found.actions),
+        "jumps": [_listed(jump) for jump in found.guesses if jump.reason != BAD_OPEN],
         "bad_opens": [
-            f"{j.ticker} on {j.date:%Y-%m-%d}" for j in found.jumps if j.reason == BAD_OPEN
+            f"{j.ticker} on {j.date:%Y-%m-%d}" for j in found.guesses if j.reason == BAD_OPEN
         ],
-        "jumps_removed": found.jumps_removed,
         "large_moves": len(kept),
         "largest_moves": [_listed(jump) for jump in kept[:_LISTED]],
         "delistings": len(delistings),
@@ -134,25 +146,35 @@ def _cautions(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield (
             "The prices have no adjusted close, so returns leave out dividends"
             + (
+                f" but the {facts['dividends']:,} in corporate_actions"
+                if facts["dividends"]
+                else ""
+            )
+            + (
                 " unless the vendor built them into the close."
                 if facts["basis"] == "unstated"
                 else "."
             ),
             "no_dividends",
         )
-    if facts["jumps"]:
-        action = "taken out of returns" if facts["jumps_removed"] else "kept as the manifest asks"
+    if facts["actions"]:
         yield (
-            f"Jumps that look like unadjusted splits, demergers or errors, {action}: "
+            "Stated splits, demergers and corrections, taken out of returns: "
+            f"{_moves(facts['actions'])}.",
+            "actions",
+        )
+    if facts["jumps"]:
+        yield (
+            "Jumps that were guessed to be splits, demergers or errors, and taken out of returns: "
             f"{_moves(facts['jumps'])}.",
             "jumps",
         )
     if facts["bad_opens"]:
-        action = "replaced by the close" if facts["jumps_removed"] else "kept as the manifest asks"
-        yield f"Opens that look misprinted, {action}: {some(facts['bad_opens'])}.", "bad_opens"
+        opens = some(facts["bad_opens"])
+        yield f"Opens that look misprinted, replaced by the close: {opens}.", "bad_opens"
     if facts["large_moves"]:
         yield (
-            "Large moves kept as real returns, because they do not look like splits: "
+            "Unconfirmed jumps, which may be splits, demergers or misprints: "
             f"{_moves(facts['largest_moves'], facts['large_moves'])}.",
             "large_moves",
         )

@@ -1,28 +1,29 @@
-"""Tell a split, bonus issue or demerger from a real move, using no later bar.
+"""Price jumps that may not be returns. They are found here, and only the user settles them."""
 
-A split changes the price but not the money that trades. News that moves a price by a third
-multiplies the money traded, and the price keeps moving through the day.
-"""
-
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+# Limits are price ratios. `beyond` a limit means below it, or above its inverse.
+ENORMOUS = 0.25
 LARGE = 0.70
-"""A price ratio below this, or above its inverse, is examined."""
+SPIKE = 0.80
 NOTABLE = 0.82
-"""An overnight ratio beyond this is reported; a five-for-four split gives 0.80."""
+"""A five-for-four split gives 0.80."""
 FAINT = 0.87
-"""So is one beyond this on a quiet day: a small split, partly hidden by a real move."""
+"""A small split, partly hidden by a real move."""
 HEAVY = 3.0
-"""Money traded, over its median of the past `WINDOW` days, that shows real news."""
+"""Money traded, over its median of the past `WINDOW` days, on a day of news."""
 WINDOW = 20
 CALM = 1.10
 """High over low on a day without news."""
-NEAR = 0.03
-BAD_OPEN = "an open far from both closes"
-_SPLITS = np.array([5 / 4, 4 / 3, 3 / 2, 5 / 2, *range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100])
+
+Frames = dict[str, pd.DataFrame]
+Grid = NDArray[np.float64]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,79 +31,94 @@ class Jump:
     ticker: str
     date: pd.Timestamp
     move: float
-    """The return as the file has it. A real move is taken to the open, if that went further."""
+    """The return as the file has it: to the close, or to the open if that is what jumped."""
     reason: str | None
-    """Why it is not a return. None for a real move."""
+    """What it is, or why it is in doubt."""
     factor: float = 1.0
     """The part of the price ratio that is not a return."""
     broken_open: bool = False
+    cash: bool = False
+    """A dividend, which leaves the number of shares as it was."""
 
 
-def find_jumps(bars: dict[str, pd.DataFrame], level: pd.DataFrame) -> list[Jump]:
-    """Every notable move in `level`, the best-adjusted close that the file has."""
-    moves = (level / level.ffill().shift()).to_numpy()
-    gaps = moves * (bars["open"] / bars["close"]).fillna(1).to_numpy()
-    money = (bars["close"] * bars["volume"]).to_numpy()
-    ranges = (bars["high"] / bars["low"]).to_numpy()
-    jumps = []
-    for day, at in zip(*np.nonzero(_beyond(gaps, FAINT) | _beyond(moves, LARGE)), strict=True):
-        past = money[max(0, day - WINDOW) : day, at]
-        past = past[past > 0]
-        activity = money[day, at] / np.median(past) if len(past) else np.nan
-        move, gap = float(moves[day, at]), float(gaps[day, at])
-        known = gaps[day][~np.isnan(gaps[day])]
-        market = float(np.median(known)) if len(known) >= 10 else 1.0
-        if _beyond(gap, NOTABLE) or _beyond(move, LARGE):
-            verdict = _judge(move, gap, market, activity, ranges[day, at])
-        elif activity < HEAVY and _beyond(gap / market, FAINT):
-            verdict = None, 1, False
-        else:
-            continue
-        if verdict[0] is None:
-            move = max(move, gap, key=lambda ratio: max(ratio, 1 / ratio))
-        jumps.append(Jump(str(level.columns[at]), level.index[day], move - 1, *verdict))
-    return jumps
+class Moves:
+    """Each bar's price ratios since the stock's last close, in `level`."""
+
+    def __init__(self, bars: Frames, level: pd.DataFrame) -> None:
+        self._bars = {name: bars[name].to_numpy() for name in ("high", "low", "close", "volume")}
+        self.dates, self.tickers = level.index, level.columns
+        self.to_close: Grid = level.to_numpy() / level.ffill().shift().to_numpy()
+        opened = bars["open"].to_numpy() / self._bars["close"]
+        self.to_open: Grid = self.to_close * np.where(np.isnan(opened), 1, opened)
+        self.market = cache(self._market)
+
+    def _market(self, day: int) -> float:
+        known = self.to_open[day][~np.isnan(self.to_open[day])]
+        return float(np.median(known)) if len(known) >= 10 else 1.0
+
+    def activity(self, day: int, at: int) -> float:
+        """Money traded over the usual amount; NaN if unknown."""
+        days = slice(max(0, day - WINDOW), day + 1)
+        *past, today = self._bars["close"][days, at] * self._bars["volume"][days, at]
+        past = [money for money in past if money > 0]
+        return float(today / np.median(past)) if past else np.nan
+
+    def span(self, day: int, at: int) -> float:
+        return float(self._bars["high"][day, at] / self._bars["low"][day, at])
+
+    def closed_outside(self, day: int, at: int) -> bool:
+        high, low, close = (self._bars[name][day, at] for name in ("high", "low", "close"))
+        return bool(close > high * CALM or close < low / CALM)
+
+    def next_bar(self, day: int, at: int) -> int | None:
+        later = ~np.isnan(self.to_close[day + 1 :, at])
+        return day + 1 + int(later.argmax()) if later.any() else None
+
+    def jump(self, day: int, at: int, ratio: float, reason: str | None) -> Jump:
+        return Jump(str(self.tickers[at]), self.dates[day], ratio - 1, reason)
 
 
-def _beyond(ratio: np.ndarray | float, limit: float) -> np.ndarray:
+def beyond(ratio: Grid | float, limit: float) -> NDArray[np.bool_]:
     return np.asarray((ratio < limit) | (ratio > 1 / limit))
 
 
-def _judge(
-    move: float, gap: float, market: float, activity: float, span: float
-) -> tuple[str | None, float, bool]:
-    """The last three fields of a `Jump`. `activity` and `span` are NaN where unknown."""
-    # Off by half or double at the open, and the other way by as much at the close.
-    mixed = _beyond(gap, 0.5) and _beyond(move / gap, 0.5) and (gap > 1) != (move > gap)
-    misprinted = activity < HEAVY and _beyond(gap / market, NOTABLE) and not _beyond(move, 0.93)
-    mixed = mixed and not activity > 3 * HEAVY
-    if mixed and _beyond(move, LARGE):
-        return "the open is on another basis than the close", move, True
-    if mixed or misprinted:
-        return BAD_OPEN, 1, True
-    ratios = _SPLITS if gap > 1 else 1 / _SPLITS
-    ratio = float(ratios[np.abs(np.log(gap / ratios)).argmin()])
-    if (
-        abs(gap / ratio - 1) < NEAR
-        and _beyond(gap / market, NOTABLE)
-        and _is_split(ratio, activity, span)
-    ):
-        return f"a price ratio of {ratio:.3g}, as in a split", ratio, False
-    if np.isnan(activity) and _beyond(gap, 0.3):
-        return "too large to believe without volume", gap, False
-    if activity < HEAVY and _beyond(gap, LARGE) and _beyond(gap / market, LARGE):
-        return "an overnight jump on ordinary trading", gap, False
-    if gap > 4 and activity < 10 * HEAVY:
-        return "a rise too large for the trading behind it", gap, False
-    if activity < HEAVY and _beyond(move, 0.5):
-        return "halved or doubled on ordinary trading", move, True
-    return None, 1, False
+def find_doubts(
+    moves: Moves, adjusted: Collection[str], restated: Collection[tuple[str, pd.Timestamp]]
+) -> list[Jump]:
+    """The moves that a split, a demerger or a misprint could have made.
+
+    Heavy trading clears nothing large, since split days are often busy. Small splits are not
+    looked for in the `adjusted` tickers, nor on the days that were `restated` for an action.
+    """
+    doubts, rebounds = [], set()
+    notable = beyond(moves.to_open, FAINT) | beyond(moves.to_close, SPIKE)
+    for day, at in zip(*np.nonzero(notable), strict=True):
+        if (day, at) in rebounds:
+            continue
+        move, gap, ticker = moves.to_close[day, at], moves.to_open[day, at], moves.tickers[at]
+        after = moves.next_bar(day, at) if beyond(move, SPIKE) else None
+        trusted = ticker in adjusted or (ticker, moves.dates[day]) in restated
+        if after and abs(np.log(move * moves.to_close[after, at])) < abs(np.log(move)) / 3:
+            rebounds.add((after, at))
+            doubts.append(moves.jump(day, at, move, "undone by the next bar"))
+        elif _opens_oddly(moves, day, at, trusted):
+            reason = "overnight" if beyond(move, 0.93) else "at the open, and undone by the close"
+            doubts.append(moves.jump(day, at, gap, reason))
+        elif moves.closed_outside(day, at):
+            doubts.append(moves.jump(day, at, move, "to a close outside the day's range"))
+        elif beyond(move, ENORMOUS):
+            doubts.append(moves.jump(day, at, move, "within the day"))
+    return doubts
 
 
-def _is_split(ratio: float, activity: float, span: float) -> bool:
-    """The smaller the split that a gap resembles, the quieter the day must be."""
-    if ratio <= 0.5 and span < CALM:
+def _opens_oddly(moves: Moves, day: int, at: int, trusted: bool) -> bool:
+    # What the whole market shares is no corporate action.
+    gap = moves.to_open[day, at]
+    own = min(gap, gap / moves.market(day), key=lambda ratio: abs(np.log(ratio)))
+    if beyond(own, LARGE) or beyond(gap, 0.5):
         return True
-    if _beyond(ratio, LARGE):
-        return not activity >= HEAVY
-    return activity < HEAVY / 2 and span < CALM
+    activity = moves.activity(day, at)
+    if not trusted and (own < NOTABLE or (own < FAINT and activity < HEAVY)):
+        return True
+    unexplained = moves.span(day, at) < CALM or not beyond(moves.to_close[day, at], 0.93)
+    return bool(beyond(own, NOTABLE) and activity < HEAVY / 2 and unexplained)

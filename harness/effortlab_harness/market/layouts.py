@@ -12,10 +12,18 @@ from numpy.typing import NDArray
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.rows import Origin
 from effortlab_harness.market import crsp
-from effortlab_harness.market.dates import Days, read_days, read_moments
+from effortlab_harness.market.dates import Days
 from effortlab_harness.market.numbers import read_numbers
 from effortlab_harness.market.settings import Basis, MarketData
-from effortlab_harness.market.sheets import TICKER_HEADERS, Sheet, meanings, plain, without_footer
+from effortlab_harness.market.sheets import (
+    TICKER_HEADERS,
+    Sheet,
+    meanings,
+    plain,
+    ticker_in_name,
+    without_footer,
+)
+from effortlab_harness.market.trading_days import trading_days
 
 FIELDS = {
     "open": "open openprice opnpric openprc dlyopen pxopen opening openingprice 1open prcod",
@@ -35,11 +43,13 @@ VOCABULARY = {
     "datetime day dates time",
     "ticker": f"{TICKER_HEADERS} tickers symbols name security",
     **FIELDS,
+    "previous_close": "prevclose previousclose prvsclsgpric",
     "series": "series sctysrs",
     "period": "per",
 }
 _INDEX_HEADERS = ("", "index", "indexlevel0", "unnamed0", "level0")
 _ALSO_TICKERS = "CODE DAY HIGH LAST LOW NAME OPEN PER PRC SYM TIC TIME VOL"
+_TICKER = r"[A-Z^][A-Z\d.=&-]*|\d{4,6}"
 _UNITS = frozenset({"-", "$", "USD", "EUR", "GBP", "INR"})
 _NSE_HEADERS = {"prevclose", "prvsclsgpric"}
 _ADVICE = 'Name it in the manifest, as in columns = {{ {0} = "..." }} (--column {0}=... for read).'
@@ -58,6 +68,8 @@ class Bars:
     lines: NDArray[np.int64]
     fields: dict[str, NDArray[np.float64]]
     other_series: int = 0
+    notes: int = 0
+    """Closing notes and totals, which are no bars."""
 
 
 def is_price_header(names: Sequence[str], data: MarketData) -> bool:
@@ -69,7 +81,7 @@ def is_price_header(names: Sequence[str], data: MarketData) -> bool:
     if {"close", "adj_close"} & found.keys():
         return True
     others = [name for at, name in enumerate(names) if at != found["date"]]
-    return all(re.fullmatch(r"[A-Z^][A-Z\d.=&-]*|\d{4,6}", name) for name in others)
+    return all(re.fullmatch(_TICKER, name) for name in others)
 
 
 def _is_merged_row(names: Sequence[str]) -> bool:
@@ -83,7 +95,11 @@ def _is_merged_row(names: Sequence[str]) -> bool:
 
 
 def read_bars(sheet: Sheet, data: MarketData) -> Bars:
-    sheet = without_footer(sheet)
+    body = without_footer(sheet)
+    return replace(_any_layout(body, data), notes=len(sheet) - len(body))
+
+
+def _any_layout(sheet: Sheet, data: MarketData) -> Bars:
     if stacked := _stacked_header(sheet):
         return _wide(*stacked, 0, data, "wide, by field and ticker")
     found = sheet.match(VOCABULARY, data.columns)
@@ -116,7 +132,33 @@ def read_bars(sheet: Sheet, data: MarketData) -> Bars:
     if field == "close" and "adj" in stem.casefold():
         field = "adj_close"
     pairs = {at: (field, sheet.names[at]) for at in others}
-    return _wide(sheet, pairs, date_column, data, "wide, by ticker")
+    bars = _wide(sheet, pairs, date_column, data, "wide, by ticker")
+    if field != "volume" and _are_fields(bars.fields[field].reshape(len(names), -1), names):
+        raise sheet.lacks(
+            "closing price",
+            f"Their values look like one stock's open, high, low, close or volume. "
+            f"{_ADVICE.format('close')}",
+        )
+    return bars
+
+
+def _are_fields(columns: NDArray[np.float64], names: list[str]) -> bool:
+    """Whether a volume stands beside prices, or four prices lie within a day's high and low."""
+    columns = columns[:, (columns > 0).all(axis=0)]
+    if columns.shape[1] < 2 or len(columns) > 12:
+        return False
+    spelled_as_tickers = all(re.fullmatch(_TICKER, name) for name in names)
+    if spelled_as_tickers and columns.shape[1] < 20:
+        return False
+    steps = np.median(np.abs(np.diff(np.log(columns))), axis=1)
+    is_count = (columns % 1 == 0).all(axis=1) & (columns.min(axis=1) > 100)
+    is_volume = is_count & (steps > (0.1 if spelled_as_tickers else 3 * steps.min()))
+    prices = columns[~is_volume]
+    if is_volume.any() or len(prices) < 4:
+        return 0 < len(prices) < len(columns) and (not spelled_as_tickers or steps.min() < 0.05)
+    high, low = prices.max(axis=0), prices.min(axis=0)
+    bounded = all((prices == edge).all(axis=1).any() for edge in (high, low))
+    return bounded and bool(np.median(np.log(high / low)) < 5 * np.median(steps))
 
 
 def _holds_words(sheet: Sheet, column: int) -> bool:
@@ -192,52 +234,6 @@ def _date_column(sheet: Sheet, found: dict[str, int]) -> int:
     raise sheet.lacks("date", _ADVICE.format("date"))
 
 
-def _trading_days(
-    sheet: Sheet, column: int, data: MarketData, ticker_column: int | None = None
-) -> Days:
-    zone = data.time_zone if "time_zone" in data.model_fields_set else None
-    days = read_days(sheet, column, data.date_order, zone)
-    distinct = np.unique(days[~np.isnat(days)])
-    refuse_sparse(distinct, sheet.origin.label)
-    if len(sheet.columns[column].unique()) > len(distinct):
-        _refuse_intraday(sheet, column, ticker_column, days)
-    sundays, fridays = (np.is_busday(distinct, weekmask=day) for day in ("Sun", "Fri"))
-    if zone is None and sundays.any() and not fridays.any():
-        moments, rows = read_moments(sheet, column, data.date_order)
-        row = int((days == distinct[sundays][0]).argmax())
-        if (
-            getattr(moment := moments[rows[row]], "tzinfo", None)
-            and getattr(moment, "hour", 0) > 12
-        ):
-            raise sheet.refuse(
-                row,
-                column,
-                "is a Sunday in that zone, so the dates look a day early. Set "
-                "time_zone to the exchange's (--time-zone for read).",
-            )
-    return days
-
-
-def refuse_sparse(distinct: Days, where: object) -> None:
-    gaps = np.diff(distinct).astype(int)
-    if len(gaps) > 1 and np.quantile(gaps, 0.25) >= 5:
-        gap = np.median(gaps)
-        kind = "weekly" if gap < 10 else "monthly" if 27 < gap < 33 else f"{gap:.0f} days apart"
-        raise InputError(f"{where}: the bars are {kind}, not daily. Use daily bars.")
-
-
-def _refuse_intraday(sheet: Sheet, column: int, ticker_column: int | None, days: Days) -> None:
-    """Several times in a day are fine if they belong to different stocks."""
-    tickers = [""] * len(sheet) if ticker_column is None else sheet.strings(ticker_column)
-    times = len(set(zip(tickers, sheet.strings(column), strict=True)))
-    each_day = times / len(set(zip(tickers, days.astype(int), strict=True)))
-    if each_day > 1.5:
-        raise InputError(
-            f"{sheet.origin.label}: the bars are intraday, not daily: about {each_day:,.0f} a day. "
-            "Use daily bars."
-        )
-
-
 def _dated(sheet: Sheet, column: int, days: Days, priced: NDArray[np.bool_]) -> NDArray[np.bool_]:
     undated = np.isnat(days)
     problem = "is no date, yet the row has a price. Fill it in or remove the row."
@@ -253,7 +249,7 @@ def _wide(
         raise InputError(
             f"{sheet.origin.label}: two columns hold the {field} of {ticker}. Remove one."
         )
-    days = _trading_days(sheet, column, data)
+    days = trading_days(sheet, column, data)
     volumes = [at for at, (field, _) in pairs.items() if field == "volume"]
     numbers = read_numbers(sheet, pairs, data.decimal, counts=volumes)
     keep = _dated(sheet, column, days, np.asarray(~np.isnan(list(numbers.values())).all(axis=0)))
@@ -286,8 +282,8 @@ def _long(sheet: Sheet, found: dict[str, int], data: MarketData) -> Bars:
         daily = np.isin(sheet.strings(found["period"]), ["D", "d", ""])
         sheet.refuse_any(~daily, found["period"], "marks bars that are not daily. Use daily bars.")
     column = _date_column(sheet, found)
-    days = _trading_days(sheet, column, data, found.get("ticker"))
-    columns = {field: found[field] for field in FIELDS if field in found}
+    days = trading_days(sheet, column, data, found.get("ticker"))
+    columns = {field: found[field] for field in [*FIELDS, "previous_close"] if field in found}
     if layout == "CRSP":
         fields = crsp.read_fields(sheet, columns, data.decimal)
     else:
@@ -306,7 +302,7 @@ def _long(sheet: Sheet, found: dict[str, int], data: MarketData) -> Bars:
             sheet.refuse_any(blank & priced, found["ticker"], "is empty. Fill in the ticker.")
             keep &= ~blank
     else:
-        tickers, ticker = [_ticker_in_name(sheet.origin)], np.zeros(len(sheet), np.intp)
+        tickers, ticker = [ticker_in_name(sheet.origin)], np.zeros(len(sheet), np.intp)
         if len(sheet) > 3 and len(np.unique(days)) < 0.4 * len(sheet):
             raise sheet.lacks(
                 "ticker",
@@ -353,21 +349,3 @@ def _chosen_series(sheet: Sheet, found: dict[str, int], wanted: Sequence[str]) -
             f"{', '.join(wanted)}. Set series in the manifest."
         )
     return sheet.where(np.array([best.get(key) == s for key, s in zip(keys, series, strict=True)]))
-
-
-def _ticker_in_name(origin: Origin) -> str:
-    """`CEG` from `CEG.csv`, `yahoo_CEG.csv`, `CEG/prices.csv` or `ticker=CEG/part-0.parquet`."""
-    if origin.sheet:
-        return origin.sheet
-    if folder := re.fullmatch(r"(?i:ticker|symbol)=(.+)", origin.name.parent.name):
-        return folder[1]
-    stem = origin.name.stem
-    if stem in ("prices", "data", "daily", "history") and origin.name.parent.name.isupper():
-        return origin.name.parent.name
-    if export := re.match(r"Quote-Equity-(.+?)-[A-Z]{2}-\d", stem):
-        return export[1]
-    capitals = [word for word in re.split("[_ ]", stem) if word.isupper() and not word[0].isdigit()]
-    if len(capitals) == 1 and not stem.isupper():
-        return str(capitals[0])
-    # A browser's second download, and a history split by year or named for its dates.
-    return re.sub(r" \(\d+\)$|(?:_(?:19|20)\d\d(?:-?\d\d){0,2})+$", "", stem)

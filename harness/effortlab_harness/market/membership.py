@@ -127,6 +127,7 @@ def _spells(
         found["start"],
         "is after the end. Correct the row.",
     )
-    return [
-        spell for spell in zip(sheet.strings(found["ticker"]), start, stop, strict=True) if spell[0]
-    ]
+    tickers = sheet.strings(found["ticker"])
+    dated = ~(np.isnat(start) & np.isnat(stop))
+    sheet.refuse_any((tickers == "") & dated, found["ticker"], "is empty. Fill it in.")
+    return [spell for spell in zip(tickers, start, stop, strict=True) if spell[0]]

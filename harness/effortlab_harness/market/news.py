@@ -6,13 +6,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.market.companies import load_companies
@@ -26,6 +27,7 @@ from effortlab_harness.market.sheets import (
     loosely,
     meanings,
     read_sheets,
+    ticker_in_name,
     without_footer,
 )
 
@@ -40,6 +42,13 @@ _VOCABULARY = {
     "title": "title headline headlines articletitle heading",
     "text": "text content body article fulltext articletext story summary description",
 }
+_COUNTED = {
+    "duplicates": "News rows that repeat a ticker, title and text, merged into the earliest",
+    "empty": "News rows with no ticker, or with neither title nor text, left out",
+    "unlinked": "News rows on tickers that have no prices, left out",
+    "date_only": "News rows with no time of day, or stamped midnight, counted from the day's end",
+}
+_END_OF_DAY = time(23, 59, 59)
 _ADVICE = (
     'Name it in the manifest, as in news_columns = {{ {0} = "..." }} (--column {0}=... for read).'
 )
@@ -52,6 +61,13 @@ class News:
     duplicates: int
     empty: int
     """Rows with no ticker, or with neither title nor text."""
+    date_only: int
+    unlinked: int
+
+    def notes(self) -> dict[str, str]:
+        """Each sentence on what reading did, and its kind."""
+        counts = {name: getattr(self, name) for name in _COUNTED}
+        return {f"{_COUNTED[n]}: {count:,}.": f"news_{n}" for n, count in counts.items() if count}
 
 
 def load_news(data: MarketData, tickers: Collection[str] | None = None) -> pd.DataFrame:
@@ -76,14 +92,13 @@ def read_news(files: Sequence[Path], data: MarketData, links: dict[str, str] | N
         found = meanings(names, _VOCABULARY, data.news_columns)
         return "published_at" in found and bool(found.keys() & {"title", "text"})
 
-    rows = pd.concat(
-        (
-            part
-            for sheet in read_sheets(files, is_header, data.encoding)
-            for part in _stories(without_footer(sheet), data)
-        ),
-        ignore_index=True,
-    )
+    parts, footers = [], 0
+    for sheet in read_sheets(files, is_header, data.encoding):
+        body = without_footer(sheet)
+        footers += len(sheet) - len(body)
+        parts += _stories(body, data, among_several=len(files) > 1)
+    rows = pd.concat(parts, ignore_index=True)
+    date_only = int(rows.pop("date_only").sum())
     exact = links or {}
     # A story on RELIANCE is about RELIANCE.NS, unless two listings share that symbol.
     stems = {symbol: re.sub(r"\.[A-Z]{2,}$", "", _bare(symbol)) for symbol in exact}
@@ -117,7 +132,9 @@ def read_news(files: Sequence[Path], data: MarketData, links: dict[str, str] | N
     merged.insert(
         2, "available_at", merged["published_at"] + pd.Timedelta(hours=data.news_delay_hours)
     )
-    return News(merged, stories, int(usable.sum()) - len(merged), int((~usable).sum()))
+    unlinked = int((~merged["ticker"].isin(set(exact.values()))).sum()) if exact else 0
+    duplicates, empty = int(usable.sum()) - len(merged), int((~usable).sum()) + footers
+    return News(merged, stories, duplicates, empty, date_only, unlinked)
 
 
 def _bare(ticker: str) -> str:
@@ -129,24 +146,38 @@ def _digest(title: str, text: str) -> str:
     return hashlib.blake2b(f"{title}\0{text}".encode(), digest_size=16).hexdigest()
 
 
-def _stories(sheet: Sheet, data: MarketData) -> Iterator[pd.DataFrame]:
+def _stories(sheet: Sheet, data: MarketData, among_several: bool) -> Iterator[pd.DataFrame]:
     found = sheet.match(_VOCABULARY, data.news_columns)
-    for column in ("ticker", "published_at", "title"):
+    for column in ("published_at", "title"):
         if column not in found and (column != "title" or "text" not in found):
             raise sheet.lacks(column, _ADVICE.format(column))
-    published = _published(sheet, found, data)
+    blanks = dict.fromkeys(("ticker", "publisher", "title", "text"), "")
+    if "ticker" not in found:
+        blanks["ticker"] = ticker_in_name(sheet.origin)
+        if not _is_ticker(blanks["ticker"], among_several):
+            advice = f"{_ADVICE.format('ticker')} Or name each file for its stock, as in AAPL.csv."
+            raise sheet.lacks("ticker", advice)
+    published, date_only = _published(sheet, found, data)
     for start in range(0, len(sheet), _PART_ROWS):
         span = slice(start, start + _PART_ROWS)
         part = replace(sheet, columns=[c[span] for c in sheet.columns], lines=sheet.lines[span])
         cells = {
             name: [_tidy(cell) for cell in part.strings(found[name])]
             if name in found
-            else [""] * len(part)
-            for name in ("ticker", "publisher", "title", "text")
+            else [blank] * len(part)
+            for name, blank in blanks.items()
         }
         rows = pd.DataFrame(cells).assign(digest=list(map(_digest, cells["title"], cells["text"])))
         rows.insert(1, "published_at", published[span])
-        yield rows
+        yield rows.assign(date_only=date_only[span])
+
+
+def _is_ticker(name: str, among_several: bool) -> bool:
+    """A file called `news.csv` or `2024.csv` is named for no stock."""
+    if re.fullmatch(r"(?i)news|data|feed|all|part.*|(19|20)\d\d.*", name) and name != "ALL":
+        return False
+    spelled = name.upper() if among_several and len(name.partition(".")[0]) <= 5 else name
+    return bool(re.fullmatch(r"[A-Z\d][A-Z\d.&-]*", spelled))
 
 
 def _tidy(cell: str) -> str:
@@ -154,7 +185,10 @@ def _tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).replace("\r\n", "\n")
 
 
-def _published(sheet: Sheet, found: dict[str, int], data: MarketData) -> pd.DatetimeIndex:
+def _published(
+    sheet: Sheet, found: dict[str, int], data: MarketData
+) -> tuple[pd.DatetimeIndex, NDArray[np.bool_]]:
+    """Each row's instant, and whether only its date is known."""
     column = found["published_at"]
     if "clock" in found and not any(":" in cell for cell in sheet.strings(column)):
         joined = pa.array(
@@ -168,11 +202,14 @@ def _published(sheet: Sheet, found: dict[str, int], data: MarketData) -> pd.Date
         isinstance(m, datetime) and m.time() == time() for m in moments
     )
     mostly_timed = sum(isinstance(m, datetime) for m in moments) > len(moments) / 2
-    instants = []
-    for at, moment in enumerate(moments):
+    instants, date_only = [], []
+    for at, written in enumerate(moments):
+        moment = written
         if moment and not isinstance(moment, datetime) and mostly_timed and zone:
-            # A workbook cannot tell midnight from a bare date. The day's end is safe for both.
-            moment = datetime.combine(moment, time(23, 59, 59))
+            moment = datetime.combine(moment, _END_OF_DAY)
+        elif data.news_midnight == "end-of-day":
+            moment = _past_midnight(moment, data)
+        date_only.append(moment is not written)
         if not isinstance(moment, datetime) or padded:
             raise sheet.refuse(
                 int(np.argmax(rows == at)),
@@ -194,4 +231,16 @@ def _published(sheet: Sheet, found: dict[str, int], data: MarketData) -> pd.Date
             else [moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
         )
         instants.append(max(reading.astimezone(UTC) for reading in readings))
-    return pd.DatetimeIndex(instants, dtype="datetime64[us, UTC]")[rows]
+    published = pd.DatetimeIndex(instants, dtype="datetime64[us, UTC]")
+    return published[rows], np.array(date_only)[rows]
+
+
+def _past_midnight(moment: date | None, data: MarketData) -> date | None:
+    """The day's end, for a date that a feed padded with 00:00 and then perhaps turned into UTC."""
+    if not isinstance(moment, datetime) or moment.second or moment.minute % 15:
+        return moment
+    zones = filter(None, (data.news_time_zone, data.time_zone)) if moment.tzinfo else ()
+    for local in moment, *(moment.astimezone(ZoneInfo(zone)) for zone in zones):
+        if local.time() == time():
+            return datetime.combine(local, _END_OF_DAY, local.tzinfo)
+    return moment

@@ -1,7 +1,7 @@
 """The cleaned price panel. No rule here lets a later bar change an earlier one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.market.actions import Action, corrections, exchange_corrections, read_actions
 from effortlab_harness.market.delistings import find_delistings
 from effortlab_harness.market.facts import Findings, describe
-from effortlab_harness.market.jumps import Jump, find_jumps
+from effortlab_harness.market.guesses import guess_jumps
+from effortlab_harness.market.jumps import FAINT, Frames, Jump, Moves, beyond, find_doubts
 from effortlab_harness.market.membership import read_membership
 from effortlab_harness.market.prices import COLUMNS, Prices, read_prices
 from effortlab_harness.market.settings import Basis, MarketData
 from effortlab_harness.market.sheets import find_files
 
-Frames = dict[str, pd.DataFrame]
+TO_CONFIRM = "jumps-to-confirm"
+"""The name of the file in which the user is asked about jumps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class Panel:
     low: pd.DataFrame
     close: pd.DataFrame
     volume: pd.DataFrame
+    written_volume: pd.DataFrame
+    """As the file has it, where `volume` is restated for each split."""
     adj_close: pd.DataFrame
     """The level that returns come from. Only its ratios mean anything."""
     traded_close: pd.DataFrame | None
@@ -68,30 +73,41 @@ class Panel:
 
 
 def load_panel(data: MarketData) -> Panel:
-    return clean(read_prices(find_files(data.prices), data), data)
+    return clean(read_prices(price_files(data, data.prices), data), data)
+
+
+def price_files(data: MarketData, *locations: Path) -> list[Path]:
+    """A pattern such as `*.csv` also finds the answers about its own jumps."""
+    found = find_files(*locations)
+    own = (f for f in found if f != data.corporate_actions and not f.name.startswith(TO_CONFIRM))
+    return list(own) or found
 
 
 def clean(prices: Prices, data: MarketData) -> Panel:
     delisting_files = find_files(data.delistings) if data.delistings else []
     member_files = find_files(data.membership) if data.membership else []
+    action_files = find_files(data.corporate_actions) if data.corporate_actions else []
     delistings = find_delistings(prices.fields, delisting_files, data)
     bars, fillers, shut = _traded_bars(prices.fields, data)
+    stated = read_actions(action_files, data, bars["close"]) if action_files else []
+    bars = _without_misprints(bars, stated)
     close = bars["close"]
     dates = pd.DatetimeIndex(close.index)
 
     level, splits = _level(bars)
-    jumps = find_jumps(bars, level)
-    if "reported_return" in bars:
-        jumps = [j for j in jumps if pd.isna(bars["reported_return"].at[j.date, j.ticker])]
-    elif "price_factor" in bars:
-        jumps = []
-    if data.jumps == "keep":
-        jumps = [replace(jump, factor=1.0, broken_open=False) for jump in jumps]
-    removed, broken = _corrections(jumps, close)
-    level, splits = level / removed, splits * removed
-    adjusted = {name: bars[name] / splits for name in ("open", "high", "low", "close")}
-    for name in ("open", "high", "low"):
-        adjusted[name] = adjusted[name].mask(broken, adjusted["close"])
+    actions, guesses, doubts = _settle_jumps(bars, level, stated, prices, data)
+    adjusted = {name: bars[name] for name in ("open", "high", "low", "close")}
+    broken = None
+    if taken := [*actions, *guesses]:
+        level = level / _product(taken, close)
+        splits = splits * _product([jump for jump in taken if not jump.cash], close)
+        broken = _broken_opens(taken, close)
+    if isinstance(splits, pd.DataFrame):
+        adjusted = {name: frame / splits for name, frame in adjusted.items()}
+    if broken is not None:
+        adjusted |= {
+            n: adjusted[n].mask(broken, adjusted["close"]) for n in ("open", "high", "low")
+        }
     close_to_close = level / level.ffill().shift() - 1
     open_to_close = adjusted["close"] / adjusted["open"] - 1
     if not delistings.empty:
@@ -113,6 +129,8 @@ def clean(prices: Prices, data: MarketData) -> Panel:
         counts={
             **prices.counts,
             "filler_bars": fillers,
+            "bad_prints": sum(action.kind == "bad_print" for action in stated),
+            "no_adjusted_close": _without_adjusted_close(prices.fields),
             "splits_in_close": 0 if prices.basis else _splits_in_close(bars),
             "inconsistent_bars": _inconsistent(bars),
             "ineligible_bars": int(((bars["eligible"] == 0) & close.notna()).sum().sum())
@@ -120,14 +138,17 @@ def clean(prices: Prices, data: MarketData) -> Panel:
             else 0,
         },
         shut_dates=shut,
-        jumps=jumps,
-        jumps_removed=data.jumps == "remove",
+        stated=stated,
+        actions=actions,
+        guesses=guesses,
+        doubts=doubts,
         dated_membership=bool(member_files),
         unpriced_members=unpriced,
     )
     return Panel(
         **adjusted,
         volume=bars["volume"] * splits,
+        written_volume=bars["volume"],
         adj_close=level,
         traded_close=close if prices.basis == "as-traded" else None,
         close_to_close=close_to_close,
@@ -135,7 +156,7 @@ def clean(prices: Prices, data: MarketData) -> Panel:
         membership=membership,
         delistings=delistings,
         basis=prices.basis,
-        files=(*prices.files, *delisting_files, *member_files),
+        files=(*prices.files, *delisting_files, *member_files, *action_files),
         findings=findings,
     )
 
@@ -192,15 +213,74 @@ def _level(bars: Frames) -> tuple[pd.DataFrame, pd.DataFrame | float]:
     return level, splits
 
 
-def _corrections(jumps: Sequence[Jump], like: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The product of all jumps so far, and the bars whose open cannot be used."""
-    factors, broken = np.ones(like.shape), np.zeros(like.shape, bool)
+def _without_misprints(bars: Frames, stated: Sequence[Action]) -> Frames:
+    misprints = [(action.date, action.ticker) for action in stated if action.kind == "bad_print"]
+    if not misprints:
+        return bars
+    wrong = pd.DataFrame(False, bars["close"].index, bars["close"].columns)
+    for place in misprints:
+        wrong.loc[place] = True
+    return {name: frame.mask(wrong) for name, frame in bars.items()}
+
+
+def _settle_jumps(
+    bars: Frames, level: pd.DataFrame, stated: Sequence[Action], prices: Prices, data: MarketData
+) -> tuple[list[Jump], list[Jump], list[Jump]]:
+    """The stated actions to take out of `level`, the guesses to take out, and the doubts left."""
+    # Where a file reports returns or its own factors, the vendor has settled every jump.
+    reported = bars.get("reported_return")
+    if reported is None and "price_factor" in bars:
+        return [], [], []
+    moves, adjusted = Moves(bars, level), bool(bars.keys() & {"adj_close", "reported_return"})
+    actions = []
+    for group, basis in (
+        ([a for a in stated if adjusted and a.ticker not in prices.unadjusted], "adjusted"),
+        ([a for a in stated if not adjusted or a.ticker in prices.unadjusted], prices.basis),
+    ):
+        actions += corrections(group, moves, bars, basis)
+    if "previous_close" in bars and data.jumps == "ask" and not adjusted:
+        answered = {(action.ticker, action.date) for action in stated if action.kind}
+        actions += exchange_corrections(bars, moves, answered)
+    if actions:
+        opens = bars["open"].mask(_broken_opens(actions, level), bars["close"])
+        moves = Moves({**bars, "open": opens}, level / _product(actions, level))
+
+    if data.jumps == "remove":
+        found = guess_jumps(moves)
+    else:
+        vouched = adjusted or prices.basis in ("adjusted", "split-adjusted")
+        trusted = set(level.columns) - prices.unadjusted if vouched else set()
+        restated = {(jump.ticker, jump.date) for jump in actions if beyond(jump.factor, FAINT)}
+        found = find_doubts(moves, trusted, restated)
+    real = {(action.ticker, action.date) for action in stated if action.kind == "real"}
+    found = [
+        jump
+        for jump in found
+        if (jump.ticker, jump.date) not in real
+        and (reported is None or pd.isna(reported.at[jump.date, jump.ticker]))
+    ]
+    guesses = [jump for jump in found if jump.factor != 1 or jump.broken_open]
+    return actions, guesses, [jump for jump in found if jump.factor == 1 and not jump.broken_open]
+
+
+def _product(jumps: Sequence[Jump], like: pd.DataFrame) -> pd.DataFrame:
+    """Of the factors of all jumps so far."""
+    factors = np.ones(like.shape)
     for jump in jumps:
-        at = like.index.get_loc(jump.date), like.columns.get_loc(jump.ticker)
-        factors[at], broken[at] = jump.factor, jump.broken_open
-    return pd.DataFrame(factors.cumprod(axis=0), like.index, like.columns), pd.DataFrame(
-        broken, like.index, like.columns
-    )
+        factors[like.index.get_loc(jump.date), like.columns.get_loc(jump.ticker)] *= jump.factor
+    return pd.DataFrame(factors.cumprod(axis=0), like.index, like.columns)
+
+
+def _broken_opens(jumps: Sequence[Jump], like: pd.DataFrame) -> pd.DataFrame:
+    broken = np.zeros(like.shape, bool)
+    for jump in jumps:
+        broken[like.index.get_loc(jump.date), like.columns.get_loc(jump.ticker)] |= jump.broken_open
+    return pd.DataFrame(broken, like.index, like.columns)
+
+
+def _without_adjusted_close(fields: Frames) -> int:
+    adjusted = fields.get("adj_close", fields["close"])
+    return int((fields["close"].notna().to_numpy() & adjusted.isna().to_numpy()).sum())
 
 
 def _final_returns(delistings: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:

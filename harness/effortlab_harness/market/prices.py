@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.market.layouts import Bars, is_price_header, read_bars, refuse_sparse
+from effortlab_harness.market.layouts import Bars, is_price_header, read_bars
 from effortlab_harness.market.settings import Basis, MarketData
 from effortlab_harness.market.sheets import read_sheets
+from effortlab_harness.market.trading_days import refuse_sparse
 
 COLUMNS = ("open", "high", "low", "close", "adj_close", "volume")
 MAX_CELLS = 100_000_000
@@ -31,6 +32,8 @@ class Prices:
     files: tuple[Path, ...]
     counts: dict[str, int]
     """Rows that were merged or left out, by cause."""
+    unadjusted: frozenset[str] = frozenset()
+    """Tickers without an adjusted close, where others have one."""
 
     def rows(self) -> pd.DataFrame:
         """The long layout, by ticker and date."""
@@ -62,6 +65,7 @@ def read_prices(files: Sequence[Path], data: MarketData) -> Prices:
     ]
     index = pd.DatetimeIndex(days.astype("datetime64[ns]"), name="date")
     fields, counts = {}, Counter({"other_series": sum(table.other_series for table in tables)})
+    counts["closing_notes"] = sum(table.notes for table in tables)
     counts["empty_files"] = len(set(files) - {table.origin.source.path for table in tables})
     for name in dict.fromkeys(name for table in tables for name in table.fields):
         grid, repeats = _grid(name, tables, cells, len(days) * len(tickers))
@@ -77,8 +81,10 @@ def read_prices(files: Sequence[Path], data: MarketData) -> Prices:
         fields["close"], bases = fields["adj_close"], {"adjusted"}
     if "close" not in fields:
         raise InputError(f"{data.prices}: no row has a closing price. Check the file.")
+    unadjusted: frozenset[str] = frozenset()
     if "adj_close" in fields:
         _refuse_mixed_bases(tables)
+        unadjusted = frozenset(tickers[fields["adj_close"].isna().all()])
         # A ticker whose file has one price column has it as both.
         for name, other in (("close", "adj_close"), ("adj_close", "close")):
             lacking = fields[name].isna().all() & fields[other].notna().any()
@@ -90,9 +96,8 @@ def read_prices(files: Sequence[Path], data: MarketData) -> Prices:
     if not priced.all():
         fields = {name: frame.loc[:, priced] for name, frame in fields.items()}
     layouts = tuple(sorted({table.layout for table in tables}))
-    return Prices(
-        fields, bases.pop() if len(bases) == 1 else None, layouts, tuple(files), dict(+counts)
-    )
+    basis = bases.pop() if len(bases) == 1 else None
+    return Prices(fields, basis, layouts, tuple(files), dict(+counts), unadjusted)
 
 
 def _grid(

@@ -1,9 +1,10 @@
 """The keys of `[study]` that say where the market data is and how to read it."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from effortlab_harness.manifest.section import Location, Section
 from effortlab_harness.source import known_encoding
@@ -19,6 +20,7 @@ PriceColumn = Literal[
     "close",
     "adj_close",
     "volume",
+    "previous_close",
     "delisting_return",
     "delisting_code",
 ]
@@ -39,6 +41,8 @@ Zone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class MarketData(Section):
+    _folder: Path = PrivateAttr(default=Path())
+
     prices: Location = Field(description="Daily bars: a file, a folder or a glob.")
     columns: dict[PriceColumn, str] = Field(
         default={},
@@ -49,10 +53,15 @@ class MarketData(Section):
         description="What `close` is. Only `as-traded` prices may serve as price levels. "
         "Left out, the layout decides.",
     )
-    jumps: Literal["remove", "keep"] = Field(
-        default="remove",
-        description="Whether moves that look like unadjusted splits are taken out of returns. "
-        "They are reported either way.",
+    corporate_actions: Location | None = Field(
+        default=None,
+        description="Splits, bonuses, dividends, demergers and confirmed moves: ticker, date, "
+        "kind, and a ratio or an amount.",
+    )
+    jumps: Literal["ask", "keep", "remove"] = Field(
+        default="ask",
+        description="At an unexplained price jump: stop and `ask`, `keep` it as a return, or "
+        "`remove` it if it looks like a split, which is a guess.",
     )
     series: tuple[str, ...] = Field(
         default=("EQ", "BE", "BZ"),
@@ -80,6 +89,11 @@ class MarketData(Section):
         default=None,
         description="The zone of news timestamps that name none. Without it they are refused.",
     )
+    news_midnight: Literal["end-of-day", "as-written"] = Field(
+        default="end-of-day",
+        description="A story stamped 00:00:00 is usually known only by its date, and so counts "
+        "from that day's end.",
+    )
     news_delay_hours: float = Field(
         default=0,
         ge=0,
@@ -98,3 +112,16 @@ class MarketData(Section):
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark, where a file leaves it open, as 1,234 does."
     )
+
+    def former_defaults(self) -> dict[str, Any]:
+        return {"jumps": "remove"} | ({"news_midnight": "as-written"} if self.news else {})
+
+    @property
+    def folder(self) -> Path:
+        """The manifest's."""
+        return self._folder
+
+    @model_validator(mode="after")
+    def _remember_the_folder(self, info: ValidationInfo) -> Self:
+        self._folder = (info.context or {}).get("folder", self._folder)
+        return self

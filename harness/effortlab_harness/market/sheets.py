@@ -35,6 +35,7 @@ TICKER_HEADERS = (
     "permno ticker symbol tckrsymb tic tickersymbol stocksymbol sym code stock instrument "
     "listedunder"
 )
+_DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}|(19|20)\d\d[01]\d[0-3]\d$")
 _PADDING = " \t\r\n\0\xa0\u200b\u3000"
 
 
@@ -80,6 +81,11 @@ class Sheet:
         return InputError(f'{self.origin.place(self.lines[row])}: {name} "{value}" {problem}')
 
     def lacks(self, what: str, advice: str) -> InputError:
+        if 0 < sum(bool(_DATE.match(name)) for name in self.names) <= 2:
+            return InputError(
+                f"{self.origin.label}: has no header row: it begins {self.names[0][:40]}. Add a "
+                "first row that names each column, such as date,open,high,low,close,volume."
+            )
         found = ", ".join(f'"{name[:40]}"' for name in self.names[:30])
         more = f" and {len(self.names) - 30} more" if len(self.names) > 30 else ""
         return InputError(
@@ -168,7 +174,11 @@ def _data_files(path: Path) -> Iterator[Path]:
 
 
 def read_sheets(
-    files: Sequence[Path], is_header: IsHeader, encoding: str | None = None
+    files: Sequence[Path],
+    is_header: IsHeader,
+    encoding: str | None = None,
+    *,
+    may_be_empty: bool = False,
 ) -> Iterator[Sheet]:
     """Every table that has rows. It is an error if there is none."""
     empty = True
@@ -177,7 +187,7 @@ def read_sheets(
         for (origin, names), run in groupby(blocks, lambda block: (block.origin, block.names)):
             empty = False
             yield _whole(origin, names, run)
-    if empty:
+    if empty and not may_be_empty:
         raise InputError(f"{files[0]}: has no rows under a header. Check that it was saved whole.")
 
 
@@ -232,3 +242,21 @@ def _joined(arrays: list[pa.Array]) -> pa.Array:
     if len({array.type for array in arrays}) > 1 or pa.types.is_string(arrays[0].type):
         arrays = [array.cast(pa.large_string()) for array in arrays]
     return pa.concat_arrays(arrays) if len(arrays) > 1 else arrays[0]
+
+
+def ticker_in_name(origin: Origin) -> str:
+    """`CEG` from `CEG.csv`, `yahoo_CEG.csv`, `CEG/prices.csv` or `ticker=CEG/part-0.parquet`."""
+    if origin.sheet:
+        return origin.sheet
+    if folder := re.fullmatch(r"(?i:ticker|symbol)=(.+)", origin.name.parent.name):
+        return folder[1]
+    stem = origin.name.stem
+    if stem in ("prices", "data", "daily", "history") and origin.name.parent.name.isupper():
+        return origin.name.parent.name
+    if export := re.match(r"Quote-Equity-(.+?)-[A-Z]{2}-\d", stem):
+        return export[1]
+    capitals = [word for word in re.split("[_ ]", stem) if word.isupper() and not word[0].isdigit()]
+    if len(capitals) == 1 and not stem.isupper():
+        return str(capitals[0])
+    # A browser's second download, and a history split by year or named for its dates.
+    return re.sub(r" \(\d+\)$|(?:_(?:19|20)\d\d(?:-?\d\d){0,2})+$", "", stem)

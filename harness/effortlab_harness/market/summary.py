@@ -41,13 +41,12 @@ def price_lines(panel: Panel) -> Iterator[str]:
             f"--column {lacking[0]}=NAME, and `columns` in the manifest."
         )
     yield from _notes(cautions)
-    moves = [*facts["jumps"], *facts["largest_moves"][:20]]
-    if max(len(facts["jumps"]), facts["large_moves"]) > 5:
+    if facts["large_moves"]:
         yield ""
-        yield "Jumps, and the largest moves kept:"
-        for move in moves:
-            verdict = move["reason"] or "kept"
-            yield f"  {move['date']}  {move['ticker']:<14}{move['move']:+7.0%}  {verdict}"
+        yield "A study asks about these jumps if it can hold the stock:"
+        for move in facts["largest_moves"][:20]:
+            reason = move["reason"] or ""
+            yield f"  {move['date']}  {move['ticker']:<14}{move['move']:+7.0%}  {reason}"
 
 
 def news_lines(news: News) -> Iterator[str]:
@@ -63,12 +62,8 @@ def news_lines(news: News) -> Iterator[str]:
             "Publisher": f"{(rows['publisher'] != '').sum():,} rows name one",
         }
     )
-    counts = {
-        "Duplicates (same ticker, title and text), merged into the earliest": news.duplicates,
-        "Rows with no ticker, or neither title nor text, left out": news.empty,
-        "Rows dated in the future": (times > pd.Timestamp.now("UTC")).sum(),
-    }
-    yield from _notes([f"{what}: {count:,}." for what, count in counts.items() if count])
+    future = int((times > pd.Timestamp.now("UTC")).sum())
+    yield from _notes([*news.notes(), *([f"Rows dated in the future: {future:,}."] * bool(future))])
 
 
 def _aligned(items: Mapping[str, Any]) -> Iterator[str]:

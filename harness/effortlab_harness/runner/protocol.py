@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from effortlab_harness.manifest.model import TRANSPORT_KEYS, Model
 from effortlab_harness.manifest.root import Manifest
-from effortlab_harness.manifest.section import BY_NAME
+from effortlab_harness.manifest.section import BY_NAME, Section
 from effortlab_harness.store.database import Connection
 
 _RUN_TRANSPORT_KEYS = frozenset({"budget_usd", "outage_hours"})
@@ -37,7 +37,7 @@ class Edit:
     before: Any
     after: Any
     kind: str
-    """`transport`, `data` or `substantive`."""
+    """`transport`, `data`, `substantive`, or `default` if a release changed it and no user."""
 
     def __str__(self) -> str:
         before, after = (
@@ -81,9 +81,9 @@ def _with_todays_keys(stored: Any, current: object) -> Any:
     if isinstance(current, tuple) and isinstance(stored, list):
         named = {item.name: item for item in current if isinstance(item, Model)}
         return [_with_todays_keys(s, named.get(s["name"])) for s in stored] if named else stored
-    if not (isinstance(current, BaseModel) and isinstance(stored, dict)):
+    if not (isinstance(current, Section) and isinstance(stored, dict)):
         return stored
-    filled = {}
+    filled, stored = {}, current.former_defaults() | stored
     for name, field in type(current).model_fields.items():
         key, value = field.alias or name, getattr(current, name)
         if key in stored:
@@ -103,8 +103,21 @@ def edits_since(revision: Revision, manifest: Manifest) -> list[Edit]:
         for path, value in _flatten(manifest.model_dump(by_alias=True))
         if isinstance(value, Path)
     }
+    former = {
+        (name, key): value
+        for name, section in manifest
+        if isinstance(section, Section)
+        for key, value in section.former_defaults().items()
+        if key not in section.model_fields_set
+    }
+
+    def kind(path: tuple[str, ...]) -> str:
+        if path in former and former[path] == before.get(path):
+            return "default"
+        return _kind(path, located, before, after)
+
     return [
-        Edit(".".join(path), before.get(path), after.get(path), _kind(path, located, before, after))
+        Edit(".".join(path), before.get(path), after.get(path), kind(path))
         for path in dict.fromkeys([*before, *after])
         if before.get(path) != after.get(path) and not _in_unshared_model(path, before, after)
     ]

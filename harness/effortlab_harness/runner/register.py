@@ -94,6 +94,8 @@ def register(
     changes = compare(con, run, job, listing) if relisted else Changes()
     inputs = _hash_inputs(job)
     notes = _notes(last, manifest, job, changes) if last else {}
+    if last and not accept_revised_data:
+        _refuse_new_defaults(last, manifest, changes)
     if last and _is_revised_data(last, manifest, job, inputs, changes):
         if not accept_revised_data:
             raise InputError(_revised_data_message(manifest, changes))
@@ -206,7 +208,8 @@ def _notes(last: Revision, manifest: Manifest, job: Job, changes: Changes) -> di
     """What changed since the last revision, in words, by kind of amendment."""
     notes: dict[str, list[str]] = {}
     for edit in edits_since(last, manifest):
-        notes.setdefault(edit.kind, []).append(str(edit))
+        # A new default is substantive only through the prompts that it changes, counted below.
+        notes.setdefault("data" if edit.kind == "default" else edit.kind, []).append(str(edit))
     hashes = job.hashes()
     for name in sorted({*hashes, *last.hashes}):
         if hashes.get(name) != last.hashes.get(name):
@@ -220,6 +223,18 @@ def _notes(last: Revision, manifest: Manifest, job: Job, changes: Changes) -> di
         if count:
             notes.setdefault(kind, []).append(f"{count:,} requests {what}")
     return notes
+
+
+def _refuse_new_defaults(last: Revision, manifest: Manifest, changes: Changes) -> None:
+    edits = [edit for edit in edits_since(last, manifest) if edit.kind == "default"]
+    if edits and changes.answered_with_new_prompt:
+        old = " and ".join(f"{e.key.rpartition('.')[2]} = {_json(e.before)}" for e in edits)
+        raise InputError(
+            f'{manifest.source}: "{manifest.name}" began under defaults that have since changed, '
+            f"and {changes.answered_with_new_prompt:,} answered requests would be bought again. To "
+            f"keep them, set {old} under [{edits[0].key.partition('.')[0]}]. To buy them under "
+            "the new defaults, run with --accept-revised-data."
+        )
 
 
 def _is_revised_data(

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from effortlab_harness.errors import InputError
 from tests.harness.market.files import (
     CLEAN,
     assert_reads_as_clean,
@@ -198,3 +199,55 @@ def test_a_last_ticker_is_not_taken_for_a_row_of_totals(tmp_path, ticker):
 def test_tickers_spelled_nearly_alike_are_reported(tmp_path):
     path = write(tmp_path / "prices.csv", CLEAN.replace("16,ACME", "16,acme"))
     assert panel(path).facts()["similar_tickers"] == ["ACME", "acme"]
+
+
+ONE_STOCK = """2024-03-04,49.9,50.14,49.7,49.94,101000
+2024-03-05,50.11,50.31,49.88,50.08,108000
+2024-03-06,49.91,50.11,49.22,49.42,105000
+2024-03-07,49.32,49.52,48.86,49.06,105000
+"""
+
+
+@pytest.mark.parametrize(
+    ("header", "problem"),
+    [
+        ("date,apertura,maximo,minimo,cierre,volumen\n", "look like one stock's"),
+        ("Date,OPEN_PRC,HIGH_1,LOW_1,TRDPRC_1,ACVOL_UNS\n", "look like one stock's"),
+        ("", "has no header row"),
+    ],
+)
+def test_one_stocks_unnamed_fields_are_not_read_as_tickers(tmp_path, header, problem):
+    with pytest.raises(InputError, match=problem):
+        bars(write(tmp_path / "ZZA.csv", header + ONE_STOCK))
+
+
+@pytest.mark.parametrize("spell", [str.upper, str.lower])
+def test_a_true_wide_file_of_like_prices_is_read(tmp_path, spell):
+    wide = quiet_market(list(map(spell, "abcde"))).pivot(index="date", columns="ticker")["close"]
+    wide.to_csv(tmp_path / "closes.csv")
+    assert bars(tmp_path / "closes.csv")["ticker"].nunique() == 5
+
+
+@pytest.mark.parametrize(
+    ("zone", "hour", "form"),
+    [
+        ("Asia/Kolkata", 0, "%Y-%m-%dT%H:%MZ"),
+        ("Asia/Kolkata", 0, "%Y-%m-%d %H:%M"),
+        ("America/New_York", 20, "%Y-%m-%dT%H:%MZ"),
+    ],
+)
+def test_bars_stamped_in_utc_get_their_sessions_date_or_are_refused(tmp_path, zone, hour, form):
+    frame = quiet_market(days=80)
+    local = (frame["date"] + pd.Timedelta(hours=hour)).dt.tz_localize(zone)
+    path = tmp_path / "prices.csv"
+    frame.assign(date=local.dt.tz_convert("UTC").dt.strftime(form)).to_csv(path, index=False)
+    with pytest.raises(InputError, match=r"dates look a day .*Set time_zone"):
+        bars(path)
+    assert list(bars(path, time_zone=zone)["date"]) == list(frame["date"])
+
+
+def test_what_is_left_out_of_a_price_file_is_counted(tmp_path):
+    frame = quiet_market()
+    frame = frame.assign(adj_close=frame["close"].where(frame.index != 5))
+    path = write(tmp_path / "prices.csv", frame.to_csv(index=False) + "Source: made up\n")
+    assert {"closing_notes", "no_adjusted_close"} <= set(panel(path).facts()["cautions"].values())

@@ -120,3 +120,20 @@ def test_a_missing_column_is_named_with_those_found(tmp_path):
     with pytest.raises(InputError, match='no ticker among the columns "firm", "date", "title"'):
         load(path)
     assert list(load(path, news_columns={"ticker": "firm"})["ticker"]) == ["KO"]
+
+
+@pytest.mark.parametrize("midnight", ["2024-03-19 00:00:00", "2024-03-19T04:00:00Z"])
+def test_a_story_stamped_midnight_among_timed_ones_counts_from_the_days_end(tmp_path, midnight):
+    path = stamped(tmp_path, "2024-03-19 07:31:12", midnight)
+    local = load(path, **NEW_YORK)["available_at"].dt.tz_convert("America/New_York")
+    assert list(local.dt.strftime("%d %H:%M")) == ["19 07:31", "19 23:59"]
+    assert load(path, news_midnight="as-written", **NEW_YORK)["title"][0] == "Story 1"
+
+
+def test_a_file_of_news_may_be_named_for_its_stock(tmp_path):
+    text = "published_at,title\n2024-03-13T15:42:10Z,Dividend unchanged\n"
+    for name in ("ZZA", "ZZB_news"):
+        write(tmp_path / "folder" / f"{name}.csv", text)
+    assert list(load(tmp_path / "folder")["ticker"]) == ["ZZA", "ZZB"]
+    with pytest.raises(InputError, match="found no ticker"):
+        load(write(tmp_path / "news.csv", text))

@@ -5,7 +5,7 @@ import pytest
 
 from effortlab_harness.market.news import load_news
 from effortlab_harness.market.settings import MarketData
-from tests.harness.market.files import bars, panel
+from tests.harness.market.files import bars, panel, write
 
 # Pattern: the basis, and one bar's ticker, date, open, close and volume.
 LAYOUTS = {
@@ -66,31 +66,41 @@ def test_returns_come_from_the_adjusted_close(layouts):
     assert list(panel(path).close_to_close["CEG"])[1:] == pytest.approx(list(expected)[1:])
 
 
-def test_reliances_bonus_issue_is_no_return(layouts):
-    read = panel(layouts / "nse_security_wise_RELIANCE.csv")
+def doubts(read):
+    return {(jump.ticker, f"{jump.date:%Y-%m-%d}") for jump in read.findings.doubts}
+
+
+def test_reliances_bonus_issue_is_asked_about_and_then_is_no_return(layouts, tmp_path):
+    path = layouts / "nse_security_wise_RELIANCE.csv"
+    assert doubts(panel(path)) == {("RELIANCE", "2024-10-28")}
+    actions = write(tmp_path / "a.csv", "ticker,date,kind,ratio\nRELIANCE,2024-10-28,bonus,1:1\n")
+    read = panel(path, corporate_actions=actions)
     at = ("2024-10-28", "RELIANCE")
     assert read.close_to_close.loc[at] == pytest.approx(2 * 1334.35 / 2655.70 - 1)
     assert read.traded_close.loc[at] == 1334.35
-    assert [jump["date"] for jump in read.facts()["jumps"]] == ["2024-10-28"]
+    assert not doubts(read)
 
 
-def test_niftys_known_false_jumps_are_no_returns(shared):
-    returns = panel(shared / "data/nifty/prices.parquet").close_to_close.fillna(0)
-    for ticker, day in [
-        ("NESTLEIND.NS", "2010-01-08"),
+def test_niftys_known_false_jumps_are_among_a_handful_of_doubts(shared):
+    read = panel(shared / "data/nifty/prices.parquet")
+    # Only filler bars come before this one's fall of 76%.
+    assert pd.isna(read.close_to_close.loc["2010-01-08", "NESTLEIND.NS"])
+    found = doubts(read)
+    assert len(found) <= 8
+    assert found >= {
         ("ADANIENT.NS", "2015-06-03"),
         ("TMPV.NS", "2025-10-14"),
         ("TRENT.NS", "2026-01-01"),
-    ]:
-        assert returns.loc[day, ticker] > -0.15, ticker
+    }
 
 
 def test_real_crashes_stay_and_survivors_are_named(shared):
     read = panel(shared / "data/us/prices.parquet")
     assert read.close_to_close.loc["2024-04-11", "GL"] < -0.5
     assert read.close_to_close.loc["2022-02-28", "EPAM"] < -0.45
-    assert read.facts()["jumps"] == []
-    assert "survivors only" in next(iter(read.facts()["cautions"]))
+    assert len(doubts(read)) <= 6
+    assert not {"GL", "EPAM"} & {ticker for ticker, _ in doubts(read)}
+    assert "survivors_only" in read.facts()["cautions"].values()
 
 
 def test_eodhd_news_is_filed_under_each_of_its_symbols(layouts):

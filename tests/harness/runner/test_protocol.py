@@ -10,7 +10,7 @@ from effortlab_harness.studies.manifest import load_manifest
 
 def edits(stored, manifest):
     revision = Revision(1, "", False, orjson.loads(orjson.dumps(stored)), {}, {}, {}, "")
-    return [str(edit) for edit in edits_since(revision, manifest)]
+    return [str(edit) for edit in edits_since(revision, manifest) if edit.kind != "default"]
 
 
 def test_a_key_that_an_older_release_lacked_is_no_edit():

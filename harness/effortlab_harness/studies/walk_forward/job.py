@@ -12,6 +12,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.templates import load_template
 from effortlab_harness.job import Job, Prompt, Snapshot, Task
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.market.confirm import confirmed
 from effortlab_harness.market.panel import load_panel
 from effortlab_harness.shipped import PROMPTS
 from effortlab_harness.studies.walk_forward import contract
@@ -54,6 +55,9 @@ class WalkForwardJob(Job):
                 f"{study.prices}: the ticker {ticker!a} cannot stand in a line of the reply. "
                 "Remove its tabs, line breaks and angle brackets."
             )
+        later = self._panel.dates[self._panel.dates >= self._windows[-1].test[-1]]
+        span = self._windows[0].train[0], later[: study.horizons[-1] + 1][-1]
+        self._panel = confirmed(self._panel, study, tickers, *span)
         unscaled = unscaled_features(self._panel, tickers)
         self._unscaled = unscaled.loc[self._windows[0].train[0] : self._windows[-1].test[-1]]
         self._moments = [self._training_moments(window) for window in self._windows]

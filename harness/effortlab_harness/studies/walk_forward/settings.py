@@ -1,7 +1,7 @@
 """`[study]` with `design = "walk-forward"`: Sodha's ranking study, at the paper's settings."""
 
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -25,8 +25,9 @@ class WalkForwardStudy(MarketData):
     train_months: int = Field(48, ge=2, le=600, description="Months in a training window.")
     test_months: int = Field(1, ge=1, le=120, description="Months in a test window.")
     liquidity: Literal["volume", "value"] = Field(
-        "volume",
-        description="Rank names by mean daily shares traded, as the paper does, or by their value.",
+        "value",
+        description="Rank names by mean daily value traded, or by shares as the paper does. "
+        "Vendors adjust share counts for later splits, so `volume` can use the future.",
     )
     min_coverage: float = Field(
         0.25, gt=0, le=1, description="The share of a training window on which a name needs prices."
@@ -66,6 +67,11 @@ class WalkForwardStudy(MarketData):
         description="The calibrated score's share of the blend; ridge has the rest.",
     )
 
+    trade_at: Literal["next_open", "close"] = Field(
+        "next_open",
+        description="When the book that leads the report trades. The paper's `close` is the one "
+        "that the features use, so nobody could trade at it.",
+    )
     long_fraction: float = Field(0.2, gt=0, le=0.5, description="The share of names to buy.")
     short_fraction: float = Field(0.2, gt=0, le=0.5, description="The share of names to short.")
     slippage_bps: float = Field(3.9, ge=0, description="Assumed slippage, one way.")
@@ -79,6 +85,9 @@ class WalkForwardStudy(MarketData):
     resamples: int = Field(
         10_000, ge=100, le=100_000, description="Draws for SPA and for the intervals of P&L."
     )
+
+    def former_defaults(self) -> dict[str, Any]:
+        return super().former_defaults() | {"liquidity": "volume"}
 
     @field_validator("universes", "horizons")
     @classmethod

@@ -67,16 +67,7 @@ def windows(panel: Panel, study: WalkForwardStudy) -> list[Window]:
 
 
 def _traded(panel: Panel, study: WalkForwardStudy) -> pd.DataFrame:
-    if study.liquidity == "value":
-        return panel.volume * panel.close
-    if panel.traded_close is not None:
-        # The shares that changed hands that day, before any later split multiplied them.
-        return panel.volume * (panel.close / panel.traded_close)
-    # The panel restates volume after each jump that it removes. Ranks take the file's own counts.
-    shares = panel.volume.copy()
-    for jump in panel.findings.jumps:
-        shares.loc[jump.date :, jump.ticker] /= jump.factor
-    return shares
+    return panel.volume * panel.close if study.liquidity == "value" else panel.written_volume
 
 
 def _months(count: int) -> pd.DateOffset:

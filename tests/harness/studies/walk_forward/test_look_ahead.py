@@ -39,7 +39,7 @@ def decided(tmp_path_factory):
     define(con)
 
     def decide(prices, until):
-        job = job_on(folder, prices, horizons=[HORIZON], universes=[8])
+        job = job_on(folder, prices, horizons=[HORIZON], universes=[8], jumps="keep")
         con.begin()
         tables = frozen(job)
         for name, rows in tables.items():

@@ -29,7 +29,8 @@ def test_there_is_one_request_for_each_date_universe_and_horizon(tmp_path, price
 
 def test_a_universe_is_chosen_on_training_volume_and_fixed_for_the_month(tmp_path, prices):
     surge = (prices["ticker"] == "S00.NS") & (prices["date"] >= "2023-01-01")
-    asked = tickers_by_id(job_on(tmp_path, prices.assign(volume=prices["volume"].mask(surge, 1e9))))
+    surged = prices.assign(volume=prices["volume"].mask(surge, 1e9))
+    asked = tickers_by_id(job_on(tmp_path, surged, liquidity="volume"))
     january = {
         tuple(names) for id, names in asked.items() if id.startswith("2023-01") and "/u5/" in id
     }
@@ -43,12 +44,27 @@ def test_a_removed_jump_leaves_the_count_of_shares_traded_alone(tmp_path, prices
     unadjusted = prices.copy()
     unadjusted.loc[split, ["open", "high", "low", "close", "adj_close"]] /= 2
     unadjusted.loc[split, "volume"] *= 2
-    job = job_on(tmp_path, unadjusted, **basis)
+    job = job_on(tmp_path, unadjusted, jumps="remove", liquidity="volume", **basis)
     assert [jump["ticker"] for jump in job.facts()["jumps"]] == ["S09.NS"]
     january = next(s.rows.to_pandas() for s in job.snapshots() if s.name == "walk_universes")
     training = unadjusted[unadjusted["date"].between("2022-04-01", "2022-12-31")]
     expected = training.groupby("ticker")["volume"].mean().nlargest(8)
     assert dict(january[["ticker", "liquidity"]].values) == pytest.approx(dict(expected))
+
+
+def test_only_a_jump_in_a_universe_stops_the_study(tmp_path, prices, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def split(ticker):
+        later = (prices["ticker"] == ticker) & (prices["date"] >= "2023-02-01")
+        columns = ["open", "high", "low", "close", "adj_close"]
+        return prices.assign(
+            **{name: prices[name].mask(later, prices[name] / 2) for name in columns}
+        )
+
+    assert job_on(tmp_path, split("S00.NS")).facts()["jumps_elsewhere"] == 1
+    with pytest.raises(InputError, match=r"S09\.NS  2023-02-01"):
+        job_on(tmp_path, split("S09.NS"))
 
 
 def test_features_match_a_plain_calculation_scaled_on_the_training_window(tmp_path, prices):
@@ -82,15 +98,14 @@ def test_the_richer_block_can_wait_for_a_larger_universe(tmp_path, prices):
     assert "mkt_mean" not in str(small.prompt.messages)
 
 
-def test_a_later_split_changes_no_request_when_liquidity_is_value(tmp_path, prices):
+def test_a_later_split_changes_no_request(tmp_path, prices):
     """A vendor divides all earlier prices by ten, and multiplies the volumes."""
     adjusted = prices.copy()
     split = adjusted["ticker"] == "S01.NS"
     adjusted.loc[split, ["open", "high", "low", "close", "adj_close"]] /= 10
     adjusted.loc[split, "volume"] *= 10
     before, after = (
-        [task.prompt for task in job_on(tmp_path, rows, liquidity="value").tasks()]
-        for rows in (prices, adjusted)
+        [task.prompt for task in job_on(tmp_path, rows).tasks()] for rows in (prices, adjusted)
     )
     assert before == after
 
@@ -130,7 +145,7 @@ def test_only_a_thinking_arms_grammar_leaves_room_for_thought(tmp_path, prices):
 def test_a_user_template_replaces_the_shipped_one(tmp_path, prices):
     (tmp_path / "mine.txt").write_text("{{ date }}: {{ tickers | join(' ') }}", encoding="utf-8")
     task = next(job_on(tmp_path, prices, user_template=tmp_path / "mine.txt").tasks())
-    assert task.prompt.messages[1]["content"] == "2023-01-02: S05.NS S06.NS S07.NS S08.NS S09.NS"
+    assert task.prompt.messages[1]["content"] == "2023-01-02: S04.NS S06.NS S07.NS S08.NS S09.NS"
 
 
 def test_the_remedies_for_too_little_history_are_enough(tmp_path, prices):
