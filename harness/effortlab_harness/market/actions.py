@@ -153,12 +153,13 @@ def corrections(
     """
     jumps: list[Jump] = []
     left: dict[tuple[int, int], float] = {}
-    # Splits first: an amount is for each share of the day.
-    for action in sorted(actions, key=lambda action: math.isnan(action.factor)):
+    # A bad open comes first, since the others are held against the day's opening gap.
+    for action in sorted(actions, key=lambda a: (a.kind != "bad_open", math.isnan(a.factor))):
         day = int(moves.dates.searchsorted(action.date))
         at = int(moves.tickers.searchsorted(action.ticker))
         jump = moves.jump(day, at, moves.to_close[day, at], action.kind)
         if action.kind == "bad_open":
+            left[day, at] = moves.to_close[day, at]
             jumps.append(replace(jump, broken_open=True))
         if action.kind in ("", "real", "bad_print", "bad_open"):
             continue

@@ -167,6 +167,12 @@ def test_a_bad_open_is_asked_about_and_can_be_replaced(tmp_path):
     assert read.open_to_close.loc[DAY, "AAA"] == 0
 
 
+def test_a_demerger_and_a_bad_open_may_share_a_day(tmp_path):
+    frame = with_gap(1 / 0.6)
+    frame.loc[on_the_day(frame), ["open", "high"]] *= 5
+    assert_true_returns(told(adjusted(frame), tmp_path, "demerger,0.6,", "bad_open,,"))
+
+
 def with_previous_close(frame):
     return frame.assign(**{"Prev Close": frame.groupby("ticker")["close"].shift()})
 
