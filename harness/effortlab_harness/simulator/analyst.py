@@ -17,15 +17,21 @@ BAD_WORDS = ("misses", "cuts", "downgrade", "loses", "plunges", "recall")
 
 _ASSET = re.compile(r"\bA\d{10}\b")
 _TONE = re.compile(rf"\b(?:({'|'.join(GOOD_WORDS)})|{'|'.join(BAD_WORDS)})\b")
+OWN_FEATURE = "estimate_revision"
+"""The one feature of a user's that it understands, in standard deviations."""
 _FEATURE = "momentum_21"
 _RANK_SD = 100 / math.sqrt(3)
 """Of a rank spread evenly over -100 to 100."""
 
 
 def analyse(question: Question, rng: random.Random) -> str | None:
-    """Score each asset by its past month's return or the tone of its news, plus error."""
-    if not _asks_for_scores(question) or not (evidence := dict(_evidence(question.user))):
+    """Score each asset by its past month's return, its revisions and its news, plus error."""
+    signs: dict[str, list[float]] = {}
+    for asset, sign in _evidence(question.user) if _asks_for_scores(question) else ():
+        signs.setdefault(asset, []).append(sign)
+    if not signs:
         return None
+    evidence = {asset: sum(each) / math.sqrt(len(each)) for asset, each in signs.items()}
     thought = 0 if question.model in UNMOVED_MODELS else question.thinking_tokens
     # The correlation of a score with the evidence: 0.2 unaided, 0.8 at low effort.
     care = 0.2 + 0.8 * thought / (thought + 100)
@@ -56,16 +62,19 @@ def _asks_for_scores(question: Question) -> bool:
 
 def _evidence(prompt: str) -> Iterator[tuple[str, float]]:
     """Each asset, with what its packet says for it, in standard deviations."""
-    column = None
+    column = own = None
     for line in prompt.split("\n"):
         if line.startswith("asset|"):
             names = line.split("|")
             column = names.index(_FEATURE) if _FEATURE in names else None
+            own = names.index(OWN_FEATURE) if OWN_FEATURE in names else None
         elif asset := _ASSET.search(line):
             if line.startswith("{"):
                 tones = [1 if good else -1 for good in _TONE.findall(line.lower())]
                 yield asset[0], sum(tones) / math.sqrt(len(tones) or 1)
             elif column and (now := re.match(rf"(?:[^|]*\|){{{column}}}(-?\d+)", line)):
                 yield asset[0], int(now[1]) / _RANK_SD
+            elif own and (value := re.match(rf"(?:[^|]*\|){{{own}}}(-?[\d.]+)(?:\||$)", line)):
+                yield asset[0], float(value[1])
             else:
                 yield asset[0], 0

@@ -7,16 +7,17 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.studies.cohorts.settings import Audit
 
 
-def audit_dates(days: Sequence[date], audit: Audit, holding_days: int) -> list[date]:
+def audit_dates(days: Sequence[date], audit: Audit, held: int) -> list[date]:
     """Clusters of consecutive formation dates, spread evenly over `days`.
 
-    At least `holding_days` dates lie between two clusters, so each is entered from a flat book.
+    A cohort is `held` over that many formation dates. As many lie between two clusters, so each is
+    entered from a flat book.
     """
-    gaps = (audit.clusters - 1) * holding_days
+    gaps = (audit.clusters - 1) * held
     spare = len(days) - audit.dates - gaps
     if spare < 0:
-        clusters = min(audit.clusters, max(len(days) // (2 * holding_days), 1))
-        dates = min(audit.dates, len(days) - (clusters - 1) * holding_days)
+        clusters = min(audit.clusters, max(len(days) // (2 * held), 1))
+        dates = min(audit.dates, len(days) - (clusters - 1) * held)
         raise InputError(
             f"study.audit: {audit.dates} dates in {audit.clusters} clusters that do not overlap "
             f"need {audit.dates + gaps} formation dates, and the study has {len(days)}. "
@@ -25,7 +26,7 @@ def audit_dates(days: Sequence[date], audit: Audit, holding_days: int) -> list[d
     chosen: list[date] = []
     for cluster in range(audit.clusters):
         size = (cluster + 1) * audit.dates // audit.clusters - len(chosen)
-        skipped = cluster * holding_days + spare * (2 * cluster + 1) // (2 * audit.clusters)
+        skipped = cluster * held + spare * (2 * cluster + 1) // (2 * audit.clusters)
         first = len(chosen) + skipped
         chosen += days[first : first + size]
     return chosen

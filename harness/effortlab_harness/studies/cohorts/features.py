@@ -100,9 +100,9 @@ def choose_features(panel: Panel, study: CohortStudy) -> list[str]:
     lacking = [name for name in names if not all(map(panel.has, FEATURES[name].columns))]
     too_long = [name for name in names if FEATURES[name].history > known]
     usable = [name for name in names if name not in lacking + too_long]
-    if "numerical" not in study.conditions:
+    if not study.shows("prices"):
         return usable
-    if not names:
+    if not names and not all(shown.features for shown in study.shown.values() if shown.prices):
         raise InputError("study.omit_features leaves the numerical condition with no feature.")
     omitted = [*study.omit_features, *(name for name in names if name not in usable)]
     omit = f", or set omit_features = {orjson.dumps(omitted).decode()}" if usable else ""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.market.companies import load_companies
+from effortlab_harness.market.documents import document_files, load_documents
 from effortlab_harness.market.masking.masker import Masker
 from effortlab_harness.market.news import load_news
 from effortlab_harness.market.panel import Panel, load_panel
@@ -16,8 +17,19 @@ from effortlab_harness.market.sheets import find_files
 from effortlab_harness.studies.cohorts.audit import audit_dates
 from effortlab_harness.studies.cohorts.benchmarks import read_rival
 from effortlab_harness.studies.cohorts.features import RankFeatures, choose_features, history_of
-from effortlab_harness.studies.cohorts.news import NewsWindows
-from effortlab_harness.studies.cohorts.packets import NewsPackets, NumericalPackets, Packets
+from effortlab_harness.studies.cohorts.news import NewsWindows, decision_times, instants
+from effortlab_harness.studies.cohorts.own_values import (
+    feature_values,
+    portfolio_files,
+    portfolio_values,
+)
+from effortlab_harness.studies.cohorts.packets import (
+    Joined,
+    NumericalPackets,
+    OwnPackets,
+    Packets,
+    TextPackets,
+)
 from effortlab_harness.studies.cohorts.settings import CohortStudy
 from effortlab_harness.studies.cohorts.universe import Universe, formation_dates, sessions_before
 
@@ -49,7 +61,8 @@ class Inputs:
     def __init__(self, study: CohortStudy, scope: Scope | None = None) -> None:
         self._study = study
         self.panel, days, names, self.universe = scope or _start_to_end(study)
-        self.audit_dates = audit_dates(days, study.audit, study.holding_days) if study.audit else []
+        audit = study.audit
+        self.audit_dates = audit_dates(days, audit, study.holding_periods) if audit else []
         self.formations = [self.universe.formation(day) for day in days]
         self.features = RankFeatures(self.panel, self.universe, self.formations, names)
         self.rivals = {
@@ -58,16 +71,28 @@ class Inputs:
 
         companies = load_companies(study) if study.companies else _NO_COMPANIES
         self.sectors = {t: sector for t, sector in companies[["ticker", "sector"]].values if sector}
-        self.packets: dict[str, Packets] = {
-            "numerical": NumericalPackets(self.features, self.universe.assets)
-        }
-        self._news = None if study.conditions == ("numerical",) else self._add_news(companies)
+        if study.sector_neutral and len({self.sectors.get(t) for t in self.universe.eligible}) < 2:
+            raise InputError(
+                f"{study.companies}: sector_neutral needs stocks in two sectors or more. "
+                "Give each one its own in a column called sector."
+            )
+        scored = [(f.day, ticker) for f in self.formations for ticker in f.tickers]
+        members = pd.DataFrame(scored, columns=["date", "ticker"])
+        self._own = feature_values(study, members) if study.features else None
+        self.own_values = pd.concat([self._own, portfolio_values(study, members)])
+        self._news, self._documents = self._windows()
+        self.packets = self._packets(companies)
 
     @property
     def files(self) -> list[Path]:
         study = self._study
         others = [study.companies, study.news if self._news else None, *study.rivals.values()]
-        return [*self.panel.files, *(file for path in others if path for file in find_files(path))]
+        return [
+            *self.panel.files,
+            *(file for path in (*others, study.features) if path for file in find_files(path)),
+            *(document_files(study.documents) if study.documents else ()),
+            *(file for files in portfolio_files(study).values() for file in files),
+        ]
 
     def facts(self) -> dict[str, Any]:
         panel = self.panel.facts()
@@ -84,35 +109,61 @@ class Inputs:
                 "fewest_active": min(len(formation.tickers) for formation in self.formations),
             },
             "news": self._news.coverage() if self._news else None,
-        }
+        } | ({"documents": self._documents.coverage()} if self._documents else {})
 
-    def _add_news(self, companies: pd.DataFrame) -> NewsWindows:
+    def _windows(self) -> tuple[NewsWindows | None, NewsWindows | None]:
+        study, formations, panel = self._study, self.formations, self.panel
+        decisions = decision_times([formation.day for formation in formations], study)
+        news = documents = None
+        if study.shows("news"):
+            back = [max(sessions_before(panel, f.day) - study.news_sessions, 0) for f in formations]
+            opens = instants(list(panel.dates[back].date), study.news_from, study)
+            rows = load_news(study, panel.tickers)
+            news = NewsWindows(rows, formations, opens, decisions, study.articles)
+        if study.documents:
+            rows = load_documents(study.documents, study, self.universe.eligible)
+            opens = decisions - pd.Timedelta(days=study.document_days)
+            documents = NewsWindows(rows, formations, opens, decisions, study.document_count)
+        return news, documents
+
+    def _packets(self, companies: pd.DataFrame) -> dict[str, Packets]:
         study, assets = self._study, self.universe.assets
-        windows = NewsWindows(load_news(study, self.panel.tickers), self.formations, study)
         named = {
             ticker: {"ticker": symbol, "company": name}
             for ticker, symbol, name in companies[["ticker", "symbol", "name"]].to_numpy()
         }
         identities = {ticker: named.get(ticker, {"ticker": ticker}) for ticker in assets}
-        self.packets["identifiable"] = NewsPackets(windows, assets, study, identities, None)
-        if "masked" in study.conditions:
-            if unnamed := [ticker for ticker in windows.tickers if ticker not in named]:
+        # The rank panel is fixed before the start, so a later listing changes no mask.
+        masker = Masker(companies, self.universe.ranked) if study.shows("masked") else None
+        own = None if self._own is None else OwnPackets(self._own, assets)
+        packets: dict[str, Packets] = {}
+        for condition, shown in study.shown.items():
+            parts: list[Packets] = []
+            if shown.prices and self.features.names:
+                parts.append(NumericalPackets(self.features, assets))
+            if shown.features and own:
+                parts.append(own)
+            news = self._news if shown.news else None
+            documents = self._documents if shown.documents else None
+            covered = {ticker for texts in (news, documents) if texts for ticker in texts.tickers}
+            if shown.masked and (unnamed := sorted(covered - named.keys())):
                 raise InputError(
-                    f"{study.companies} has no name for {len(unnamed)} of the stocks with news "
-                    f"({', '.join(unnamed[:10])}), so their articles cannot be masked. "
-                    'Add them, or take "masked" out of conditions.'
+                    f"{study.companies} has no name for {len(unnamed)} of the stocks with "
+                    f"{'news' if news else 'documents'} ({', '.join(unnamed[:10])}), so their "
+                    'articles cannot be masked. Add them, or take "masked" out of conditions.'
                 )
-            # The rank panel is fixed before the start, so a later listing changes no mask.
-            masker = Masker(companies, self.universe.ranked)
-            self.packets["masked"] = NewsPackets(windows, assets, study, identities, masker)
-        return windows
+            if news or documents:
+                mask = masker if shown.masked else None
+                parts.append(TextPackets(news, documents, assets, study, identities, mask))
+            packets[condition] = Joined(parts)
+        return packets
 
     def _cautions(self) -> Iterator[tuple[str, str]]:
         study, dates = self._study, len(self.formations)
         traded_unknown = (
             self.panel.traded_close is None and "price_level" not in study.omit_features
         )
-        if traded_unknown and "numerical" in study.conditions:
+        if traded_unknown and study.shows("prices"):
             yield (
                 "The price-level feature is left out. The prices are not known to be as traded, "
                 "and an adjusted level gives away later splits.",
@@ -123,6 +174,15 @@ class Inputs:
                 f"Only {len(self.universe.eligible)} names were eligible, not {study.eligible}.",
                 "few_eligible",
             )
+        if self._own is not None and (unknown := self._own["value"].isna()).any():
+            counts = unknown.groupby(self._own["name"].to_numpy()).sum()
+            yield (
+                f"Some of your features were unknown and sent as na, most often {counts.idxmax()}: "
+                f"on {counts.max():,} of {len(unknown) // len(counts):,} stock-dates.",
+                "unknown_features",
+            )
+        if self._documents:
+            yield from self._document_cautions(self._documents)
         if study.forward:
             # What follows concerns particular dates, which a forward run tallies as they come.
             return
@@ -150,4 +210,20 @@ class Inputs:
                 f"The scores of {', '.join(self.rivals)} are taken to have been known before the "
                 "open of their dates. The file cannot prove that.",
                 "benchmark_timing",
+            )
+
+    def _document_cautions(self, documents: NewsWindows) -> Iterator[tuple[str, str]]:
+        limit, coverage = self._study.document_characters, documents.coverage()
+        if len(long := documents.lengths[documents.lengths > limit]):
+            yield (
+                f"{len(long):,} of {len(documents.lengths):,} documents were cut at {limit:,} "
+                f"characters, which left out {(long - limit).sum():,}. The prompt marks each cut; "
+                "raise document_characters to show more.",
+                "cut_documents",
+            )
+        if coverage["with_news"] < coverage["stock_dates"] / 2:
+            yield (
+                f"Only {coverage['with_news']:,} of {coverage['stock_dates']:,} stock-dates have a "
+                f"document from the {self._study.document_days} days before.",
+                "few_documents",
             )

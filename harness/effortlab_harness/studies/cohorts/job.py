@@ -8,7 +8,9 @@ from effortlab_harness.job import Job, Prompt, Snapshot, Task
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.studies.cohorts import snapshots
 from effortlab_harness.studies.cohorts.contract import Contract
+from effortlab_harness.studies.cohorts.contrasts import declared_contrasts
 from effortlab_harness.studies.cohorts.inputs import Inputs
+from effortlab_harness.studies.cohorts.own_values import portfolio_hashes
 from effortlab_harness.studies.cohorts.settings import CohortStudy
 from effortlab_harness.studies.cohorts.universe import Formation
 from effortlab_harness.studies.cohorts.wording import Wording
@@ -21,6 +23,7 @@ class Question(NamedTuple):
     condition: str
     chunk: int
     """From 1."""
+    variant: str
 
 
 def change_of_kind(run: str, facts: Mapping[str, Any], *, forward: bool) -> str | None:
@@ -38,15 +41,17 @@ class CohortJob(Job):
 
     def __init__(self, study: CohortStudy, models: Sequence[Model]) -> None:
         self._study, self._wording = study, Wording(study, models)
+        self._contrasts = declared_contrasts(study, models)
         self.inputs = Inputs(study)
         audited = set(self.inputs.audit_dates)
         repeats = study.audit.generations if study.audit else 1
         # Date by date, so that a pilot or a stopped run leaves whole dates to compare.
         self._order = [
-            (Question(formation, condition, chunk), generation)
+            (Question(formation, condition, chunk, variant), generation)
             for formation in self.inputs.formations
             for condition in study.conditions
             for chunk in range(1, len(formation.chunks) + 1)
+            for variant in self._wording.variants
             for generation in range(1, (repeats if formation.day in audited else 1) + 1)
         ]
 
@@ -66,12 +71,13 @@ class CohortJob(Job):
             question, generation = self._order[position]
             if question != built:
                 built, (prompt, contract) = question, self._ask(question)
-            formation, condition, chunk = question
+            formation, condition, chunk, variant = question
             day = formation.day.isoformat()
             yield Task(
                 id=f"{day}/{condition}/{chunk}",
                 prompt=prompt,
                 generation=generation,
+                variant=variant,
                 # Two dates without news can have the same prompt, yet each needs its own sample.
                 scope=f"{day}/{condition}",
                 check=contract,
@@ -82,10 +88,10 @@ class CohortJob(Job):
         return [*self.inputs.files, *self._wording.files.values()]
 
     def hashes(self) -> dict[str, str]:
-        return self._wording.hashes()
+        return self._wording.hashes() | portfolio_hashes(self._study)
 
     def facts(self) -> dict[str, Any]:
-        return self.inputs.facts()
+        return self.inputs.facts() | ({"contrasts": self._contrasts} if self._contrasts else {})
 
     def snapshots(self) -> Iterator[Snapshot]:
         inputs = self.inputs
@@ -96,10 +102,11 @@ class CohortJob(Job):
         yield from snapshots.returns(inputs.panel, eligible, inputs.formations, self._study)
         for rival, scores in inputs.rivals.items():
             yield snapshots.rival_scores(rival, scores)
+        yield from snapshots.own_values(inputs.own_values)
 
     def _ask(self, question: Question) -> tuple[Prompt, Contract]:
-        formation, condition, chunk = question
+        formation, condition, chunk, variant = question
         tickers = formation.chunks[chunk - 1]
         assets = [self.inputs.universe.assets[ticker] for ticker in tickers]
         packets = "\n".join(self.inputs.packets[condition].lines(formation, tickers))
-        return self._wording.ask(condition, assets, packets)
+        return self._wording.ask(condition, assets, packets, variant)

@@ -1,11 +1,13 @@
-"""Which articles each stock has on each formation date (appendix A.3)."""
+"""Which articles, or documents, each stock has on each formation date (appendix A.3)."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -19,41 +21,53 @@ class Article:
     title: str
     text: str
     hours: float
-    """From when it became available to the end of the window."""
+    """From when it became available to the decision."""
 
 
 class NewsWindows:
-    """The latest articles from the previous session's close up to the morning of the decision."""
+    """Each stock's latest `most` texts, from the date's entry in `opens` up to its decision."""
 
     def __init__(
-        self, news: pd.DataFrame, formations: Sequence[Formation], study: CohortStudy
+        self,
+        news: pd.DataFrame,
+        formations: Sequence[Formation],
+        opens: pd.DatetimeIndex,
+        decisions: pd.DatetimeIndex,
+        most: int,
     ) -> None:
-        zone = ZoneInfo(study.time_zone)
-        opens = _instants([formation.previous for formation in formations], study.news_from, zone)
-        closes = _instants([formation.day for formation in formations], study.news_until, zone)
-        available = pd.DatetimeIndex(news["available_at"])
-
-        # Windows do not overlap, so an article can belong only to the first that ends after it.
-        window = closes.searchsorted(available, side="right")
-        window[window == len(formations)] = -1
-        active = pd.MultiIndex.from_tuples(
-            [(i, ticker) for i, formation in enumerate(formations) for ticker in formation.tickers]
-        )
-        wanted = pd.MultiIndex.from_arrays([window, news["ticker"]]).isin(active)
-        hours = (closes[window] - available) / pd.Timedelta(hours=1)
-        inside = news.assign(window=window, hours=hours)[wanted & (available >= opens[window])]
-
+        dates = defaultdict(list)
+        for index, formation in enumerate(formations):
+            for ticker in formation.tickers:
+                dates[ticker].append(index)
+        available = news["available_at"]
+        news = news[news["ticker"].isin(dates) & available.between(opens[0], decisions[-1])]
         # The words settle a tie in time, so that the order of the file's rows cannot.
-        inside = inside.sort_values(["hours", "title", "text", "publisher"])
-        kept = inside.groupby(["window", "ticker"]).head(study.articles)
-        self._rows: dict[tuple[date, str], list[int]] = {}
-        for row, (index, ticker) in enumerate(kept[["window", "ticker"]].to_numpy()):
-            self._rows.setdefault((formations[index].day, ticker), []).append(row)
+        order = ["available_at", "title", "text", "publisher"]
+        news = news.sort_values(order, ascending=[True, False, False, False], ignore_index=True)
+        available = pd.DatetimeIndex(news["available_at"])
+        spans: dict[tuple[date, str], list[int]] = {}
+        for ticker, rows in news.groupby("ticker").indices.items():
+            active, times = dates[str(ticker)], available[rows]
+            ends = times.searchsorted(decisions[active])
+            starts = np.maximum(times.searchsorted(opens[active]), ends - most)
+            for index, start, end in zip(active, starts, ends, strict=True):
+                if start < end:
+                    spans[formations[index].day, str(ticker)] = list(rows[start:end][::-1])
+
+        used = sorted({row for rows in spans.values() for row in rows})
+        place = {row: at for at, row in enumerate(used)}
+        self._rows = {key: [place[row] for row in rows] for key, rows in spans.items()}
+        kept = news.loc[used, ["publisher", "title", "text"]]
         # Arrow holds the text in a fraction of the memory that Python strings would take.
-        columns = kept[["publisher", "title", "text", "hours"]]
-        self._articles = pa.Table.from_pandas(columns, preserve_index=False).combine_chunks()
-        self._stock_dates = len(active)
+        self._articles = pa.Table.from_pandas(kept, preserve_index=False).combine_chunks()
+        self._available = available[used].to_pydatetime()
+        self._decisions = dict(
+            zip((f.day for f in formations), decisions.to_pydatetime(), strict=True)
+        )
+        self._stock_dates = sum(map(len, dates.values()))
         self._distinct = len(kept.drop_duplicates(["title", "text"]))
+        self.lengths = (kept["title"].str.len() + kept["text"].str.len()).to_numpy()
+        """Of each text that is shown, in characters."""
         self.tickers = sorted({ticker for _, ticker in self._rows})
         """The stocks that have an article on some date."""
 
@@ -62,14 +76,18 @@ class NewsWindows:
         rows = self._rows.get((day, ticker))
         if rows is None:
             return []
-        return [Article(**row) for row in self._articles.take(rows).to_pylist()]
+        ages = (self._decisions[day] - self._available[row] for row in rows)
+        return [
+            Article(**words, hours=age / timedelta(hours=1))
+            for words, age in zip(self._articles.take(rows).to_pylist(), ages, strict=True)
+        ]
 
     def coverage(self) -> dict[str, Any]:
         days = sorted({day.isoformat() for day, _ in self._rows})
         return {
             "stock_dates": self._stock_dates,
             "with_news": len(self._rows),
-            "references": len(self._articles),
+            "references": sum(map(len, self._rows.values())),
             "articles": self._distinct,
             "dates_with_news": len(days),
             "first_date": min(days, default=None),
@@ -77,5 +95,12 @@ class NewsWindows:
         }
 
 
-def _instants(days: Sequence[date], clock: time, zone: ZoneInfo) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex([datetime.combine(day, clock, zone).astimezone(UTC) for day in days])
+def decision_times(days: Sequence[date], study: CohortStudy) -> pd.DatetimeIndex:
+    """Nothing that became known at or after this moment of its date is shown or used."""
+    return instants(days, study.news_until, study)
+
+
+def instants(days: Sequence[date], clock: time, study: CohortStudy) -> pd.DatetimeIndex:
+    zone = ZoneInfo(study.time_zone)
+    moments = [datetime.combine(day, clock, zone).astimezone(UTC) for day in days]
+    return pd.DatetimeIndex(moments, dtype="datetime64[us, UTC]")

@@ -1,11 +1,14 @@
-"""What the model reads about each asset: one line of ranks, or one line of news."""
+"""What the model reads about each asset: lines of numbers, and a line of news and documents."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
 import orjson
+import pandas as pd
 
 from effortlab_harness.market.masking.masker import Masker
 from effortlab_harness.studies.cohorts.features import SUMMARIES, RankFeatures
@@ -42,42 +45,84 @@ class NumericalPackets:
         return [self._header, *(self._line.format(self._assets[t], *row) for t, row in rows)]
 
 
-class NewsPackets:
-    """One JSON record a line: whatever an article says, it stays inside its own string.
+class OwnPackets:
+    """The user's values as they are, to six digits, under one header."""
+
+    def __init__(self, values: pd.DataFrame, assets: Mapping[str, str]) -> None:
+        self._assets, names = assets, list(values["name"].unique())
+        self._header = "|".join(["asset", *names])
+        self._values = values.pivot(index=["date", "ticker"], columns="name", values="value")[names]
+
+    def lines(self, formation: Formation, tickers: Sequence[str]) -> list[str]:
+        rows = self._values.loc[formation.day].loc[list(tickers)].to_numpy()
+        cells = [["na" if np.isnan(value) else f"{value:.6g}" for value in row] for row in rows]
+        lines = ("|".join([self._assets[t], *row]) for t, row in zip(tickers, cells, strict=True))
+        return [self._header, *lines]
+
+
+class Joined:
+    """Several kinds of packet, with an empty line between them."""
+
+    def __init__(self, parts: Sequence[Packets]) -> None:
+        self._parts = parts
+
+    def lines(self, formation: Formation, tickers: Sequence[str]) -> list[str]:
+        return [line for part in self._parts for line in ("", *part.lines(formation, tickers))][1:]
+
+
+class TextPackets:
+    """One JSON record a line: whatever a text says, it stays inside its own string.
 
     `identities` gives each ticker's symbol and company. With a masker, neither is shown.
     """
 
     def __init__(
         self,
-        windows: NewsWindows,
+        news: NewsWindows | None,
+        documents: NewsWindows | None,
         assets: Mapping[str, str],
         study: CohortStudy,
         identities: Mapping[str, Mapping[str, str]],
         masker: Masker | None,
     ) -> None:
-        self._windows, self._assets, self._study = windows, assets, study
+        self._news, self._documents, self._assets, self._study = news, documents, assets, study
         self._identities, self._masker = identities, masker
+        # A document is shown on many dates in a row, and is slow to mask.
+        self._document = lru_cache(2 * len(assets) * study.document_count)(self._document_fields)
 
     def lines(self, formation: Formation, tickers: Sequence[str]) -> list[str]:
-        return [
-            self._line(ticker, self._windows.articles(formation.day, ticker)) for ticker in tickers
-        ]
+        return [self._line(formation.day, ticker) for ticker in tickers]
 
-    def _line(self, ticker: str, articles: list[Article]) -> str:
+    def _line(self, day: date, ticker: str) -> str:
         record: dict[str, Any] = {"asset": self._assets[ticker]}
+        if not self._masker:
+            record |= self._identities[ticker]
+        if self._news:
+            record["articles"] = self._articles(ticker, self._news.articles(day, ticker))
+        if self._documents:
+            record["documents"] = [
+                {"days": int(each.hours // 24)} | self._document(ticker, replace(each, hours=0))
+                for each in self._documents.articles(day, ticker)
+            ]
+        return json_line(record)
+
+    def _articles(self, ticker: str, articles: list[Article]) -> list[dict[str, Any]]:
         if self._masker:
             # Masked before it is cut: half a name would no longer be recognised.
             articles = [_masked(article, ticker, self._masker) for article in articles]
-        else:
-            record |= self._identities[ticker]
         lengths = [
             min(len(article.title) + len(article.text), self._study.article_characters)
             for article in articles
         ]
-        allowances = share_out(self._study.stock_characters, lengths)
-        record["articles"] = list(map(_fields, articles, allowances))
-        return json_line(record)
+        return list(map(_fields, articles, share_out(self._study.stock_characters, lengths)))
+
+    def _document_fields(self, ticker: str, document: Article) -> dict[str, Any]:
+        if self._masker:
+            document = _masked(document, ticker, self._masker)
+        fields = _fields(document, self._study.document_characters)
+        del fields["hours"]
+        cut = len(document.title) + len(document.text) > self._study.document_characters
+        return fields | ({"cut": True} if cut else {})
 
 
 def json_line(record: Mapping[str, Any]) -> str:

@@ -14,8 +14,16 @@ from pydantic import (
 
 from effortlab_harness.manifest.section import Location, Section
 from effortlab_harness.market.settings import MarketData
+from effortlab_harness.studies.cohorts.conditions import Shown, shown_in
 
-Condition = Literal["numerical", "identifiable", "masked"]
+PERIOD_SESSIONS = {"daily": 1, "weekly": 5, "monthly": 21}
+FREE_SCORES = ("momentum", "reversal", "ridge")
+PORTFOLIO_FILES = ("market_values", "costs", "benchmark", "factors")
+PORTFOLIO_KEYS = (
+    *("legs", "quantiles", "weights", "long_only", "sector_neutral"),
+    *("cost_bps", "cost_convention", "borrow_bps", "contrasts", *PORTFOLIO_FILES),
+)
+"""What only the analysis reads. Changed after the run, they make an unregistered variation."""
 
 FeatureName = Literal[
     "return_1",
@@ -57,12 +65,38 @@ class Audit(Section):
         return self
 
 
-class Templates(Section):
+class PromptFiles(Section):
+    system: Location | None = Field(None, description="The system message of every task.")
+    numerical: Location | None = Field(None, description="The question about numbers alone.")
+    news: Location | None = Field(None, description="The question about news alone.")
+    combined: Location | None = Field(None, description="The question of any other condition.")
+
+
+class Templates(PromptFiles):
     """`[study.templates]`: Jinja files to use in place of the bundled prompts."""
 
-    system: Location | None = Field(None, description="The system message of every task.")
-    numerical: Location | None = Field(None, description="The numerical condition's question.")
-    news: Location | None = Field(None, description="The question of both news conditions.")
+    variants: dict[str, PromptFiles] = Field(
+        {},
+        description='Prompts to compare, the baseline first. Write each as `short = "short.txt"`, '
+        "the question of every condition, or as a table of the keys above.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_keys_are_variants(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not isinstance(given.get("variants", {}), dict):
+            return given
+        others = {name: files for name, files in given.items() if name not in cls.model_fields}
+        named = given.get("variants", {}) | others
+        if len(named) < 2:
+            # One variant compares nothing, and is more likely a misspelt key.
+            return given
+        roles = ("numerical", "news", "combined")
+        variants = {
+            name: files if isinstance(files, dict | PromptFiles) else dict.fromkeys(roles, files)
+            for name, files in named.items()
+        }
+        return {key: given[key] for key in given if key not in others} | {"variants": variants}
 
 
 class CohortStudy(MarketData):
@@ -76,10 +110,14 @@ class CohortStudy(MarketData):
         description="A forward run's exchange, as exchange-calendars names it. By default XNYS in "
         "New York's time zone and XBOM in Kolkata's.",
     )
-    conditions: tuple[Condition, ...] = Field(
+    formation: Literal["daily", "weekly", "monthly"] = Field(
+        "daily", description="Score on every session, or on the first of each week or month."
+    )
+    conditions: tuple[str, ...] = Field(
         ("numerical",),
         min_length=1,
-        description="What the model sees. All three when `news` and `companies` are given.",
+        description="What the model sees: `numerical`, `identifiable`, `masked`, `documents`, or "
+        "several joined by `+`. By default, each one that your files allow.",
     )
     seed: NonNegativeInt = Field(0, description="Decides identifiers and the split into tasks.")
 
@@ -95,12 +133,31 @@ class CohortStudy(MarketData):
         None, description="Close that fixes the eligible names. By default the last before `start`."
     )
     omit_features: tuple[FeatureName, ...] = Field((), description="Features to leave out.")
+    features: Location | None = Field(
+        None, description="Your own values: ticker, known_at, and a column for each feature."
+    )
+    feature_columns: tuple[str, ...] = Field((), description="Which of them. By default all.")
+    feature_days: PositiveInt | None = Field(
+        None, le=36_500, description="Days after which one of your values counts as unknown."
+    )
 
     news_from: time = Field(time(16), description="News window's start, on the previous session.")
     news_until: time = Field(time(9), description="Its end, excluded, on the formation date.")
+    news_sessions: PositiveInt = Field(
+        1, description="How many sessions back the window starts. 5 gives a week's news."
+    )
     articles: PositiveInt = Field(3, description="Latest articles kept for a stock and date.")
     article_characters: PositiveInt = Field(9000, description="Limit on one title and its text.")
     stock_characters: PositiveInt = Field(18000, description="Limit on one stock's articles.")
+
+    documents: Location | None = Field(
+        None, description="Filings or transcripts: a folder of text files, or a table."
+    )
+    document_days: PositiveInt = Field(100, le=36_500, description="Days for which one is shown.")
+    document_count: PositiveInt = Field(
+        2, description="Latest documents kept for a stock and date."
+    )
+    document_characters: PositiveInt = Field(9000, description="Limit on one document.")
 
     templates: Templates = Field(Templates(), description="Your own prompt files.")
     reply_schema: Literal["standard", "pinned", "none"] = Field(
@@ -113,8 +170,32 @@ class CohortStudy(MarketData):
     audit: Audit | None = Field(None, description="Repeated generations; none unless present.")
 
     legs: PositiveInt = Field(10, description="Names bought, and names shorted, in a cohort.")
-    holding_days: PositiveInt = Field(5, description="Sessions that a cohort is held.")
+    quantiles: int | None = Field(
+        None, ge=2, description="In place of `legs`: 5 buys the top fifth and shorts the bottom."
+    )
+    weights: Literal["equal", "score", "value"] = Field(
+        "equal", description="Within a leg: equal, by distance from the median, or by market value."
+    )
+    market_values: Location | None = Field(
+        None, description="For value weights: ticker, date and market_value."
+    )
+    sector_neutral: bool = Field(
+        False, description="Pick within each sector of `companies`, as many dollars long as short."
+    )
+    long_only: bool = Field(False, description="Hold the long leg alone, against `benchmark`.")
+    benchmark: Location | None = Field(
+        None, description="An index's daily bars. By default, all the stocks that were scored."
+    )
+    holding_days: PositiveInt = Field(
+        5,
+        description="Sessions that a cohort is held. With weekly or monthly formation, 5 or 21 for "
+        "each period; by default one period.",
+    )
     cost_bps: NonNegativeFloat = Field(10, description="One-way trading cost.")
+    borrow_bps: NonNegativeFloat = Field(0, description="Yearly fee on what is held short.")
+    costs: Location | None = Field(
+        None, description="Each stock's own: ticker, cost_bps or borrow_bps, and optionally date."
+    )
     cost_convention: Literal["full", "half"] = Field(
         "full", description="Charge `cost_bps` on all that is bought or sold, or on half of it."
     )
@@ -143,17 +224,51 @@ class CohortStudy(MarketData):
         {}, description="A name and a file of date, ticker and score, traded like a model's scores."
     )
 
+    contrasts: tuple[tuple[str, str], ...] = Field(
+        (),
+        description="The [arm, baseline] pairs to test, each as `model/effort/variant@condition` "
+        "or a part of that. A baseline may be one of `rivals`. By default, the natural ones.",
+    )
+    factors: Location | None = Field(
+        None, description="Factor returns, as Kenneth French's library publishes them."
+    )
+
     @property
     def forward(self) -> bool:
         return self.end is None
 
+    @property
+    def shown(self) -> dict[str, Shown]:
+        return {c: shown_in(c, own_features=self.features is not None) for c in self.conditions}
+
+    def shows(self, part: str) -> bool:
+        """Whether any condition has this field of `Shown`."""
+        return any(getattr(shown, part) for shown in self.shown.values())
+
+    @property
+    def holding_periods(self) -> int:
+        """How many formation dates a cohort's holding period spans."""
+        return self.holding_days // PERIOD_SESSIONS[self.formation]
+
+    @property
+    def fewest_names(self) -> int:
+        """That a cohort needs."""
+        return self.quantiles or 2 * self.legs
+
     @model_validator(mode="before")
     @classmethod
-    def _conditions_follow_files(cls, given: Any) -> Any:
-        if isinstance(given, dict) and "conditions" not in given and given.get("news"):
-            with_names = ["identifiable", "masked"] if given.get("companies") else ["identifiable"]
-            return {**given, "conditions": ["numerical", *with_names]}
-        return given
+    def _defaults_follow_other_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        conditions, masks = ["numerical"], bool(given.get("companies"))
+        if given.get("news"):
+            conditions += ["identifiable", "masked"][: 1 + masks]
+        if given.get("documents"):
+            conditions += ["documents", "documents+masked"][: 1 + masks]
+        defaults: dict[str, Any] = {"conditions": conditions} if conditions[1:] else {}
+        if given.get("formation") == "monthly":
+            defaults["holding_days"] = PERIOD_SESSIONS["monthly"]
+        return defaults | given
 
     @model_validator(mode="after")
     def _dates_are_in_order(self) -> Self:
@@ -168,12 +283,41 @@ class CohortStudy(MarketData):
         return self
 
     @model_validator(mode="after")
-    def _audit_has_an_end(self) -> Self:
+    def _forward_runs_are_plain(self) -> Self:
         if self.forward and self.audit:
             raise ValueError(
                 "audit dates are spread from start to end, and a forward run has no end. "
                 "Give `end`, or leave [study.audit] out."
             )
+        given = {
+            "formation": self.formation != "daily",
+            "templates' variants": self.templates.variants,
+            **{key: getattr(self, key) for key in ("contrasts", "benchmark", "factors")},
+        }
+        for key, value in given.items():
+            if self.forward and value:
+                raise ValueError(f"a forward run takes no {key}. Give `end`, or leave that out.")
+        return self
+
+    @model_validator(mode="after")
+    def _portfolio_is_whole(self) -> Self:
+        period = PERIOD_SESSIONS[self.formation]
+        if self.holding_days % period:
+            raise ValueError(
+                f"{self.formation} cohorts are held for whole periods of {period} sessions. "
+                f"Set holding_days to a multiple of {period}, or leave it out."
+            )
+        for faulty, message in (
+            (
+                self.weights == "value" and not self.market_values,
+                "value weights need market_values",
+            ),
+            (self.sector_neutral and not self.companies, "sector_neutral needs `companies`"),
+            (self.benchmark and not self.long_only, "a benchmark needs long_only = true"),
+            (self.costs and not self.cost_bps, "`costs` needs a cost_bps above 0 for other stocks"),
+        ):
+            if faulty:
+                raise ValueError(f"{message}. Add it.")
         return self
 
     @model_validator(mode="after")
@@ -185,7 +329,8 @@ class CohortStudy(MarketData):
                 f"news_from ({self.news_from}) is earlier in the day than news_until "
                 f"({self.news_until}), so windows would overlap. Make it the same or later."
             )
-        if self.conditions == ("numerical",):
+        timed = any(map(self.shows, ("features", "news", "documents")))
+        if not (timed or self.market_values):
             return self
         opens = _OPENS.get(self.time_zone)
         if opens is None and "news_until" not in self.model_fields_set:
@@ -212,7 +357,9 @@ class CohortStudy(MarketData):
                 f"active ({self.active}) exceeds eligible ({self.eligible}). "
                 f"Set active = {self.eligible} or fewer, or raise eligible."
             )
-        if self.active < 2 * self.legs:
+        if self.quantiles and self.active < self.quantiles:
+            raise ValueError(f"{self.active} active names cannot fill {self.quantiles} quantiles.")
+        if self.active < self.fewest_names:
             raise ValueError(
                 f"{self.legs} long and {self.legs} short need {2 * self.legs} names, but active is "
                 f"{self.active}. Set legs = {max(self.active // 2, 1)} or fewer, or raise active."
@@ -221,13 +368,18 @@ class CohortStudy(MarketData):
 
     @model_validator(mode="after")
     def _conditions_have_their_files(self) -> Self:
-        if len(set(self.conditions)) < len(self.conditions):
+        if len(set(self.shown.values())) < len(self.conditions):
             raise ValueError("conditions names one condition twice.")
-        if self.news is None and self.conditions != ("numerical",):
+        if self.news is None and self.shows("news"):
             raise ValueError(
                 'the news conditions need `news`. Name the file, or set conditions = ["numerical"].'
             )
-        if self.companies is None and "masked" in self.conditions:
+        for key in ("features", "documents"):
+            if self.shows(key) and getattr(self, key) is None:
+                raise ValueError(f"a condition shows {key}, but `{key}` names no file. Add it.")
+            if getattr(self, key) and not self.shows(key):
+                raise ValueError(f'no condition shows `{key}`. Add "{key}" to conditions.')
+        if self.companies is None and self.shows("masked"):
             raise ValueError(
                 "masking needs the issuers' names. Give `companies`, a file of ticker and name, "
                 'or take "masked" out of conditions.'

@@ -22,6 +22,15 @@ PAST_SESSIONS = 300
 """Returns kept from before `start`, for factors that are estimated from the past alone."""
 
 _FEATURE_COLUMNS = [f"{name}_{summary}" for name in FEATURES for summary in SUMMARIES]
+_OWN_VALUES = pa.schema(
+    {
+        "kind": pa.string(),
+        "name": pa.string(),
+        "date": pa.date32(),
+        "ticker": pa.string(),
+        "value": pa.float64(),
+    }
+)
 
 
 def members(formation: Formation, universe: Universe, sectors: Mapping[str, str]) -> Snapshot:
@@ -88,6 +97,14 @@ def rival_scores(rival: str, scores: pd.DataFrame) -> Snapshot:
         "score": pa.array(scores["score"], pa.float64()),
     }
     return Snapshot("rival_scores", rival, pa.table(columns))
+
+
+def own_values(values: pd.DataFrame) -> Iterator[Snapshot]:
+    """A part for each date's stocks, so that a later `end` stores only the new ones."""
+    parts = values["date"].astype(str).where(values["ticker"].notna(), values["kind"])
+    for part, rows in values.groupby(parts.to_numpy()):
+        table = pa.Table.from_pandas(rows, _OWN_VALUES, preserve_index=False)
+        yield Snapshot("own_values", str(part), table)
 
 
 def _repeated(day: date, count: int) -> pa.Array:

@@ -2,8 +2,10 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,8 @@ import pandas as pd
 from effortlab_harness.errors import InputError
 from effortlab_harness.market.panel import Panel
 from effortlab_harness.studies.cohorts.settings import CohortStudy
+
+_FIRSTS = {"daily": "session", "weekly": "week's first session", "monthly": "month's first session"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,12 @@ def sessions_before(panel: Panel, day: date) -> int:
     return int(panel.dates.searchsorted(pd.Timestamp(day)))
 
 
+def period_starts(sessions: Sequence[date], formation: str) -> list[date]:
+    """The first session of each day, week or month."""
+    periods = pd.DatetimeIndex(sessions).to_period(formation[0].upper())
+    return list(compress(sessions, ~periods.duplicated()))
+
+
 def formation_dates(panel: Panel, study: CohortStudy) -> list[date]:
     assert study.end
     sessions: list[date] = list(panel.dates.date)
@@ -46,11 +56,13 @@ def formation_dates(panel: Panel, study: CohortStudy) -> list[date]:
             f"{span}, but end is {study.end}. Add the later prices, or set an earlier end: "
             f"the last cohort that is held in full forms on {sessions[-study.holding_days :][0]}."
         )
-    days = [day for day in sessions if study.start <= day <= study.end]
+    days = [
+        day for day in period_starts(sessions, study.formation) if study.start <= day <= study.end
+    ]
     if not days:
         raise InputError(
-            f"{span}, with no session from start ({study.start}) to end ({study.end}). "
-            "Set them within that span."
+            f"{span}, with no {_FIRSTS[study.formation]} from start ({study.start}) to end "
+            f"({study.end}). Set them within that span."
         )
     return days
 
@@ -110,12 +122,14 @@ class Universe:
         study, known = self._study, sessions_before(self._panel, day)
         previous = self._panel.dates[known - 1].date()
         active = _most_liquid(self._traded, self._listed, known, study.liquidity_days)
-        if len(active) < 2 * study.legs:
+        if len(active) < study.fewest_names:
             ending = "" if study.forward else f"set end = {previous}, raise eligible, "
+            key, cohort = "legs", f"{study.legs} long and {study.legs} short"
+            if study.quantiles:
+                key, cohort = "quantiles", f"{study.quantiles} quantiles"
             raise InputError(
                 f"{study.prices}: only {len(active)} eligible names have a close on {previous}, "
-                f"too few for {study.legs} long and {study.legs} short. Add that day's prices, "
-                f"{ending}or lower legs."
+                f"too few for {cohort}. Add that day's prices, {ending}or lower {key}."
             )
         # Shuffled afresh each date, so no name keeps a place in the prompt or the same rivals.
         order = sorted(active[: study.active], key=lambda ticker: _draw(study.seed, ticker, day))

@@ -13,6 +13,7 @@ from effortlab_harness.job import Prompt
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.market.masking import masker as masking
 from effortlab_harness.shipped import PROMPTS
+from effortlab_harness.studies.cohorts.conditions import shown_in
 from effortlab_harness.studies.cohorts.contract import STANDARD_SCHEMA, Contract, pinned_schema
 from effortlab_harness.studies.cohorts.settings import CohortStudy
 
@@ -21,9 +22,10 @@ class Wording:
     def __init__(self, study: CohortStudy, models: Sequence[Model]) -> None:
         _check_chain(study, models)
         self._study = study
+        self.variants = list(study.templates.variants) or ["default"]
         self.files = _template_files(study)
-        self._templates = {role: load_template(path) for role, path in self.files.items()}
-        for role, template in self._templates.items():
+        self._templates = {use: load_template(path) for use, path in self.files.items()}
+        for (_, role), template in self._templates.items():
             if role != "system" and "packets" not in template.variables:
                 raise InputError(
                     f"{template.name} never uses {{{{ packets }}}}, so the model would see no "
@@ -31,24 +33,32 @@ class Wording:
                 )
 
     def hashes(self) -> dict[str, str]:
-        hashes = {f"{role} prompt": template.sha256 for role, template in self._templates.items()}
+        several = self._study.templates.variants
+        hashes = {
+            f"{role} prompt{f' of {variant}' if several else ''}": template.sha256
+            for (variant, role), template in self._templates.items()
+        }
         if schema := self._schema(["A"]):
             hashes["reply schema"] = _sha256(schema)
-        if "masked" in self._study.conditions:
+        if self._study.shows("masked"):
             hashes["masking rules"] = _sha256(masking.VERSION)
         return hashes
 
-    def ask(self, condition: str, assets: list[str], packets: str) -> tuple[Prompt, Contract]:
+    def ask(
+        self, condition: str, assets: list[str], packets: str, variant: str = "default"
+    ) -> tuple[Prompt, Contract]:
+        shown = shown_in(condition, own_features=self._study.features is not None)
         values = {
             "condition": condition,
             "holding_days": self._study.holding_days,
             "count": len(assets),
             "assets": assets,
             "packets": packets,
+            "shown": shown,
         }
         messages = [
-            {"role": "system", "content": self._templates["system"].render(values)},
-            {"role": "user", "content": self._templates[_role(condition)].render(values)},
+            {"role": "system", "content": self._templates[variant, "system"].render(values)},
+            {"role": "user", "content": self._templates[variant, shown.role].render(values)},
         ]
         return Prompt(messages, self._schema(assets)), Contract(assets, self._study.omitted_share)
 
@@ -58,14 +68,17 @@ class Wording:
         return STANDARD_SCHEMA if self._study.reply_schema == "standard" else None
 
 
-def _role(condition: str) -> str:
-    return "numerical" if condition == "numerical" else "news"
-
-
-def _template_files(study: CohortStudy) -> dict[str, Path]:
-    roles = ["system", *map(_role, study.conditions)]
+def _template_files(study: CohortStudy) -> dict[tuple[str, str], Path]:
+    """By variant and role."""
+    roles = ["system", *(shown.role for shown in study.shown.values())]
+    # The paper's prompts explain only the paper's inputs.
+    beyond = {"numerical": study.features, "news": study.news_sessions > 1}
     return {
-        role: getattr(study.templates, role) or PROMPTS / f"cohort_{role}.txt" for role in roles
+        (variant, role): getattr(files, role)
+        or getattr(study.templates, role)
+        or PROMPTS / f"cohort_{'combined' if beyond.get(role) else role}.txt"
+        for variant, files in (study.templates.variants or {"default": study.templates}).items()
+        for role in roles
     }
 
 

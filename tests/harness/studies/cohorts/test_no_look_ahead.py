@@ -61,6 +61,61 @@ def test_scrambling_the_future_changes_no_request(tmp_path_factory, day, seed, t
     assert requests(scrambled, DAYS[291]) != requests(actual, DAYS[291])
 
 
+def own_rows(seed):
+    """Values and filings, half of them stamped with a time and half with a day alone."""
+    rng = np.random.default_rng(seed)
+    rows = stories(seed).rename(columns={"published_at": "at"})
+    local = rows["at"].dt.tz_convert("America/New_York")
+    dated = rng.random(len(rows)) < 0.5
+    return rows.assign(
+        known_at=np.where(dated, local.dt.strftime("%F"), local.dt.strftime("%FT%T%z")),
+        at=rows["at"].mask(dated, local.dt.normalize() + pd.Timedelta(hours=23, minutes=59)),
+        text=rows["title"] + f" in {seed}",
+        yield_=rng.normal(size=len(rows)),
+        growth=np.where(local > DAYS[285].tz_localize("UTC"), rng.normal(size=len(rows)), np.nan),
+    ).drop_duplicates(["ticker", "known_at"])
+
+
+@settings(max_examples=5)
+@given(day=st.sampled_from(list(DAYS[280:290])), seed=st.integers(1, 2**32), weekly=st.booleans())
+def test_nor_does_it_change_own_features_or_documents(tmp_path_factory, day, seed, weekly):
+    folder = tmp_path_factory.mktemp("market")
+    decision = (day + pd.Timedelta(hours=9)).tz_localize("America/New_York")
+    study = {
+        "legs": 1,
+        "formation": "weekly" if weekly else "daily",
+        "news_sessions": 3,
+        "features": folder / "features.csv",
+        "documents": folder / "documents.csv",
+        "conditions": ["features", "documents", "documents+masked", "numerical+news+documents"],
+    }
+
+    def job(rows, news):
+        rows[["ticker", "known_at", "yield_", "growth"]].to_csv(study["features"], index=False)
+        rows[["ticker", "known_at", "text"]].to_csv(study["documents"], index=False)
+        return build(folder, bars(), news, **study)
+
+    def spliced(past, future, column):
+        parts = [past[past[column] < decision], future[future[column] >= decision]]
+        return pd.concat(parts).sample(frac=1, random_state=0)
+
+    on_the_dot = pd.DataFrame({"ticker": list(NAMES), "known_at": decision.isoformat()})
+    late = on_the_dot.assign(at=decision, text="Too late", yield_=99.0, growth=99.0)
+    future = pd.concat([late, own_rows(seed)]).drop_duplicates(["ticker", "at"])
+    actual = job(own_rows(0), stories(0))
+    scrambled = job(
+        spliced(own_rows(0), future, "at"), spliced(stories(0), stories(seed), "published_at")
+    )
+    assert len(requests(actual, day)) >= 8
+    assert requests(scrambled, day) == requests(actual, day)
+    changed = {
+        ours[0].split("/")[1]
+        for ours, theirs in zip(*(requests(j, DAYS[-1]) for j in (actual, scrambled)), strict=True)
+        if ours != theirs
+    }
+    assert changed == set(study["conditions"])
+
+
 def test_a_later_split_that_rescales_the_whole_history_changes_no_request(tmp_path):
     before = requests(build(tmp_path), DAYS[-1])
     prices = bars()

@@ -121,7 +121,7 @@ def held(formed, days=5):
 
 
 def test_the_papers_48_audit_dates_give_68_return_dates():
-    chosen = audit_dates(range(241), Audit(), holding_days=5)
+    chosen = audit_dates(range(241), Audit(), held=5)
     assert len(chosen) == 48
     assert len(held(chosen)) - 4 == 68
 

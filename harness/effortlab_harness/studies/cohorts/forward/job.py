@@ -196,6 +196,7 @@ class ForwardJob(Job):
             [formation] = inputs.formations
             self._parts.append(snapshots.members(formation, universe, inputs.sectors))
             self._parts.append(snapshots.features(formation, inputs.features))
+            self._parts += snapshots.own_values(inputs.own_values)
             self._parts += [
                 replace(snapshots.rival_scores(rival, scores), part=f"{rival}/{today}")
                 for rival, scores in inputs.rivals.items()

@@ -78,7 +78,7 @@ def _require_same_exchange(panel: Panel, study: CohortStudy, sessions: Sessions)
 
 def _require_history(panel: Panel, study: CohortStudy, shown: Sequence[str]) -> None:
     needed = history_of([name for name in shown if name not in study.omit_features])
-    if "numerical" in study.conditions and len(panel.dates) < needed:
+    if study.shows("prices") and len(panel.dates) < needed:
         raise InputError(
             f"{study.prices} holds the last {len(panel.dates)} sessions, and the features need "
             f"{needed}. Download a longer window and rerun before the open."

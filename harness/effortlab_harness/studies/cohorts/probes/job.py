@@ -66,7 +66,7 @@ class ProbedJob(Job):
         self._identities = self._identify(require_names=probes.recall)
 
         closed = {f.day: f for f in self._inputs.formations if self._last_day(f.day)}
-        self._days = probe_dates(list(closed), study.holding_days, probes.dates, study.seed)
+        self._days = probe_dates(list(closed), study.holding_periods, probes.dates, study.seed)
         self._questions = [
             Question(probe, day, part, records)
             for day in self._days
@@ -136,6 +136,9 @@ class ProbedJob(Job):
         """Of the cohort that forms on `day`; None where the prices end before it."""
         panel = self._inputs.panel
         last = sessions_before(panel, day) + self._study.holding_days - 1
+        later = [formation.day for formation in self._inputs.formations if formation.day > day]
+        if later := later[self._study.holding_periods - 1 :]:
+            last = sessions_before(panel, later[0]) - 1
         return panel.dates[last].date() if last < len(panel.dates) else None
 
     def _records(self, probe: str, formation: Formation, tickers: Iterable[str]) -> dict[str, str]:

@@ -51,6 +51,16 @@ CREATE TABLE IF NOT EXISTS log_rival_scores (
     digest VARCHAR, rival VARCHAR, formation_date DATE, ticker VARCHAR, score DOUBLE
 );
 
+-- The user's own numbers. Of `kind` feature and stock, what was known on each formation date;
+-- of benchmark, factor and monthly_factor, returns as fractions, with no ticker.
+CREATE TABLE IF NOT EXISTS log_own_values (
+    digest VARCHAR, kind VARCHAR, name VARCHAR, date DATE, ticker VARCHAR, value DOUBLE
+);
+
+CREATE OR REPLACE VIEW own_values AS
+SELECT p.run, t.* EXCLUDE (digest)
+FROM snapshot_parts AS p JOIN log_own_values AS t USING (digest) WHERE p.name = 'own_values';
+
 CREATE OR REPLACE VIEW members AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_members AS t USING (digest) WHERE p.name = 'members';

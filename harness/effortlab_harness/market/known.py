@@ -1,0 +1,198 @@
+"""Users' own tables of values by ticker, each row with the moment at which it became known."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.market.dates import read_moments
+from effortlab_harness.market.numbers import read_numbers
+from effortlab_harness.market.settings import MarketData
+from effortlab_harness.market.sheets import (
+    TICKER_HEADERS,
+    Sheet,
+    Vocabulary,
+    find_files,
+    loosely,
+    meanings,
+    plain,
+    read_sheets,
+    without_footer,
+)
+
+KNOWN_HEADERS = (
+    "knownat knownon knownfrom known availableat availablefrom publishedat published releasedat "
+    "acceptedat filedat filingdate filed"
+)
+"""Not `date`, which in most files is the end of the period that a value describes."""
+MOST_COLUMNS = 200
+
+_ALWAYS = pd.Timestamp("1800-01-01", tz=UTC)
+_OWN = {"ticker": TICKER_HEADERS, "known_at": KNOWN_HEADERS}
+_NO_TIME = (
+    "Without it a value could be shown before anyone knew it. Add a known_at column with the time "
+    "of publication, not the date that the value describes."
+)
+
+
+def own_features(
+    path: Path, data: MarketData, tickers: Collection[str], columns: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Rows of name, ticker, known_at and value: of `columns`, or else of every other column."""
+
+    def parts() -> Iterator[pd.DataFrame]:
+        for sheet in _sheets(path, data):
+            found = sheet.match(_OWN)
+            if "known_at" not in found:
+                raise sheet.lacks("known_at", _NO_TIME)
+            # An unnamed column is the index that a DataFrame was saved with.
+            others = [at for at, name in enumerate(sheet.names) if _is_named(name)]
+            if columns:
+                others = list(sheet.match({}, {name: name for name in columns}).values())
+            chosen = {_name(sheet.names[at]): at for at in others if at not in found.values()}
+            if not 0 < len(chosen) <= MOST_COLUMNS:
+                raise sheet.lacks(f"set of 1 to {MOST_COLUMNS} features", "Set feature_columns.")
+            if len(chosen) < len(set(others) - set(found.values())):
+                raise InputError(f"{sheet.origin.label}: two columns share a name. Rename one.")
+            try:
+                numbers = read_numbers(sheet, chosen.values(), data.decimal)
+            except InputError as error:
+                raise InputError(f"{error} To leave a column out, set feature_columns.") from None
+            yield from _long(sheet, found, {n: numbers[at] for n, at in chosen.items()}, data)
+
+    return _linked(pd.concat(parts()), path, tickers)
+
+
+def stock_values(
+    path: Path, data: MarketData, tickers: Collection[str], wanted: Vocabulary, *, dated: bool
+) -> pd.DataFrame:
+    """As `own_features`, for the `wanted` columns. Unless `dated`, a row may hold for all time."""
+
+    def parts() -> Iterator[pd.DataFrame]:
+        for sheet in _sheets(path, data):
+            found = sheet.match({**_OWN, "known_at": f"{KNOWN_HEADERS} date", **wanted})
+            if not (present := {name: found[name] for name in wanted if name in found}):
+                raise sheet.lacks(" or ".join(wanted), "Give a column that name.")
+            if dated and "known_at" not in found:
+                raise sheet.lacks("date or known_at", "Add it, so that no later value is used.")
+            numbers = read_numbers(sheet, present.values(), data.decimal)
+            for at, values in numbers.items():
+                if (values < 0).any():
+                    raise sheet.refuse(int((values < 0).argmax()), at, "is negative. Correct it.")
+            yield from _long(sheet, found, {n: numbers[at] for n, at in present.items()}, data)
+
+    return _linked(pd.concat(parts()), path, tickers)
+
+
+def as_of(
+    rows: pd.DataFrame, asked: pd.DataFrame, oldest_days: float | None = None
+) -> pd.DataFrame:
+    """For each row of `asked` (ticker, decided_at): each name's last value from before then."""
+    joined = [
+        pd.merge_asof(
+            asked.sort_values("decided_at", kind="stable"),
+            group.sort_values("known_at"),
+            left_on="decided_at",
+            right_on="known_at",
+            by="ticker",
+            allow_exact_matches=False,
+            tolerance=pd.Timedelta(days=oldest_days) if oldest_days else None,
+        ).assign(name=name)
+        for name, group in rows.groupby("name", sort=False)
+    ]
+    return pd.concat(joined, ignore_index=True).drop(columns=["decided_at", "known_at"])
+
+
+def read_known_at(sheet: Sheet, column: int, data: MarketData) -> pd.DatetimeIndex:
+    moments, rows = read_moments(sheet, column, data.date_order)
+    instants = []
+    for at, moment in enumerate(moments):
+        try:
+            instants.append(latest_instant(moment, data))
+        except ValueError as error:
+            raise sheet.refuse(int(np.argmax(rows == at)), column, str(error)) from None
+    return pd.DatetimeIndex(instants, dtype="datetime64[us, UTC]")[rows]
+
+
+def latest_instant(moment: date | None, data: MarketData) -> datetime:
+    """The last moment that a stamp can mean. A date, or its midnight, means the end of that day."""
+    if moment is None:
+        raise ValueError("gives no time, so the row could be from the future. Fill it in.")
+    zone = data.news_time_zone
+    if not isinstance(moment, datetime) or moment.time() == time():
+        moment, zone = datetime.combine(moment, time.max), data.time_zone
+    if moment.tzinfo:
+        return moment.astimezone(UTC)
+    if zone is None:
+        raise ValueError(
+            'names no time zone. Set news_time_zone in the manifest, such as "America/New_York" '
+            'or "UTC": it applies to every file of yours that has times.'
+        )
+    return max(moment.replace(tzinfo=ZoneInfo(zone), fold=f).astimezone(UTC) for f in (0, 1))
+
+
+def link(written: pd.Series, tickers: Collection[str]) -> pd.Series:
+    """The prices' spelling of each ticker; NaN where they have none."""
+    known = {loosely(ticker): ticker for ticker in sorted(tickers)} | {t: t for t in tickers}
+    return written.map({t: known.get(t) or known.get(loosely(t)) for t in written.unique()})
+
+
+def _sheets(path: Path, data: MarketData) -> Iterator[Sheet]:
+    def is_header(names: Sequence[str]) -> bool:
+        return "ticker" in meanings(names, _OWN) and sum(map(bool, names)) > 1
+
+    for sheet in read_sheets(find_files(path), is_header, data.encoding):
+        if not is_header(sheet.names):
+            raise sheet.lacks("ticker", 'Call that column "ticker".')
+        yield without_footer(sheet)
+
+
+def _is_named(header: str) -> bool:
+    return not re.fullmatch(r"|unnamed\d+|indexlevel\d+", plain(header))
+
+
+def _name(header: str) -> str:
+    """As the prompt's header spells it, whatever the file's case and spacing."""
+    return re.sub(r"\W+", "_", header.casefold()).strip("_")
+
+
+def _long(
+    sheet: Sheet, found: dict[str, int], values: dict[str, np.ndarray], data: MarketData
+) -> Iterator[pd.DataFrame]:
+    known = read_known_at(sheet, found["known_at"], data) if "known_at" in found else _ALWAYS
+    tickers = sheet.strings(found["ticker"])
+    if (tickers == "").any():
+        raise sheet.refuse(int((tickers == "").argmax()), found["ticker"], "is empty. Fill it in.")
+    rows = pd.DataFrame({"ticker": tickers, "known_at": known, "line": sheet.lines})
+    rows = rows.astype({"known_at": "datetime64[us, UTC]"}).assign(origin=sheet.origin)
+    for name, column in values.items():
+        yield rows.assign(name=name, value=column)
+
+
+def _linked(rows: pd.DataFrame, path: Path, tickers: Collection[str]) -> pd.DataFrame:
+    """A blank cell says nothing new, so the value before it stands."""
+    names, example = rows["name"].unique(), rows["ticker"].iloc[0]
+    rows = rows.assign(ticker=link(rows["ticker"], tickers).array).dropna(
+        subset=["ticker", "value"]
+    )
+    if rows.empty:
+        raise InputError(
+            f"{path}: has no value for any of the study's stocks, such as {min(tickers)}. Its own "
+            f"first ticker is {example}. Spell them as the prices do."
+        )
+    key = ["name", "ticker", "known_at"]
+    rows = rows.drop_duplicates([*key, "value"])
+    for row in rows[rows.duplicated(key)].head(1).to_dict("records"):
+        raise InputError(
+            f"{row['origin'].place(row['line'])}: {row['ticker']} has a second, different "
+            f"{row['name']} for the same time. Keep one."
+        )
+    # A column that is blank so far keeps its place, or a later value would change earlier prompts.
+    blank = pd.DataFrame({"name": names, "ticker": "", "known_at": _ALWAYS, "value": np.nan})
+    kinds = {"ticker": "str", "known_at": "datetime64[us, UTC]"}
+    return pd.concat([blank.astype(kinds), rows[[*key, "value"]].astype(kinds)], ignore_index=True)
