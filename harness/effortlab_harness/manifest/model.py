@@ -100,6 +100,11 @@ class Model(Section):
     delivery: Literal["live", "batch"] = Field(
         "live", description="`batch` uses the Batch API of openai, gemini or anthropic."
     )
+    stream: bool = Field(
+        True,
+        description="Stream live calls, so that no gateway cuts a long one for its silence. "
+        "Replies are stored whole either way.",
+    )
     poll_seconds: PositiveFloat = Field(60, description="How often an open batch is looked at.")
     deadline_hours: PositiveFloat | None = Field(
         None,
@@ -224,6 +229,7 @@ TRANSPORT_KEYS = frozenset(
         "base_url",
         "api_key_env",
         "delivery",
+        "stream",
         "poll_seconds",
         "deadline_hours",
         "batch_requests",

@@ -18,12 +18,14 @@ from effortlab_harness.providers.dialects.gemini import Gemini
 from effortlab_harness.providers.dialects.responses import Responses
 from effortlab_harness.providers.documents import merged, parse, string
 from effortlab_harness.providers.efforts import controls_of
+from effortlab_harness.providers.extras import STREAMING, Extras
 from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.fields import LIMIT_NAMES, check_beside_efforts, check_fields
 from effortlab_harness.providers.headers import header, quota, request_id
 from effortlab_harness.providers.pricing import PRICED_FIELDS, pricing_of
-from effortlab_harness.providers.reply import ParsedReply, Quota, Usage
+from effortlab_harness.providers.reply import Cause, ParsedReply, Quota, Usage
 from effortlab_harness.providers.schemas import instruction
+from effortlab_harness.providers.streams import BROKEN, Incoming
 
 _DIALECTS: dict[Format, type[Dialect]] = {
     "openai": Responses,
@@ -47,25 +49,41 @@ class Arm:
         self.endpoint = model.identity or f"{host.format} {addresses[0].url()}"
         self.simulated = self.endpoint.startswith("simulated")
         self.urls = tuple(address.url(dialect.route) for address in addresses)
+        streamed = dialect.stream_route or (dialect.route,)
+        self.stream_urls = tuple(address.url(*streamed) for address in addresses)
+        self.extras: Extras = frozenset(dialect.extras) - (
+            frozenset() if model.stream else STREAMING
+        )
+        """What a live call adds to the body, unless the server refuses it."""
         self.key_variables = (model.api_key_env,) if model.api_key_env else host.key_variables
         self.pricing = pricing_of(model)
         self._dialect = dialect
         self._controls = controls
         # By the schema's id. Each entry holds its schema, so that the id cannot be reused.
-        self._frames: dict[tuple[int, bytes], tuple[bytes, str, object]] = {}
+        self._frames: dict[tuple[int, bytes, Extras | None], tuple[bytes, str, object]] = {}
 
     def headers(self, api_key: str | None) -> dict[str, str]:
         return {"Content-Type": "application/json", **self._dialect.authorization(api_key)}
 
     def encode(self, prompt: Prompt) -> bytes:
-        """The live request body. Its bytes are part of the request key, so they must not drift."""
+        """The body as the request key has it. Its bytes must never drift."""
+        return self._body(prompt, None)
+
+    def outgoing(self, prompt: Prompt, extras: Extras | None = None) -> bytes:
+        """The body as it is sent: with these extras, or else as a Batch line."""
+        return self._body(prompt, self.extras - STREAMING if extras is None else extras)
+
+    def incoming(self) -> Incoming:
+        return Incoming(self._dialect.assembler)
+
+    def _body(self, prompt: Prompt, extras: Extras | None) -> bytes:
         try:
-            which = id(prompt.schema), orjson.dumps(prompt.fields) if prompt.fields else b""
+            which = id(prompt.schema), orjson.dumps(prompt.fields) if prompt.fields else b"", extras
             frame = self._frames.get(which)
             if frame is None:
                 if len(self._frames) >= _FRAMES_KEPT:
                     self._frames.clear()
-                frame = self._frames[which] = (*self._frame(prompt), prompt.schema)
+                frame = self._frames[which] = (*self._frame(prompt, extras), prompt.schema)
             opening, schema_in_words, _ = frame
             system, turns = self._dialect.split(prompt.messages)
             if schema_in_words:
@@ -74,11 +92,7 @@ class Arm:
         except orjson.JSONEncodeError as error:
             raise InputError(f"the prompt cannot be written as JSON: {error}.") from None
 
-    def outgoing(self, prompt: Prompt) -> bytes:
-        """The body that is sent, live or on a Batch line."""
-        return self.encode(prompt)
-
-    def _frame(self, prompt: Prompt) -> tuple[bytes, str]:
+    def _frame(self, prompt: Prompt, extras: Extras | None) -> tuple[bytes, str]:
         """The body up to the conversation, and what the system message must add."""
         schema = prompt.schema
         structure = Structure({}) if schema is None else self._dialect.structure(schema)
@@ -89,6 +103,7 @@ class Arm:
             structure.fields,
             # Sorted, so that reordering a manifest's lines buys nothing again.
             *(dict(sorted(layer.items())) for layer in (self.model.fields, fields, self.control)),
+            *(self._dialect.extras[extra] for extra in sorted(extras or ())),
         )
         in_words = instruction(schema) if schema is not None and structure.in_words else ""
         return orjson.dumps(body)[:-1] + b",", in_words
@@ -126,11 +141,25 @@ class Arm:
         if type(document) is not dict:
             fault = "is not a JSON object" if body.strip() else "is empty"
             return ParsedReply("failed", reason=f"a success status came with a body that {fault}")
-        if document.get("error"):
-            reading = failure(status, headers, document)
+        reading = self._dialect.read(document)
+        broken = string(document.get(BROKEN))
+        if broken or document.get("error"):
+            arrived = reading
+            if document.get("error"):
+                reading = failure(status, headers, document)
+            else:
+                reading = ParsedReply("failed", reason=f"the stream broke: {broken}")
+            reading.text, reading.reasoning = arrived.text, arrived.reasoning
+            reading.served_model = arrived.served_model
+        if broken:
+            # Its counts are from before the break, and the model may have gone on.
+            reading.cause = reading.cause or Cause.STREAM_BROKEN
+            # A request that the model had begun to answer was not an invalid one.
+            unexplained = reading.outcome == "rejected" and reading.cause is Cause.STREAM_BROKEN
+            if unexplained and (reading.text or reading.reasoning):
+                reading.outcome = "failed"
         else:
-            reading = self._dialect.read(document)
-        reading.usage = self._dialect.usage(document)
+            reading.usage = self._dialect.usage(document)
         # Azure names the dated model only in a header.
         reading.served_model = (
             header(headers, "x-ms-served-model")

@@ -26,6 +26,8 @@ class Cause(Enum):
     CONTENT_FILTERED = auto()
     FILE_NOT_READY = auto()
     """A Batch API does not see a file, which may have been uploaded only a moment ago."""
+    STREAM_BROKEN = auto()
+    """The provider had begun to reply, so this may be billed."""
 
 
 @dataclass(slots=True)

@@ -64,7 +64,6 @@ class Account:
         with refusing_malformed():
             model = model or body["model"]
             self.check_model(model)
-            require(not body.get("stream"), "The simulator does not stream.")
             question = dialect.read(body, model)
         require(
             question.input_tokens <= faults.context_tokens,

@@ -15,6 +15,8 @@ CallMishap = Literal[
     "dropped",  # billed, then the connection closes
     "silent",  # billed, then the connection says nothing
     "garbage",  # billed, then a 200 whose body is no reply
+    "stream_cut",  # billed, then the connection closes halfway through the stream
+    "stream_error",  # billed, then an error halfway through the stream
 ]
 AnswerMishap = Literal["fenced", "prose", "malformed", "truncated", "empty", "blocked"]
 BatchMishap = Literal[
@@ -47,6 +49,10 @@ class Faults(BaseModel):
     outage: Literal["overloaded", "server_error", "reset", "silent"] | None = None
     """What every call meets, Batch calls included. Nothing is billed."""
     rates: dict[Mishap, Share] = {}
+    streams: Literal["served", "ignored", "refused"] = "served"
+    """`ignored` answers a request for a stream with plain JSON, and `refused` with a 400."""
+    idle_seconds: float | None = None
+    """A gateway gives up on a billed call that is silent this long, with a 504. Streams are not."""
 
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None

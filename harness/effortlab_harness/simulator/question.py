@@ -71,6 +71,7 @@ Cause = Literal[
     "too_many_tokens",
     "server_error",
     "overloaded",
+    "timeout",
 ]
 
 

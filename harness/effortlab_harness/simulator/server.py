@@ -32,7 +32,7 @@ _LIVE_ROUTES: dict[str, dict[str, Dialect]] = {
     "openai": {"/v1/responses": Responses(), "/v1/chat/completions": OpenAIChat()},
     "deepseek": {"/v1/chat/completions": DeepSeekChat(), "/chat/completions": DeepSeekChat()},
     "compatible": {"/v1/chat/completions": Chat()},
-    "gemini": {"/{version:v1|v1beta}/models/{model}:generateContent": Gemini()},
+    "gemini": {"/{version:v1|v1beta}/models/{model}:{verb:(streamG|g)enerateContent}": Gemini()},
     "anthropic": {"/v1/messages": Anthropic()},
 }
 _QUEUES: dict[str, type[Queue]] = {

@@ -20,6 +20,8 @@ UPLOAD_SESSIONS = "/upload/v1beta/sessions/"
 """The URL of a Gemini upload is its own credential, so it takes no key."""
 
 _GARBAGE = (b"", b"\n\n\n", b"<html>Bad gateway</html>", b"{}", b"\xff\xfe\x00")
+_LOST = Refusal("server_error", "The server had an error while it was replying.")
+_EVENT_STREAM = "text/event-stream"
 _BODY = web.RequestKey("body", dict)
 _QUOTA = web.RequestKey("quota", Quota)
 
@@ -78,11 +80,13 @@ class Service:
         return response
 
     def live(self, dialect: Dialect) -> Handler:
-        async def handle(request: web.Request) -> web.Response:
+        async def handle(request: web.Request) -> web.StreamResponse:
             body = request[_BODY] = await json_body(request)
+            faults = self.account.luck.faults
+            streams = body.get("stream") or request.query.get("alt") == "sse"
+            require(not streams or faults.streams != "refused", "Streaming is not supported.")
             question = self.account.read(dialect, body, request.match_info.get("model"))
             self.account.check_funds()
-            faults = self.account.luck.faults
             if faults.concurrency is not None and self._in_flight >= faults.concurrency:
                 raise Refusal("too_many_requests", "Too many concurrent requests.")
             quota = request[_QUOTA] = self._quotas[question.model]
@@ -91,30 +95,58 @@ class Service:
             peaks, provider = self.account.ledger.peak_in_flight, self.account.provider
             peaks[provider] = max(peaks[provider], self._in_flight)
             try:
-                return await self._answer(dialect, question, body, quota)
+                return await self._answer(
+                    request, dialect, question, bool(streams) and faults.streams == "served"
+                )
             finally:
                 self._in_flight -= 1
 
         return handle
 
     async def _answer(
-        self, dialect: Dialect, question: Question, body: Json, quota: Quota
-    ) -> web.Response:
-        luck = self.account.luck
+        self, request: web.Request, dialect: Dialect, question: Question, streams: bool
+    ) -> web.StreamResponse:
+        luck, body, quota = self.account.luck, request[_BODY], request[_QUOTA]
         mishap = luck.draw(*CALL_MISHAPS)
         if mishap in ("server_error", "overloaded", "throttled", "reset"):
             await self._fail(mishap)
         # Billed before the wait: a caller who hangs up pays all the same.
-        completion = self.account.complete(question, body, fate=mishap)
+        completion = self.account.complete(question, dialect.question_alone(body), fate=mishap)
         quota.add_output(completion.output_tokens)
         spread = luck.faults.latency_spread_seconds * luck.random.random()
-        if latency := luck.faults.latency_seconds + spread:
-            await asyncio.sleep(latency)
-        await self._fail(mishap)
-        reply = orjson.dumps(dialect.reply(question, completion))
+        latency, idle = luck.faults.latency_seconds + spread, luck.faults.idle_seconds
+        reply = dialect.reply(question, completion)
+        if streams and mishap not in ("dropped", "silent", "garbage"):
+            events = list(dialect.events(reply, body))
+            if mishap:
+                events[len(events) // 2 :] = [dialect.error_event(_LOST)] * (
+                    mishap == "stream_error"
+                )
+            return await self._stream(request, dialect, events, latency, cut=mishap == "stream_cut")
+        if latency:
+            await asyncio.sleep(min(latency, idle or latency))
+        if idle and latency > idle:
+            raise Refusal("timeout", "The gateway timed out.")
+        await self._fail("dropped" if mishap in ("stream_cut", "stream_error") else mishap)
+        whole = orjson.dumps(reply)
         if mishap == "garbage":
-            reply = luck.random.choice((*_GARBAGE, reply[: len(reply) // 2]))
-        return web.Response(body=reply, content_type="application/json")
+            whole = luck.random.choice((*_GARBAGE, whole[: len(whole) // 2]))
+        return web.Response(body=whole, content_type="application/json")
+
+    async def _stream(
+        self, request: web.Request, dialect: Dialect, events: list[bytes], wait: float, *, cut: bool
+    ) -> web.StreamResponse:
+        if not (wait or cut):
+            return web.Response(body=b"".join(events), content_type=_EVENT_STREAM)
+        response = web.StreamResponse(headers={"Content-Type": _EVENT_STREAM})
+        self._label(request, response)
+        await response.prepare(request)
+        await response.write(dialect.keepalive)
+        await asyncio.sleep(wait)
+        await response.write(b"".join(events))
+        if cut:
+            raise Disconnect
+        return response
 
     async def _fail(self, how: str | None) -> None:
         match how:

@@ -18,6 +18,10 @@ class Auth:
         """The same object for as long as they stay the same."""
         return self._headers
 
+    async def renew(self, refused: Mapping[str, str]) -> bool:
+        """After a 401: whether there are other headers to try."""
+        return refused is not self._headers
+
 
 def auth_for(arm: Arm, environment: Mapping[str, str], source: str) -> Auth:
     """The credentials of all the arms of this arm's model."""

@@ -7,13 +7,14 @@ No other file leans on aiohttp's internals, and pyproject.toml bounds its versio
 """
 
 import asyncio
+import time
 from collections.abc import Mapping
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
+from effortlab_harness.providers.streams import Incoming
 from effortlab_harness.transport.pool import MAX_REPLY_BYTES, Fault, Reply, fault_of, proxy_for
 
 _LENGTH = "Content-Length"
@@ -37,8 +38,11 @@ class Route:
         self._headers: Mapping[str, str] | None = None
         self._head = b""
 
-    async def post(self, body: bytes, headers: Mapping[str, str]) -> Reply | Fault:
-        connection = None
+    async def post(
+        self, body: bytes, headers: Mapping[str, str], incoming: Incoming
+    ) -> Reply | Fault:
+        connection = reply = fault = None
+        started = time.monotonic()
         try:
             async with asyncio.timeout(self._timeout.total):
                 connection = await self._connect()
@@ -50,15 +54,35 @@ class Route:
                     self._headers, self._head = headers, _head_of(self._request, headers)
                 protocol.set_response_params(read_until_eof=True)
                 transport.writelines((self._head, b"%d\r\n\r\n" % len(body), body))
-                result = await _read(protocol)
+                message, content = await protocol.read()
+                while 100 <= message.code < 200:
+                    message, content = await protocol.read()
+                reply, size = Reply(message.code, message.headers, b""), 0
+                while chunk := _arrived(content) or await content.readany():
+                    incoming.feed(chunk)
+                    if incoming.begun and reply.first_token_s is None:
+                        reply.first_token_s = time.monotonic() - started
+                    # A stream is mostly framing, so it is measured by what is kept of it.
+                    size += len(chunk)
+                    if (
+                        size > MAX_REPLY_BYTES
+                        and 2 * (size := incoming.kept_bytes()) > MAX_REPLY_BYTES
+                    ):
+                        return Fault("cut", f"the reply is too large ({size // 2**20} MB so far)")
             # The pool keeps it only if the reply was read to its end.
             connection.release()
-            return result
         except (aiohttp.ClientError, aiohttp.EofStream, HttpProcessingError, OSError) as error:
-            return fault_of(error, self._request.url, bool(self._request.proxy))
+            fault = fault_of(error, self._request.url, bool(self._request.proxy))
+            if incoming.stream is None:
+                return fault
         finally:
             if connection and connection.protocol is not None:
                 connection.close()
+        assert reply
+        reply.body = incoming.body(fault.reason if fault else None)
+        if (stream := incoming.stream) and stream.ended and not fault:
+            reply.uncounted = not stream.counted
+        return reply
 
     async def _connect(self) -> aiohttp.connector.Connection:
         try:
@@ -77,15 +101,16 @@ def _head_of(request: aiohttp.ClientRequest, own: Mapping[str, str]) -> bytes:
     return "\r\n".join([f"POST {target} HTTP/1.1", *lines, f"{_LENGTH}: "]).encode()
 
 
-async def _read(protocol: ResponseHandler) -> Reply | Fault:
-    message, content = await protocol.read()
-    while 100 <= message.code < 200:
-        message, content = await protocol.read()
-    chunks, size = [], 0
-    while chunk := await content.readany():
-        chunks.append(chunk)
-        size += len(chunk)
-        if size > MAX_REPLY_BYTES:
-            protocol.force_close()
-            return Fault("cut", f"the reply is over {MAX_REPLY_BYTES // 2**20} MB")
-    return Reply(message.code, message.headers, b"".join(chunks))
+def _arrived(content: aiohttp.StreamReader) -> bytes:
+    """All that is buffered. `readany` pays for each event, and drops them all after a break."""
+    if content is aiohttp.EMPTY_PAYLOAD or not content._buffer:
+        return b""
+    data = b"".join(content._buffer)
+    content._buffer.clear()
+    content._size = 0
+    content._cursor += len(data)
+    if content._http_chunk_splits:
+        content._http_chunk_splits.clear()
+    if not content.is_eof() and content.exception() is None:
+        content._protocol.resume_reading()
+    return data

@@ -21,6 +21,10 @@ class Reply:
     status: int
     headers: Mapping[str, str]
     body: bytes
+    """A stream has been put together as one document, which says so if the stream broke."""
+    first_token_s: float | None = None
+    uncounted: bool = False
+    """It is a whole stream with no token counts."""
 
 
 @dataclass(slots=True)

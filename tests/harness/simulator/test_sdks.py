@@ -103,6 +103,47 @@ def test_gemini_reads_structured_content(simulator):
     assert charge.effort == "low"
 
 
+@pytest.mark.parametrize("latency", [0, 0.01])
+def test_each_clients_stream_parser_rebuilds_the_reply(simulator, latency):
+    simulator.set_faults(latency_seconds=latency)
+    asked, found = [{"role": "user", "content": "Hello"}], {}
+    with openai_client(simulator).responses.stream(
+        model=MODELS["openai"], input=asked, reasoning={"effort": "low"}
+    ) as stream:
+        deltas = "".join(e.delta for e in stream if e.type == "response.output_text.delta")
+        found["openai"] = deltas, stream.get_final_response().usage.output_tokens
+    with openai_client(simulator, "deepseek").chat.completions.stream(
+        model=MODELS["deepseek"],
+        messages=asked,
+        reasoning_effort="low",
+        stream_options={"include_usage": True},
+    ) as stream:
+        whole = stream.get_final_completion()
+        found["deepseek"] = whole.choices[0].message.content, whole.usage.completion_tokens
+    with anthropic_client(simulator).messages.stream(
+        model=MODELS["anthropic"],
+        max_tokens=2000,
+        messages=asked,
+        thinking={"type": "adaptive"},
+        output_config={"effort": "low"},
+    ) as stream:
+        found["anthropic"] = stream.get_final_text(), stream.get_final_message().usage.output_tokens
+    with gemini_client(simulator) as client:
+        config = {"thinking_config": {"thinking_level": "low"}}
+        parts = list(
+            client.models.generate_content_stream(
+                model=MODELS["gemini"], contents="Hello", config=config
+            )
+        )
+    counts = parts[-1].usage_metadata
+    made = counts.candidates_token_count + counts.thoughts_token_count
+    found["gemini"] = "".join(part.text for part in parts), made
+    assert found == {
+        charge.provider: (plain_reply("Hello", charge.model, "low"), charge.output_tokens)
+        for charge in simulator.ledger.charges
+    }
+
+
 def test_each_client_recognises_a_bad_key(simulator):
     with pytest.raises(openai.AuthenticationError):
         openai_client(simulator, key="wrong").responses.create(model="m", input="Hello")

@@ -12,7 +12,9 @@ import trustme
 from effortlab_harness.transport import call as route_module
 from effortlab_harness.transport.call import Route
 from effortlab_harness.transport.pool import Fault, open_session
+from tests.harness.providers.arms import arm
 
+ARM = arm("compatible")
 OK = b"HTTP/1.1 200 OK\r\n"
 PLAIN = OK + b"Content-Length: 2\r\n\r\nhi"
 ZIPPED = gzip.compress(b"hi")
@@ -54,9 +56,8 @@ class Server:
                     if before:
                         before(port, session)
                     route = Route(session, url.format(port=port))
-                    return [
-                        await route.post(body, {"Authorization": "Bearer k"}) for body in bodies
-                    ]
+                    headers = {"Authorization": "Bearer k"}
+                    return [await route.post(body, headers, ARM.incoming()) for body in bodies]
 
         return asyncio.run(calls())
 

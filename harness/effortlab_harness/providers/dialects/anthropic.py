@@ -11,9 +11,10 @@ from effortlab_harness.providers.dialects.base import (
     stop_sequences,
     unrecognised,
 )
-from effortlab_harness.providers.documents import count, joined, string, table, tables
+from effortlab_harness.providers.documents import count, joined, parse, string, table, tables
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import ANTHROPIC, translate
+from effortlab_harness.providers.streams import Assembler, Json, fused
 
 API_VERSION = "2026-10-21"
 
@@ -27,8 +28,43 @@ _STOPS: dict[str | None, Outcome] = {
 }
 
 
+class _Events(Assembler):
+    def __init__(self) -> None:
+        self._message: Json = {"stop_reason": None}
+        self._blocks: dict[int | None, list[Json]] = {}
+
+    def take(self, events: list[Json]) -> None:
+        for event in events:
+            kind = event.get("type")
+            if kind == "content_block_delta":
+                self.begun = True
+                delta = table(event.get("delta"))
+                if delta.pop("type", None) == "citations_delta":
+                    delta = {"citations": [delta.get("citation")]}
+                self._blocks.setdefault(count(event.get("index")), [{"type": "text"}]).append(delta)
+            elif kind == "content_block_start":
+                self._blocks[count(event.get("index"))] = [table(event.get("content_block"))]
+            elif kind == "message_start":
+                self._message |= table(event.get("message"))
+            elif kind == "message_delta":
+                # Counts are running totals: a later one replaces the earlier.
+                usage = fused(tables([self._message.get("usage"), event.get("usage")]))
+                self._message |= {**table(event.get("delta")), "usage": usage}
+                self.ended = bool(self._message["stop_reason"])
+        for pieces in self._blocks.values():
+            pieces[:] = [fused(pieces)]
+
+    def document(self) -> Json:
+        blocks = [dict(block) for [block] in self._blocks.values()]
+        for block in blocks:
+            if written := string(block.pop("partial_json", None)):
+                block["input"] = parse(written.encode(errors="replace"))
+        return self._message | {"content": blocks}
+
+
 class Messages(Dialect):
     route = "/messages"
+    assembler = _Events
     # Input and output have separate allowances. Input is the one that can be paced in advance.
     quota_headers = (
         "anthropic-ratelimit-requests-limit",

@@ -9,7 +9,9 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.catalog import look_up
 from effortlab_harness.providers.documents import count, table
+from effortlab_harness.providers.extras import Extra
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
+from effortlab_harness.providers.streams import Assembler
 
 Turns = list[dict[str, str]]
 
@@ -26,6 +28,9 @@ class Structure:
 class Dialect(ABC):
     route: str
     """Follows the base URL."""
+    stream_route: tuple[str, str] | None = None
+    """The route and query of a stream, where it has its own."""
+    assembler: type[Assembler]
     quota_headers = (
         "x-ratelimit-limit-requests",
         "x-ratelimit-limit-tokens",
@@ -39,6 +44,8 @@ class Dialect(ABC):
         self.model = model
         self.host = model.host
         self.info = look_up(self.host.catalog, model.model)
+        self.extras: dict[Extra, Mapping[str, Any]] = {"stream": {"stream": True}}
+        """The fields of each extra that the format has."""
 
     def authorization(self, api_key: str | None) -> dict[str, str]:
         if not api_key:

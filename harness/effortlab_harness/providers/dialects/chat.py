@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
@@ -15,6 +16,7 @@ from effortlab_harness.providers.documents import amount, joined, nested, string
 from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import openai_format
+from effortlab_harness.providers.streams import Assembler, Json, fused
 
 _FINISHES: dict[str | None, Outcome] = {
     "stop": "answered",
@@ -35,8 +37,54 @@ _FINISHES: dict[str | None, Outcome] = {
 }
 
 
+class _Chunks(Assembler):
+    counted = False
+
+    def __init__(self) -> None:
+        self._outer: Json = {}
+        self._choice: Json = {"index": 0, "message": None, "finish_reason": None}
+        self._message: Json = {"role": "assistant", "content": None}
+        self._logprobs: list[Json] = []
+
+    def take(self, events: list[Json]) -> None:
+        deltas = []
+        for event in events:
+            try:
+                choice = event["choices"][0]
+                delta, is_last = choice.get("delta"), choice.get("finish_reason")
+            except (LookupError, TypeError, AttributeError):
+                choice, delta, is_last = {}, None, False
+            if type(delta) is dict:
+                deltas.append(delta)
+            if logprobs := choice.get("logprobs"):
+                self._logprobs.append(table(logprobs))
+            if is_last or "error" in choice:
+                self._choice |= {name: value for name, value in choice.items() if name != "delta"}
+                self.ended = True
+            # Each chunk repeats the rest.
+            if is_last or not delta or event.get("usage") or not self._outer:
+                self._outer |= {name: value for name, value in event.items() if value}
+        self._message |= fused([self._message, *deltas])
+        self.begun = any(value for name, value in self._message.items() if name != "role")
+        if usage := self._outer.get("usage") or table(self._outer.get("x_groq")).get("usage"):
+            self._outer["usage"], self.counted = usage, True
+
+    def document(self) -> Json:
+        choice = self._choice | {"message": self._message}
+        choice["logprobs"] = fused(self._logprobs, frozenset())
+        if not choice["logprobs"]:
+            del choice["logprobs"]
+        self._outer.pop("obfuscation", None)
+        return self._outer | {"object": "chat.completion", "choices": [choice]}
+
+
 class Chat(Dialect):
     route = "/chat/completions"
+    assembler = _Chunks
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.extras["stream_options"] = {"stream_options": {"include_usage": True}}
 
     def level(self, level: str) -> Mapping[str, Any]:
         if level == "none" and self.host.thinking_off:
@@ -82,7 +130,12 @@ class Chat(Dialect):
             return unrecognised()
         content = message.get("content")
         text = string(content) or joined(tables(content), "text")
-        reasoning = string(message.get("reasoning_content")) or string(message.get("reasoning"))
+        thoughts = [piece for part in tables(content) for piece in tables(part.get("thinking"))]
+        reasoning = (
+            string(message.get("reasoning_content"))
+            or string(message.get("reasoning"))
+            or joined(thoughts, "text")
+        )
         if refusal := string(message.get("refusal")):
             return ended("blocked", refusal, text, reasoning)
         why = string(choice.get("finish_reason", "stop"))

@@ -24,6 +24,7 @@ from effortlab_harness.providers.documents import (
 )
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import GEMINI, translate
+from effortlab_harness.providers.streams import Assembler, Json, fused
 
 # The list of reasons keeps growing, nearly always by another filter: those are `blocked`.
 _FINISHES: dict[str | None, Outcome] = {
@@ -52,12 +53,40 @@ def model_route(model: Model) -> str:
     return "/models/" + quote(model.model.removeprefix("models/"), safe="")
 
 
+class _Partials(Assembler):
+    """Each event is a reply of its own, with the next few parts."""
+
+    def __init__(self) -> None:
+        self._outer: Json = {}
+        self._candidate: Json = {}
+
+    def take(self, events: list[Json]) -> None:
+        candidates = []
+        for event in events:
+            candidates += tables(event.pop("candidates", None))[:1]
+            self._outer |= event
+        self._candidate = fused([self._candidate, *candidates])
+        # Ratings are repeated, not continued.
+        for candidate in candidates:
+            if "safetyRatings" in candidate:
+                self._candidate["safetyRatings"] = candidate["safetyRatings"]
+        self.begun = bool(table(self._candidate.get("content")).get("parts"))
+        blocked = table(self._outer.get("promptFeedback")).get("blockReason")
+        self.ended = bool(self._candidate.get("finishReason") or blocked)
+
+    def document(self) -> Json:
+        return ({"candidates": [self._candidate]} if self._candidate else {}) | self._outer
+
+
 class Gemini(Dialect):
+    assembler = _Partials
     late_system_messages = False
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.route = f"{model_route(model)}:generateContent"
+        self.stream_route = f"{model_route(model)}:streamGenerateContent", "alt=sse"
+        self.extras["stream"] = {}
 
     def authorization(self, api_key: str | None) -> dict[str, str]:
         return {"x-goog-api-key": api_key} if api_key else {}

@@ -14,10 +14,46 @@ from effortlab_harness.providers.dialects.base import (
 from effortlab_harness.providers.documents import joined, merged, string, table, tables
 from effortlab_harness.providers.reply import ParsedReply, Usage
 from effortlab_harness.providers.schemas import openai_format
+from effortlab_harness.providers.streams import Assembler, Json
+
+_ENDS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class _Events(Assembler):
+    """The last event holds the whole reply. The others are kept in case it never comes."""
+
+    def __init__(self) -> None:
+        self._response: Json = {}
+        self._items: list[Json] = []
+        self._text: list[str] = []
+
+    def take(self, events: list[Json]) -> None:
+        for event in events:
+            kind = event.get("type")
+            if delta := event.get("delta"):
+                self.begun = True
+                if kind == "response.output_text.delta" and type(delta) is str:
+                    self._text.append(delta)
+            elif kind == "response.output_item.done":
+                self._items.append(item := table(event.get("item")))
+                if item.get("type") == "message":
+                    self._text.clear()
+            elif kind == "error":
+                self.error = self.error or event
+            elif (response := table(event.get("response"))) and not self.ended:
+                self._response, self.ended = response, kind in _ENDS
+
+    def document(self) -> Json:
+        if self.ended and self._response.get("output"):
+            return self._response
+        content = [{"type": "output_text", "text": "".join(self._text)}]
+        unfinished = {"type": "message", "role": "assistant", "content": content}
+        return self._response | {"output": self._items + [unfinished] * bool(self._text)}
 
 
 class Responses(Dialect):
     route = "/responses"
+    assembler = _Events
 
     def level(self, level: str) -> Mapping[str, Any]:
         return {"reasoning": {"effort": level}}

@@ -251,9 +251,12 @@ class Queue(ABC):
         try:
             if mishap in ("line_failed", "line_missing"):
                 raise Refusal("server_error", "The server had an error processing this request.")
+            require(not body.get("stream"), "A batch cannot be streamed.")
             question = self.account.read(dialect, body, batch.model)
             fate = "garbage" if mishap == "line_garbled" else None
-            completion = self.account.complete(question, body, batch=batch.id, fate=fate)
+            completion = self.account.complete(
+                question, dialect.question_alone(body), batch=batch.id, fate=fate
+            )
             reply = {"unexpected": True} if fate else dialect.reply(question, completion)
         except Refusal as refusal:
             batch.failed += 1

@@ -1,6 +1,6 @@
 """Anthropic Messages."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ from effortlab_harness.simulator.dialects.base import (
     THOUGHTS,
     Dialect,
     by_prefix,
+    event,
     only_known,
+    pieces,
     split_messages,
     text_of,
 )
@@ -49,6 +51,7 @@ _ERRORS: dict[Cause, tuple[int, str]] = {
     "too_many_requests": (429, "rate_limit_error"),
     "too_many_tokens": (429, "rate_limit_error"),
     "server_error": (500, "api_error"),
+    "timeout": (504, "timeout_error"),
     "overloaded": (529, "overloaded_error"),
 }
 _STOP_REASONS = {"finished": "end_turn", "truncated": "max_tokens", "blocked": "refusal"}
@@ -63,6 +66,7 @@ _MEMBERS = frozenset(
 class Anthropic(Dialect):
     id_header = "request-id"
     counts_output = True
+    keepalive = event({"type": "ping"})
 
     def key(self, headers: Mapping[str, str]) -> str:
         return headers.get("x-api-key") or super().key(headers)
@@ -111,6 +115,25 @@ class Anthropic(Dialect):
                 "output_tokens_details": {"thinking_tokens": completion.reasoning_tokens},
             },
         }
+
+    def events(self, reply: Json, body: Json) -> Iterator[bytes]:
+        usage = reply["usage"]
+        begun = usage | {"output_tokens": 1, "output_tokens_details": None}
+        message = reply | {"content": [], "stop_reason": None, "usage": begun}
+        yield event({"type": "message_start", "message": message})
+        for index, block in enumerate(reply["content"]):
+            texts = {name: text for name, text in block.items() if name != "type"}
+            empty = block | dict.fromkeys(texts, "")
+            yield event({"type": "content_block_start", "index": index, "content_block": empty})
+            for name, whole in texts.items():
+                for text in [whole] if name == "signature" else pieces(whole):
+                    delta = {"type": f"{name}_delta", name: text}
+                    yield event({"type": "content_block_delta", "index": index, "delta": delta})
+            yield event({"type": "content_block_stop", "index": index})
+        ending = {name: value for name, value in reply.items() if name.startswith("stop_")}
+        counts = {name: value for name, value in usage.items() if name.startswith("output_")}
+        yield event({"type": "message_delta", "delta": ending, "usage": counts})
+        yield event({"type": "message_stop"})
 
     def error(self, refusal: Refusal) -> tuple[int, Json]:
         status, kind = _ERRORS[refusal.cause]

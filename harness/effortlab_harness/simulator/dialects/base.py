@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
+
+import orjson
 
 from effortlab_harness.simulator.question import Completion, Json, Question, Refusal, require
 from effortlab_harness.simulator.quota import Bucket
@@ -15,6 +17,7 @@ class Dialect(ABC):
     id_header: str | None = "x-request-id"
     counts_output = False
     """Output has a quota of its own, which it counts against as it is produced."""
+    keepalive = b": keep-alive\n\n"
 
     @abstractmethod
     def read(self, body: Json, model: str) -> Question:
@@ -22,6 +25,17 @@ class Dialect(ABC):
 
     @abstractmethod
     def reply(self, question: Question, completion: Completion) -> Json: ...
+
+    @abstractmethod
+    def events(self, reply: Json, body: Json) -> Iterator[bytes]:
+        """The stream that delivers `reply` to the request `body`."""
+
+    def error_event(self, refusal: Refusal) -> bytes:
+        return event(self.error(refusal)[1])
+
+    def question_alone(self, body: Json) -> Json:
+        """The body without what only says how to deliver the reply."""
+        return {name: value for name, value in body.items() if not name.startswith("stream")}
 
     @abstractmethod
     def error(self, refusal: Refusal) -> tuple[int, Json]: ...
@@ -42,6 +56,17 @@ class Dialect(ABC):
 
     def retry_headers(self, seconds: float) -> dict[str, str]:
         return {"retry-after": str(math.ceil(seconds))}
+
+
+def event(data: Json) -> bytes:
+    name = b"event: %s\n" % data["type"].encode() if "type" in data else b""
+    return name + b"data: %s\n\n" % orjson.dumps(data)
+
+
+def pieces(text: str) -> list[str]:
+    """Up to four, however long the text is: a rehearsal has no time to spend on tokens."""
+    size = len(text) // 4 + 1
+    return [text[at : at + size] for at in range(0, len(text), size)]
 
 
 def only_known(members: Mapping[str, Any], known: Collection[str]) -> None:

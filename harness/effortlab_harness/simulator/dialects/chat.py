@@ -1,9 +1,9 @@
 """Chat Completions, as OpenAI, DeepSeek and a self-hosted server each speak it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from effortlab_harness.simulator.dialects.base import THOUGHTS, split_messages
+from effortlab_harness.simulator.dialects.base import THOUGHTS, event, pieces, split_messages
 from effortlab_harness.simulator.dialects.openai import (
     ROLES,
     OpenAIStyle,
@@ -91,6 +91,23 @@ class Chat(OpenAIStyle):
             "choices": [{"index": 0, "message": message, "finish_reason": finish}],
             "usage": self.usage(completion),
         }
+
+    def events(self, reply: Json, body: Json) -> Iterator[bytes]:
+        [choice] = reply["choices"]
+        outer = reply | {"object": "chat.completion.chunk", "choices": [], "usage": None}
+
+        def chunk(finish: str | None = None, **delta: str) -> bytes:
+            return event(
+                outer | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+            )
+
+        yield chunk(role="assistant", content="")
+        for name in ("reasoning_content", "content"):
+            yield from (chunk(**{name: text}) for text in pieces(choice["message"].get(name, "")))
+        yield chunk(choice["finish_reason"])
+        if body.get("stream_options", {}).get("include_usage"):
+            yield event(outer | {"usage": reply["usage"]})
+        yield b"data: [DONE]\n\n"
 
     def usage(self, completion: Completion) -> Json:
         return {

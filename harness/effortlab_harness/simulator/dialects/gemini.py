@@ -1,11 +1,18 @@
 """Gemini's generateContent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from effortlab_harness.simulator.dialects.base import Dialect, by_prefix, only_known, text_of
+from effortlab_harness.simulator.dialects.base import (
+    Dialect,
+    by_prefix,
+    event,
+    only_known,
+    pieces,
+    text_of,
+)
 from effortlab_harness.simulator.question import Cause, Completion, Json, Question, Refusal, require
 
 _ALL = ("minimal", "low", "medium", "high")
@@ -28,6 +35,7 @@ _ERRORS: dict[Cause, tuple[int, str]] = {
     "too_many_requests": (429, "RESOURCE_EXHAUSTED"),
     "too_many_tokens": (429, "RESOURCE_EXHAUSTED"),
     "server_error": (500, "INTERNAL"),
+    "timeout": (504, "DEADLINE_EXCEEDED"),
     "overloaded": (503, "UNAVAILABLE"),
 }
 _QUOTA_IDS: dict[Cause, str] = {
@@ -55,6 +63,7 @@ def camel(members: Mapping[str, Any]) -> Json:
 
 class Gemini(Dialect):
     id_header = None
+    keepalive = b"\r\n\r\n"
 
     def key(self, headers: Mapping[str, str]) -> str:
         return headers.get("x-goog-api-key", "")
@@ -98,6 +107,20 @@ class Gemini(Dialect):
             "modelVersion": completion.served_model,
             "responseId": completion.id,
         }
+
+    def events(self, reply: Json, body: Json) -> Iterator[bytes]:
+        [candidate] = reply["candidates"]
+        counts = {"promptTokenCount": reply["usageMetadata"].get("promptTokenCount", 0)}
+        partials = []
+        for part in candidate["content"].get("parts", ()):
+            *earlier, last = pieces(part["text"])
+            for text in earlier:
+                begun = {"content": {"role": "model", "parts": [{"text": text}]}, "index": 0}
+                partials.append(reply | {"candidates": [begun], "usageMetadata": counts})
+            content = {"role": "model", "parts": [part | {"text": last}]}
+            candidate = candidate | {"content": content}
+        for partial in (*partials, reply | {"candidates": [candidate]}):
+            yield event(partial).replace(b"\n", b"\r\n")
 
     def error(self, refusal: Refusal) -> tuple[int, Json]:
         code, status = _ERRORS[refusal.cause]

@@ -3,9 +3,16 @@
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from effortlab_harness.simulator.dialects.base import Dialect, by_prefix, only_known, split_messages
+from effortlab_harness.simulator.dialects.base import (
+    Dialect,
+    by_prefix,
+    event,
+    only_known,
+    pieces,
+    split_messages,
+)
 from effortlab_harness.simulator.dialects.schema_rules import check_strict
 from effortlab_harness.simulator.question import (
     THINKING_TOKENS,
@@ -39,6 +46,7 @@ _ERRORS: dict[Cause, tuple[int, str, str | None]] = {
     "too_many_requests": (429, "requests", "rate_limit_exceeded"),
     "too_many_tokens": (429, "tokens", "rate_limit_exceeded"),
     "server_error": (500, "server_error", None),
+    "timeout": (504, "server_error", None),
     "overloaded": (503, "server_error", "server_is_overloaded"),
 }
 _MEMBERS = frozenset(
@@ -169,3 +177,24 @@ class Responses(OpenAIStyle):
                 "total_tokens": completion.input_tokens + completion.output_tokens,
             },
         }
+
+    def events(self, reply: Json, body: Json) -> Iterator[bytes]:
+        for number, (kind, members) in enumerate(_steps(reply)):
+            yield event({"type": f"response.{kind}", "sequence_number": number, **members})
+
+    def error_event(self, refusal: Refusal) -> bytes:
+        return event(self.error(refusal)[1]["error"] | {"type": "error", "code": refusal.cause})
+
+
+def _steps(reply: Json) -> Iterator[tuple[str, Json]]:
+    yield "created", {"response": reply | {"status": "in_progress", "output": [], "usage": None}}
+    for index, item in enumerate(reply["output"]):
+        yield "output_item.added", {"output_index": index, "item": item | {"content": []}}
+        for part in item.get("content", ()):
+            where = {"item_id": item["id"], "output_index": index, "content_index": 0}
+            name = "text" if "text" in part else "refusal"
+            yield "content_part.added", where | {"part": part | {name: ""}}
+            for text in pieces(part[name]):
+                yield f"{part['type']}.delta", where | {"delta": text, "logprobs": []}
+        yield "output_item.done", {"output_index": index, "item": item}
+    yield reply["status"], {"response": reply}

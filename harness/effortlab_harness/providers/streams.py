@@ -1,0 +1,167 @@
+"""Server-sent events, put back together as the reply that an unstreamed call would have got."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import chain, groupby
+from typing import Any
+
+import orjson
+
+from effortlab_harness.providers.documents import table, tables
+
+BROKEN = "stream_broken"
+"""The one member that we add to a reply: why its stream is not whole."""
+
+Json = dict[str, Any]
+
+_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event|id|retry)?:")
+_BLOCK_BYTES = 2**16
+_TEXTS = frozenset(
+    {"content", "text", "refusal", "reasoning", "reasoning_content", "thinking", "summary"}
+    | {"signature", "arguments", "partial_json"}
+)
+_PARTS = frozenset({"content", "thinking", "parts", "tool_calls", "reasoning_details"})
+
+
+class Assembler(ABC):
+    """One wire format's way from events to a reply."""
+
+    begun = False
+    """The first token has come."""
+    ended = False
+    """The provider has said how the reply ended."""
+    counted = True
+    """The tokens have been counted, where that comes apart from the ending."""
+    error: Any = None
+
+    @abstractmethod
+    def take(self, events: list[Json]) -> None: ...
+
+    @abstractmethod
+    def document(self) -> Json:
+        """The reply so far."""
+
+
+class Incoming:
+    """A reply's body as it arrives. Its first bytes tell a stream, which servers may mislabel."""
+
+    def __init__(self, assembler: Callable[[], Assembler] | None = None) -> None:
+        self.begun = False
+        self.stream: Assembler | None = None
+        self._assembler = assembler
+        self._unread = bytearray()
+        self._damage: str | None = None
+
+    def feed(self, chunk: bytes) -> None:
+        self._unread += chunk
+        if self._assembler and self.stream is None and _FIELD.match(self._unread, 0, _BLOCK_BYTES):
+            self.stream = self._assembler()
+        # After the first token nobody waits for an event, and many at once cost less.
+        if self.stream and (not self.begun or len(self._unread) > _BLOCK_BYTES) and b"\n" in chunk:
+            whole, _, rest = self._text().rpartition(b"\n\n")
+            self._unread = bytearray(rest)
+            self._read(self.stream, whole)
+
+    def kept_bytes(self) -> int:
+        return len(self._unread) + (len(_dump(self.stream.document())) if self.stream else 0)
+
+    def body(self, broke: str | None) -> bytes:
+        """One JSON document, if it was a stream. `broke` is why the connection ended early."""
+        stream = self.stream
+        if stream is None:
+            return bytes(self._unread)
+        self._read(stream, self._text())
+        self._unread.clear()
+        document = stream.document()
+        if stream.error:
+            document |= {"error": stream.error, BROKEN: "the provider sent an error"}
+        elif self._damage or not stream.ended or (broke and not stream.counted):
+            document[BROKEN] = broke or self._damage or "it stopped before the reply had ended"
+        return _dump(document)
+
+    def _text(self) -> bytes:
+        text = bytes(self._unread)
+        return text.replace(b"\r\n", b"\n") if ord("\r") in text else text
+
+    def _read(self, stream: Assembler, text: bytes) -> None:
+        events = []
+        for event in text.split(b"\n\n"):
+            head, _, data = event.partition(b"data:")
+            try:
+                value = orjson.loads(data)
+            except orjson.JSONDecodeError:
+                events += self._irregular(event)
+                continue
+            if head and head.startswith((b"event: error", b"event:error")):
+                value = {"error": table(value).get("error") or value}
+            if type(value) is dict:
+                events.append(value)
+        for value in events:
+            if value.get("error"):
+                stream.error = stream.error or value["error"]
+        stream.take(events)
+        self.begun = stream.begun
+
+    def _irregular(self, event: bytes) -> list[Json]:
+        """An event that is not one line of data, or that holds half a character."""
+        lines = event.split(b"\n")
+        data = [line[5:] for line in lines if line.startswith(b"data:")]
+        # Gemini sends an error as bare JSON.
+        data += [line for line in lines if not _FIELD.match(line)]
+        if not b"".join(data).lstrip().startswith(b"{"):
+            return []
+        # Some servers leave out the empty line between events.
+        for texts in ([b"\n".join(data)], [line for line in data if line.strip().startswith(b"{")]):
+            try:
+                return tables([json.loads(text.decode(errors="replace")) for text in texts])
+            except (ValueError, RecursionError):
+                continue
+        self._damage = "one of its events is unreadable"
+        return []
+
+
+def _dump(document: Json) -> bytes:
+    try:
+        return orjson.dumps(document)
+    except orjson.JSONEncodeError:
+        # Escaped, the halves of a character that came in two events make it whole again.
+        return json.dumps(document).encode()
+
+
+def fused(pieces: Iterable[Json], parts: frozenset[str] = _PARTS) -> Json:
+    """Deltas as one: texts and lists grow, and any other member keeps its last value.
+
+    In a list that `parts` names, neighbours of one kind are pieces of the same part.
+    """
+    members = defaultdict(list)
+    for piece in pieces:
+        for name, value in piece.items():
+            if value is not None:
+                members[name].append(value)
+    return {name: _fused(name, values, parts) for name, values in members.items()}
+
+
+def _fused(name: str, values: list[Any], parts: frozenset[str]) -> Any:
+    kinds = set(map(type, values))
+    if kinds == {str} and name in _TEXTS:
+        return "".join(values)
+    if kinds == {dict}:
+        return fused(values, parts)
+    if list not in kinds:
+        return values[-1]
+    # Mistral's content is a list while the model thinks, and plain text afterwards.
+    lists = (v if type(v) is list else [{"type": "text", "text": v}] for v in values if v)
+    items = list(chain.from_iterable(lists))
+    if name not in parts:
+        return items
+    return [fused(group, parts) for _, group in groupby(tables(items), _kind)]
+
+
+def _kind(part: Json) -> object:
+    if "index" in part:
+        return part["index"], "function" in part or part.get("type")
+    is_text = "text" in part or "thinking" in part
+    return (part.get("type"), part.get("thought")) if is_text else id(part)
