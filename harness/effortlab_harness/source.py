@@ -152,9 +152,11 @@ def table_suffix(path: Path) -> str:
     return sources_in(path)[0].name.suffix.lower()
 
 
-def read_text(path: Path, most: int, what: str, unit: str = "characters") -> str:
+def read_text(
+    path: Path, most: int, what: str, unit: str = "characters", encoding: str | None = None
+) -> str:
     """The whole of one small file: `what`, such as "a template", of at most `most` characters."""
-    first, *others = sources_in(path)
+    first, *others = sources_in(path, encoding)
     if others:
         raise InputError(f"{path}: the archive holds several files. Unpack the one you mean.")
     with first.text() as file:

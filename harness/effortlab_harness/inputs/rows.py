@@ -38,6 +38,8 @@ class Block:
     names: Sequence[str]
     columns: Sequence[Any]
     lines: Sequence[int]
+    left_out: Sequence[str] = ()
+    """A sentence for each row or sheet near these that is not data, though it holds something."""
 
 
 @dataclass(slots=True)

@@ -5,8 +5,9 @@ Nothing here imports pandas, since a prompts run reads its rows through this mod
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.readers import delimited, excel, json, parquet
@@ -21,9 +22,15 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".psv", *PARQUET, *EXCEL, *JSON)
 
 
 def iter_rows(
-    path: Path, expect: Collection[str] = (), encoding: str | None = None
+    path: Path,
+    expect: Collection[str] = (),
+    encoding: str | None = None,
+    left_out: Callable[[str], None] = lambda why: None,
 ) -> Iterator[Row]:
-    """Each row by column name. `expect` names columns that tell the header from a title."""
+    """Each row by column name. `left_out` is told of all that is neither a row nor blank.
+
+    `expect` names the columns that are needed, which tell the header from a title.
+    """
     # Notepad saves prompts.jsonl as prompts.jsonl.txt.
     suffix, sources = table_suffix(path), sources_in(path, encoding)
     suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() != ".txt"]
@@ -31,17 +38,38 @@ def iter_rows(
         for source in sources:
             yield from json.lines(source)
         return
-    rows = _named_rows(path, expect, encoding)
+    wanted = {plain(name) for name in expect}
+
+    def is_header(names: Sequence[str]) -> bool:
+        return wanted <= set(map(plain, names))
+
+    # Few rows at a time, since a cell may hold a whole image.
+    blocks = read_blocks(path, is_header if wanted else None, size=64, encoding=encoding)
+    rows = (row for block in blocks for row in rows_of(block, left_out))
     if (last := next(rows, None)) is None:
         return
     for row in rows:
         yield last
         last = row
-    cells = [str(cell) for cell in last.cells.values()]
-    # A label beside a number may be a row like any other. A total leaves the words blank.
-    is_sheet = last.origin.name.suffix.lower() not in PARQUET + JSON
-    if not (is_sheet and "" in cells and is_total(cells)):
+    if suffix not in PARQUET + JSON and _is_closing_total(last.cells, wanted):
+        left_out(f"{last.place} is a total")
+    else:
         yield last
+
+
+def plain(name: str) -> str:
+    """`review_text` for `Review Text`."""
+    return re.sub(r"\W+", "_", name.lower()).strip("_")
+
+
+def _is_closing_total(cells: dict[str, Any], wanted: set[str]) -> bool:
+    """A total has figures, and lacks the words that a prompt is made from."""
+    texts = {plain(name): str(cell).strip() for name, cell in cells.items()}
+    return (
+        is_total(list(texts.values()))
+        and sum(map(bool, texts.values())) > 1
+        and any(texts.get(name) == "" for name in wanted)
+    )
 
 
 def is_total(cells: Sequence[str]) -> bool:
@@ -52,28 +80,22 @@ def is_total(cells: Sequence[str]) -> bool:
     )
 
 
-def _named_rows(path: Path, expect: Collection[str], encoding: str | None) -> Iterator[Row]:
-    wanted = {name.casefold() for name in expect}
-
-    def is_header(names: Sequence[str]) -> bool:
-        return wanted <= {name.casefold() for name in names}
-
-    for block in read_blocks(path, is_header if wanted else None, size=256, encoding=encoding):
-        for name, count in Counter(block.names).items():
-            if name and count > 1:
-                raise InputError(
-                    f'{block.origin.label}: two columns are called "{name}". Rename one.'
-                )
-        columns = {
-            name: column.to_pylist() if hasattr(column, "to_pylist") else column
-            for name, column in zip(block.names, block.columns, strict=True)
-            if name
-        }
-        for line, *cells in zip(block.lines, *columns.values(), strict=True):
-            if block.origin.separator:
-                # Saving a CSV file on Windows must not change its prompts, and so buy them again.
-                cells = [cell.replace("\r\n", "\n") for cell in cells]
-            yield Row(block.origin, line, dict(zip(columns, cells, strict=True)))
+def rows_of(block: Block, left_out: Callable[[str], None] = lambda why: None) -> Iterator[Row]:
+    for why in block.left_out:
+        left_out(why)
+    for name, count in Counter(block.names).items():
+        if name and count > 1:
+            raise InputError(f'{block.origin.label}: two columns are called "{name}". Rename one.')
+    columns = {
+        name: column.to_pylist() if hasattr(column, "to_pylist") else column
+        for name, column in zip(block.names, block.columns, strict=True)
+        if name
+    }
+    for line, *cells in zip(block.lines, *columns.values(), strict=True):
+        if block.origin.separator:
+            # Saving a CSV file on Windows must not change its prompts, and so buy them again.
+            cells = [cell.replace("\r\n", "\n") for cell in cells]
+        yield Row(block.origin, line, dict(zip(columns, cells, strict=True)))
 
 
 def read_blocks(

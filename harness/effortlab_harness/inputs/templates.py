@@ -53,3 +53,12 @@ class Template:
 
 def load_template(path: Path) -> Template:
     return Template(read_text(path, MAX_TEMPLATE_CHARACTERS, "a template"), str(path))
+
+
+def if_template(source: str, name: str) -> Template | None:
+    """None for text that names no column, whatever braces it has, as an example of JSON does."""
+    try:
+        template = Template(source, name)
+    except InputError:
+        return None
+    return template if template.variables else None

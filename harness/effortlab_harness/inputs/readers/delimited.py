@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.readers.grid import (
@@ -20,6 +20,8 @@ from effortlab_harness.source import Source
 
 MAX_CELL_CHARACTERS = 1 << 26
 _SEPARATORS = ",\t;|"
+_FENCE = re.compile(r"```\w*")
+_NUMBERED = re.compile(r"(\D*)(\d{1,18})")
 
 
 def blocks(source: Source, is_header: IsHeader | None, size: int) -> Iterator[Block]:
@@ -57,12 +59,21 @@ def _split(
     origin: Origin, lines: Iterable[str], separator: str, spaced: bool
 ) -> Iterator[Numbered]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
-    line = 1
+    line, fenced = 1, None
     try:
         for row in reader:
-            is_fence = len(row) == 1 and re.fullmatch(r"```\w*", row[0])
-            if ((row and row[0].strip()) or filled(row)) and not is_fence:
-                yield line, row
+            if reader.line_num > line and _swallows_rows(row, separator):
+                raise InputError(
+                    f"{origin.place(line)}: a quote opens a cell that runs on to line "
+                    f"{reader.line_num}, over what look like other rows. Put that cell in quotes "
+                    'and write each quote inside it as "". If it is one cell, use JSON Lines.'
+                )
+            if (row and row[0].strip()) or filled(row):
+                # A table copied from a chat comes in a Markdown fence.
+                is_fence = fenced is not False and len(row) == 1 and _FENCE.fullmatch(row[0])
+                fenced = fenced or bool(is_fence)
+                if not is_fence:
+                    yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
@@ -70,3 +81,19 @@ def _split(
             f"({error}). "
             'Put the whole cell in quotes and write each quote inside it as "".'
         ) from None
+
+
+def _swallows_rows(row: list[str], separator: str) -> bool:
+    """Whether a row of several lines is more likely several rows between two stray quotes."""
+    if len(row) == 1:
+        return False
+    lines = [line.split(separator) for line in separator.join(row).splitlines() if line.strip()]
+    if len(lines) < 2 or any(len(cells) < len(row) or not cells[0].strip() for cells in lines):
+        return False
+    if separator != "," and separator != ";":
+        return all(len(cells) == len(row) for cells in lines)
+    # Prose is full of commas, so there the lines must also be numbered like rows.
+    ids = [found for cells in lines if (found := _NUMBERED.fullmatch(cells[0]))]
+    return len(ids) == len(lines) and all(
+        a[1] == b[1] and int(a[2]) + 1 == int(b[2]) for a, b in pairwise(ids)
+    )

@@ -41,9 +41,13 @@ def blocks(source: Source, is_header: IsHeader | None, size: int) -> Iterator[Bl
     chosen = [
         name for name, rows in sheets.items() if marked(rows[:HEAD_ROWS], is_header) is not None
     ]
-    for name in chosen or list(sheets)[:1]:
+    chosen = chosen or list(sheets)[:1]
+    others = [
+        f"{source} [{name}] is another kind of sheet" for name in sheets if name not in chosen
+    ]
+    for name in chosen:
         origin = Origin(source, "row", sheet=name if len(chosen) > 1 else None)
-        yield from under_header(origin, iter(sheets[name]), is_header, size)
+        yield from under_header(origin, iter(sheets[name]), is_header, size, others)
 
 
 def _whole(cell: Any) -> Any:

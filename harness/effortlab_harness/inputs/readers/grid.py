@@ -28,7 +28,11 @@ def marked(head: Sequence[Numbered], is_header: IsHeader | None) -> int | None:
 
 
 def under_header(
-    origin: Origin, rows: Iterator[Numbered], is_header: IsHeader | None, size: int
+    origin: Origin,
+    rows: Iterator[Numbered],
+    is_header: IsHeader | None,
+    size: int,
+    left_out: Sequence[str] = (),
 ) -> Iterator[Block]:
     head = list(islice(rows, HEAD_ROWS))
     if not head:
@@ -41,13 +45,24 @@ def under_header(
         at = next(at for at, count in enumerate(counts) if count > usual / 2)
     header = head[at][1]
     names, width = _names(header), len(header)
-    # Files joined end to end repeat their header.
-    body = (item for item in chain(head[at + 1 :], rows) if width == 1 or item[1] != header)
-    while part := list(islice(body, size)):
-        cells = [
-            row if len(row) == width else _fitted(origin, line, row, width) for line, row in part
-        ]
-        yield Block(origin, names, list(zip(*cells, strict=True)), [line for line, _ in part])
+    notes = [*left_out, *(f"{origin.place(n)} is above the header" for n, _ in head[:at])]
+
+    def body() -> Iterator[Numbered]:
+        for line, row in chain(head[at + 1 :], rows):
+            # Files joined end to end repeat their header.
+            if width > 1 and row == header:
+                notes.append(f"{origin.place(line)} repeats the header")
+            else:
+                yield line, row if len(row) == width else _fitted(origin, line, row, width)
+
+    data = body()
+    part = list(islice(data, size))
+    while part:
+        following = list(islice(data, size))
+        lines, cells = zip(*part, strict=True)
+        yield Block(origin, names, list(zip(*cells, strict=True)), lines, tuple(notes))
+        part = following
+        notes.clear()
 
 
 def _fitted(origin: Origin, line: int, row: Sequence[Any], width: int) -> list[Any]:

@@ -1,12 +1,14 @@
-"""A line of an OpenAI Batch request file, for Chat Completions or for Responses."""
+"""A line of a Batch request file: OpenAI's, for either of its APIs, Anthropic's or Gemini's."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import orjson
+from pydantic.alias_generators import to_snake
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.attachments import Attachments
 from effortlab_harness.inputs.schema import ReplySchema, nests_deeper
 from effortlab_harness.studies.prompts.messages import Message, read_messages, user_message
 
@@ -28,15 +30,23 @@ class BatchLine:
 
 
 def is_batch_line(row: dict[str, Any]) -> bool:
-    return "custom_id" in row and "body" in row
+    request = row.get("request")
+    return ("custom_id" in row and ("body" in row or isinstance(row.get("params"), dict))) or (
+        isinstance(request, dict) and "contents" in request
+    )
 
 
-def read_batch_line(row: dict[str, Any]) -> BatchLine:
-    if not isinstance(row["body"], dict):
-        raise InputError('"body" must be a JSON object.')
-    if nests_deeper(row["body"], MAX_REQUEST_DEPTH):
+def read_batch_line(row: dict[str, Any], files: Attachments) -> BatchLine:
+    holder = next(name for name in ("body", "params", "request") if name in row)
+    if not isinstance(row[holder], dict):
+        raise InputError(f'"{holder}" must be a JSON object.')
+    if nests_deeper(row[holder], MAX_REQUEST_DEPTH):
         raise InputError(f"a request may nest at most {MAX_REQUEST_DEPTH} levels deep.")
-    body = {name: value for name, value in row["body"].items() if value is not None}
+    body = {name: value for name, value in row[holder].items() if value is not None}
+    if holder != "body":
+        if body.get("tools"):
+            raise InputError("a request with tools cannot be run. Remove them.")
+        body = _from_anthropic(body) if holder == "params" else _from_gemini(body)
     url = str(row.get("url", "/v1/responses" if "input" in body else "/v1/chat/completions"))
     if url.endswith("/responses"):
         _respell_as_chat(body)
@@ -58,7 +68,7 @@ def read_batch_line(row: dict[str, Any]) -> BatchLine:
     return BatchLine(
         model=body.pop("model", None),
         effort=body.pop("reasoning_effort", None),
-        messages=read_messages(body.pop("messages", None)),
+        messages=read_messages(body.pop("messages", None), files),
         schema=_take_schema(body),
         fields=body,
     )
@@ -81,6 +91,59 @@ def _respell_as_chat(body: dict[str, Any]) -> None:
         )
     body.pop("reasoning", None)
     body.pop("text", None)
+
+
+def _from_anthropic(body: dict[str, Any]) -> dict[str, Any]:
+    output, thinking = _member(body, "output_config", dict), _member(body, "thinking", dict)
+    system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
+    effort = output.get("effort") or thinking.get("budget_tokens") or thinking.get("type")
+    respelled = ("system", "output_config", "thinking", "stop_sequences", "metadata", "tools")
+    return _given(
+        {name: value for name, value in body.items() if name not in respelled},
+        messages=[*system, *_member(body, "messages", list)],
+        stop=body.get("stop_sequences"),
+        reasoning_effort=None if effort == "disabled" else effort,
+        response_format=_format(_member(output, "format", dict).get("schema")),
+    )
+
+
+def _from_gemini(body: dict[str, Any]) -> dict[str, Any]:
+    body = _snake(body)
+    config = _snake(_member(body, "generation_config", dict))
+    thinking = _snake(_member(config, "thinking_config", dict))
+    turns = _member(body, "contents", list)
+    if system := _member(body, "system_instruction", dict):
+        turns = [{**system, "role": "system"}, *turns]
+    if "response_schema" in config:
+        raise InputError('"responseSchema" is not JSON Schema. Use "responseJsonSchema".')
+    is_json = config.pop("response_mime_type", None) == "application/json"
+    form = _format(config.pop("response_json_schema", None))
+    respelled = ("contents", "system_instruction", "generation_config", "thinking_config", "tools")
+    names = {"stop_sequences": "stop", "candidate_count": "n"}
+    return _given(
+        {names.get(k, k): value for k, value in (body | config).items() if k not in respelled},
+        messages=[
+            {"role": turn.get("role", "user"), "content": turn.get("parts")}
+            if isinstance(turn, dict)
+            else turn
+            for turn in turns
+        ],
+        reasoning_effort=thinking.get("thinking_level") or thinking.get("thinking_budget") or None,
+        response_format=form or ({"type": "json_object"} if is_json else None),
+    )
+
+
+def _snake(members: dict[str, Any]) -> dict[str, Any]:
+    """Gemini takes each name in two spellings."""
+    return {to_snake(name): value for name, value in members.items()}
+
+
+def _given(body: dict[str, Any], **more: Any) -> dict[str, Any]:
+    return body | {name: value for name, value in more.items() if value is not None}
+
+
+def _format(schema: Any) -> dict[str, Any] | None:
+    return schema and {"type": "json_schema", "json_schema": {"schema": schema}}
 
 
 def _take_schema(body: dict[str, Any]) -> ReplySchema | None:

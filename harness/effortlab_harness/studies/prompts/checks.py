@@ -1,11 +1,14 @@
-"""The verdict on a reply to a prompt: its schema first, then the user's own function."""
+"""The verdict on a reply: its schema, a pydantic model's validators, and the user's function."""
 
 import hashlib
 import inspect
 import runpy
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.repair import InvalidReply
@@ -16,60 +19,111 @@ from effortlab_harness.source import read_text
 _MAX_REASON_CHARACTERS = 500
 
 
+@dataclass(frozen=True, slots=True)
 class UserCheck:
-    """A function of (reply) or (reply, prompt) that returns True, or else the reason why not."""
+    """The user's own code. `function` returns True, or else the reason why not."""
 
-    def __init__(self, function: Callable[..., object], source: str, where: str) -> None:
-        parameters = inspect.signature(function).parameters.values()
-        required = [
-            parameter
-            for parameter in parameters
-            if parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
-        ]
-        if not parameters or len(required) > 2 or inspect.iscoroutinefunction(function):
-            raise InputError(f"{where}: a check is a plain function of (reply) or (reply, prompt).")
-        self._function = function
-        self._takes_prompt = len(required) == 2
-        self.sha256 = hashlib.sha256(source.encode()).hexdigest()
+    source: str = ""
+    model: type[BaseModel] | None = None
+    function: Callable[..., object] | None = None
+    takes: tuple[str, ...] = ()
+    """What the function is given after the reply: `prompt`, `row`, or both."""
 
-    def objection(self, reply: Any, prompt: Any) -> str | None:
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.source.encode()).hexdigest()
+
+    def with_model(self, model: type[BaseModel], source: str | None = None) -> "UserCheck":
+        return replace(self, model=model, source=self.source + (source or _source_of(model)))
+
+    def objection(self, reply: Any, text: str, prompt: str, row: Any) -> str | None:
         try:
-            result = self._function(reply, prompt) if self._takes_prompt else self._function(reply)
+            if self.model:
+                self.model.model_validate_json(text)
+            if not self.function:
+                return None
+            result = self.function(reply, *(row if n == "row" else prompt for n in self.takes))
             # Only a true value accepts, so that a failed `re.match` or a lost `return` cannot.
             if isinstance(result, str) and result:
                 return result
             return None if result else f"the check returned {result!r}, not True"
+        except ValidationError as error:
+            return "; ".join(map(_fault, error.errors()))
         except Exception as error:  # One odd reply must not stop the run.
             return f"the check raised {type(error).__name__}: {error}"
 
 
-def load_check(location: str) -> UserCheck:
-    """The function named by `file.py:function`. Loading it runs the file."""
-    file, _, name = location.rpartition(":")
-    source = read_text(Path(file), 10_000_000, "a check").replace("\r\n", "\n")
+def _fault(fault: Any) -> str:
+    place, why = "/".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+    return f"at {place}, {why}" if place else str(why)
+
+
+def _check(function: Callable[..., object], source: str, where: str) -> UserCheck:
+    parameters = inspect.signature(function).parameters.values()
+    takes = [
+        "row" if parameter.name == "row" else "prompt"
+        for parameter in parameters
+        if parameter.kind < parameter.VAR_POSITIONAL
+        and (parameter.default is parameter.empty or parameter.name == "row")
+    ][1:]
+    if not parameters or len(set(takes)) < len(takes) or inspect.iscoroutinefunction(function):
+        raise InputError(
+            f"{where}: a check is a plain function of (reply), (reply, prompt), (reply, row) or "
+            "(reply, prompt, row)."
+        )
+    return UserCheck(source, None, function, tuple(takes))
+
+
+def load_named(reference: str) -> tuple[Any, str]:
+    """What `file.py:name` names, or None, and its source. Loading it runs the file."""
+    file, _, name = reference.rpartition(":")
+    source = read_text(Path(file), 10_000_000, "a Python file").replace("\r\n", "\n")
     try:
-        function = runpy.run_path(file).get(name)
+        return runpy.run_path(file).get(name), f"{name}\n{source}"
     except Exception as error:
         raise InputError(f"{file}: cannot load it: {type(error).__name__}: {error}") from None
+
+
+def load_check(reference: str) -> UserCheck:
+    function, source = load_named(reference)
     if not callable(function):
+        file, _, name = reference.rpartition(":")
         raise InputError(f"{file}: it has no function {name!r}. Correct prompts.check.")
-    return UserCheck(function, f"{name}\n{source}", location)
+    return _check(function, source, reference)
 
 
-def wrap_check(function: Callable[..., object]) -> UserCheck:
+def wrap_check(check: Callable[..., object] | UserCheck) -> UserCheck:
+    return check if isinstance(check, UserCheck) else _check(check, _source_of(check), "check")
+
+
+def schema_of(model: Any, where: str) -> ReplySchema:
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        raise InputError(f"{where}: this is not a pydantic model. Name a subclass of BaseModel.")
     try:
-        source = inspect.getsource(function)
-    except (OSError, TypeError):  # Typed at a bare prompt, or not written in Python.
-        source = getattr(function, "__qualname__", type(function).__qualname__)
-    return UserCheck(function, source, "check")
+        return ReplySchema(model.model_json_schema(), where)
+    except PydanticUserError as error:
+        raise InputError(f"{where}: it has no JSON Schema: {error.message}") from None
 
 
-def judge(schema: ReplySchema | None, check: UserCheck | None, prompt: Any, text: str) -> Verdict:
+def _source_of(code: Any) -> str:
+    try:
+        return inspect.getsource(code)
+    except (OSError, TypeError):  # Typed at a prompt or in a cell, or not written in Python.
+        members = vars(code).values() if isinstance(code, type) else ()
+        methods = [getattr(member, "__func__", member) for member in members]
+        return getattr(code, "__qualname__", type(code).__qualname__) + "".join(
+            _source_of(method) for method in methods if inspect.isfunction(method)
+        )
+
+
+def judge(
+    schema: ReplySchema | None, check: UserCheck | None, prompt: str, row: Any, text: str
+) -> Verdict:
     try:
         reply, repaired, repairs = schema.read(text) if schema else (text, text, ())
     except InvalidReply as error:
         return Verdict("invalid", reason=str(error))
-    if check and (objection := check.objection(reply, prompt)):
+    if check and (objection := check.objection(reply, repaired, prompt, row)):
         reason = objection[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode()
         return Verdict("invalid", reason=reason)
     return Verdict("repaired", repaired, repairs=repairs) if repairs else VALID

@@ -1,10 +1,9 @@
-"""`PromptsJob`: one task for each row of a file, and each generation."""
+"""`PromptsJob`: one task for each row, template and generation."""
 
+import hashlib
 import logging
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -14,62 +13,60 @@ import orjson
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.rows import Row
 from effortlab_harness.inputs.schema import ReplySchema, load_schema
-from effortlab_harness.inputs.tables import iter_rows
 from effortlab_harness.job import Job, Prompt, Task
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.studies.prompts import checks
 from effortlab_harness.studies.prompts.batch_lines import BatchLine, is_batch_line, read_batch_line
-from effortlab_harness.studies.prompts.checks import judge, load_check, wrap_check
-from effortlab_harness.studies.prompts.messages import Message, read_messages, user_message
+from effortlab_harness.studies.prompts.layouts import Cells, as_recorded, find, require
+from effortlab_harness.studies.prompts.messages import text_of
 from effortlab_harness.studies.prompts.settings import Prompts
-
-Cells = dict[str, Any]
+from effortlab_harness.studies.prompts.sources import Rows
+from effortlab_harness.studies.prompts.wording import Wording
 
 MAX_ID_CHARACTERS = 1000
-MAX_PROMPT_BYTES = 16_000_000
 _RULES_VERSION = "1"
 _ANY_OBJECT = ReplySchema({"type": "object"}, "json_object")
 
 
 class PromptsJob(Job):
-    """`models` are compared with what Batch lines ask for. `check` replaces `section.check`."""
+    """`models` are compared with what Batch lines ask for. `check` replaces `section.check`.
+
+    Templates and checks cannot see the `withheld` columns. A query reads the views of `store`.
+    """
 
     def __init__(
         self,
         section: Prompts,
         models: Sequence[Model] = (),
-        check: Callable[..., object] | None = None,
+        check: Callable[..., object] | checks.UserCheck | None = None,
+        *,
+        withheld: Collection[str] = (),
+        store: Path | None = None,
     ) -> None:
-        self._section = section
-        self.schema = load_schema(section.reply_schema) if section.reply_schema else None
-        self._check = wrap_check(check) if check else None
-        if section.check and not check:
-            self._check = load_check(section.check)
-        self._template = None
-        if section.template:
-            from effortlab_harness.inputs.templates import load_template  # Jinja is slow to import.
-
-            self._template = load_template(section.template)
-            if not self._template.variables:
-                raise InputError(
-                    f"{section.template}: it uses no column, so every row would ask the same. "
-                    "Name a column in double braces, as in {{ text }}."
-                )
+        self._section, self._withheld = section, withheld
+        self.schema, self._check = _schema_and_check(section, check)
         self.check_version = "-".join(
             [_RULES_VERSION, *(part.sha256[:12] for part in (self.schema, self._check) if part)]
         )
+        self._wording = Wording(section)
+        self.variants = self._wording.variants
+        self._rows = Rows(section, self._wording.columns, store)
+        self._files = self._rows.attachments
+        if not self._rows.are_documents:
+            self._wording.require_variety()
+        self._example_files = self._wording.read_examples(self.schema)
 
-        expect = self._template.variables - {"row"} if self._template else {"prompt"}
-        self._rows = partial(iter_rows, section.file, expect, section.encoding)
-        raw = next(self._rows(), None)
+        raw = next(iter(self._rows), None)
         if raw is None:
-            raise InputError(f"{section.file}: it holds no prompts.")
-        row = raw.cells
+            raise InputError(f"{self._rows.name}: it holds no prompts.")
+        self._first_row = row = raw.cells
         try:
-            self._first_line = read_batch_line(row) if is_batch_line(row) else None
-            self.id_name = section.id_column or ("custom_id" if self._first_line else "id")
-            self._numbered = not section.id_column and not _find(row, self.id_name)
-            if self._first_line:
-                self._settle_conflicts(self._first_line, models)
+            line = read_batch_line(row, self._files) if is_batch_line(row) else None
+            batch_id = line and ("custom_id" if "custom_id" in row else "key")
+            self._first_line, self.id_name = line, section.id_column or batch_id or "id"
+            self._numbered = not section.id_column and not find(row, self.id_name)
+            if line:
+                self._settle_conflicts(line, models)
         except InputError as error:
             raise InputError(f"{raw.place}: {error}") from None
 
@@ -77,75 +74,142 @@ class PromptsJob(Job):
         return self.tasks_at(count())
 
     def tasks_at(self, positions: Iterable[int]) -> Iterator[Task]:
-        generations = self._section.generations
-        rows = enumerate(self._rows())
+        generations, variants = self._section.generations, len(self.variants)
+        rows = enumerate(self._rows)
         index = -1
         for position in positions:
-            wanted, repeat = divmod(position, generations)
+            wanted, within = divmod(position, generations * variants)
             if index < wanted:
                 for index, raw in rows:
                     if index == wanted:
-                        task = self._read(index, raw)[1]
+                        tasks = self._scoped(index, self._read(index, raw)[1])
                         break
                 else:
                     return
-            yield Task(task.id, task.prompt, repeat + 1, check=task.check) if repeat else task
+            variant, repeat = divmod(within, generations)
+            yield tasks[variant]._replace(generation=repeat + 1) if repeat else tasks[variant]
 
     def rows(self) -> Iterator[tuple[Cells, Task]]:
-        """Each input row, with the first generation of its task."""
-        for index, raw in enumerate(self._rows()):
-            yield self._read(index, raw)
+        """Each input row, with its first task."""
+        for index, raw in enumerate(self._rows):
+            row, tasks = self._read(index, raw)
+            yield row, tasks[0]
 
     def locate(self, position: int) -> str:
-        index = position // self._section.generations
-        return next(islice(self._rows(), index, None)).place
+        index = position // (self._section.generations * len(self.variants))
+        return next(islice(self._rows, index, None)).place
 
-    def files(self) -> Sequence[Path]:
+    def files(self) -> Sequence[Path] | None:
         section = self._section
-        return [path for path in (section.file, section.template, section.reply_schema) if path]
+        readers = filter(None, (self._files, self._example_files))
+        if section.sql or any(reader.has_read_paths for reader in readers):
+            return None
+        # Templates, schemas and checks count by their hashes.
+        return [*self._rows.files, *filter(None, [section.examples])]
 
     def hashes(self) -> Mapping[str, str]:
-        parts = {"template": self._template, "schema": self.schema, "check": self._check}
+        templates = {
+            "template" if self._section.template else f"template {name}": template
+            for name, template in self._wording.templates.items()
+        }
+        parts = {**templates, "schema": self.schema, "check": self._check}
         return {name: part.sha256 for name, part in parts.items() if part}
+
+    def facts(self) -> Mapping[str, Any]:
+        return {"system_from_row": True} if self._takes_system_from_row else {}
+
+    def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:
+        stated = "system_from_row" in self._section.model_fields_set
+        if stated or not self._takes_system_from_row or "system_from_row" in facts:
+            return None
+        return (
+            f'"{run}" was last asked with no system message from its rows, so it would be bought '
+            "again. Under [prompts], set system_from_row = false to keep its answers, or true."
+        )
+
+    @property
+    def _takes_system_from_row(self) -> bool:
+        reads_column = self._section.system_from_row and not self._wording.templates
+        return bool(
+            self._wording.system or (reads_column and find(self._first_row, "system_prompt"))
+        )
 
     def reply_schema(self) -> ReplySchema | None:
         """The manifest's schema, or else that of the first Batch line."""
         return self.schema or (self._first_line.schema if self._first_line else None)
 
-    def _read(self, index: int, raw: Row) -> tuple[Cells, Task]:
+    def _read(self, index: int, raw: Row) -> tuple[Cells, list[Task]]:
         row = raw.cells
         try:
-            return row, self._task(index, row)
+            return row, self._tasks(index, raw, row)
         except InputError as error:
             raise InputError(f"{raw.place}: {error}") from None
 
-    def _task(self, index: int, row: Cells) -> Task:
-        schema, fields = self.schema, None
-        if self._first_line:
-            line = self._batch_line(row, self._first_line)
-            messages, fields, schema = line.messages, line.fields or None, schema or line.schema
-            if schema:
-                line.fields.pop("response_format", None)
-        else:
-            messages = self._messages(row)
-        if self._section.system and messages[0]["role"] != "system":
-            messages.insert(0, {"role": "system", "content": self._section.system})
-        sent = schema.document if schema and self._section.send_schema else None
-        if fields and "response_format" in fields:
-            schema = _ANY_OBJECT
-        check = None
-        if schema or self._check:
-            check = partial(judge, schema, self._check, messages[-1]["content"])
-        return Task(self._id(index, row), Prompt(messages, sent, fields), check=check)
+    def _tasks(self, index: int, raw: Row, whole: Cells) -> list[Task]:
+        row = self._visible(whole)
+        if self._section.sql:
+            self._refuse_unanswered(row)
+        recorded, tasks = as_recorded(whole), []
+        for variant in self.variants:
+            schema, fields = self.schema, None
+            if self._first_line:
+                line = self._batch_line(row, self._first_line)
+                messages, fields, schema = line.messages, line.fields or None, schema or line.schema
+                if schema:
+                    line.fields.pop("response_format", None)
+            else:
+                messages = self._wording.asked(raw, row, variant, self._files)
+            self._wording.introduce(messages, row, variant)
+            sent = schema.document if schema and self._section.send_schema else None
+            if fields and "response_format" in fields:
+                schema = _ANY_OBJECT
+            check = None
+            if schema or self._check:
+                check = partial(checks.judge, schema, self._check, text_of(messages[-1]), row)
+            prompt = Prompt(messages, sent, fields)
+            tasks.append(
+                Task(self._id(index, whole), prompt, check=check, variant=variant, input=recorded)
+            )
+        return tasks
+
+    def _visible(self, row: Cells) -> Cells:
+        if not self._withheld:
+            return row
+        hidden = {find(row, name) for name in self._withheld}
+        return {name: cell for name, cell in row.items() if name not in hidden}
+
+    def _refuse_unanswered(self, row: Cells) -> None:
+        """A template would print nothing for an earlier step's missing answer, and ask anyway."""
+        used = {find(row, name) for name in self._wording.columns} - {None, find(row, self.id_name)}
+        if used and all(row[name] is None for name in used if name):
+            raise InputError(
+                "all that the prompt is made from is NULL. To skip rows that an earlier step "
+                "left unanswered, add WHERE state IN ('valid', 'repaired')."
+            )
+
+    def _scoped(self, index: int, tasks: list[Task]) -> list[Task]:
+        if self._check and "row" in self._check.takes and (scope := self._scopes.get(index)):
+            return [task._replace(scope=scope) for task in tasks]
+        return tasks
+
+    @cached_property
+    def _scopes(self) -> dict[int, str]:
+        """Equal prompts share a verdict, so rows that a check can tell apart must not share one."""
+        first: dict[bytes, bytes] = {}
+        scopes = {}
+        for index, raw in enumerate(self._rows):
+            row, tasks = self._read(index, raw)
+            own = _digest(self._visible(row))
+            if {first.setdefault(_digest(task.prompt.messages), own) for task in tasks} != {own}:
+                scopes[index] = own.hex()
+        return scopes
 
     def _id(self, index: int, row: Cells) -> str:
-        column = _find(row, self.id_name)
         if self._numbered:
-            if column:
+            if find(row, self.id_name):
                 raise InputError("it has an id, but the first row has none. Give every row one.")
             return str(index + 1)
-        if column is None:
-            raise InputError(f"it has no {self.id_name!r}, only {_listed(row)}.")
+        column = require(row, self.id_name)
         written = row[column]
         if isinstance(written, float) and written.is_integer():
             if abs(written) >= 2**53:
@@ -157,35 +221,10 @@ class PromptsJob(Job):
             raise InputError(f"an id may hold at most {MAX_ID_CHARACTERS:,} characters.")
         return name
 
-    def _messages(self, row: Cells) -> list[Message]:
-        if self._template:
-            values = {name: row[column] for name, column in _spellings(tuple(row)).items()}
-            return [_bounded(user_message(self._template.render({"row": row, **values})))]
-        columns = _spellings(tuple(row))
-        if "prompt" not in columns and "messages" not in columns:
-            raise InputError(
-                f'it has no "prompt" or "messages", only {_listed(row)}. '
-                "Rename one, or set prompts.template."
-            )
-        prompt = row.get(columns.get("prompt", "prompt"))
-        written = row.get(columns.get("messages", "messages"))
-        system = row.get(columns.get("system", "system"))
-        if prompt and written:
-            raise InputError('it has both "prompt" and "messages". Keep one.')
-        if written or "prompt" not in columns:
-            messages = read_messages(_from_cell(written))
-        else:
-            messages = [_bounded(user_message(prompt))]
-        if system:
-            if not isinstance(system, str) or messages[0]["role"] == "system":
-                raise InputError('"system" must be text, and the only system message.')
-            messages.insert(0, {"role": "system", "content": system})
-        return messages
-
     def _batch_line(self, row: Cells, first: BatchLine) -> BatchLine:
         if not is_batch_line(row):
             raise InputError('a Batch request needs "custom_id" and "body", as the first line has.')
-        line = read_batch_line(row)
+        line = read_batch_line(row, self._files)
         if (line.model, line.effort) != (first.model, first.effort):
             raise InputError(
                 f"it asks for {line.model} at effort {line.effort}, but the first line for "
@@ -195,7 +234,7 @@ class PromptsJob(Job):
         return line
 
     def _settle_conflicts(self, line: BatchLine, models: Sequence[Model]) -> None:
-        if self._template:
+        if self._wording.templates:
             raise InputError("a Batch request is complete as it is. Remove prompts.template.")
         for model in models:
             if line.effort and not model.efforts:
@@ -209,45 +248,25 @@ class PromptsJob(Job):
         ):
             logging.getLogger(__name__).warning(
                 "%s names %s; the manifest's models and efforts are asked instead.",
-                self._section.file,
+                self._rows.name,
                 " at effort ".join(repr(part) for part in (line.model, line.effort) if part),
             )
 
 
-@lru_cache(maxsize=64)
-def _spellings(columns: tuple[str, ...]) -> dict[str, str]:
-    """Each column under its own name and, where no other shares it, as `review_text`."""
-    plain = [_plain(column) for column in columns]
-    shared = Counter(plain)
-    spellings = {name: c for name, c in zip(plain, columns, strict=True) if shared[name] == 1}
-    return spellings | {column: column for column in columns}
+def _schema_and_check(
+    section: Prompts, given: Callable[..., object] | checks.UserCheck | None
+) -> tuple[ReplySchema | None, checks.UserCheck | None]:
+    check = checks.wrap_check(given) if given else None
+    if section.check and not given:
+        check = checks.load_check(section.check)
+    if not section.reply_schema:
+        return None, check
+    if ".py:" not in section.reply_schema.name:
+        return load_schema(section.reply_schema), check
+    model, source = checks.load_named(str(section.reply_schema))
+    schema = checks.schema_of(model, str(section.reply_schema))
+    return schema, (check or checks.UserCheck()).with_model(model, source)
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"\W+", "_", name.lower()).strip("_")
-
-
-def _find(row: Cells, name: str) -> str | None:
-    if name in row:
-        return name
-    return _spellings(tuple(row)).get(_plain(name))
-
-
-def _listed(row: Cells) -> str:
-    return ", ".join(repr(column[:40]) for column in list(row)[:30]) or "nothing"
-
-
-def _bounded(message: Message) -> Message:
-    text = message["content"]
-    # A character takes at most four bytes, so most prompts need no encoding to be measured.
-    if 4 * len(text) > MAX_PROMPT_BYTES and len(text.encode()) > MAX_PROMPT_BYTES:
-        raise InputError(f"a prompt may hold at most {MAX_PROMPT_BYTES:,} bytes.")
-    return message
-
-
-def _from_cell(messages: Any) -> Any:
-    """A spreadsheet can hold messages only as JSON text."""
-    try:
-        return orjson.loads(messages) if isinstance(messages, str) else messages
-    except orjson.JSONDecodeError as error:
-        raise InputError(f'"messages" is not JSON: {error.msg}.') from None
+def _digest(value: object) -> bytes:
+    return hashlib.blake2b(orjson.dumps(value, default=str), digest_size=12).digest()

@@ -1,13 +1,23 @@
-"""Chat messages as users write them, brought to one spelling."""
+"""Chat messages as users and providers write them, brought to one spelling."""
 
 from typing import Any
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.attachments import Attachments, from_base64
+from effortlab_harness.job import Attachment
 
 Message = dict[str, Any]
 
-_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
-_TEXT_PARTS = ("text", "input_text", "output_text")
+MAX_PROMPT_BYTES = 16_000_000
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "model"), "assistant"),
+}
+_TEXT_PARTS = ("text", "input_text", "output_text", None)
+_DETAILS = ("low", "high", "original")
+# Where OpenAI's two APIs, Anthropic, Gemini and Hugging Face put a file within a part.
+_HOLDERS = ("image_url", "file", "source", "inlineData", "inline_data", "image")
 
 
 def user_message(prompt: Any) -> Message:
@@ -16,40 +26,66 @@ def user_message(prompt: Any) -> Message:
         raise InputError(f"the prompt is {kind}. Write one, or remove the row.")
     if not prompt or prompt.isspace():
         raise InputError("the prompt is empty. Write one, or remove the row.")
+    # A character takes at most four bytes, so most prompts need no encoding to be measured.
+    if 4 * len(prompt) > MAX_PROMPT_BYTES and len(prompt.encode()) > MAX_PROMPT_BYTES:
+        raise InputError(f"a prompt may hold at most {MAX_PROMPT_BYTES:,} bytes.")
     return {"role": "user", "content": prompt}
 
 
-def read_messages(written: Any) -> list[Message]:
+def read_messages(written: Any, files: Attachments) -> list[Message]:
     if not isinstance(written, list):
         raise InputError('messages must be a list, such as [{"role": "user", "content": "Hi"}].')
-    messages = [_message(message, number) for number, message in enumerate(written, 1)]
+    messages = [_message(message, number, files) for number, message in enumerate(written, 1)]
     if not any(message["role"] == "user" and message["content"] for message in messages):
         raise InputError("no message from the user has any content. Add one.")
     return messages
 
 
-def _message(written: Any, number: int) -> Message:
+def text_of(message: Message) -> str:
+    content = message["content"]
+    if isinstance(content, str):
+        return content
+    return "\n".join(part for part in content if isinstance(part, str))
+
+
+def _message(written: Any, number: int, files: Attachments) -> Message:
     if not isinstance(written, dict):
         raise InputError(f"message {number} must be an object with a role and content.")
-    role = _ROLES.get(str(written.get("role")).lower())
-    if role is None:
+    speaker = str(written.get("role", written.get("from")))
+    if (role := _ROLES.get(speaker.lower())) is None:
         raise InputError(
-            f"message {number} has the role {str(written.get('role'))[:40]!r}. "
+            f"message {number} has the role {speaker[:40]!r}. "
             "Use system, developer, user or assistant."
         )
-    content = written.get("content")
+    content = written.get("content", written.get("value"))
     if isinstance(content, list):
-        content = "\n".join(_text_of(part, number) for part in content)
+        content = [_part(part, number, files) for part in content]
+        if all(isinstance(part, str) for part in content):
+            content = "\n".join(content)
+        elif role != "user":
+            raise InputError(f"message {number} holds a file, which only a user's message may.")
     elif not isinstance(content, str):
-        raise InputError(f"the content of message {number} must be text, or a list of text parts.")
+        raise InputError(f"the content of message {number} must be text, or a list of parts.")
     message = {"role": role, "content": content}
     if isinstance(written.get("name"), str):
         message["name"] = written["name"]
     return message
 
 
-def _text_of(part: Any, number: int) -> str:
-    is_text = isinstance(part, dict) and part.get("type") in _TEXT_PARTS
-    if is_text and isinstance(text := part.get("text"), str):
-        return text
-    raise InputError(f"message {number} has a part that is not text. Only text can be sent.")
+def _part(part: Any, number: int, files: Attachments) -> str | Attachment:
+    if isinstance(part, dict):
+        if part.get("type") in _TEXT_PARTS and isinstance(text := part.get("text"), str):
+            return text
+        held = next((part[name] for name in _HOLDERS if part.get(name)), part)
+        held = held if isinstance(held, dict) else {"url": held}
+        detail = held.get("detail") or part.get("detail")
+        if held.get("data"):
+            return files.load(from_base64(held["data"]))
+        if file := next(
+            (held[k] for k in ("file_data", "bytes", "path", "url") if held.get(k)), None
+        ):
+            return files.load(file, detail if detail in _DETAILS else None)
+    raise InputError(
+        f"message {number} has a part that is not text, an image or a PDF. Give a file by its "
+        'path or its data, as in {"type": "image", "path": "scan.png"}.'
+    )

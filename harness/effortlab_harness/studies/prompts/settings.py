@@ -1,17 +1,24 @@
 """`[prompts]`: a file of questions, and what a usable reply looks like."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from effortlab_harness.manifest.section import Location, Reference, Section
 from effortlab_harness.source import known_encoding
 
 
 class Prompts(Section):
-    file: Location = Field(
-        description="The prompts: JSON Lines, an OpenAI Batch request file, or a CSV, Parquet or "
-        "Excel table."
+    file: Location | None = Field(
+        default=None,
+        description="The rows: JSON Lines, a Batch request file, or a CSV, Parquet or Excel table. "
+        "Or a folder or glob of such tables, or of documents, each of which is one row.",
+    )
+    sql: str | None = Field(
+        default=None,
+        min_length=1,
+        description="In place of `file`: a DuckDB query over files, or over the store's views.",
     )
     encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
         default=None,
@@ -23,9 +30,31 @@ class Prompts(Section):
         description="A Jinja file that turns each row into a prompt. Without it, each row needs "
         "`prompt` or `messages`.",
     )
+    templates: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], Location] = Field(
+        default={},
+        description="In place of `template`: several, by name, each asked of every row. The first "
+        "is the baseline.",
+    )
     system: str | None = Field(
         default=None,
-        description="A system message, put before each prompt that has none of its own.",
+        description="A system message, put before each prompt that has none of its own. It may "
+        "name columns, as a template does.",
+    )
+    system_from_row: bool = Field(
+        default=True,
+        description="Set to false to send `system` as it is written, and to ignore a "
+        "`system_prompt` column.",
+    )
+    examples: Location | None = Field(
+        default=None,
+        description="Worked examples to put before each prompt: a table like `file`, with an "
+        "`answer` column.",
+    )
+    attachments: tuple[str, ...] = Field(
+        default=(), description="Columns that hold images or PDFs, as paths or as bytes."
+    )
+    attachment_folders: tuple[Location, ...] = Field(
+        default=(), description="Folders that attachments may come from, besides that of `file`."
     )
     id_column: str | None = Field(
         default=None,
@@ -35,8 +64,9 @@ class Prompts(Section):
     reply_schema: Location | None = Field(
         default=None,
         alias="schema",
-        description="A JSON Schema file. It is sent with each request, and each reply is checked "
-        "against it. Without it, any finished, non-empty text is valid.",
+        description="A JSON Schema file, or a pydantic model as `file.py:Class`. It is sent with "
+        "each request, and each reply is checked against it. Without it, any finished, non-empty "
+        "text is valid.",
     )
     send_schema: bool = Field(
         default=True,
@@ -50,3 +80,19 @@ class Prompts(Section):
     generations: int = Field(
         default=1, ge=1, le=1000, description="How many separate answers to buy for each prompt."
     )
+
+    _folder: Path = PrivateAttr(Path())
+
+    @model_validator(mode="after")
+    def _keys_fit(self, info: ValidationInfo) -> Self:
+        if (self.file is None) == (self.sql is None):
+            raise ValueError("give either file or sql, and not both")
+        if self.template and self.templates:
+            raise ValueError("give either template or templates, and not both")
+        self._folder = (info.context or {}).get("folder", self._folder)
+        return self
+
+    @property
+    def folder(self) -> Path:
+        """The manifest's own, where the paths in a query or a cell may start."""
+        return self._folder

@@ -1,5 +1,4 @@
 import gzip
-import json
 import re
 import socket
 import subprocess
@@ -11,34 +10,10 @@ import pytest
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.schema import ReplySchema
 from effortlab_harness.manifest.model import Model
-from effortlab_harness.studies.prompts.job import PromptsJob
-from effortlab_harness.studies.prompts.settings import Prompts
+from tests.prompts import asked, jsonl
 
 STARS = {"type": "object", "properties": {"stars": {"maximum": 5}}, "required": ["stars"]}
 LINES = '{"id": "007", "prompt": "Café\u2028?"}\n{"id": 2, "prompt": "Two"}\n'
-
-
-def jsonl(*rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
-
-
-@pytest.fixture
-def job(tmp_path):
-    def build(content, name="p.jsonl", models=(), function=None, **settings):
-        if content is not None:
-            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        for key in {"template", "schema"} & set(settings):
-            text = settings[key] if key == "template" else json.dumps(settings[key])
-            (tmp_path / key).write_text(text, encoding="utf-8")
-            settings[key] = key
-        section = Prompts.model_validate({"file": name, **settings}, context={"folder": tmp_path})
-        return PromptsJob(section, models, function)
-
-    return build
-
-
-def asked(job):
-    return [(task.id, task.prompt.messages[-1]["content"]) for task in job.tasks()]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,82 @@
+"""Where the rows of `[prompts]` come from: tables, documents or a query."""
+
+import logging
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.attachments import Attachments
+from effortlab_harness.inputs.files import base_of, files_at
+from effortlab_harness.inputs.readers import documents
+from effortlab_harness.inputs.rows import Row
+from effortlab_harness.inputs.tables import SUFFIXES, iter_rows
+from effortlab_harness.source import NOT_DATA, table_suffix
+from effortlab_harness.studies.prompts.settings import Prompts
+
+_NOTES_SHOWN = 10
+_logger = logging.getLogger(__name__)
+
+
+class Rows:
+    """The same rows each time it is iterated. `expect` names the columns that are needed."""
+
+    def __init__(self, section: Prompts, expect: Collection[str], store: Path | None) -> None:
+        self._section, self._expect = section, expect
+        self._noted: set[str] = set()
+        self.name = str(section.file or "prompts.sql")
+        self.files: list[Path] = []
+        self.are_documents = False
+        folders = list(section.attachment_folders)
+        if section.file:
+            self._base = base_of(section.file)
+            self.files, self.are_documents = _sorted_out(section.file)
+            folders.append(self._base)
+        elif section.sql:
+            from effortlab_harness.inputs.readers.query import Query
+
+            self._query = Query(section.sql, section.folder, store)
+            for run, count in self._query.unfinished.items():
+                _logger.warning(
+                    f'The run "{run}" has {count:,} requests pending, so prompts.sql reads a part '
+                    "of its results."
+                )
+        self.attachments = Attachments([*folders, section.folder], folders)
+
+    def __iter__(self) -> Iterator[Row]:
+        encoding = self._section.encoding
+        if self._section.sql:
+            yield from self._query.rows()
+        elif self.are_documents:
+            yield from documents.rows(self.files, self._base, encoding)
+        else:
+            for file in self.files:
+                yield from iter_rows(file, self._expect, encoding, self._left_out)
+
+    def _left_out(self, why: str) -> None:
+        if why not in self._noted and len(self._noted) <= _NOTES_SHOWN:
+            self._noted.add(why)
+            too_many = len(self._noted) > _NOTES_SHOWN
+            _logger.warning(f"{why}, and is left out{', as more may be' * too_many}.")
+
+
+def _sorted_out(location: Path) -> tuple[list[Path], bool]:
+    """The files, and whether each is one row."""
+    files = files_at(location)
+    if location.is_file():
+        return files, location.suffix.lower() in documents.MEDIA
+    tables = [file for file in files if _is_table(file)]
+    if not tables:
+        return files, True
+    if other := next(
+        (f for f in files if f.stem.lower() not in NOT_DATA and not _is_table(f)), None
+    ):
+        raise InputError(
+            f"{location}: it holds both tables ({tables[0].name}) and documents ({other.name}). "
+            f'Choose with a glob, such as "*{other.suffix}".'
+        )
+    return tables, False
+
+
+def _is_table(file: Path) -> bool:
+    """In a folder, a .txt file is a document."""
+    return (suffix := table_suffix(file)) in SUFFIXES and suffix != ".txt"

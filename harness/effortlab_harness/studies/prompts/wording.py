@@ -1,0 +1,126 @@
+"""What a row is asked: its template, system message, worked examples and attachments."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+import orjson
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.attachments import Attachments, from_path
+from effortlab_harness.inputs.readers.documents import Document
+from effortlab_harness.inputs.repair import InvalidReply
+from effortlab_harness.inputs.rows import Row
+from effortlab_harness.inputs.schema import ReplySchema
+from effortlab_harness.inputs.tables import iter_rows
+from effortlab_harness.studies.prompts import layouts
+from effortlab_harness.studies.prompts.layouts import Cells
+from effortlab_harness.studies.prompts.messages import Message, user_message
+from effortlab_harness.studies.prompts.settings import Prompts
+
+if TYPE_CHECKING:
+    from effortlab_harness.inputs.templates import Template
+
+MAX_EXAMPLES = 1000
+_ANSWER_COLUMNS = ("answer", "reply", "output")
+
+
+class Wording:
+    def __init__(self, section: Prompts) -> None:
+        self._section = section
+        self.templates: dict[str, Template] = {}
+        self.system: Template | None = None
+        self._examples: dict[str, list[Message]] = {}
+        paths = {"default": section.template} if section.template else section.templates
+        fills_system = section.system_from_row and "{" in (section.system or "")
+        if paths or fills_system:
+            from effortlab_harness.inputs import templates  # Jinja is slow to import.
+
+            self.templates = {name: templates.load_template(path) for name, path in paths.items()}
+            if fills_system:
+                self.system = templates.if_template(section.system or "", "prompts.system")
+        self.variants = list(self.templates) or ["default"]
+
+    @property
+    def columns(self) -> Collection[str]:
+        """Those that a table is expected to have."""
+        used = {name for template in self.templates.values() for name in template.variables}
+        return used - {"row"} | set(self._section.attachments) or {"prompt"}
+
+    def require_variety(self) -> None:
+        for template in self.templates.values():
+            if not (template.variables or self.system or self._section.attachments):
+                raise InputError(
+                    f"{template.name}: it uses no column, so every row would ask the same. "
+                    "Name a column in double braces, as in {{ text }}."
+                )
+
+    def asked(self, raw: Row, row: Cells, variant: str, files: Attachments) -> list[Message]:
+        """The row's own messages."""
+        template, attached = self.templates.get(variant), []
+        if isinstance(raw, Document):
+            if row["text"] is None:
+                attached = [from_path(raw.origin.source.path)]
+            elif not template:
+                return [user_message(row["text"])]
+            elif not template.variables & {"text", "row"}:
+                raise InputError("it is text, which the template leaves out. Add {{ text }}.")
+        else:
+            for name in self._section.attachments:
+                attached += files.in_cell(row[layouts.require(row, name)])
+        if template:
+            if not attached and not template.variables and not self.system:
+                raise InputError("it has no attachment. Give it one, or remove the row.")
+            messages = [user_message(layouts.render(template, row))]
+        else:
+            messages = layouts.messages_in(
+                row, files, self._section.system_from_row, bool(attached)
+            )
+        if attached:
+            layouts.attach(messages, attached)
+        return messages
+
+    def introduce(self, messages: list[Message], row: Cells, variant: str) -> None:
+        """Put the system message and the examples before a row's own messages."""
+        if self._section.system and messages[0]["role"] != "system":
+            system = layouts.render(self.system, row) if self.system else self._section.system
+            messages.insert(0, {"role": "system", "content": system})
+        if self._examples:
+            at = next(at for at, message in enumerate(messages) if message["role"] != "system")
+            messages[at:at] = self._examples[variant]
+
+    def read_examples(self, schema: ReplySchema | None) -> Attachments | None:
+        """Each is worded as a row is. Returns what read their attachments."""
+        section = self._section
+        if not section.examples:
+            return None
+        folders = [section.examples.parent, *section.attachment_folders]
+        files = Attachments([*folders, section.folder], folders)
+        self._examples = {variant: [] for variant in self.variants}
+        for count, raw in enumerate(iter_rows(section.examples, self.columns), 1):
+            row = raw.cells
+            try:
+                if count > MAX_EXAMPLES:
+                    raise InputError(f"there may be at most {MAX_EXAMPLES:,} examples.")
+                answer = {"role": "assistant", "content": _answer(row, schema)}
+                for variant, turns in self._examples.items():
+                    asked = self.asked(raw, row, variant, files)
+                    turns += [*(turn for turn in asked if turn["role"] != "system"), answer]
+            except InputError as error:
+                raise InputError(f"{raw.place}: {error}") from None
+        if not any(self._examples.values()):
+            raise InputError(f"{section.examples}: it holds no examples.")
+        return files
+
+
+def _answer(row: Cells, schema: ReplySchema | None) -> str:
+    name = next((name for name in _ANSWER_COLUMNS if layouts.find(row, name)), "answer")
+    answer = row[layouts.require(row, name)]
+    if answer is None or answer == "":
+        raise InputError("its answer is empty. Write one, or remove the row.")
+    text = answer if isinstance(answer, str) else orjson.dumps(answer, default=str).decode()
+    if schema:
+        try:
+            schema.read(text)
+        except InvalidReply as error:
+            raise InputError(f"its answer would be refused as a reply: {error}.") from None
+    return text
