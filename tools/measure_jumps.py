@@ -1,9 +1,10 @@
-"""Plant unadjusted splits in adjusted prices, and count what the jump rule makes of them.
+"""Plant splits in adjusted prices, and count how many a study would ask about.
 
     python tools/measure_jumps.py PRICES
 
 For each ratio, every stock gets one split on a seeded random day: earlier prices are multiplied
-by the ratio and earlier volumes divided by it.
+by the ratio and earlier volumes divided by it. The file is read without its adjusted close, and
+then with one that missed the split.
 """
 
 import sys
@@ -30,22 +31,19 @@ RATIOS = {
 def main(path: Path) -> None:
     data = MarketData(prices=path)
     prices = read_prices(find_files(path), data)
-    found = clean(prices, data).findings.jumps
-    print(f"As it is: {len(found)} large moves, {sum(bool(j.reason) for j in found)} removed")
     close, rng = prices.fields["close"], np.random.default_rng(0)
     traded = (prices.fields["volume"] > 0).to_numpy()
-    for name, ratio in RATIOS.items():
+    for name, ratio in {"nothing": 1, **RATIOS}.items():
         days = np.array([rng.choice(np.flatnonzero(column)[1:]) for column in traded.T])
         scale = np.where(np.arange(len(close))[:, None] < days, ratio, 1.0)
-        fields = {k: v / scale if k == "volume" else v * scale for k, v in prices.fields.items()}
+        missed = {k: v / scale if k == "volume" else v * scale for k, v in prices.fields.items()}
+        unadjusted = {k: v for k, v in missed.items() if k != "adj_close"}
         planted = set(zip(close.columns, close.index[days], strict=True))
-        jumps = clean(replace(prices, fields=fields), data).findings.jumps
-        seen = [jump for jump in jumps if (jump.ticker, jump.date) in planted]
-        removed = sum(bool(jump.reason) for jump in seen)
-        print(
-            f"{name}: {removed} removed, {len(seen) - removed} kept and reported, "
-            f"{len(planted) - len(seen)} missed"
-        )
+        counts = [
+            sum(ratio == 1 or (jump.ticker, jump.date) in planted for jump in panel.findings.doubts)
+            for panel in (clean(replace(prices, fields=f), data) for f in (unadjusted, missed))
+        ]
+        print(f"{name} in {len(planted)}: {counts[0]} unadjusted, {counts[1]} adjusted")
 
 
 if __name__ == "__main__":
