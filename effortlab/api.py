@@ -189,14 +189,11 @@ def _started(
 ) -> Iterator[tuple[Future[Progress], Options]]:
     """The run gets a thread for its event loop, since the caller's may have one already."""
     loaded = as_manifest(manifest)
-    if check and not loaded.prompts:
-        raise InputError(f"{loaded.source}: a study checks its own replies. Leave `check` out.")
     if flags.get("limit") is not None and flags["limit"] < 1:
         raise InputError("limit must be 1 or more. Leave it out to ask everything.")
 
     def work() -> Progress:
-        job = PromptsJob(loaded.prompts, loaded.models, check) if loaded.prompts else None
-        progress = run_manifest(loaded, store, options, rehearse=rehearse, job=job)
+        progress = run_manifest(loaded, store, options, rehearse=rehearse, check=check)
         print(harmless(summary(progress, simulated=rehearse)), file=sys.stderr)
         return progress
 

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -48,20 +48,21 @@ def run_manifest(
     *,
     rehearse: bool = False,
     job: Job | None = None,
+    check: Callable[..., object] | None = None,
 ) -> Progress:
     """Buy what the store lacks, and return where the run stands."""
     manifest = as_manifest(manifest)
     options = options or Options()
     # The manifest as written is checked first, and so is a rehearsal of it.
     all_arms(manifest)
-    job = job or build_job(manifest)
+    store = rehearsal_store(store) if rehearse else store
+    job = job or build_job(manifest, store, check)
     with ExitStack() as stack:
         played = manifest
         environment = {**_dotenv(manifest), **options.environment}
         if rehearse:
             from effortlab_harness.simulator.rehearsal import ENVIRONMENT, rehearsal
 
-            store = rehearsal_store(store)
             played = stack.enter_context(rehearsal(manifest, Layout(store).work / "simulator"))
             environment = ENVIRONMENT
         return run_job(played, job, store, replace(options, environment=environment))
@@ -80,7 +81,7 @@ def _dotenv(manifest: Manifest) -> dict[str, str]:
 
 def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | None = None) -> Plan:
     manifest = as_manifest(manifest)
-    arms, job = all_arms(manifest), build_job(manifest)
+    arms, job = all_arms(manifest), build_job(manifest, store)
     # Listed in a folder of its own, so that a plan neither waits for a run nor leaves a trace.
     with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
         scratch = Layout(Path(folder) / "plan")

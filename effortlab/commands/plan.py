@@ -50,7 +50,7 @@ def _print_request(path: Path, store: Path, name: str) -> None:
     from effortlab_harness.studies.manifest import build_job, load_manifest
 
     manifest = load_manifest(path)
-    arms, job, example = all_arms(manifest), build_job(manifest), None
+    arms, job, example = all_arms(manifest), build_job(manifest, store), None
     if job.has_rounds:
         with connect(store, lean=True) as con:
             try:

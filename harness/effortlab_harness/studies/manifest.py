@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.manifest import load, root
 from effortlab_harness.studies.cohorts.probes.settings import Probes
@@ -48,18 +49,23 @@ def parse_manifest(settings: Mapping[str, Any], folder: Path, source: str = "man
     return load.parse(Manifest, settings, folder, source)
 
 
-def build_job(manifest: Manifest) -> Job:
+def build_job(manifest: Manifest, store: str | Path | None = None, check: Any = None) -> Job:
+    """`prompts.sql` reads the views of `store`, and `check` stands in for `prompts.check`."""
+    if manifest.prompts:
+        return _prompts(manifest, Path(store) if store else None, check)
+    if check:
+        raise InputError(f"{manifest.source}: a study checks its own replies. Leave `check` out.")
     return STUDIES[manifest.design](manifest)
 
 
 # Each job is imported on demand: a study needs pandas, and a file of prompts must not wait for it.
 
 
-def _prompts(manifest: Manifest) -> Job:
+def _prompts(manifest: Manifest, store: Path | None, check: Any) -> Job:
     from effortlab_harness.studies.prompts.job import PromptsJob
 
     assert manifest.prompts
-    return PromptsJob(manifest.prompts, manifest.models)
+    return PromptsJob(manifest.prompts, manifest.models, check, store=store)
 
 
 def _cohorts(manifest: Manifest) -> Job:
@@ -82,7 +88,6 @@ def _walk_forward(manifest: Manifest) -> Job:
 
 
 STUDIES: Mapping[str, Callable[[Manifest], Job]] = {
-    "prompts": _prompts,
     "cohorts": _cohorts,
     "walk-forward": _walk_forward,
 }
