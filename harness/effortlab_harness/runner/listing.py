@@ -7,6 +7,7 @@ settings stand, so a large run resumes without reading its input twice.
 import hashlib
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from effortlab_harness.job import Job
 from effortlab_harness.manifest.model import TRANSPORT_KEYS
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
+from effortlab_harness.runner.input_rows import InputRows
 from effortlab_harness.store import database
 from effortlab_harness.store.database import file_literal, literal
 from effortlab_harness.store.layout import Layout
@@ -36,6 +38,8 @@ class Listing:
     path: Path
     digest: str
     """Equal for two listings of the same requests in the same order."""
+    inputs: Path
+    """The folder that `InputRows` wrote."""
 
     @property
     def table(self) -> str:
@@ -48,19 +52,20 @@ def list_requests(manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Lay
     """The caller holds the run's lock."""
     stem = layout.work_file("listing", manifest.name, "").name
     fingerprint = _fingerprint(manifest, job, arms)
+    inputs = layout.work / f"{stem}-inputs"
+    for path in layout.work.glob(f"{stem}-{fingerprint}-*.parquet"):
+        if inputs.exists():
+            return Listing(path, path.stem.rpartition("-")[2], inputs)
     for path in layout.work.glob(f"{stem}-*"):
-        if path.suffix == ".parquet" and path.name.startswith(f"{stem}-{fingerprint}-"):
-            return Listing(path, path.stem.rpartition("-")[2])
-    for path in layout.work.glob(f"{stem}-*"):
-        if path.is_file():
-            path.unlink()
+        (shutil.rmtree if path.is_dir() else os.unlink)(path)
     lines, draft = (layout.work / f"{stem}-draft{suffix}" for suffix in (".jsonl", ".part"))
     try:
-        digest = _write_lines(manifest, job, arms, lines)
+        digest = _write_lines(manifest, job, arms, lines, inputs)
         _tabulate(job, arms, lines, draft)
     finally:
         lines.unlink(missing_ok=True)
-    return Listing(draft.rename(layout.work / f"{stem}-{fingerprint}-{digest}.parquet"), digest)
+    path = draft.rename(layout.work / f"{stem}-{fingerprint}-{digest}.parquet")
+    return Listing(path, digest, inputs)
 
 
 def _fingerprint(manifest: Manifest, job: Job, arms: Sequence[Arm]) -> str:
@@ -81,13 +86,18 @@ def _fingerprint(manifest: Manifest, job: Job, arms: Sequence[Arm]) -> str:
     return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:16]
 
 
-def _write_lines(manifest: Manifest, job: Job, arms: Sequence[Arm], path: Path) -> str:
+def _write_lines(
+    manifest: Manifest, job: Job, arms: Sequence[Arm], path: Path, inputs: Path
+) -> str:
     named = [(index, arm, (arm.model.name, arm.effort)) for index, arm in enumerate(arms)]
     digest = hashlib.sha256(orjson.dumps([name for *_, name in named]))
-    with path.open("wb", buffering=2**20) as file:
+    with path.open("wb", buffering=2**20) as file, InputRows(inputs) as rows:
         for position, task in enumerate(job.tasks()):
             hashed = prompt_hash(orjson.dumps(task.prompt.messages))
             labels = orjson.dumps(task.labels).decode() if task.labels else None
+            extras = rows.add(task)
+            if task.variant != "default":
+                extras = {**extras, "variant": task.variant}
             for index, arm, name in named:
                 if task.arms is not None and name not in task.arms:
                     continue
@@ -105,6 +115,7 @@ def _write_lines(manifest: Manifest, job: Job, arms: Sequence[Arm], path: Path) 
                     "prompt_hash": hashed,
                     "labels": labels,
                     "bytes": len(body),
+                    **extras,
                 }
                 line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
                 digest.update(line)
@@ -121,16 +132,18 @@ def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
     with database.engine(memory_limit=f"{MEMORY_MB}MB", threads=1, temp_directory=spill) as con:
         con.execute(
             f"""SET enable_progress_bar = false;
-            CREATE TABLE listed AS FROM read_json({file_literal(lines)},
+            CREATE TABLE listed AS SELECT * REPLACE (coalesce(variant, 'default') AS variant)
+            FROM read_json({file_literal(lines)},
                 format = 'newline_delimited', hive_partitioning = false,
                 maximum_object_size = {2**22},
                 columns = {{position: 'BIGINT', arm: 'INTEGER', id: 'VARCHAR',
                     generation: 'INTEGER', key: 'VARCHAR', prompt_hash: 'VARCHAR',
-                    labels: 'VARCHAR', bytes: 'BIGINT'}})"""
+                    labels: 'VARCHAR', bytes: 'BIGINT', variant: 'VARCHAR',
+                    input_row: 'BIGINT', input_digest: 'VARCHAR'}})"""
         )
         repeated = con.execute(
-            "SELECT id, min(position), max(position) FROM listed GROUP BY id, generation, arm "
-            "HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
+            "SELECT id, min(position), max(position) FROM listed "
+            "GROUP BY id, generation, variant, arm HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
         ).fetchone()
         if repeated:
             name, first, last = repeated

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import secrets
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +24,8 @@ from effortlab_harness.store.database import Connection, literal
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.version import code_version
 
-_IDENTITY = "id, model, effort, generation"
+_IDENTITY = "id, model, effort, generation, variant"
+_DETAILS = ("key", "prompt_hash", "labels", "input_row", "input_digest")
 _ANSWERED = "state IN ('valid', 'repaired', 'invalid')"
 
 
@@ -44,9 +46,10 @@ def compare(con: Connection, run: str, job: Job, listing: Listing) -> Changes:
     """Count the differences, and leave them in the temporary table `changes`."""
     # An append-only job lists only what is new, and what it has settled stands.
     stands = "w.id IS NULL OR (l.id IS NOT NULL AND state IN ('pending', 'rejected'))"
+    listed, wanted = (", ".join(f"{side}.{name}" for name in _DETAILS) for side in "lw")
     con.execute(
         f"""CREATE OR REPLACE TEMP TABLE changes AS
-        SELECT {_IDENTITY}, l.key, l.prompt_hash, l.labels, l.position, w.revision AS old_revision,
+        SELECT {_IDENTITY}, {listed}, l.position, w.revision AS old_revision,
             l.prompt_hash <> w.prompt_hash AS new_prompt,
             l.prompt_hash = w.prompt_hash AND l.key <> w.key AS new_settings,
             {_ANSWERED} AS answered
@@ -55,7 +58,7 @@ def compare(con: Connection, run: str, job: Job, listing: Listing) -> Changes:
             SELECT wanted.*, coalesce(state, 'pending') AS state
             FROM wanted LEFT JOIN verdicts USING (run, key) WHERE run = $run
         ) AS w USING ({_IDENTITY})
-        WHERE (l.key IS DISTINCT FROM w.key OR l.labels IS DISTINCT FROM w.labels)
+        WHERE ({listed}) IS DISTINCT FROM ({wanted})
             AND ({stands if job.append_only else "true"})""",
         {"run": run},
     )
@@ -131,6 +134,7 @@ def register(
         "arms": _json([_describe_arm(arm) for arm in arms]),
         "code_version": code_version(),
         "listing": listing.digest,
+        "input_columns": (listing.inputs / "columns.json").read_text(encoding="utf-8"),
     }
     with journal.bundle() as folder:
 
@@ -143,10 +147,12 @@ def register(
         if relisted or not last:
             save(
                 "wanted",
-                f"SELECT $run AS run, $revision AS revision, {_IDENTITY}, key, prompt_hash, labels "
+                f"SELECT $run AS run, $revision AS revision, {_IDENTITY}, {', '.join(_DETAILS)} "
                 f"FROM {'changes' if last else listing.table} WHERE key IS NOT NULL",
                 {"run": run, "revision": revision},
             )
+            for file in listing.inputs.glob("*.jsonl"):
+                shutil.copyfile(file, folder / file.name)
         if relisted:
             save(
                 "withdrawn",

@@ -34,7 +34,7 @@ from effortlab_harness.runner.plan import Plan, make_plan
 from effortlab_harness.runner.register import register
 from effortlab_harness.runner.supervisor import supervise
 from effortlab_harness.store.database import Connection
-from effortlab_harness.store.fold_process import Folder
+from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout, try_lock
 from effortlab_harness.store.reader import connect
@@ -113,7 +113,7 @@ def _rounds(manifest: Manifest, job: Job, layout: Layout, options: Options) -> I
                 log("idle", run=manifest.name, why=str(why))
                 due = None
         if rows:
-            with Folder(layout), Journal(layout.database) as journal:
+            with FoldProcess(layout), Journal(layout.database) as journal:
                 while rows:
                     journal.append(*rows.pop(0))
                 journal.sync()
@@ -134,7 +134,7 @@ def _run_round(
         locks = stack.enter_context(ModelLocks(layout, arms))
         with ExitStack() as reading:
             con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
-            folder = stack.enter_context(Folder(layout))
+            folder = stack.enter_context(FoldProcess(layout))
             journal = stack.enter_context(Journal(store))
             if _is_sole_run(con, manifest, job):
                 with suppress(OSError):

@@ -65,6 +65,3 @@ class FoldProcess:
         except OSError as error:
             answer = str(error)
         self.obstacle = (answer.strip() or None) if answer else "the folding process ended early"
-
-
-Folder = FoldProcess

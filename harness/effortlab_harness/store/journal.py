@@ -2,7 +2,8 @@
 
 Each writer has a lock that shows it is alive, and segments of its own, named
 `<writer>-<number>.f<format>`. In a `.jsonl` segment, a line is `{"<table>": {<row>}}`. A `.bundle`
-is a folder of `<table>.parquet` files, for rows that must appear together or not at all.
+is a folder of rows that must appear together or not at all, in `<table>.parquet` files or in
+`<table>.<bytes of its longest line>.jsonl`.
 """
 
 import itertools
@@ -109,7 +110,7 @@ class Journal:
 
     @contextmanager
     def bundle(self) -> Iterator[Path]:
-        """A folder for `<table>.parquet` files, which join the store together on exit."""
+        """A folder for a bundle's files, which join the store together on exit."""
         self.flush()
         with self._writing:
             name = self._next_name()

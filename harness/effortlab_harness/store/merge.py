@@ -23,7 +23,7 @@ from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 
 _TAG = re.compile(r"(@[0-9a-f]{8})+$")
-_REQUEST = "id, model, effort, generation, key"
+_REQUEST = "id, model, effort, generation, variant, key"
 _PROTOCOLS = """SELECT run, arg_max(revision, recorded_at) AS revision, arg_max(
         [design, hashes, settings ->> 'reasks', settings ->> 'study'], recorded_at) AS protocol
     FROM log_revisions GROUP BY run"""
@@ -37,6 +37,7 @@ _OURS = {
     "prompts": "SELECT prompt_hash FROM log_prompts",
     "batches": "SELECT batch FROM log_batches",
     "batch_events": "FROM log_batch_events",
+    "inputs": "SELECT digest FROM log_inputs",
     "parts": "SELECT DISTINCT digest FROM log_parts",
 }
 
@@ -209,6 +210,7 @@ def _queries(con: Connection) -> dict[str, str]:
     return queries | {
         "attempts": _ATTEMPTS,
         "holds": _HOLDS,
+        "inputs": "FROM log_inputs ANTI JOIN our_inputs USING (digest)",
         "prompts": "FROM log_prompts ANTI JOIN our_prompts USING (prompt_hash)",
         "batches": _BATCHES,
         "batch_lines": "FROM log_batch_lines ANTI JOIN our_batches USING (batch)",

@@ -17,7 +17,7 @@ from effortlab_harness.store import database, schema, segments
 from effortlab_harness.store.database import Connection, literal
 from effortlab_harness.store.layout import Layout
 
-BULKY_COLUMNS = ("body", "body_base64", "messages", "reasoning")
+BULKY_COLUMNS = ("body", "body_base64", "messages", "reasoning", "logprobs", "input")
 _COPY = """
 import os, shutil, sys
 for suffix in ("", ".wal"):
@@ -29,8 +29,8 @@ for suffix in ("", ".wal"):
 def connect(store: str | Path, *, lean: bool = False, memory_mb: int = 1024) -> Connection:
     """A read-only view of all that the store holds at this moment. A missing store is empty.
 
-    While it is open, runs go on but keep their answers in the journal. With `lean`, the bodies
-    and prompts that are still in the journal are left out.
+    While it is open, runs go on but keep their answers in the journal. With `lean`, the bodies,
+    reasoning, prompts and input rows that are still in the journal are left out.
     """
     layout = Layout(store)
     writable = layout.exists() and os.access(layout.database.parent, os.W_OK)

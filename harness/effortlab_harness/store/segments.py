@@ -1,7 +1,7 @@
 """Loading the journal's segments into the `log_` tables of the current database."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from effortlab_harness.store import schema
@@ -18,13 +18,15 @@ def format_of(segment: Path) -> int:
 
 def unknown_in(con: Connection, segment: Path) -> list[str]:
     """The segment's tables and columns that loading would leave out."""
-    if segment.is_dir():
-        found = [(file.stem, _columns(con, file)) for file in segment.glob("*.parquet")]
-    else:
-        found = con.execute(
-            "SELECT DISTINCT json_keys(json)[1], json_keys(json, '$.*')[1] "
-            f"FROM read_json_objects({_line_options(segment)})"
-        ).fetchall()
+    found = []
+    for file in _files(segment):
+        if file.suffix == ".parquet":
+            found.append((file.stem, _columns(con, file)))
+        else:
+            found += con.execute(
+                "SELECT DISTINCT json_keys(json)[1], json_keys(json, '$.*')[1] "
+                f"FROM read_json_objects({_line_options(file)})"
+            ).fetchall()
     known = schema.tables()
     return sorted(
         {
@@ -38,38 +40,50 @@ def unknown_in(con: Connection, segment: Path) -> list[str]:
 
 def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> int:
     """Insert a segment's rows; return how many lines were unreadable."""
-    if segment.is_dir():
-        _load_bundle(con, segment)
-        return 0
-    # Snapshots come only in bundles, and a wide row type would slow every line.
     columns = {
         table: {name: kind for name, kind in kinds.items() if name not in leave_out}
         for table, kinds in schema.tables().items()
-        if "digest" not in kinds
     }
-    types = ", ".join(f"{literal(table)}: {_struct(kinds)}" for table, kinds in columns.items())
-    con.execute(
-        "CREATE OR REPLACE TEMP TABLE lines AS "
-        f"FROM read_json({_line_options(segment)}, columns = {{{types}}})"
-    )
+
+    def insert(table: str, source: str, present: Collection[str]) -> None:
+        rows = schema.migrated(table, source, present, format_of(segment))
+        # Two runs that start together both bring the snapshots that they share.
+        known = f"ANTI JOIN log_{table} USING (digest)" * schema.is_snapshot(table)
+        con.execute(f"INSERT INTO log_{table} BY NAME FROM ({rows}) {known}")
+
+    if segment.is_dir():
+        for file in _files(segment):
+            table = file.name.partition(".")[0]
+            if table not in columns or list(columns[table]) == ["digest"]:
+                continue
+            if file.suffix == ".parquet":
+                insert(table, _parquet(file), columns[table].keys() & _columns(con, file))
+            else:
+                insert(table, _rows(table, _lines(file, {table: columns[table]})), columns[table])
+        return 0
+    # Snapshots come only in bundles, and a wide row type would slow every line.
+    columns = {table: kinds for table, kinds in columns.items() if "digest" not in kinds}
+    con.execute(f"CREATE OR REPLACE TEMP TABLE lines AS FROM {_lines(segment, columns)}")
     counted = ", ".join(f'count("{table}")' for table in columns)
     [(total, *counts)] = con.execute(f"SELECT count(*), {counted} FROM lines").fetchall()
     for table, count in zip(columns, counts, strict=True):
         if count:
-            source = f'(SELECT unnest("{table}") FROM lines WHERE "{table}" IS NOT NULL)'
-            rows = schema.migrated(table, source, columns[table], format_of(segment))
-            con.execute(f"INSERT INTO log_{table} BY NAME {rows}")
+            insert(table, _rows(table, "lines"), columns[table])
     con.execute("DROP TABLE lines")
     return int(total - sum(counts))
 
 
-def _load_bundle(con: Connection, bundle: Path) -> None:
-    for file in sorted(bundle.glob("*.parquet")):
-        if (table := file.stem) in schema.tables():
-            rows = schema.migrated(table, _parquet(file), _columns(con, file), format_of(bundle))
-            # Two runs that start together both bring the snapshots that they share.
-            known = f"ANTI JOIN log_{table} USING (digest)" * schema.is_snapshot(table)
-            con.execute(f"INSERT INTO log_{table} BY NAME FROM ({rows}) {known}")
+def _files(segment: Path) -> list[Path]:
+    return sorted(segment.iterdir()) if segment.is_dir() else [segment]
+
+
+def _lines(file: Path, tables: Mapping[str, schema.Columns]) -> str:
+    types = ", ".join(f"{literal(table)}: {_struct(kinds)}" for table, kinds in tables.items())
+    return f"read_json({_line_options(file)}, columns = {{{types}}})"
+
+
+def _rows(table: str, lines: str) -> str:
+    return f'''(SELECT unnest("{table}") FROM {lines} WHERE "{table}" IS NOT NULL)'''
 
 
 def _parquet(file: Path) -> str:
@@ -85,9 +99,10 @@ def _struct(columns: schema.Columns) -> str:
     return literal(f"STRUCT({fields})")
 
 
-def _line_options(segment: Path) -> str:
-    longest = max(segment.stat().st_size, 2**21) if ".long" in segment.suffixes else 2**21
+def _line_options(file: Path) -> str:
+    note = file.stem.rpartition(".")[2]
+    longest = file.stat().st_size if note == "long" else int(note) if note.isdigit() else 0
     return (
-        f"{file_literal(segment)}, format = 'newline_delimited', "
-        f"maximum_object_size = {longest}, ignore_errors = true, hive_partitioning = false"
+        f"{file_literal(file)}, format = 'newline_delimited', ignore_errors = true, "
+        f"maximum_object_size = {max(longest, 2**21)}, hive_partitioning = false"
     )

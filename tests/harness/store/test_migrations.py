@@ -46,7 +46,7 @@ def states(store):
     return rows(
         store,
         "SELECT run, state, count(*) FROM answers "
-        "WHERE key IN (SELECT key FROM wanted WHERE variant = 'default' OR run = 'test') "
+        "WHERE key IN (SELECT key FROM wanted WHERE variant = 'default') "
         "GROUP BY ALL ORDER BY ALL",
     )
 

@@ -11,12 +11,14 @@ CREATE TABLE IF NOT EXISTS log_revisions (
     change VARCHAR,  -- first, data, transport or substantive
     detail VARCHAR, design VARCHAR, simulated BOOLEAN, manifest VARCHAR,
     settings VARCHAR, hashes VARCHAR, facts VARCHAR, arms VARCHAR, code_version VARCHAR,
-    inputs VARCHAR, listing VARCHAR
+    inputs VARCHAR, listing VARCHAR,
+    input_columns VARCHAR  -- the Python types seen in each column of the input rows
 );
 
 CREATE TABLE IF NOT EXISTS log_wanted (
     run VARCHAR, revision VARCHAR, id VARCHAR, model VARCHAR, effort VARCHAR, generation INTEGER,
-    key VARCHAR, prompt_hash VARCHAR, labels VARCHAR, variant VARCHAR
+    key VARCHAR, prompt_hash VARCHAR, labels VARCHAR, variant VARCHAR,
+    input_row BIGINT, input_digest VARCHAR
 );
 
 -- Rows of log_wanted that a later revision dropped or replaced; `revision` is the row's own.
@@ -38,7 +40,8 @@ CREATE TABLE IF NOT EXISTS log_attempts (
     unconfirmed_usd DOUBLE,  -- the worst case of a call that may have been billed
     text VARCHAR USING COMPRESSION zstd, reasoning VARCHAR USING COMPRESSION zstd,
     body VARCHAR USING COMPRESSION zstd,
-    body_base64 VARCHAR  -- only for a body that is not UTF-8
+    body_base64 VARCHAR,  -- only for a body that is not UTF-8
+    first_token_seconds DOUBLE, cache_saved_usd DOUBLE, logprobs VARCHAR USING COMPRESSION zstd
 );
 
 -- Written before a call leaves under a cap. The attempt of the same id settles it.
@@ -85,7 +88,7 @@ SELECT * FROM (
 
 CREATE OR REPLACE VIEW wanted AS
 SELECT * FROM log_wanted
-ANTI JOIN log_withdrawn USING (run, revision, id, model, effort, generation);
+ANTI JOIN log_withdrawn USING (run, revision, id, model, effort, generation, variant);
 
 CREATE OR REPLACE VIEW prompts AS
 SELECT prompt_hash, messages FROM log_prompts;
@@ -108,19 +111,21 @@ ANTI JOIN (
 -- `answers` without the text, for counting.
 CREATE OR REPLACE VIEW states AS
 SELECT run, id, model, effort, generation, key, coalesce(state, 'pending') AS state, reason,
-       attempt, decided_at, labels, prompt_hash
+       attempt, decided_at, labels, prompt_hash, variant
 FROM wanted LEFT JOIN verdicts USING (run, key);
 
 CREATE OR REPLACE VIEW answers AS
 SELECT w.run, w.id, w.model, w.effort, w.generation, w.key,
        coalesce(v.state, 'pending') AS state,
        CASE WHEN v.state IN ('valid', 'repaired') THEN coalesce(v.text, a.text) END AS text,
-       v.reason, v.attempt, a.received_at, w.labels, w.prompt_hash
+       v.reason, v.attempt, a.received_at, w.labels, w.prompt_hash,
+       w.variant, w.input_row, w.input_digest
 FROM wanted AS w
 LEFT JOIN verdicts AS v ON v.run = w.run AND v.key = w.key
 LEFT JOIN log_attempts AS a ON a.attempt = v.attempt;
 
 CREATE OR REPLACE VIEW repairs AS
 SELECT run, id, model, effort, generation, key, attempt,
-       unnest(from_json(repairs, '[{"rule": "VARCHAR", "detail": "VARCHAR"}]'), recursive := true)
+       unnest(from_json(repairs, '[{"rule": "VARCHAR", "detail": "VARCHAR"}]'), recursive := true),
+       variant
 FROM wanted JOIN verdicts USING (run, key) WHERE state = 'repaired';

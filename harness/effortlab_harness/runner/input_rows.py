@@ -1,0 +1,73 @@
+"""Copying a job's input rows for the store, so that `results` and exports need no input file."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import orjson
+
+from effortlab_harness.job import Task
+
+_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
+
+
+class InputRows:
+    """Writes a new folder: the rows as journal lines, and `columns.json` with their types."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self._folder = folder
+        self._file = (folder / "draft").open("wb", buffering=2**20)
+        self._kinds: dict[tuple[str, Any], None] = {}
+        self._longest = 0
+        self._id: str | None = None
+        self._place: dict[str, Any] = {"input_row": -1}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def add(self, task: Task) -> Mapping[str, Any]:
+        """The number and digest of the task's row, as columns of the listing."""
+        if task.input is None:
+            return {}
+        if task.id != self._id:
+            cells = _json(task.input)
+            digest = hashlib.sha256(b"%b\n%b" % (task.id.encode(), cells)).hexdigest()[:32]
+            line = b'{"inputs":{"digest":"%b","input":%b}}\n' % (digest.encode(), cells)
+            self._longest = max(self._longest, self._file.write(line))
+            for name, value in task.input.items():
+                self._kinds[name, _kind(value)] = None
+            self._id = task.id
+            self._place = {"input_row": self._place["input_row"] + 1, "input_digest": digest}
+        return self._place
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+        if self._longest:
+            (self._folder / "draft").rename(self._folder / f"inputs.{self._longest}.jsonl")
+        columns: dict[str, list[str]] = {}
+        for name, kind in self._kinds:
+            columns.setdefault(str(name), []).extend([kind] if kind else [])
+        (self._folder / "columns.json").write_bytes(orjson.dumps(columns))
+
+
+def _kind(value: Any) -> str | None:
+    """What JSON would forget, such as that a value was a date. An empty cell has no kind."""
+    if type(value) is str:
+        return "str" if value else None
+    if isinstance(value, datetime) and value.tzinfo:
+        return "instant"
+    if type(value) is int and value.bit_length() > 63:
+        return "str"
+    return None if value is None else type(value).__name__
+
+
+def _json(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value, default=str, option=_OPTIONS)
+    except orjson.JSONEncodeError:  # An integer beyond 64 bits, or half a surrogate pair.
+        if isinstance(value, Mapping):
+            return orjson.dumps({str(k): orjson.Fragment(_json(v)) for k, v in value.items()})
+        return orjson.dumps(str(value).encode(errors="replace").decode())

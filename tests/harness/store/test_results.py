@@ -1,0 +1,42 @@
+import json
+from datetime import date
+
+from effortlab.running import run_manifest
+from effortlab_harness.job import Job, Prompt, Task
+from effortlab_harness.runner.run import Options
+
+
+class Worded(Job):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def tasks(self):
+        for name, row in self.rows.items():
+            for variant in ("short", "long"):
+                prompt = Prompt([{"role": "user", "content": f"{variant} {name}"}])
+                yield Task(name, prompt, variant=variant, input=row)
+
+
+def test_results_need_neither_joins_nor_the_input_file(desk):
+    desk.answer = lambda question, _: json.dumps({"asked": question.user})
+    manifest = desk.manifest(desk.model("openai"), prompts=1)
+    rows = {"a": {"day": date(2024, 1, 2), "n": 2**70}, "b": {"text": "x" * 3_000_000}}
+    run_manifest(manifest, desk.store, Options(), job=Worded(rows))
+    assert desk.rows(
+        "SELECT id, variant, input ->> 'day', input ->> 'n', reply ->> 'asked' FROM results "
+        "WHERE id = 'a' ORDER BY ALL"
+    ) == [
+        ("a", "long", "2024-01-02", str(2**70), "long a"),
+        ("a", "short", "2024-01-02", str(2**70), "short a"),
+    ]
+    totals = "SELECT round(sum(cost_usd), 12), sum(output_tokens) FROM "
+    assert desk.rows(totals + "results") == desk.rows(totals + "attempts")
+
+    # A row that moves, or changes in a cell that no prompt uses, buys and amends nothing.
+    run_manifest(manifest, desk.store, Options(), job=Worded({"b": rows["b"], "a": {"n": 1}}))
+    assert desk.rows(
+        "SELECT id, input_row, len(input ->> 'text'), input ->> 'n', count(text) FROM results "
+        "GROUP BY ALL ORDER BY ALL"
+    ) == [("a", 1, None, "1", 2), ("b", 0, 3_000_000, None, 2)]
+    assert (desk.bought(), desk.rows("FROM amendments")) == (4, [])
+    assert desk.rows("SELECT count(*) FROM log_inputs") == [(3,)]
