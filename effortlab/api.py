@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from effortlab import notebook
 from effortlab.display import summary, watching
 from effortlab.running import (
     ManifestLike,
@@ -27,10 +28,12 @@ from effortlab_harness.runner.run import Options
 from effortlab_harness.store import reader
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.studies.prompts.checks import UserCheck
 from effortlab_harness.studies.prompts.job import PromptsJob
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
     from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
     from effortlab_analysis.cohorts.precision.portfolios import Portfolios
@@ -38,6 +41,8 @@ if TYPE_CHECKING:
     from effortlab_analysis.report.document import Report
 
 STORE = "cache.duckdb"
+
+notebook.register_displays()
 
 
 class RunOptions(TypedDict, total=False):
@@ -48,7 +53,7 @@ class RunOptions(TypedDict, total=False):
     detach: bool
     redo_invalid: bool
     accept_revised_data: bool
-    check: Callable[..., object] | None
+    check: Callable[..., object] | UserCheck | None
 
 
 def run(manifest: ManifestLike, store: str | Path = STORE, **flags: Unpack[RunOptions]) -> Progress:
@@ -88,17 +93,24 @@ def answers(
     manifest: ManifestLike, store: str | Path = STORE, *, rehearse: bool = False
 ) -> pd.DataFrame:
     """The table that `effortlab export` writes."""
-    import pandas as pd
+    return to_pandas(answers_in_arrow(manifest, store, rehearse))
+
+
+def answers_in_arrow(manifest: ManifestLike, store: str | Path, rehearse: bool) -> pa.Table:
     import pyarrow as pa
 
     from effortlab.exporting.table import answer_table
 
-    loaded = as_manifest(manifest)
-    job = PromptsJob(loaded.prompts) if loaded.prompts else None
-    with answer_table(
-        rehearsal_store(store) if rehearse else Path(store), loaded.name, job
-    ) as rows:
-        table = pa.Table.from_batches(rows.batches(), rows.schema)
+    loaded, path = as_manifest(manifest), rehearsal_store(store) if rehearse else Path(store)
+    job = PromptsJob(loaded.prompts, store=path) if loaded.prompts else None
+    with answer_table(path, loaded.name, job) as rows:
+        return pa.Table.from_batches(rows.batches(), rows.schema)
+
+
+def to_pandas(table: pa.Table) -> pd.DataFrame:
+    import pandas as pd
+    import pyarrow as pa
+
     # Otherwise one pending answer would turn a column of integers into floats.
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
     frame: pd.DataFrame = table.to_pandas(types_mapper=nullable.get)
@@ -197,7 +209,8 @@ def _started(
         print(harmless(summary(progress, simulated=rehearse)), file=sys.stderr)
         return progress
 
-    with watching() as watch, ThreadPoolExecutor(1, "effortlab") as thread:
+    watcher = notebook.watching() if notebook.is_kernel() else watching()
+    with watcher as watch, ThreadPoolExecutor(1, "effortlab") as thread:
         options = Options(watch=watch, **flags)
         try:
             yield thread.submit(work), options

@@ -87,24 +87,27 @@ def _bar(model: ModelProgress, width: int = 16) -> str:
     return "#" * filled + "." * (width - filled)
 
 
-def _progress_table(progress: Progress) -> str:
-    rows = [
-        (
-            model.name,
-            _bar(model),
-            f"{model.settled:,}/{model.requests:,}",
-            f"{model.cached:,}",
-            f"{model.per_second:,.1f}/s",
-            "-" if model.cost_usd is None else dollars(model.cost_usd),
-            duration(_seconds_left(model)),
-        )
-        for model in progress.models.values()
+PROGRESS_HEADS = ("model", "", "done", "cached", "rate", "spend", "left")
+
+
+def progress_row(model: ModelProgress) -> list[str]:
+    return [
+        model.name,
+        _bar(model),
+        f"{model.settled:,}/{model.requests:,}",
+        f"{model.cached:,}",
+        f"{model.per_second:,.1f}/s",
+        "-" if model.cost_usd is None else dollars(model.cost_usd),
+        duration(_seconds_left(model)),
     ]
-    table = aligned(("model", "", "done", "cached", "rate", "spend", "left"), rows, left=2)
-    return "\n".join([table, *_notes(progress, "is held up")])
 
 
-def _notes(progress: Progress, verb: str) -> list[str]:
+def _progress_table(progress: Progress) -> str:
+    table = aligned(PROGRESS_HEADS, map(progress_row, progress.models.values()), left=2)
+    return "\n".join([table, *model_notes(progress, "is held up")])
+
+
+def model_notes(progress: Progress, verb: str) -> list[str]:
     return [f"{m.name} {verb}: {m.note.rstrip('.')}." for m in progress.models.values() if m.note]
 
 
@@ -130,7 +133,7 @@ def summary(progress: Progress, simulated: bool) -> str:
     lines = [
         f"{progress.run}{' (simulated)' if simulated else ''}: {counts}; {cached:,} were cached; "
         f"{_spend(progress)}.",
-        *_notes(progress, "stopped"),
+        *model_notes(progress, "stopped"),
     ]
     if progress.counts["invalid"] + progress.counts["rejected"]:
         lines.append("`effortlab status` shows why requests are invalid or rejected.")
@@ -175,7 +178,7 @@ def describe_status(status: RunStatus) -> str:
             f"{progress.run}{' (simulated)' if status.simulated else ''}: {state}.",
             aligned(heads, rows, left=2),
             f"{spend[0].upper()}{spend[1:]}.",
-            *_notes(progress, "is held up" if status.running else "stopped"),
+            *model_notes(progress, "is held up" if status.running else "stopped"),
             *(["Open batches:", _batches(status.batches)] if status.batches else []),
             *(f"Failed: {reason}" for reason in status.reasons),
             *(f"Check the treatment: {flag}." for flag in status.flags),

@@ -1,7 +1,12 @@
-"""A DataFrame of prompts in, a DataFrame of answers out."""
+"""A table of prompts in, a table of answers out, in whichever library it came."""
 
+from __future__ import annotations
+
+import hashlib
+import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -9,64 +14,159 @@ import orjson
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
-from effortlab.api import STORE, RunOptions, answers, run
+from effortlab.api import STORE, RunOptions, answers_in_arrow, run, to_pandas
 from effortlab_harness.errors import InputError
+from effortlab_harness.studies.prompts import checks
+
+ModelLike = str | Mapping[str, Any]
+"""`"openai/gpt-5.6-luna"`, or the keys of a manifest's `[[models]]`."""
+SchemaLike = Mapping[str, Any] | type[BaseModel]
+
+_ROWS_AT_ONCE = 1024
 
 
 def run_prompts(
-    prompts: pd.DataFrame | pd.Series | Sequence[str],
-    models: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+    prompts: Any,
+    models: ModelLike | Sequence[ModelLike],
     store: str | Path = STORE,
     *,
-    name: str = "dataframe",
+    name: str | None = None,
     template: str | None = None,
-    schema: Mapping[str, Any] | None = None,
+    schema: SchemaLike | None = None,
     system: str | None = None,
+    examples: Any = None,
+    attachments: str | Sequence[str] = (),
+    attachment_folders: Sequence[str | Path] = (".",),
     id_column: str | None = None,
     generations: int = 1,
     budget_usd: float | None = None,
     reasks: int = 1,
     **flags: Unpack[RunOptions],
-) -> pd.DataFrame:
-    """Ask each row of each model, and return the answers under the rows' own index.
+) -> Any:
+    """Ask each row of each model, and return the rows with their answers.
 
-    `models` holds the keys of a manifest's `[[models]]`. `template` is Jinja text, and without it
-    the rows need a `prompt` or `messages` column.
+    `prompts` is a pandas or polars frame, an Arrow table, a DuckDB relation, a Hugging Face
+    dataset, a list of dicts or of strings, or the `Path` of a file, folder or glob. polars and
+    Arrow come back as such, and the rest as pandas. `template` is Jinja text, and without it the
+    rows need a `prompt` or `messages` column. The other keywords are those of a manifest.
     """
-    if isinstance(prompts, str):
-        raise InputError("prompts is one string. Put it in a list.")
-    frame = prompts if isinstance(prompts, pd.DataFrame) else pd.DataFrame({"prompt": prompts})
-    section = {"system": system, "id_column": id_column, "generations": generations}
-    with tempfile.TemporaryDirectory(prefix="effortlab-") as scratch:
-        folder = Path(scratch)
-        section["file"] = str(folder / "prompts.parquet")
-        pq.write_table(_as_arrow(frame), section["file"])
-        for key, content in (
-            ("template", template and template.encode()),
-            ("schema", schema and orjson.dumps(dict(schema))),
-        ):
-            if isinstance(content, bytes):
-                (folder / key).write_bytes(content)
-                section[key] = str(folder / key)
+    prompts = _as_table(prompts)
+    check = checks.wrap_check(given) if (given := flags.get("check")) else None
+    if isinstance(schema, type):
+        document = checks.schema_of(schema, "schema").document
+        check, schema = (check or checks.UserCheck()).with_model(schema), document
+    flags["check"] = check
+    listed = [models] if isinstance(models, str | Mapping) else list(models)
+    section = {
+        "system": system,
+        "id_column": id_column,
+        "generations": generations,
+        "attachments": [attachments] if isinstance(attachments, str) else list(attachments),
+        "attachment_folders": list(attachment_folders),
+    }
+    files = {"file": prompts, "examples": examples, "template": template, "schema": schema}
+    with staged(files) as (paths, digest):
+        asked = [digest, section, list(map(_who, listed)), check and check.sha256]
         manifest = {
-            "name": name,
+            "name": name or f"prompts-{_sha256(orjson.dumps(asked, default=str))[:8]}",
             "budget_usd": budget_usd,
+            "prompts": section | paths,
             "reasks": reasks,
-            "models": [models] if isinstance(models, Mapping) else list(models),
-            "prompts": section,
+            "models": listed,
         }
+        run(manifest, store, **flags)
+        table = answers_in_arrow(manifest, store, flags.get("rehearse", False))
+    return _like(prompts, table)
+
+
+@contextmanager
+def staged(values: Mapping[str, Any]) -> Iterator[tuple[dict[str, Path], str]]:
+    """Tables, templates and schemas as the files that `[prompts]` names, and a digest of them."""
+    with tempfile.TemporaryDirectory(prefix="effortlab-") as scratch:
+        paths, digests = {}, {}
+        for key, value in values.items():
+            if isinstance(value, Path):
+                paths[key], digests[key] = value, str(value.absolute())
+            elif value is not None:
+                paths[key] = _write(Path(scratch), key, value)
+                with paths[key].open("rb") as file:
+                    digests[key] = hashlib.file_digest(file, "sha256").hexdigest()
         try:
-            run(manifest, store, **flags)
-            table = answers(manifest, store, rehearse=flags.get("rehearse", False))
+            yield paths, _sha256(orjson.dumps(digests))
         except InputError as error:
-            message = str(error).replace(str(section["file"]), "prompts")
-            raise InputError(message.replace(str(folder / "_")[:-1], "")) from None
-    # Answers come in the rows' order, and each row has one for every arm and generation.
-    return table.set_axis(frame.index.repeat(len(table) // len(frame)))
+            message = str(error).replace(str(Path(scratch, "file.parquet")), "prompts")
+            message = message.replace(str(Path(scratch, "examples.parquet")), "examples")
+            raise InputError(message.replace(str(Path(scratch, "_"))[:-1], "")) from None
 
 
-def _as_arrow(frame: pd.DataFrame) -> pa.Table:
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _who(model: ModelLike) -> object:
+    """Raising a limit must not start another run, with a cap of its own."""
+    if isinstance(model, str):
+        return model
+    return [model.get(key) for key in ("name", "provider", "model", "efforts")]
+
+
+def _write(folder: Path, key: str, value: Any) -> Path:
+    if key not in ("file", "examples"):
+        (folder / key).write_bytes(
+            value.encode() if isinstance(value, str) else orjson.dumps(dict(value))
+        )
+        return folder / key
+    path, batches = folder / f"{key}.parquet", _batches(_as_table(value))
+    with pq.ParquetWriter(path, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch, _ROWS_AT_ONCE)
+    return path
+
+
+def _library(value: object) -> str:
+    """By name, since most of them need not be installed."""
+    return type(value).__module__.partition(".")[0]
+
+
+def _as_table(rows: Any) -> Any:
+    """A lone column becomes the column `prompt`."""
+    if isinstance(rows, str):
+        raise InputError("prompts is one string. Put it in a list, or make a file's name a Path.")
+    if isinstance(rows, pa.Array | pa.ChunkedArray):
+        return pa.table({"prompt": rows})
+    if _library(rows) == "polars":
+        rows = rows.to_frame("prompt") if hasattr(rows, "to_frame") else rows
+        return rows.lazy().collect()
+    if _library(rows) == "datasets" and not isinstance(rows, Mapping):
+        # Unlike `.data`, this follows the dataset's filters and shuffles.
+        parts = list(rows.with_format("arrow").iter(_ROWS_AT_ONCE))
+        return pa.concat_tables(parts).to_reader() if parts else pa.table({})
+    if isinstance(rows, pd.Series):
+        return pd.DataFrame({"prompt": rows})
+    if isinstance(rows, Path | pd.DataFrame) or hasattr(rows, "__arrow_c_stream__"):
+        return rows
+    if isinstance(rows, Mapping) or not hasattr(rows, "__iter__"):
+        raise InputError(
+            f"prompts is a {type(rows).__name__}. Give one table, or a list of dicts or strings."
+        )
+    rows = list(rows)
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        # As objects, so that a missing value turns no integers into floats.
+        return pd.DataFrame(rows, dtype=object)
+    return pd.DataFrame({"prompt": rows})
+
+
+def _batches(table: Any) -> pa.RecordBatchReader:
+    if isinstance(table, pd.DataFrame):
+        table = _from_pandas(table)
+    elif _library(table) == "polars":
+        table = table.to_arrow()  # Its own stream has string views, which Parquet lacks.
+    return pa.RecordBatchReader.from_stream(table)
+
+
+def _from_pandas(frame: pd.DataFrame) -> pa.Table:
     named = [level for level in frame.index.names if level and level not in frame.columns]
     flat = frame.reset_index(named) if named else frame
     columns = []
@@ -76,3 +176,39 @@ def _as_arrow(frame: pd.DataFrame) -> pa.Table:
         except (pa.ArrowException, OverflowError):  # Mixed types, such as text with some numbers.
             columns.append(pa.array(column.map(str, na_action="ignore"), from_pandas=True))
     return pa.table(columns, names=[str(name) for name in flat.columns])
+
+
+def _like(prompts: Any, answers: pa.Table) -> Any:
+    """The answers in the library of `prompts`, whose columns keep their types."""
+    if isinstance(prompts, pd.DataFrame):
+        rows = prompts.iloc[_row_of_each(answers, len(prompts))]
+        frame = to_pandas(answers).set_axis(rows.index)
+        for name, column in _returned_as(prompts.columns, answers).items():
+            if column != "id":
+                frame[column] = rows[name].array
+        return frame
+    if _library(prompts) == "polars":
+        rows = prompts[_row_of_each(answers, len(prompts))]
+        returned = _returned_as(prompts.columns, answers).items()
+        frame = sys.modules["polars"].from_arrow(answers)
+        return frame.with_columns(rows[name].alias(column) for name, column in returned)
+    if isinstance(prompts, pa.Table | pa.RecordBatch):
+        rows = prompts.take(_row_of_each(answers, len(prompts)))
+        for name, column in _returned_as(prompts.column_names, answers).items():
+            answers = answers.set_column(answers.column_names.index(column), column, rows[name])
+        return answers
+    return to_pandas(answers)
+
+
+def _row_of_each(answers: pa.Table, rows: int) -> list[int]:
+    """Answers come in the rows' order, and each row has one for every arm and generation."""
+    each = len(answers) // rows
+    return [answer // each for answer in range(len(answers))]
+
+
+def _returned_as(names: Sequence[Any], answers: pa.Table) -> dict[Any, str]:
+    """An export puts `input_` before a name that is taken."""
+    known = set(answers.column_names)
+    renamed = known.difference(names)
+    columns = {name: f"input_{name}" if f"input_{name}" in renamed else name for name in names}
+    return {name: column for name, column in columns.items() if column in known}
