@@ -64,6 +64,8 @@ def list_requests(manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Lay
         _tabulate(job, arms, lines, draft)
     finally:
         lines.unlink(missing_ok=True)
+    if job.files() is None:  # Listing showed that it depends on more than it could name.
+        fingerprint = secrets.token_hex(8)
     path = draft.rename(layout.work / f"{stem}-{fingerprint}-{digest}.parquet")
     return Listing(path, digest, inputs)
 
@@ -131,8 +133,7 @@ def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
     spill = f"{out}.spill"
     with database.engine(memory_limit=f"{MEMORY_MB}MB", threads=1, temp_directory=spill) as con:
         con.execute(
-            f"""SET enable_progress_bar = false;
-            CREATE TABLE listed AS SELECT * REPLACE (coalesce(variant, 'default') AS variant)
+            f"""CREATE TABLE listed AS SELECT * REPLACE (coalesce(variant, 'default') AS variant)
             FROM read_json({file_literal(lines)},
                 format = 'newline_delimited', hive_partitioning = false,
                 maximum_object_size = {2**22},

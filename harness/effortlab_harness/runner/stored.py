@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import tempfile
 from array import array
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import duckdb
-
-from effortlab_harness.runner.listing import MEMORY_MB
-from effortlab_harness.store.database import Connection
-
-_MOST_MEMORY_MB = 2**16
+from effortlab_harness.store.database import Connection, rows_of, transaction
 
 
 def with_texts(con: Connection, query: str, folder: Path) -> Iterator[tuple[Any, ...]]:
@@ -27,7 +21,7 @@ def with_texts(con: Connection, query: str, folder: Path) -> Iterator[tuple[Any,
     [(count,)] = con.execute("SELECT count(*) FROM unjudged").fetchall()
     with tempfile.TemporaryFile(dir=folder) as file:
         starts, sizes = _spool(con, file, count)
-        for *row, n in _rows(con, "SELECT *, rowid FROM unjudged"):
+        for *row, n in rows_of(con, "SELECT *, rowid FROM unjudged"):
             file.seek(starts[n])
             yield *row, file.read(sizes[n]).decode() or None
     con.execute("DROP TABLE unjudged")
@@ -39,23 +33,12 @@ def _spool(con: Connection, file: IO[bytes], count: int) -> tuple[array[int], ar
     con.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
     query = """SELECT unjudged.rowid, encode(text) FROM log_attempts JOIN unjudged USING (attempt)
         WHERE text <> ''"""
-    memory_mb = MEMORY_MB
-    while True:
-        try:
-            for n, text in _rows(con, query):
-                starts[n], sizes[n] = file.tell(), file.write(text)
-            break
-        except duckdb.OutOfMemoryException:
-            # DuckDB reads 2,048 rows at a time, however long they are.
-            memory_mb *= 2
-            if memory_mb > _MOST_MEMORY_MB:
-                raise
-            file.seek(0)
-            con.execute(f"SET memory_limit = '{memory_mb}MB'")
+
+    def copy() -> None:
+        file.seek(0)
+        for n, text in rows_of(con, query):
+            starts[n], sizes[n] = file.tell(), file.write(text)
+
+    transaction(con, copy)
     con.execute("RESET disabled_optimizers")
     return starts, sizes
-
-
-def _rows(con: Connection, query: str) -> Iterator[tuple[Any, ...]]:
-    con.execute(query)
-    return itertools.chain.from_iterable(iter(lambda: con.fetchmany(256), []))

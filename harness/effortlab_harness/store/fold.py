@@ -17,8 +17,10 @@ from pathlib import Path
 import duckdb
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import database, schema, segments
+from effortlab_harness.store import checksums, database, schema, segments
 from effortlab_harness.store.layout import Layout, is_held
+from effortlab_harness.store.migrations import migrations_since
+from effortlab_harness.store.moved import left_behind, refuse_lone_journal
 
 FOLD_BYTES = 40 * 2**20
 """Small segments share a transaction, up to this size."""
@@ -70,6 +72,7 @@ def _size(segment: Path) -> int:
 def _create(layout: Layout) -> None:
     # Built aside, so that a kill cannot leave half a header under the store's name.
     draft = layout.work / "new.duckdb"
+    layout.prepare()
     for leftover in layout.work.glob("new.duckdb*"):
         leftover.unlink()
     with database.engine(threads=1) as con:
@@ -111,28 +114,16 @@ def _attached(layout: Layout) -> Iterator[database.Connection]:
 def _fold(layout: Layout, due: list[Path]) -> dict[Path, list[str]]:
     """Returns the segments that are left as they are, with what is unknown in each."""
     if not layout.database.exists():
+        refuse_lone_journal(layout)
         _create(layout)
-    kept, damaged = {}, set()
+    layout.has_database.touch()
     with _attached(layout) as con:
         format, current = schema.stored_format(con, layout.database)
         con.execute("USE store")
         if not current:
-            con.execute("BEGIN")
-            schema.upgrade(con, format)
-            con.execute("COMMIT")
-        con.execute("BEGIN")
-        folded = {name for (name,) in con.execute("FROM folded").fetchall()}
-        for segment in due:
-            if segment.name in folded:
-                continue
-            if unknown := segments.unknown_in(con, segment):
-                kept[segment] = unknown
-                continue
-            unreadable = segments.load(con, segment)
-            if unreadable and unreadable > _is_torn(segment):
-                damaged.add(segment)
-            con.execute("INSERT INTO folded VALUES (?)", [segment.name])
-        con.execute("COMMIT; CHECKPOINT store")
+            database.transaction(con, lambda: _upgrade(con, format))
+        kept, damaged = database.transaction(con, lambda: _insert(con, layout, due))
+        con.execute("CHECKPOINT store")
     for segment in due:
         if segment in damaged:
             segment.rename(segment.with_suffix(".damaged"))
@@ -141,11 +132,38 @@ def _fold(layout: Layout, due: list[Path]) -> dict[Path, list[str]]:
     return kept
 
 
-def _is_torn(segment: Path) -> bool:
-    """Whether a kill cut the last line short, which is no damage: that record was never taken."""
-    with segment.open("rb") as file:
-        file.seek(-1, os.SEEK_END)
-        return file.read() != b"\n"
+def _upgrade(con: database.Connection, format: int) -> None:
+    changed = dict.fromkeys(schema.tables(), -1)
+    if checksums.exist(con):
+        # Taken out and put back, so that an edit made before the migration still shows.
+        changed = {step.table: -1 for step in migrations_since(format)}
+        checksums.add(con, changed, sign=-1)
+    schema.upgrade(con, format)
+    checksums.add(con, changed)
+
+
+def _insert(
+    con: database.Connection, layout: Layout, due: list[Path]
+) -> tuple[dict[Path, list[str]], set[Path]]:
+    kept, damaged, filled = {}, set(), set()
+    folded = {name for (name,) in con.execute("FROM folded").fetchall()}
+    ends = checksums.ends(con)
+    for segment in due:
+        if segment.name in folded:
+            continue
+        if unknown := segments.unknown_in(con, segment):
+            kept[segment] = unknown
+            continue
+        loaded = segments.load(con, segment)
+        filled |= loaded.tables
+        if loaded.damaged_lines:
+            damaged.add(segment)
+        con.execute("INSERT INTO folded VALUES (?)", [segment.name])
+    checksums.add(con, {table: ends[table] for table in filled})
+    if left_behind(con, layout) is None:
+        con.execute("INSERT INTO home FROM VALUES ($1) EXCEPT FROM home", [str(layout.database)])
+        con.execute("DELETE FROM home WHERE path <> ?", [str(layout.database)])
+    return kept, damaged
 
 
 def _sweep(layout: Layout) -> None:

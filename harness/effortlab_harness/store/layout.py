@@ -14,9 +14,11 @@ class Layout:
     def __init__(self, store: str | Path) -> None:
         self.database = Path(store).resolve()
         self.journal = self.database.with_name(f"{self.database.name}.journal")
-        """Records that the database does not hold yet, paid answers among them."""
+        """Records that the database does not hold yet, paid answers among them; and locks."""
+        self.has_database = self.journal / "has-database"
+        """Left by a fold, so that a journal whose database has gone is not taken for a new one."""
         self.work = self.database.with_name(f"{self.database.name}.work")
-        """Locks, listings and scratch files. Nothing here is needed once every run has ended."""
+        """Listings and scratch files. Nothing here is needed once every run has ended."""
         self.sole_run = self.work / "sole-run"
         """While this exists, a live run's published progress is all that `status` has to read.
         Any writer that comes or goes removes it."""
@@ -49,11 +51,15 @@ class Layout:
 
     def lock(self, kind: str, name: str = "") -> FileLock:
         """A lock that the system releases when its process dies."""
-        return FileLock(self.work_file(kind, name, ".lock"), thread_local=False)
+        # Kept with the journal: clearing the work folder must not let a second run in.
+        path = self.journal / "locks" / self.work_file(kind, name, ".lock").name
+        return FileLock(path, thread_local=False)
 
     def writer_lock(self, writer: str) -> FileLock:
-        # Kept with the segments: clearing the work folder must not make a live one look orphaned.
         return FileLock(self.journal / f"{writer}.lock", thread_local=False)
+
+    def is_being_written(self) -> bool:
+        return any(is_held(self.writer_lock(lock.stem)) for lock in self.journal.glob("*.lock"))
 
     @contextmanager
     def turn(self) -> Iterator[None]:

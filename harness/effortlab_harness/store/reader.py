@@ -1,5 +1,6 @@
 """Reading a store: the database and the journal as one, whoever else is using them."""
 
+import functools
 import os
 import secrets
 import shutil
@@ -13,9 +14,11 @@ from pathlib import Path
 import duckdb
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.log import log
 from effortlab_harness.store import database, schema, segments
 from effortlab_harness.store.database import Connection, literal
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.moved import bring_journal, left_behind, refuse_lone_journal
 
 BULKY_COLUMNS = ("body", "body_base64", "messages", "reasoning", "logprobs", "input")
 _COPY = """
@@ -45,7 +48,6 @@ def connect(store: str | Path, *, lean: bool = False, memory_mb: int = 1024) -> 
         threads=max(1, min(os.cpu_count() or 1, memory_mb // 256)),
     )
     try:
-        con.execute("SET enable_progress_bar = false")
         with layout.turn() if writable else nullcontext():
             _assemble(con, layout, scratch, lean)
     except BaseException:
@@ -55,30 +57,54 @@ def connect(store: str | Path, *, lean: bool = False, memory_mb: int = 1024) -> 
 
 
 def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool) -> None:
-    unfolded = layout.segments()
     stored: dict[str, dict[str, str]] = {}
+    folded = set()
+    current = False
     if layout.database.exists():
         _attach(con, layout.database, scratch)
         format, current = schema.stored_format(con, layout.database)
         folded = {name for (name,) in con.execute("FROM store.folded").fetchall()}
-        unfolded = [segment for segment in unfolded if segment.name not in folded]
-        if current and not unfolded:
-            con.execute("USE store")
-            return
+        if former := left_behind(con, layout):
+            bring_journal(former, layout)
+    else:
+        refuse_lone_journal(layout)
+    for damaged in layout.journal.glob("*.damaged"):
+        _warn(damaged)
+    unfolded = [segment for segment in layout.segments() if segment.name not in folded]
+    if current and not unfolded:
+        con.execute("USE store")
+        return
+    if layout.database.exists():
         stored = schema.tables_in(con, "store")
     schema.define(con)
+    filled: set[str] = set()
     for segment in unfolded:
-        segments.load(con, segment, BULKY_COLUMNS if lean else ())
+        load = functools.partial(segments.load, con, segment, BULKY_COLUMNS if lean else ())
+        loaded = database.transaction(con, load)
+        filled |= loaded.tables
+        if loaded.damaged_lines:
+            _warn(segment.with_suffix(".damaged"))
     # Views find their tables by name when queried, so they now see both parts.
     for name in stored.keys() & schema.tables().keys():
         table = f"log_{name}"
-        if schema.is_snapshot(name) and any(path.is_dir() for path in unfolded):
-            con.execute(f"DELETE FROM {table} WHERE digest IN (SELECT digest FROM store.{table})")
         rows = schema.migrated(name, f"store.{table}", stored[name], format)
-        con.execute(
-            f"ALTER TABLE {table} RENAME TO new_{table};"
-            f"CREATE VIEW {table} AS {rows} UNION ALL FROM memory.new_{table}"
-        )
+        if name in filled:
+            rows += f" UNION ALL FROM memory.new_{table}"
+            if schema.is_snapshot(name):
+                con.execute(
+                    f"DELETE FROM {table} WHERE digest IN (SELECT digest FROM store.{table})"
+                )
+        con.execute(f"ALTER TABLE {table} RENAME TO new_{table}; CREATE VIEW {table} AS {rows}")
+
+
+@functools.cache
+def _warn(damaged: Path) -> None:
+    log(
+        "damaged_journal",
+        effect="a reply on an unreadable line is lost, and its request is pending again",
+        kept_as=damaged,
+        next="delete that file to end this warning",
+    )
 
 
 def _attach(con: Connection, path: Path, scratch: Path) -> None:

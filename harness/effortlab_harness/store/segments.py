@@ -1,11 +1,18 @@
 """Loading the journal's segments into the `log_` tables of the current database."""
 
+import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from effortlab_harness.store import schema
 from effortlab_harness.store.database import Connection, file_literal, literal
+
+
+class Loaded(NamedTuple):
+    tables: set[str]
+    damaged_lines: int
 
 
 def format_of(segment: Path) -> int:
@@ -38,8 +45,8 @@ def unknown_in(con: Connection, segment: Path) -> list[str]:
     )
 
 
-def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> int:
-    """Insert a segment's rows; return how many lines were unreadable."""
+def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loaded:
+    filled = set()
     columns = {
         table: {name: kind for name, kind in kinds.items() if name not in leave_out}
         for table, kinds in schema.tables().items()
@@ -50,6 +57,7 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> int
         # Two runs that start together both bring the snapshots that they share.
         known = f"ANTI JOIN log_{table} USING (digest)" * schema.is_snapshot(table)
         con.execute(f"INSERT INTO log_{table} BY NAME FROM ({rows}) {known}")
+        filled.add(table)
 
     if segment.is_dir():
         for file in _files(segment):
@@ -60,7 +68,7 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> int
                 insert(table, _parquet(file), columns[table].keys() & _columns(con, file))
             else:
                 insert(table, _rows(table, _lines(file, {table: columns[table]})), columns[table])
-        return 0
+        return Loaded(filled, 0)
     # Snapshots come only in bundles, and a wide row type would slow every line.
     columns = {table: kinds for table, kinds in columns.items() if "digest" not in kinds}
     con.execute(f"CREATE OR REPLACE TEMP TABLE lines AS FROM {_lines(segment, columns)}")
@@ -70,7 +78,15 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> int
         if count:
             insert(table, _rows(table, "lines"), columns[table])
     con.execute("DROP TABLE lines")
-    return int(total - sum(counts))
+    unread = total - sum(counts)
+    return Loaded(filled, unread and unread - _is_torn(segment))
+
+
+def _is_torn(segment: Path) -> bool:
+    """Whether a kill cut the last line short, which is no damage: that record was never taken."""
+    with segment.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() != b"\n"
 
 
 def _files(segment: Path) -> list[Path]:

@@ -42,7 +42,7 @@ def test_readers_see_the_database_and_a_live_journal_as_one(store):
         assert len(Layout(store).segments()) == 1
         assert bodies(store) == ["folded", "live"]
     fold(Layout(store))
-    assert not list(Layout(store).journal.iterdir())
+    assert not list(Layout(store).journal.glob("*.*"))
     assert bodies(store) == ["folded", "live"]
 
 

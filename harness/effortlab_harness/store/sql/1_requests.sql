@@ -4,6 +4,9 @@
 
 CREATE TABLE IF NOT EXISTS store_format (version INTEGER, definitions VARCHAR);
 CREATE TABLE IF NOT EXISTS folded (segment VARCHAR);
+-- Where the database was when it was last written, and so where its journal was.
+CREATE TABLE IF NOT EXISTS home (path VARCHAR);
+CREATE TABLE IF NOT EXISTS checksums (name VARCHAR, scope VARCHAR, rows BIGINT, total HUGEINT);
 
 -- One row each time a run's manifest, inputs or list of requests changes.
 CREATE TABLE IF NOT EXISTS log_revisions (
@@ -47,7 +50,7 @@ CREATE TABLE IF NOT EXISTS log_attempts (
 -- Written before a call leaves under a cap. The attempt of the same id settles it.
 CREATE TABLE IF NOT EXISTS log_holds (attempt VARCHAR, run VARCHAR, model VARCHAR, usd DOUBLE);
 
--- The latest row for (run, key) stands. A `pending` row reopens a task after an amendment.
+-- A `pending` row reopens a task after an amendment.
 CREATE TABLE IF NOT EXISTS log_verdicts (
     run VARCHAR, key VARCHAR, decided_at TIMESTAMP, state VARCHAR, attempt VARCHAR,
     reason VARCHAR, check_version VARCHAR, repairs VARCHAR,
@@ -96,17 +99,25 @@ SELECT prompt_hash, messages FROM log_prompts;
 CREATE OR REPLACE VIEW attempts AS
 SELECT * EXCLUDE (body_base64), from_base64(body_base64) AS body_bytes FROM log_attempts;
 
+-- One row for each run and key. The first accepted answer is final, even if the clock was set back
+-- before it came; otherwise the latest verdict stands. An answer whose reply was lost is none.
 CREATE OR REPLACE VIEW verdicts AS
-SELECT * FROM log_verdicts
-ANTI JOIN (
-    -- Few keys are judged twice, so finding the superseded rows is cheaper than ranking all.
-    SELECT earlier.run, earlier.key, earlier.decided_at, earlier.state
-    FROM log_verdicts AS later
-    JOIN (FROM log_verdicts WHERE state NOT IN ('valid', 'repaired')) AS earlier
-    ON later.run = earlier.run AND later.key = earlier.key
-    -- An accepted answer is final, even if the clock was set back before it came.
-    WHERE later.decided_at > earlier.decided_at OR later.state IN ('valid', 'repaired')
-) USING (run, key, decided_at, state);
+WITH backed AS NOT MATERIALIZED (
+    FROM log_verdicts
+    WHERE state NOT IN ('valid', 'repaired') OR attempt IS NULL
+        OR hash(attempt) IN (SELECT hash(attempt) FROM log_attempts)
+), repeated AS MATERIALIZED (
+    -- Few keys are judged twice, so only those are ranked.
+    SELECT hash(run, key) FROM log_verdicts GROUP BY 1 HAVING count(*) > 1
+)
+FROM backed WHERE hash(run, key) NOT IN (FROM repeated)
+UNION ALL
+FROM backed WHERE hash(run, key) IN (FROM repeated)
+QUALIFY row_number() OVER (
+    PARTITION BY run, key
+    ORDER BY if(state IN ('valid', 'repaired'), decided_at, NULL) NULLS LAST,
+             state IN ('valid', 'repaired') DESC, decided_at DESC, attempt
+) = 1;
 
 -- `answers` without the text, for counting.
 CREATE OR REPLACE VIEW states AS

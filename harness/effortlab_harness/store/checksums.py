@@ -1,0 +1,74 @@
+"""Digests of the rows as they were folded, which show a later edit, insertion or deletion.
+
+Each fold adds, for each table and run, the number of its new rows and the sum of their hashes. A
+sum does not depend on order, so the totals hold through compaction. They have no secret key:
+whoever edits a store can also recompute them.
+"""
+
+from collections.abc import Collection, Mapping
+
+from effortlab_harness.store import schema
+from effortlab_harness.store.database import Connection, literal
+
+_SELF_EVIDENT = ("prompts", "inputs")
+"""Their rows are named by their own hashes."""
+
+
+def exist(con: Connection) -> bool:
+    """Whether the database attached as `store` keeps any. Format 1 did not."""
+    query = "FROM duckdb_tables() WHERE database_name = 'store' AND table_name = 'checksums'"
+    return bool(con.execute(query).fetchall())
+
+
+def ends(con: Connection) -> dict[str, int]:
+    """The last `rowid` of each table, after which `add` finds the new rows."""
+    each = (
+        f"SELECT '{table}', coalesce(max(rowid), -1) FROM store.log_{table}"
+        for table in schema.tables()
+    )
+    return dict(con.execute(" UNION ALL ".join(each)).fetchall())
+
+
+def add(con: Connection, after: Mapping[str, int], sign: int = 1) -> None:
+    for table, rowid in after.items():
+        if table not in _SELF_EVIDENT:
+            sums = _sums(table, schema.tables()[table], f"rowid > {rowid}")
+            con.execute(
+                f"INSERT INTO store.checksums SELECT name, scope, {sign} * rows, {sign} * total "
+                f"FROM ({sums})"
+            )
+
+
+def mismatches(con: Connection, scopes: Collection[str] | None = None) -> list[str]:
+    """What differs from its digests, in words. `scopes` are the runs and input parts to look at."""
+    found = []
+    for table, columns in schema.tables_in(con, "store").items():
+        if table in _SELF_EVIDENT or table not in schema.tables():
+            continue
+        chosen = "$scopes IS NULL OR {0} IS NULL OR {0} IN (SELECT unnest($scopes::VARCHAR[]))"
+        differences = con.execute(
+            f"""SELECT scope, sum(rows) FROM (
+                {_sums(table, columns, chosen.format(_scope(columns)))}
+                UNION ALL
+                SELECT name, scope, -rows, -total FROM store.checksums
+                WHERE name = '{table}' AND ({chosen.format("scope")})
+            ) GROUP BY scope HAVING sum(total) <> 0 ORDER BY scope""",
+            {"scopes": None if scopes is None else list(scopes)},
+        ).fetchall()
+        for scope, extra in differences:
+            whose = f' of the run "{scope}"' if "run" in columns else ""
+            how = f"{abs(extra):,} {'added' if extra > 0 else 'removed'}" if extra else "edited"
+            found.append(f"log_{table}{whose} has changed since it was stored (rows {how})")
+    return list(dict.fromkeys(found))
+
+
+def _scope(columns: schema.Columns) -> str:
+    return next((name for name in ("run", "digest") if name in columns), "NULL::VARCHAR")
+
+
+def _sums(table: str, columns: schema.Columns, where: str) -> str:
+    # NULLs are left out, so that a column added later changes no hash.
+    cells = ", ".join(f"""{literal(f"{name}=")} || "{name}"::VARCHAR""" for name in sorted(columns))
+    return f"""SELECT '{table}' AS name, {_scope(columns)} AS scope, count(*) AS rows,
+        sum(md5_number_lower(concat_ws(chr(31), {cells}))) AS total
+        FROM store.log_{table} WHERE {where} GROUP BY ALL"""
