@@ -10,6 +10,8 @@ from typing import Any
 
 from dotenv import dotenv_values
 
+from effortlab.stores import DEFAULT_STORE, find_store, note_store
+from effortlab.stores import rehearsal_store as rehearsal_store
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, NothingDue
@@ -35,12 +37,6 @@ def as_manifest(manifest: ManifestLike) -> Manifest:
     return load_manifest(manifest)
 
 
-def rehearsal_store(store: str | Path) -> Path:
-    """Rehearsals keep to a store of their own, so no real run is ever served their answers."""
-    path = Path(store)
-    return path if path.stem.endswith(".rehearsal") else path.with_stem(f"{path.stem}.rehearsal")
-
-
 def run_manifest(
     manifest: ManifestLike,
     store: str | Path,
@@ -55,8 +51,11 @@ def run_manifest(
     options = options or Options()
     # The manifest as written is checked first, and so is a rehearsal of it.
     all_arms(manifest)
-    store = rehearsal_store(store) if rehearse else store
+    unnamed = Path(store) == DEFAULT_STORE
+    store = find_store(manifest, store, rehearse)
     job = job or build_job(manifest, store, check)
+    if unnamed and not rehearse:
+        note_store(manifest, store)
     with ExitStack() as stack:
         played = manifest
         environment = {**_dotenv(manifest), **options.environment}
@@ -81,6 +80,7 @@ def _dotenv(manifest: Manifest) -> dict[str, str]:
 
 def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | None = None) -> Plan:
     manifest = as_manifest(manifest)
+    store = find_store(manifest, store)
     arms, job = all_arms(manifest), build_job(manifest, store)
     # Listed in a folder of its own, so that a plan neither waits for a run nor leaves a trace.
     with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
@@ -101,7 +101,7 @@ def open_run(
 ) -> Iterator[tuple[Connection, str]]:
     """The store and the run's name, provided that the manifest is the one that was run."""
     manifest = as_manifest(manifest)
-    layout = Layout(rehearsal_store(store) if rehearse else store)
+    layout = Layout(find_store(manifest, store, rehearse))
     again = f"effortlab run {manifest.source}{' --rehearse' if rehearse else ''}"
     with connect(layout.database, lean=True) as con:
         revision = latest_revision(con, manifest.name)

@@ -32,7 +32,7 @@ def export(
     """Write a run's answers beside their input rows, with the schema's fields as columns."""
     from effortlab.exporting.files import WRITERS, write_file
     from effortlab.exporting.table import answer_table
-    from effortlab.running import rehearsal_store
+    from effortlab.stores import find_store
     from effortlab_harness.studies.manifest import load_manifest
     from effortlab_harness.studies.prompts.job import PromptsJob
 
@@ -43,7 +43,7 @@ def export(
         raise InputError("Parquet is not text. Name a file with --out.")
     loaded = load_manifest(manifest)
     prompts = loaded.prompts
-    store = rehearsal_store(store) if rehearse else store
+    store = find_store(loaded, store, rehearse)
     needed = [manifest, store, *([prompts.file] if prompts else [])]
     if out and out.exists() and any(path.exists() and path.samefile(out) for path in needed):
         raise InputError(f"{out}: the run needs this file. Choose another --out.")

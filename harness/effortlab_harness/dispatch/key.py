@@ -7,6 +7,29 @@ import orjson
 from effortlab_harness.job import Task
 from effortlab_harness.providers.arm import Arm
 
+NEUTRAL_FIELDS = frozenset(
+    {
+        *(
+            "service_tier",
+            "serviceTier",
+            "user",
+            "safety_identifier",
+            "metadata",
+            "labels",
+            "store",
+        ),
+        *(
+            "cache_control",
+            "prompt_cache_key",
+            "prompt_cache_retention",
+            "stream",
+            "stream_options",
+        ),
+    }
+)
+"""Request fields that cannot change an answer. Released keys cover them, so an edit of one is met
+by keeping the earlier key."""
+
 
 def request_key(endpoint: str, model: str, body: bytes, sample: str) -> str:
     """Identify one sample; `body` is the payload as sent, so property order counts."""

@@ -15,12 +15,13 @@ from pathlib import Path
 
 import orjson
 
-from effortlab_harness.dispatch.key import prompt_hash, task_key
+from effortlab_harness.dispatch.key import NEUTRAL_FIELDS, prompt_hash, task_key
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.manifest.model import TRANSPORT_KEYS
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
+from effortlab_harness.providers.fields import LIMIT_NAMES
 from effortlab_harness.runner.input_rows import InputRows
 from effortlab_harness.store import database
 from effortlab_harness.store.database import file_literal, literal
@@ -29,6 +30,8 @@ from effortlab_harness.version import code_version
 
 MEMORY_MB = 160
 """What DuckDB may use to list, register and survey. Beyond it, it spills to the work folder."""
+EDITABLE_FIELDS = NEUTRAL_FIELDS.union(LIMIT_NAMES)
+"""An edit of these may leave an answer standing."""
 _SETTLED_SECONDS = 2.0
 """File times are coarse: an edit made this soon after another may leave them unchanged."""
 
@@ -44,7 +47,8 @@ class Listing:
     @property
     def table(self) -> str:
         """SQL for one row per request. Where several share a key, the first has their number as
-        its `weight` and the rest have 0. `prompt_slot` is the prompt's first position."""
+        its `weight` and the rest have 0. `prompt_slot` is the prompt's first position. Where a
+        request keeps an earlier `key`, `own_key` is the one that its body gives now."""
         return f"read_parquet({file_literal(self.path)}, hive_partitioning = false)"
 
 
@@ -100,6 +104,8 @@ def _write_lines(
             extras = rows.add(task)
             if task.variant != "default":
                 extras = {**extras, "variant": task.variant}
+            if own := {k: v for k, v in (task.prompt.fields or {}).items() if k in EDITABLE_FIELDS}:
+                extras = {**extras, "row_fields": own}
             for index, arm, name in named:
                 if task.arms is not None and name not in task.arms:
                     continue
@@ -140,7 +146,7 @@ def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
                 columns = {{position: 'BIGINT', arm: 'INTEGER', id: 'VARCHAR',
                     generation: 'INTEGER', key: 'VARCHAR', prompt_hash: 'VARCHAR',
                     labels: 'VARCHAR', bytes: 'BIGINT', variant: 'VARCHAR',
-                    input_row: 'BIGINT', input_digest: 'VARCHAR'}})"""
+                    input_row: 'BIGINT', input_digest: 'VARCHAR', row_fields: 'VARCHAR'}})"""
         )
         repeated = con.execute(
             "SELECT id, min(position), max(position) FROM listed "
@@ -163,7 +169,7 @@ def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
                 SELECT listed.*, [{models}][arm + 1] AS model, [{efforts}][arm + 1] AS effort,
                     CASE WHEN n IS NULL THEN 1 WHEN first = (position, arm) THEN n ELSE 0 END
                         AS weight,
-                    coalesce(slot, position) AS prompt_slot
+                    coalesce(slot, position) AS prompt_slot, NULL::VARCHAR AS own_key
                 FROM listed LEFT JOIN shared USING (key) LEFT JOIN slots USING (prompt_hash)
             ) TO {literal(out)} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 30000)"""
         )

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 from pydantic import BaseModel
 
+from effortlab_harness.dispatch.key import NEUTRAL_FIELDS
 from effortlab_harness.manifest.model import TRANSPORT_KEYS, Model
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.manifest.section import BY_NAME, Section
@@ -146,6 +147,8 @@ def _in_unshared_model(path: tuple[str, ...], before: Flat, after: Flat) -> bool
 
 def _kind(path: tuple[str, ...], located: set[tuple[str, ...]], before: Flat, after: Flat) -> str:
     if path[0] in _RUN_TRANSPORT_KEYS or (path[0] == "models" and path[2] in TRANSPORT_KEYS):
+        return "transport"
+    if path[0] == "models" and path[2] == "fields" and path[3] in NEUTRAL_FIELDS:
         return "transport"
     if path in located and before.get(path) is not None:
         return "data"

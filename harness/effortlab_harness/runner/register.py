@@ -25,7 +25,7 @@ from effortlab_harness.store.journal import Journal
 from effortlab_harness.version import code_version
 
 _IDENTITY = "id, model, effort, generation, variant"
-_DETAILS = ("key", "prompt_hash", "labels", "input_row", "input_digest")
+_DETAILS = ("key", "prompt_hash", "labels", "input_row", "input_digest", "row_fields")
 _ANSWERED = "state IN ('valid', 'repaired', 'invalid')"
 
 
@@ -103,6 +103,8 @@ def register(
         if not accept_revised_data:
             raise InputError(_revised_data_message(manifest, changes))
         notes.setdefault("substantive", []).append("revised input data was accepted")
+    if kept := "substantive" in notes and _count_kept(con, listing):
+        notes["substantive"].append(f"{kept:,} answers stand, which the edit cannot have changed")
     redone = _count_invalid(con, run) if redo_invalid else 0
     if redone:
         notes.setdefault("substantive", []).append(f"{redone:,} invalid tasks were reopened")
@@ -190,6 +192,10 @@ def _describe_arm(arm: Arm) -> dict[str, Any]:
 def _count_invalid(con: Connection, run: str) -> int:
     query = "SELECT count(*) FROM states WHERE run = ? AND state = 'invalid'"
     return int(con.execute(query, [run]).fetchall()[0][0])
+
+
+def _count_kept(con: Connection, listing: Listing) -> int:
+    return int(con.execute(f"SELECT count(own_key) FROM {listing.table}").fetchall()[0][0])
 
 
 def _hash_inputs(job: Job) -> dict[str, str]:

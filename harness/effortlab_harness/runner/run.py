@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -136,9 +136,6 @@ def _run_round(
             con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
             folder = stack.enter_context(FoldProcess(layout))
             journal = stack.enter_context(Journal(store))
-            if _is_sole_run(con, manifest, job):
-                with suppress(OSError):
-                    layout.sole_run.touch()
             register(
                 con,
                 journal,
@@ -173,16 +170,6 @@ def _run_round(
     if journal.unwritten:
         log("unstored", records=journal.unwritten, why=journal.fault)
     return progress
-
-
-def _is_sole_run(con: Connection, manifest: Manifest, job: Job) -> bool:
-    """Whether the store will hold no other run, batch or forward morning for `status` to show."""
-    if job.append_only or any(model.delivery == "batch" for model in manifest.models):
-        return False
-    return not con.execute(
-        "SELECT run FROM log_revisions WHERE run <> ? UNION ALL SELECT run FROM open_batches",
-        [manifest.name],
-    ).fetchall()
 
 
 def _costs_money(runners: Sequence[ModelRunner]) -> bool:

@@ -67,10 +67,6 @@ def read_status(layout: Layout) -> list[RunStatus]:
     layout.require()
     views = {v.removesuffix("_status"): v for v in schema.view_names() if v.endswith("_status")}
     live = live_runs(layout)
-    if len(live) == 1 and layout.sole_run.exists() and _is_large(*live.values()):
-        # Reading the store would mean waiting for a fold, and then holding up the next.
-        [one] = live.values()
-        return [RunStatus(one, True, one.simulated, one.budget_usd, study=dict.fromkeys(views))]
     with connect(layout.database, lean=True) as con:
         runs = con.execute(
             "SELECT run, simulated, settings, arms FROM runs ORDER BY started_at"

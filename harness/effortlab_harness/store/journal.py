@@ -47,7 +47,6 @@ class Journal:
         self._alive = self.layout.writer_lock(self._writer)
         with self.layout.turn():
             self._alive.acquire()
-        self.layout.sole_run.unlink(missing_ok=True)
         self._number = 0
         self._file: FileIO | None = None
         self._size = 0
@@ -133,7 +132,6 @@ class Journal:
             self._write_queued()
             self._retire()
         self.sync()
-        self.layout.sole_run.unlink(missing_ok=True)
         self._alive.release()
 
     def _next_name(self) -> str:

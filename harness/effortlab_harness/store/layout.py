@@ -19,9 +19,6 @@ class Layout:
         """Left by a fold, so that a journal whose database has gone is not taken for a new one."""
         self.work = self.database.with_name(f"{self.database.name}.work")
         """Listings and scratch files. Nothing here is needed once every run has ended."""
-        self.sole_run = self.work / "sole-run"
-        """While this exists, a live run's published progress is all that `status` has to read.
-        Any writer that comes or goes removes it."""
 
     def exists(self) -> bool:
         return self.database.exists() or bool(self.segments())

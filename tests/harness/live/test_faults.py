@@ -9,7 +9,6 @@ from effortlab_harness.dispatch.progress import live_runs
 from effortlab_harness.runner.status import read_status
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import connect
 from tests.harness.desk import NUMBER, wait_until
 from tests.simulated import KEY, answers_its_prompt, write_manifest
 
@@ -44,23 +43,18 @@ def test_an_outage_pauses_one_provider_and_costs_no_request_its_tries(desk, outa
     assert desk.bought() == 60
 
 
-def test_status_of_a_large_run_reads_the_store_only_if_it_holds_more(desk, monkeypatch):
-    layout, opened = Layout(desk.store), []
-
-    def counted(*arguments, **options):
-        opened.append(arguments)
-        return connect(*arguments, **options)
+def test_status_shows_a_large_run_that_is_going_beside_one_that_has_ended(desk, monkeypatch):
+    layout = Layout(desk.store)
 
     def shown():
         return [(s.progress.run, s.running, s.simulated, s.budget_usd) for s in read_status(layout)]
 
     monkeypatch.setattr("effortlab_harness.runner.status.FLAGS_WHILE_RUNNING", 10)
-    monkeypatch.setattr("effortlab_harness.runner.status.connect", counted)
     desk.simulator.set_faults("openai", outage="overloaded")
     priced = [desk.model(name, price={"input": 1, "output": 1}) for name in ("openai", "gemini")]
     desk.run_aside(desk.manifest(*priced, prompts=30, budget_usd=50.0))
     wait_until(lambda: any(run.pending == 30 for run in live_runs(layout).values()))
-    assert (shown(), opened) == ([("test", True, True, 50.0)], [])
+    assert shown() == [("test", True, True, 50.0)]
 
     (desk.folder / "other").mkdir()
     desk.run(write_manifest(desk.folder / "other", [desk.model()], prompts=1, name="other"))

@@ -40,3 +40,14 @@ def test_results_need_neither_joins_nor_the_input_file(desk):
     ) == [("a", 1, None, "1", 2), ("b", 0, 3_000_000, None, 2)]
     assert (desk.bought(), desk.rows("FROM amendments")) == (4, [])
     assert desk.rows("SELECT count(*) FROM log_inputs") == [(3,)]
+
+
+def test_a_copy_under_a_new_name_discloses_the_answers_that_it_reuses(desk):
+    desk.run(desk.manifest(prompts=3, name="first", reasks=1))
+    desk.run(desk.manifest(prompts=2, name="copy", reasks=2))
+    [(*counted, differences)] = desk.rows(
+        "SELECT run, earlier_run, answers, last_bought_at < frozen_at, differences "
+        "FROM reused_answers"
+    )
+    assert counted == ["copy", "first", 2, True]
+    assert "reasks was 1 and is now 2" in differences

@@ -21,7 +21,8 @@ CREATE TABLE IF NOT EXISTS log_revisions (
 CREATE TABLE IF NOT EXISTS log_wanted (
     run VARCHAR, revision VARCHAR, id VARCHAR, model VARCHAR, effort VARCHAR, generation INTEGER,
     key VARCHAR, prompt_hash VARCHAR, labels VARCHAR, variant VARCHAR,
-    input_row BIGINT, input_digest VARCHAR
+    input_row BIGINT, input_digest VARCHAR,
+    row_fields VARCHAR  -- the output limit and neutral fields that its row sets for itself
 );
 
 -- Rows of log_wanted that a later revision dropped or replaced; `revision` is the row's own.

@@ -19,3 +19,35 @@ LEFT JOIN (
            sum(seconds) AS seconds
     FROM charges GROUP BY ALL
 ) AS u ON u.run = w.run AND u.key = w.key;
+
+-- Answers that another run had bought before this one's protocol was frozen, so that whoever wrote
+-- the protocol could have seen them. `differences` are settings and files, in words.
+CREATE OR REPLACE VIEW reused_answers AS
+WITH frozen AS (
+    SELECT run, max(recorded_at) AS frozen_at FROM log_revisions
+    WHERE change IN ('first', 'substantive') GROUP BY run
+), reused AS (
+    SELECT s.run, a.run AS earlier_run, count(*) AS answers, min(a.received_at) AS first_bought_at,
+           max(a.received_at) AS last_bought_at, frozen_at
+    FROM states AS s JOIN frozen USING (run) JOIN log_attempts AS a ON a.attempt = s.attempt
+    WHERE a.run <> s.run AND a.received_at < frozen_at AND s.state <> 'rejected'
+    GROUP BY ALL
+), settings AS (
+    SELECT run, node.fullkey[3:] AS setting, node.value::VARCHAR AS value
+    FROM runs, json_tree(settings) AS node
+    WHERE node.type <> 'OBJECT' AND node.fullkey NOT IN ('$.name', '$.models')
+        AND NOT ends_with(node.fullkey, ']')
+    UNION ALL
+    SELECT run, 'models', (settings -> '$.models[*].name')::JSON::VARCHAR FROM runs
+    UNION ALL
+    SELECT run, 'the hash of ' || file.key, (file.value ->> '$')[:12]
+    FROM runs, json_each(json_merge_patch(hashes, coalesce(inputs, '{}'))) AS file
+)
+SELECT *, (
+    SELECT coalesce(list(
+        format('{} was {} and is now {}', setting, was.value[:120], now.value[:120]) ORDER BY setting
+    ), [])
+    FROM settings AS was JOIN settings AS now USING (setting)
+    WHERE was.run = earlier_run AND now.run = reused.run AND was.value <> now.value
+) AS differences
+FROM reused;

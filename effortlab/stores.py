@@ -1,0 +1,65 @@
+"""Which store a command uses."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from effortlab_harness.log import log
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.runner.protocol import latest_revision
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
+
+DEFAULT_STORE = Path("cache.duckdb")
+
+
+def rehearsal_store(store: str | Path) -> Path:
+    """Rehearsals keep to a store of their own, so no real run is ever served their answers."""
+    path = Path(store)
+    return path if path.stem.endswith(".rehearsal") else path.with_stem(f"{path.stem}.rehearsal")
+
+
+def find_store(manifest: Manifest, store: str | Path, rehearse: bool = False) -> Path:
+    """The store that was named or, by default, the one that already holds the manifest's run.
+
+    The default is in the working folder, so a run from another would otherwise pay again.
+    """
+    if rehearse:
+        return rehearsal_store(store)
+    if Path(store) != DEFAULT_STORE or not manifest.text:
+        return Path(store)
+    folder = Path(manifest.source).resolve().parent
+    noted = []
+    with suppress(OSError, ValueError):
+        noted = [folder / _note(manifest).read_text(encoding="utf-8").strip()]
+    # A store of 0.1.0 left no note, but is most likely beside or above its manifest.
+    nearby = [folder / DEFAULT_STORE, folder.parent / DEFAULT_STORE]
+    others = [p.resolve() for p in noted + nearby if Layout(p).exists()]
+    others = [path for path in dict.fromkeys(others) if path != DEFAULT_STORE.resolve()]
+    if not others or _has_run(DEFAULT_STORE, manifest):
+        return DEFAULT_STORE
+    # A manifest that was renamed keeps its answers in the noted store too.
+    is_new_here = not Layout(DEFAULT_STORE).exists()
+    for path in others:
+        if _has_run(path, manifest) or (is_new_here and path in map(Path.resolve, noted)):
+            log("store", using=path, why="this manifest was run there before")
+            return path
+    return DEFAULT_STORE
+
+
+def note_store(manifest: Manifest, store: Path) -> None:
+    """Leave the store's place beside the manifest, unless it is where `find_store` looks anyway."""
+    folder = Path(manifest.source).resolve().parent
+    if manifest.text and store.resolve().parent not in (folder, folder.parent):
+        with suppress(OSError):
+            _note(manifest).write_text(f"{os.fspath(store.resolve())}\n", encoding="utf-8")
+
+
+def _note(manifest: Manifest) -> Path:
+    path = Path(manifest.source).resolve()
+    return path.with_name(f".{path.name}.store")
+
+
+def _has_run(store: Path, manifest: Manifest) -> bool:
+    with connect(store, lean=True) as con:
+        return latest_revision(con, manifest.name) is not None

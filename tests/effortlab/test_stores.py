@@ -1,0 +1,29 @@
+import pytest
+
+from tests.simulated import model, write_manifest
+
+
+@pytest.fixture
+def manifest(tmp_path, simulator):
+    for name in ("project/manifests", "here", "there"):
+        (tmp_path / name).mkdir(parents=True)
+    return write_manifest(tmp_path / "project/manifests", [model(simulator)], prompts=2)
+
+
+@pytest.mark.parametrize("first", ["here", "project"])
+def test_the_same_manifest_from_another_folder_finds_its_store(
+    manifest, command, simulator, tmp_path, monkeypatch, first
+):
+    for folder in (first, "there"):
+        monkeypatch.chdir(tmp_path / folder)
+        command("run", manifest)
+    assert len(simulator.ledger.charges) == len(command("export", manifest).splitlines()) == 2
+    assert not list((tmp_path / "there").iterdir())
+
+
+def test_a_store_that_is_named_is_used_as_named(manifest, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path / "project")
+    command("run", manifest)
+    monkeypatch.chdir(tmp_path / "there")
+    command("run", manifest, "--store", "cache.duckdb")
+    assert (tmp_path / "there/cache.duckdb").exists()
