@@ -1,3 +1,4 @@
+import io
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,6 +7,8 @@ import typer
 from effortlab.commands.options import DEFAULT_STORE, ManifestArgument, StoreOption
 
 if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
     from effortlab_harness.runner.plan import Plan
 
 
@@ -37,6 +40,7 @@ def run(
     from effortlab.terminal import harmless
     from effortlab_harness.runner.run import Options
 
+    _outlive_stderr()
     asks = sys.stdin is not None and sys.stdin.isatty() and not (yes or rehearse)
     with watching() as watch:
         options = Options(
@@ -52,6 +56,23 @@ def run(
     if rehearse:
         print(f"Nothing was paid. The rehearsal is in {rehearsal_store(store)}.", file=sys.stderr)
     raise typer.Exit(3 if progress.pending else 0)
+
+
+class _Unfailing(io.FileIO):
+    def write(self, data: "ReadableBuffer") -> int:
+        try:
+            return super().write(data) or len(bytes(data))
+        except OSError:
+            return len(bytes(data))
+
+
+def _outlive_stderr() -> None:
+    """Once its pipe or terminal has closed, output is dropped and the exit code still holds."""
+    if sys.stderr is sys.__stderr__ and sys.stderr and sys.platform != "win32":
+        raw = _Unfailing(sys.stderr.fileno(), "w", closefd=False)
+        sys.stderr = io.TextIOWrapper(
+            io.BufferedWriter(raw), "utf-8", "backslashreplace", line_buffering=True
+        )
 
 
 def _confirm(plan: "Plan") -> bool:

@@ -73,15 +73,18 @@ class Client:
             async for chunk in response.content.iter_chunked(_CHUNK_BYTES):
                 *ends, rest = chunk.split(b"\n")
                 for end in ends:
-                    take(self._state.redact(bytes(begun) + end))
+                    take(self._redact_line(bytes(begun) + end))
                     begun.clear()
                 # A line past the limit is left unreadable, and so counts as missing.
                 if len(begun) <= MAX_REPLY_BYTES:
                     begun += rest
-            take(self._state.redact(bytes(begun)))
+            take(self._redact_line(bytes(begun)))
             return b""
 
         await self._exchange(Call("GET", url), None, self._state.model.timeout_seconds, split)
+
+    def _redact_line(self, line: bytes) -> bytes:
+        return self._state.redact(line, is_error=b'"message"' in line and b'"usage' not in line)
 
     async def discard(self, file: str | None) -> None:
         """Ask the provider to forget uploaded prompts. If it will not, they expire anyway."""

@@ -15,6 +15,9 @@ from effortlab_harness.providers.documents import count, parse, table
 from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 
+_LINE_STATUS = 400
+"""Stands for any error on a line: it is never a gateway's passing fault."""
+
 
 class Collection:
     """One pass over a batch's results. Replies are stored as they come, and judged later."""
@@ -52,7 +55,9 @@ class Collection:
         if reply.outcome in REPLIES:
             self.replies += 1
             self._answered.add(self._waiting[result.key].effort)
-            self._record(self._waiting[result.key], result, reply, reply.usage is None)
+            line = self._waiting[result.key]
+            self._policy.on_success(line.effort, line.failures)
+            self._record(line, result, reply, reply.usage is None)
         else:
             self._errors[result.key] = result, reply
 
@@ -125,6 +130,7 @@ class Collection:
         return Failure(
             reply,
             line.effort,
+            _LINE_STATUS,
             failures=line.failures + 1,
             isolated_failures=int(bool(self.replies or line.failed_alone)),
             no_more_evidence=bool(self.replies or line.failed_alone or self._batch.lines <= 2),
@@ -133,8 +139,6 @@ class Collection:
 
     def _decide(self, failures: list[tuple[Line, str, Failure]], limits: SubmissionLimits) -> None:
         """The other lines of a batch are the evidence on each one that failed."""
-        for effort in self._answered:
-            self._policy.on_success(effort)
         alike = Counter((f.effort, f.reply.outcome, f.paid_for) for *_, f in failures)
         unexplained = None
         for line, attempt, failed in failures:
@@ -171,6 +175,8 @@ class Collection:
             batch=batch.id,
             buyer=(batch.run, batch.model, line.effort),
         )
+        if reply.usage:
+            self._budget.learn(self._state.arms[0], reply.usage, charged_usd, line.worst_usd)
         del self._waiting[line.key]
         self._registry.settle(self._batch, line.worst_usd, charged_usd)
         return attempt

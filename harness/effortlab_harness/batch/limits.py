@@ -9,13 +9,22 @@ from effortlab_harness.providers.reply import ParsedReply
 
 VISIBLE_WITHIN_SECONDS = 20.0
 """The least time allowed for something new to show up at the provider."""
+FIRST_BATCH_TASKS = 100
+FEWEST_FIRST_LINES = 4
+LARGE_JOB_REQUESTS = 500
+"""More than this wait for a first batch, unless each arm has given a usable reply."""
 _LONGEST_WAIT_SECONDS = 600.0
 _ENVELOPE_BYTES = 1024
 
 
 def patience_seconds(model: Model) -> float:
-    """How long a file, a batch or its results may stay unlisted before that means anything."""
+    """How long a file or a batch's results may be missing before that means anything."""
     return max(VISIBLE_WITHIN_SECONDS, min(2 * model.poll_seconds, 120.0))
+
+
+def listing_seconds(model: Model) -> float:
+    """How long the provider's list must lack a batch before its requests are bought again."""
+    return max(6 * VISIBLE_WITHIN_SECONDS, min(10 * model.poll_seconds, 600.0))
 
 
 class SubmissionLimits:

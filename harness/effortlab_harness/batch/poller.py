@@ -1,12 +1,13 @@
 """Taking each open batch one step further: find it, poll it, cancel it, collect it."""
 
+import math
 import time
 from contextlib import suppress
 from datetime import timedelta
 
 from effortlab_harness.batch.client import BatchApiError, Client
 from effortlab_harness.batch.collect import Collection
-from effortlab_harness.batch.limits import SubmissionLimits, patience_seconds
+from effortlab_harness.batch.limits import SubmissionLimits, listing_seconds, patience_seconds
 from effortlab_harness.batch.registry import Batch, BatchRegistry, OpenState, utc_now
 from effortlab_harness.batch.search import Search
 from effortlab_harness.dispatch.context import Context
@@ -41,7 +42,14 @@ class BatchPoller:
 
     @property
     def is_searching(self) -> bool:
-        return any(batch.missing_since is not None for batch in self._registry.open)
+        """Whether something went missing only a moment ago, and is worth asking for again soon."""
+        recently = time.monotonic() - patience_seconds(self._state.model)
+        return any(
+            (batch.misses < _LEAST_MISSES or batch.missing_since > recently)
+            if batch.missing_since
+            else not (batch.remote_id or batch.candidates)
+            for batch in self._registry.open
+        )
 
     def outage_seconds(self) -> float:
         return time.monotonic() - self._outage_since if self.outage else 0.0
@@ -68,16 +76,25 @@ class BatchPoller:
         """Whether the error lies with the provider as a whole, rather than with this batch."""
         if error.status in (403, 404, 405, 410) or error.reply.outcome == "rejected":
             if self._has_waited(batch):
-                self._registry.give_up(batch, error.reason)
+                self._give_up(batch, error.reason)
             return False
         if not self.outage:
             self._outage_since = time.monotonic()
         self.outage = error.reason
         self._fatal_in_a_row = self._fatal_in_a_row + 1 if error.reply.outcome == "fatal" else 0
-        failure = Failure(error.reply, self._state.arms[0].effort, in_a_row=self._fatal_in_a_row)
+        failure = Failure(error.reply, self._state.arms[0].effort, error.status)
+        failure.in_a_row, failure.outage_seconds = self._fatal_in_a_row, self.outage_seconds()
         if isinstance(decision := self._policy.on_failure(failure), Stop):
             self._state.stop(decision.reason)
         return True
+
+    def _give_up(self, batch: Batch, reason: str) -> None:
+        if batch.account != self._registry.account:
+            reason = (
+                "it was sent with another API key, and this one cannot see it; run again with "
+                "that key to collect it"
+            )
+        self._registry.give_up(batch, reason)
 
     def _has_waited(self, batch: Batch) -> bool:
         """Note that something is missing, and say if it has been so for long enough."""
@@ -98,6 +115,7 @@ class BatchPoller:
         else:
             await self._not_found(batch)
             return
+        self._policy.has_answered = True
         state: OpenState = "cancelling" if batch.state == "cancelling" else "submitted"
         if remote.ended:
             self._registry.note(batch, state, remote.id, remote.state)
@@ -118,19 +136,21 @@ class BatchPoller:
             batch.missing_since, batch.misses = None, 0
         elif not self._has_waited(batch):
             return
-        elif batch.account != self._registry.account:
-            self._registry.give_up(
-                batch, "it was sent with another API key, and this one cannot see it"
-            )
-        elif utc_now() - batch.created_at > _LISTED_FOR:
-            self._registry.give_up(batch, "it is too old for the provider to list")
-        else:
+        elif batch.account != self._registry.account or utc_now() - batch.created_at > _LISTED_FOR:
+            self._give_up(batch, "it is too old for the provider to list")
+        elif self._is_surely_absent(batch):
             held_usd = sum(
                 line.worst_usd for line in (await self._registry.lines_of(batch)).values()
             )
             self._registry.settle(batch, held_usd, 0.0)
             await self._registry.close(batch, "unsent", "the provider never received it")
             await self._client.discard(batch.file)
+
+    def _is_surely_absent(self, batch: Batch) -> bool:
+        """A list can lag behind a creation, which may itself have gone on until its timeout."""
+        model, age = self._state.model, (utc_now() - batch.created_at).total_seconds()
+        missing = time.monotonic() - (batch.missing_since or math.inf)
+        return max(missing, age - model.timeout_seconds) >= listing_seconds(model)
 
     async def _collect(self, batch: Batch, remote: Remote) -> None:
         lines = await self._registry.lines_of(batch)

@@ -29,7 +29,7 @@ class BatchSender:
         self._limits = SubmissionLimits(self._state.model, api)
         self._session = open_session(self._state.model.timeout_seconds)
         client = Client(self._session, self._state, api)
-        self._submitter = Submitter(context, client, self._registry, self._limits)
+        self._submitter = Submitter(context, backlog, client, self._registry, self._limits)
         self._poller = BatchPoller(context, client, self._registry, self._limits)
         self._first_sent_at: datetime | None = None
 
@@ -57,7 +57,7 @@ class BatchSender:
                     return True
                 # The deadline also runs while the provider will take no batch at all.
                 self._first_sent_at = self._first_sent_at or utc_now()
-                await self._submitter.wave(backlog, self._poller.poll)
+                await self._submitter.wave(self._poller.poll)
                 await self._refresh()
             if state.stopped or not (
                 registry.open or self._left or backlog.claimed or registry.unaccounted
@@ -133,14 +133,11 @@ class BatchSender:
         if self._poller.outage:
             # Slower as it lasts, and never a flood, however short `poll_seconds` is.
             return min(0.5 + self._poller.outage_seconds() / 4, _OUTAGE_SECONDS)
-        if self._poller.is_searching or self._has_unconfirmed():
+        if self._poller.is_searching:
             waits.append(_SEARCH_SECONDS)
         if self._left and (not self._registry.open or self._limits.wait_seconds()):
             waits.append(self._limits.wait_seconds() or 1.0)
         return min(waits)
-
-    def _has_unconfirmed(self) -> bool:
-        return any(not (batch.remote_id or batch.candidates) for batch in self._registry.open)
 
     def _reason_to_stop(self) -> str | None:
         registry, limits, poller, detach = self._registry, self._limits, self._poller, self._detach
@@ -148,7 +145,7 @@ class BatchSender:
         if self._policy.has_waited_enough(poller.outage_seconds(), detached=detach):
             return f"the provider's Batch API does not answer ({poller.outage})"
         if registry.open:
-            if not detach or poller.is_searching or poller.outage or self._has_unconfirmed():
+            if not detach or poller.is_searching or poller.outage:
                 return None
             more = self._left and not (self._goes_live or limits.halted)
             stalled = self._submitter.obstacle or is_stalled
@@ -185,4 +182,9 @@ class BatchSender:
     def _waiting_for(self) -> str:
         batches = self._registry.open
         lines = sum(batch.lines for batch in batches)
-        return f"{lines:,} requests are in {len(batches)} open batch{'es' * (len(batches) > 1)}"
+        text = f"{lines:,} requests are in {len(batches)} open batch{'es' * (len(batches) > 1)}"
+        if any(batch.missing_since and not batch.remote_id for batch in batches):
+            return f"{text}, of which the provider's list still lacks one"
+        if self._left and self._submitter.is_on_trial:
+            return f"{text}, and {self._left:,} wait to see that its replies are usable"
+        return text

@@ -3,18 +3,24 @@
 import secrets
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
 import anyio
 
 from effortlab_harness.batch.client import BatchApiError, Client
-from effortlab_harness.batch.limits import SubmissionLimits, patience_seconds
+from effortlab_harness.batch.limits import (
+    FEWEST_FIRST_LINES,
+    FIRST_BATCH_TASKS,
+    LARGE_JOB_REQUESTS,
+    SubmissionLimits,
+    patience_seconds,
+)
 from effortlab_harness.batch.registry import Batch, BatchRegistry, Line
 from effortlab_harness.dispatch.context import Context
 from effortlab_harness.dispatch.policy import Reject, Stop
-from effortlab_harness.dispatch.request import Request
+from effortlab_harness.dispatch.request import Backlog, Request
 from effortlab_harness.providers.reply import Cause
 
 _BYTES_PER_TOKEN = 3
@@ -32,33 +38,54 @@ class _Draft:
 
 class Submitter:
     def __init__(
-        self, context: Context, client: Client, registry: BatchRegistry, limits: SubmissionLimits
+        self,
+        context: Context,
+        backlog: Backlog,
+        client: Client,
+        registry: BatchRegistry,
+        limits: SubmissionLimits,
     ) -> None:
         self.obstacle: str | None = None
         """Why the last wave left requests behind, if waiting cannot change that."""
         self._state, self._policy, self._budget, self._recorder = context
+        self._backlog = backlog
         self._api = client.api
         self._client = client
         self._registry = registry
         self._limits = limits
         self._next: Request | None = None
 
+    @property
+    def is_on_trial(self) -> bool:
+        """A large job that no reply has vouched for sends a small batch first, and waits for it."""
+        out = sum(batch.lines for batch in self._registry.open)
+        left = self._backlog.count - self._registry.sent
+        if self._policy.has_replies or out + left <= self._most_unvouched():
+            return False
+        arms = self._state.progress.arms.values()
+        return any(arm.settled < arm.requests and not arm.valid + arm.repaired for arm in arms)
+
+    def _most_unvouched(self) -> int:
+        within_cap = self._budget.unbounded_calls(self._state.arms[0], batch=True)
+        return int(min(LARGE_JOB_REQUESTS, max(within_cap, FEWEST_FIRST_LINES)))
+
     def has_room(self) -> bool:
+        if self.is_on_trial and self._registry.open:
+            return False
         return self._limits.room(self._queued_tokens()) > 0
 
     def _queued_tokens(self) -> int:
         return sum(batch.tokens for batch in self._registry.open)
 
-    async def wave(
-        self, backlog: Iterable[Request], poll: Callable[[list[Batch]], Awaitable[None]]
-    ) -> None:
+    async def wave(self, poll: Callable[[list[Batch]], Awaitable[None]]) -> None:
         """Submit the backlog as far as the queue and the budget allow."""
         state, limits, folder = self._state, self._limits, self._recorder.layout.work
         self.obstacle = None
-        for effort in state.progress.arms:
-            if stop := self._policy.on_invalid(effort):
+        for arm in state.arms:
+            unusable = self._recorder.unusable[arm]
+            if stop := self._policy.on_unusable(arm.effort, unusable, before_reasks=True):
                 limits.halted = stop.reason
-        requests = self._sendable(backlog)
+        requests = self._sendable()
         self._next = next(requests, None)
         while self._next and self.has_room():
             if state.stopped or limits.halted or limits.wait_seconds():
@@ -80,12 +107,15 @@ class Submitter:
                 self.obstacle = None
                 return
 
-    def _sendable(self, backlog: Iterable[Request]) -> Iterator[Request]:
-        registry = self._registry
-        for request in backlog:
+    def _sendable(self) -> Iterator[Request]:
+        registry, waiting = self._registry, 0
+        for request in self._backlog:
             if request.is_overdue:
                 self._recorder.miss(request)
                 registry.changed = True
+            elif self._policy.must_wait(request):
+                waiting += 1
+                self.obstacle = self._policy.on_waiting(waiting, "see `attempts`").reason
             elif request.key not in registry.deferred:
                 yield request
             else:
@@ -118,7 +148,11 @@ class Submitter:
                 await self._registry.close(batch, "unsent", error.reason)
                 await self._client.discard(file)
             lines, queued = len(draft.lines), self._queued_tokens()
-            self._limits.batch_failed(error.reply, lines, draft.tokens, queued, probing=True)
+            stalled = self._limits.stalled_seconds()
+            if error.reply.outcome == "fatal" and self._policy.may_pass(error.status, stalled):
+                self._limits.back_off(error.reason, probing=True)
+            else:
+                self._limits.batch_failed(error.reply, lines, draft.tokens, queued, probing=True)
         finally:
             if batch is None:
                 self._budget.settle(draft.held_usd, 0.0)
@@ -129,7 +163,10 @@ class Submitter:
     async def _fill(self, draft: _Draft, requests: Iterator[Request]) -> None:
         state, limits, budget = self._state, self._limits, self._budget
         room = limits.room(self._queued_tokens())
-        while (request := self._next) and len(draft.lines) < limits.most_requests:
+        most = limits.most_requests
+        if self.is_on_trial:
+            most = min(most, FIRST_BATCH_TASKS * len(state.arms), self._most_unvouched())
+        while (request := self._next) and len(draft.lines) < most:
             line = self._api.line(request.key, request.arm.outgoing(request.task.prompt))
             tokens = len(request.body) // _BYTES_PER_TOKEN + 1
             if draft.lines:

@@ -1,29 +1,46 @@
-"""What a failure means, for live calls and Batch lines alike: retry, reject or stop.
+"""What a failure means, for live calls and Batch lines alike: retry, wait, reject or stop.
 
 A request is rejected only when others show that the fault is its own. A fault that would hit any
 request costs none of them anything. The senders gather the evidence, and nothing here does I/O.
 """
 
+import math
 import random
 from dataclasses import dataclass
 
 from effortlab_harness.dispatch.progress import ModelProgress
-from effortlab_harness.providers.reply import Cause, ParsedReply
+from effortlab_harness.dispatch.recorder import Unusable
+from effortlab_harness.dispatch.request import Request
+from effortlab_harness.providers.reply import REPLIES, Cause, ParsedReply
 
 MOST_FAILURES = 8
 """With one call in ten failing at random, one request in a hundred million gets this many."""
 MOST_UNEXPLAINED_FAILURES = 12
+MOST_BILLED_FAILURES = 4
+"""After that, a request gets one try in each later run."""
+MOST_BILLED_PROBES = 16
+"""Of a model that has yet to answer."""
 FATAL_IN_A_ROW = 3
+BLIP_SECONDS = 300.0
+"""How long a model that has answered may be missing or untrusted before that is taken as final."""
 REFUSALS_IN_A_ROW = 5
 MANY_REFUSALS_IN_A_ROW = 30
 """For an arm that has been served, or refusals that a file sorted by length would bunch."""
 UNUSABLE_TASKS = 100
+UNUSABLE_BEFORE_REASKS = 20
+"""After so many in a row, re-asks wait for a usable reply."""
+QUICKEST_BILLED_SECONDS, SLOWEST_FREE_SECONDS = 0.5, 2.0
+"""Between these, a failure counts as late if it took half as long as the model's replies do."""
 FIRST_BACKOFF_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 5.0
 DETACHED_WAIT_SECONDS = 60.0
 """How long a run that is meant to exit keeps trying a provider that will not have its work."""
 
 _PROVIDER_WIDE = frozenset({429, 502, 503, 529})
+_BUSY = frozenset({503, 529})
+_AFTER_WORK = frozenset({504, 524})
+_MAY_PASS = frozenset({None, 301, 302, 303, 307, 308, 403, 404, 405})
+"""What a gateway gives while it is redeployed. None is a failure of TLS."""
 _ABOUT_THE_PROMPT = (Cause.PROMPT_TOO_LONG, Cause.CONTENT_FILTERED)
 
 
@@ -38,6 +55,11 @@ class Defer:
 
 
 @dataclass(frozen=True, slots=True)
+class Wait:
+    """Leave it pending until the next run."""
+
+
+@dataclass(frozen=True, slots=True)
 class Reject:
     reason: str | None
 
@@ -47,6 +69,9 @@ class Stop:
     """Send nothing more to this model, and leave its work pending."""
 
     reason: str
+
+
+Decision = Retry | Defer | Wait | Reject | Stop
 
 
 @dataclass(slots=True)
@@ -62,6 +87,11 @@ class Failure:
     """This request's, this one included."""
     isolated_failures: int = 0
     """Those of them that came while other requests succeeded."""
+    billed_failures: int = 0
+    """Those of them, and of earlier runs, that may have been billed. 0 if this one was not."""
+    billed_probes: int = 0
+    """Calls to a provider that is down which failed too, and may have been billed."""
+    outage_seconds: float = 0.0
     refused_before: bool = False
     no_more_evidence: bool = False
     """Nothing is left to send that could show whether the provider works."""
@@ -71,7 +101,8 @@ class Failure:
     @property
     def is_unreadable(self) -> bool:
         """A success or redirect status came with no reply in it."""
-        return self.status is not None and self.status < 400
+        began = self.reply.cause is Cause.STREAM_BROKEN
+        return self.status is not None and self.status < 400 and not began
 
 
 class FailurePolicy:
@@ -79,20 +110,51 @@ class FailurePolicy:
 
     def __init__(self, progress: ModelProgress, outage_hours: float) -> None:
         self.has_answered = False
-        """Whether the model has replied since this process started."""
+        """Whether the provider has served any call since this process started."""
         self._progress = progress
         self._outage_seconds = 3600 * outage_hours
         self._served: set[str] = set()
+        self._reply_seconds = 0.0
+        self._mean_retries = 0.0
+        self._last_retries = 0
 
-    def on_success(self, effort: str) -> None:
+    @property
+    def has_replies(self) -> bool:
+        return bool(self._served)
+
+    def on_success(self, effort: str, failures: int = 0, seconds: float = 0.0) -> None:
+        """A request was answered in so many `seconds`, after so many `failures`."""
         self.has_answered = True
         self._served.add(effort)
+        self._reply_seconds += 0.1 * (seconds - self._reply_seconds)
+        self._mean_retries += 0.1 * (failures - self._mean_retries)
+        self._last_retries = failures
 
-    def on_failure(self, failure: Failure) -> Retry | Defer | Reject | Stop:
+    def may_be_billed(self, reply: ParsedReply, status: int | None, seconds: float) -> bool:
+        """For a call that reached the provider, and brought no token counts."""
+        if reply.outcome in REPLIES or reply.cause is Cause.STREAM_BROKEN:
+            return True
+        if reply.outcome != "failed":
+            return False
+        if status in _AFTER_WORK or (status is not None and status < 300):
+            return True
+        # A provider that says it is busy may well have queued the call first.
+        late = SLOWEST_FREE_SECONDS if status in _BUSY else self._reply_seconds / 2
+        return seconds >= min(max(late, QUICKEST_BILLED_SECONDS), SLOWEST_FREE_SECONDS)
+
+    def must_wait(self, request: Request) -> bool:
+        return request.billed_failures >= MOST_BILLED_FAILURES and request.failures > 0
+
+    def may_pass(self, status: int | None, outage_seconds: float) -> bool:
+        """Whether a failure that would be final at the start of a run is worth waiting out."""
+        return self.has_answered and status in _MAY_PASS and outage_seconds < BLIP_SECONDS
+
+    def on_failure(self, failure: Failure) -> Decision:
         reply = failure.reply
         if reply.outcome == "rejected":
             return self._on_refusal(failure)
-        if reply.outcome == "fatal" and failure.in_a_row >= FATAL_IN_A_ROW:
+        is_final = not self.may_pass(failure.status, failure.outage_seconds)
+        if reply.outcome == "fatal" and failure.in_a_row >= FATAL_IN_A_ROW and is_final:
             return Stop(reply.reason or "the provider refuses every call")
         if failure.paid_for and failure.in_a_row >= FATAL_IN_A_ROW:
             # Sending them again would be billed again, and would end the same way.
@@ -101,6 +163,10 @@ class FailurePolicy:
             return Stop(
                 f"the server's replies are not this provider's ({reply.reason}). Check base_url"
             )
+        if failure.billed_probes >= MOST_BILLED_PROBES and not self.has_answered:
+            return Stop(f"every call ends with no answer, and {_advice(reply.reason)}")
+        if failure.billed_failures >= MOST_BILLED_FAILURES:
+            return Wait()
         if self._should_reject(failure):
             return Reject(reply.reason or f"HTTP {failure.status}")
         backoff = min(
@@ -112,14 +178,26 @@ class FailurePolicy:
         """Until one request of an arm is served, the fault may be the manifest's."""
         return Reject(reason) if self._is_served(effort) else _all_refused(effort, reason)
 
-    def on_invalid(self, effort: str, reason: str | None = None) -> Stop | None:
+    def on_unusable(
+        self, effort: str, unusable: Unusable, *, before_reasks: bool = False
+    ) -> Stop | None:
+        """A model or a check that fails everything must not be paid for to the end of the job."""
         arm = self._progress.arms[effort]
-        if arm.invalid - arm.cached < UNUSABLE_TASKS or arm.valid + arm.repaired:
+        is_untried = before_reasks and not arm.valid + arm.repaired
+        if unusable.tasks < min(UNUSABLE_TASKS, UNUSABLE_BEFORE_REASKS if is_untried else math.inf):
             return None
         return Stop(
-            f'none of the first {arm.invalid:,} tasks at effort "{effort}" got a usable '
-            f"reply{f' ({reason})' if reason else ''}. See the `reason` column of `answers`, "
-            "and check max_output_tokens and the prompt"
+            f'none of the last {unusable.tasks:,} tasks at effort "{effort}" got a usable reply '
+            f"({unusable.reason}). Read a few with `effortlab show`, and correct the prompt, "
+            "schema, check or max_output_tokens; stored replies are checked again for free"
+        )
+
+    def on_waiting(self, requests: int, reason: str | None) -> Stop:
+        """Nothing is left to send but requests that `Wait`."""
+        some = f"{requests:,} requests" if requests > 1 else "1 request"
+        return Stop(
+            f"{some} ended with no answer in {MOST_BILLED_FAILURES} or more calls, and "
+            f"{_advice(reason)}. Each later run tries once more"
         )
 
     def has_waited_enough(self, outage_seconds: float, *, detached: bool = False) -> bool:
@@ -145,14 +223,33 @@ class FailurePolicy:
 
     def _should_reject(self, failure: Failure) -> bool:
         if not failure.no_more_evidence:
-            return failure.isolated_failures >= MOST_FAILURES
+            return failure.isolated_failures >= _beyond_chance(self._mean_retries)
+        enough = _beyond_chance(max(self._mean_retries, self._last_retries))
         if failure.isolated_failures:
-            return failure.failures >= MOST_FAILURES
+            return failure.failures >= enough
         return (
             failure.status not in _PROVIDER_WIDE
+            and failure.reply.outcome != "fatal"
             and self._is_served(failure.effort)
-            and failure.failures >= MOST_UNEXPLAINED_FAILURES
+            and failure.failures >= max(enough, MOST_UNEXPLAINED_FAILURES)
         )
+
+
+def _beyond_chance(retries: float) -> float:
+    """The failures in a row that one good request in a hundred million has.
+
+    `retries` is how many the latest answered requests needed. It is high in a brownout, and a
+    request that always fails adds nothing to it.
+    """
+    failing = retries / (1 + retries)
+    return math.log(1e-8) / math.log(failing) if failing > 0.1 else MOST_FAILURES
+
+
+def _advice(reason: str | None) -> str:
+    return (
+        f"each call may be billed ({reason}). If calls are cut for their length, raise the "
+        'timeout that cuts them, lower the effort, or set delivery = "batch"'
+    )
 
 
 def _all_refused(effort: str, reason: str | None) -> Stop:

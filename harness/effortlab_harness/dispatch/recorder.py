@@ -6,6 +6,8 @@ Records are queued. Whoever is about to send a call, check a reply or read the s
 import base64
 import itertools
 import secrets
+from collections import defaultdict
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from effortlab_harness.dispatch.progress import Progress
@@ -18,12 +20,23 @@ from effortlab_harness.store.journal import Journal
 _WORTH_A_REASK = frozenset({"answered", "empty"})
 
 
+@dataclass(slots=True)
+class Unusable:
+    """An arm's latest tasks in a row whose first reply was invalid."""
+
+    tasks: int = 0
+    reason: str | None = None
+
+
 class Recorder:
     def __init__(self, journal: Journal, progress: Progress, reasks: int, check_version: str):
         self.journal = journal
         self.layout = journal.layout
         self.run = progress.run
         self.progress = progress
+        self.unusable: dict[Arm, Unusable] = defaultdict(Unusable)
+        self.judged_until: dict[str, datetime] = {}
+        """By model. An earlier reply that is judged once more says nothing new about its arm."""
         self._reasks = reasks
         self._check_version = check_version
         self._prefix = secrets.token_hex(8)
@@ -135,9 +148,16 @@ class Recorder:
         if deadline and received_at >= deadline:
             return self.miss(request)
         verdict = _verdict(request, reply)
-        if verdict.state == "invalid":
-            if not counts:
-                return None
+        is_news = received_at > self.judged_until.get(request.arm.model.name, received_at)
+        if verdict.state != "invalid":
+            if is_news:
+                self.unusable.pop(request.arm, None)
+        elif not counts:
+            return None
+        else:
+            if is_news and not request.replies:
+                unusable = self.unusable[request.arm]
+                unusable.tasks, unusable.reason = unusable.tasks + 1, verdict.reason
             request.replies += 1
             if reply.outcome in _WORTH_A_REASK and request.replies <= self._reasks:
                 return None

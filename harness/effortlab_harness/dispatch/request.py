@@ -28,6 +28,8 @@ class Request:
     """Earlier attempts that the provider rejected."""
     failures: int = 0
     """Attempts since this process started that ended with no reply."""
+    billed_failures: int = 0
+    """Attempts in any run that brought no reply, and may have been billed."""
     isolated_failures: int = 0
     """How often it failed again although calls sent in between succeeded."""
     failed_call: int | None = None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import anyio
 
 from effortlab_harness.dispatch.progress import ModelProgress
+from effortlab_harness.dispatch.redaction import Redactor
 from effortlab_harness.dispatch.wakeup import Wakeup
 from effortlab_harness.log import log
 from effortlab_harness.providers.arm import Arm
@@ -22,6 +23,8 @@ class ModelState:
         self.auth = Auth(arms[0].headers, None)
         self.stopped = False
         self.finished = False
+        self._redacted: list[str] = []
+        self._redactor = Redactor(())
 
     def pause(self, why: str) -> None:
         if not self.stopped:
@@ -48,10 +51,8 @@ class ModelState:
         while not self.stopped and (left := until - time.monotonic()) > 0:
             await anyio.sleep(min(left, 0.2))
 
-    def redact(self, body: bytes) -> bytes:
-        """Some servers quote the key in an error."""
-        # A placeholder such as "EMPTY" is no secret, and could well be a word of an answer.
-        for secret in self.auth.secrets:
-            if len(secret) >= 12:
-                body = body.replace(secret.encode(), b"[API key]")
-        return body
+    def redact(self, body: bytes, *, is_error: bool = True) -> bytes:
+        if self._redacted != self.auth.secrets:
+            self._redacted = list(self.auth.secrets)
+            self._redactor = Redactor(self._redacted)
+        return self._redactor.redact(body, is_error=is_error)

@@ -9,6 +9,9 @@ from effortlab_harness.dispatch.consecutive import ConsecutiveFailures
 OUTAGE_FAILURES = 5
 FIRST_PROBE_SECONDS = 0.4
 LONGEST_PROBE_SECONDS = 5.0
+QUICK_BILLED_PROBES = 32
+LONGEST_BILLED_PROBE_SECONDS = 600.0
+"""Probes that may be billed grow rare, so that a whole night has about a hundred."""
 
 
 @dataclass(slots=True, eq=False)
@@ -18,13 +21,16 @@ class Replica:
     down_since: float | None = None
     probe_at: float = 0.0
     probe_gap: float = FIRST_PROBE_SECONDS
+    billed_probes: int = 0
     failures: ConsecutiveFailures = field(default_factory=ConsecutiveFailures)
 
     def sending(self, now: float) -> None:
         self.in_flight += 1
         if self.down_since is not None:
             # By the clock, not after the last probe ends: a good one may think for minutes.
-            self.probe_gap = min(1.5 * self.probe_gap, LONGEST_PROBE_SECONDS)
+            is_costly = self.billed_probes >= QUICK_BILLED_PROBES
+            longest = LONGEST_BILLED_PROBE_SECONDS if is_costly else LONGEST_PROBE_SECONDS
+            self.probe_gap = min(1.5 * self.probe_gap, longest)
             self.probe_at = now + self.probe_gap
 
     def failed(self, number: int, now: float) -> None:
@@ -33,10 +39,13 @@ class Replica:
             self.probe_gap = FIRST_PROBE_SECONDS
             self.probe_at = now + self.probe_gap
 
+    def is_probe(self, sent_at: float) -> bool:
+        """A call that was already on its way says nothing about the outage."""
+        return self.down_since is not None and sent_at >= self.down_since
+
     def served(self, sent_at: float) -> None:
-        # An answer that was already on its way says nothing about the outage.
-        if self.down_since is not None and sent_at >= self.down_since:
-            self.down_since = None
+        if self.is_probe(sent_at):
+            self.down_since, self.billed_probes = None, 0
 
 
 def choose(replicas: Sequence[Replica], now: float) -> tuple[Replica | None, float]:

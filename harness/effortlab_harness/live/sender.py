@@ -8,12 +8,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from effortlab_harness.dispatch.budget import Hold
 from effortlab_harness.dispatch.context import Context
 from effortlab_harness.dispatch.limiter import Limiter
-from effortlab_harness.dispatch.policy import Defer, Failure, Reject, Retry, Stop
+from effortlab_harness.dispatch.policy import (
+    UNUSABLE_BEFORE_REASKS,
+    Decision,
+    Defer,
+    Failure,
+    Reject,
+    Retry,
+    Stop,
+    Wait,
+)
+from effortlab_harness.dispatch.recorder import Unusable
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.live.history import CallHistory, Position
 from effortlab_harness.live.replicas import Replica, choose
+from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.transport.caller import Caller
 from effortlab_harness.transport.pool import Fault, Reply, open_session
@@ -22,7 +34,6 @@ FIRST_CALLS = 4
 """A bad key shows at once, so only this many calls go out in the first half second."""
 MAX_WAITING = 2000
 """No fresh request is taken up while this many more than can be in flight wait for a retry."""
-_MAY_BE_BILLED = frozenset({200, 504, 524})
 
 
 @dataclass(slots=True)
@@ -35,7 +46,8 @@ class _Call:
     in_replica: int | None
     in_quota: int
     tokens: int
-    held_usd: float
+    hold: Hold
+    may_be_billed: bool = False
 
 
 class LiveSender:
@@ -45,6 +57,10 @@ class LiveSender:
         self._history = CallHistory(self._policy)
         self._deferred: list[tuple[_Call, str | None]] = []
         """Refusals that wait for a later call of their arm to succeed."""
+        self._held_reasks: list[_Call] = []
+        """Re-asks that wait while their arm's replies are all unusable."""
+        self._waiting = 0
+        self._why_waiting: str | None = None
         self._replicas = [Replica(index) for index in range(len(self._state.arms[0].urls))]
         self._callers: dict[str, list[Caller]] = {}
         self._fresh: Iterator[Request] | None = requests
@@ -69,6 +85,8 @@ class LiveSender:
                     calls.create_task(self._call(call))
         if not state.stopped:
             self._settle_deferred(None)
+        if self._waiting:
+            state.stop(self._policy.on_waiting(self._waiting, self._why_waiting).reason)
 
     async def _admit(self) -> _Call | None:
         """Wait until a request may leave. None once there will be no more."""
@@ -84,19 +102,20 @@ class LiveSender:
                 request = self._take(now)
             if request is None:
                 if not (self._retries or state.progress.in_flight):
-                    return None
+                    if not self._held_reasks:
+                        return None
+                    self._release_reasks(None)
+                    continue
                 wait = max(wait, self._retries[0][0] - now if self._retries else math.inf)
             elif request.is_overdue:
                 self._recorder.miss(request)
                 request = None
                 continue
             elif replica and wait <= 0:
-                capped = self._budget.cap_usd is not None
-                held_usd = self._budget.worst_case_usd(request) if capped else 0.0
-                if self._budget.reserve(held_usd):
-                    return self._begin(request, replica, held_usd, now)
+                if hold := self._budget.hold(request):
+                    return self._begin(request, replica, hold, now)
                 if not self._budget.calls_out:
-                    state.stop(self._budget.refusal(held_usd))
+                    state.stop(self._budget.refusal(self._budget.worst_case_usd(request)))
                     continue
                 wait = math.inf
                 if not any(model.in_flight for model in self._recorder.progress.models.values()):
@@ -132,24 +151,23 @@ class LiveSender:
             return heapq.heappop(self._retries)[2]
         return None
 
-    def _begin(self, request: Request, replica: Replica, held_usd: float, now: float) -> _Call:
+    def _begin(self, request: Request, replica: Replica, hold: Hold, now: float) -> _Call:
         attempt, position = self._recorder.new_attempt(), self._history.sending(request)
         self._recorder.store_prompt(request)
-        if held_usd:
-            self._recorder.hold(attempt, self._state.model.name, held_usd)
+        if hold.usd:
+            self._recorder.hold(attempt, self._state.model.name, hold.usd)
         tokens = request.arm.quota_tokens(int(len(request.body) * self._tokens_per_byte), None)
         replica.sending(now)
         self._state.progress.in_flight += 1
-        self._budget.calls_out += 1
         in_replica = replica.failures.next() if position.in_model else None
         in_quota = self._limiter.admit(tokens, now)
-        return _Call(
-            request, attempt, now, position, replica, in_replica, in_quota, tokens, held_usd
-        )
+        return _Call(request, attempt, now, position, replica, in_replica, in_quota, tokens, hold)
 
     async def _call(self, call: _Call) -> None:
         request, journal = call.request, self._recorder.journal
-        result: Reply | Fault = Fault("cut", "the run was stopped while this call was in flight")
+        result: Reply | Fault = Fault(
+            "timeout", "the run was stopped while this call was in flight"
+        )
         try:
             try:
                 journal.flush()
@@ -182,17 +200,27 @@ class LiveSender:
     def _record(
         self, call: _Call, result: Reply | Fault, now: float, received_at: datetime
     ) -> ParsedReply:
-        arm = call.request.arm
+        arm, seconds = call.request.arm, now - call.sent_at
         status = body = request_id = None
         if isinstance(result, Reply):
-            status, body = result.status, self._state.redact(result.body)
+            status = result.status
+            body = self._state.redact(result.body, is_error=status >= 300)
             reply = arm.decode(status, result.headers, body)
-            request_id = arm.request_id(result.headers)
-            may_be_billed = reply.usage is None and status in _MAY_BE_BILLED
+            if reply.outcome not in REPLIES and status < 300:
+                body = self._state.redact(body)
+                reply = arm.decode(status, result.headers, body)
+            if request_id := arm.request_id(result.headers):
+                request_id = self._state.redact(request_id.encode(), is_error=False).decode()
+            unconfirmed = not reply.usage and self._policy.may_be_billed(reply, status, seconds)
         else:
             fatal = result.kind == "untrusted"
             reply = ParsedReply("fatal" if fatal else "failed", reason=result.reason)
-            may_be_billed = result.kind in ("timeout", "cut")
+            unconfirmed = (
+                result.begun
+                or result.kind == "timeout"
+                or (result.kind == "cut" and self._policy.may_be_billed(reply, None, seconds))
+            )
+        call.may_be_billed = unconfirmed or bool(reply.usage and reply.usage.output_tokens)
         charged_usd = self._recorder.record(
             call.attempt,
             call.request.key,
@@ -201,18 +229,20 @@ class LiveSender:
             body,
             reply,
             received_at,
-            seconds=now - call.sent_at,
+            seconds=seconds,
             request_id=request_id,
-            unconfirmed_usd=(may_be_billed and self._budget.worst_case_usd(call.request)) or None,
+            unconfirmed_usd=(unconfirmed and self._budget.worst_case_usd(call.request)) or None,
         )
-        self._budget.settle(call.held_usd, charged_usd)
+        self._budget.release(call.hold, charged_usd)
+        if reply.usage and arm.pricing:
+            self._budget.learn(arm, reply.usage, charged_usd, call.hold.usd)
         return reply
 
     def _on_reply(self, call: _Call, reply: ParsedReply, now: float, received_at: datetime) -> None:
         request = call.request
         call.replica.served(call.sent_at)
         self._history.succeeded(call.position)
-        self._policy.on_success(request.arm.effort)
+        self._policy.on_success(request.arm.effort, request.failures, now - call.sent_at)
         if self._deferred:
             self._settle_deferred(call)
         self._failing_since = None
@@ -224,12 +254,29 @@ class LiveSender:
         self._limiter.served(used - call.tokens, call.sent_at, now)
         if self._state.progress.note and call.replica.down_since is None:
             self._state.resume()
-        match self._recorder.judge(request, call.attempt, reply, received_at):
-            case None:
-                heapq.heappush(self._retries, (now, call.position.number, request))
-            case "invalid":
-                if stop := self._policy.on_invalid(request.arm.effort, reply.reason):
-                    self._state.stop(stop.reason)
+        verdict = self._recorder.judge(request, call.attempt, reply, received_at)
+        unusable = self._recorder.unusable.get(request.arm)
+        if verdict is None and unusable and unusable.tasks >= UNUSABLE_BEFORE_REASKS:
+            self._held_reasks.append(call)
+        elif verdict is None:
+            self._act(call, Retry(0.0), None)
+        if unusable:
+            if stop := self._policy.on_unusable(request.arm.effort, unusable):
+                self._state.stop(stop.reason)
+        elif self._held_reasks:
+            self._release_reasks(request.arm)
+
+    def _release_reasks(self, usable: Arm | None) -> None:
+        """Those of an arm that has given a usable reply, or all once the work has run out."""
+        held, self._held_reasks = self._held_reasks, []
+        for call in held:
+            arm = call.request.arm
+            if usable in (arm, None):
+                unusable = self._recorder.unusable.get(arm) or Unusable()
+                stop = self._policy.on_unusable(arm.effort, unusable, before_reasks=True)
+                self._act(call, stop or Retry(0.0), None)
+            else:
+                self._held_reasks.append(call)
 
     def _settle_deferred(self, success: _Call | None) -> None:
         """Settle the refusals that came before this success, or all once the work has run out."""
@@ -243,13 +290,15 @@ class LiveSender:
             else:
                 self._deferred.append((call, reason))
 
-    def _act(self, call: _Call, decision: Retry | Defer | Reject | Stop, why: str | None) -> None:
+    def _act(self, call: _Call, decision: Decision, why: str | None) -> None:
         match decision:
             case Retry(delay_s):
                 due = time.monotonic() + delay_s
                 heapq.heappush(self._retries, (due, call.position.number, call.request))
             case Defer():
                 self._deferred.append((call, why))
+            case Wait():
+                self._waiting, self._why_waiting = self._waiting + 1, why
             case Reject(reason) if not self._state.stopped:
                 self._recorder.reject(call.request, call.attempt, reason)
             case Stop(reason):
@@ -270,10 +319,14 @@ class LiveSender:
         if reply.outcome != "rejected" and (kind == "unreachable" or down):
             failure = Failure(reply, request.arm.effort, failures=request.failures)
         else:
-            if kind == "timeout" and request.isolated_failures:
-                request.isolated_failures += 3  # Each further try takes long and may be billed.
             failure = self._history.failed(request, call.position, reply, status)
             failure.no_more_evidence = self._is_out_of_evidence(request)
+        if call.may_be_billed:
+            request.billed_failures += 1
+            call.replica.billed_probes += call.replica.is_probe(call.sent_at)
+            failure.billed_failures = request.billed_failures
+            failure.billed_probes = call.replica.billed_probes
+        failure.outage_seconds = now - (self._failing_since or now)
         self._act(call, self._policy.on_failure(failure), reply.reason)
 
     def _note_outage(
@@ -284,7 +337,7 @@ class LiveSender:
         if reply.outcome == "throttled":
             if call.request.isolated_failures < 2:
                 self._limiter.refused(call.in_quota, call.sent_at, now, reply.retry_after_s)
-        elif call.in_replica or kind == "unreachable":
+        elif call.in_replica or kind in ("unreachable", "untrusted"):
             call.replica.failed(call.in_replica or call.replica.failures.next(), now)
         if self._policy.has_waited_enough(now - self._failing_since):
             self._state.stop(f"no call has succeeded within outage_hours ({self._last_failure})")

@@ -3,6 +3,7 @@
 import csv
 import itertools
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import anyio
 
@@ -39,6 +40,7 @@ class FileBacklog:
 
     def read(self, con: Connection) -> None:
         self.count, self.claimed = self._pending.find(con, self._progress, self._path)
+        self._pending.recorder.judged_until[self._progress.name] = datetime.now(UTC)
 
     async def refresh(self) -> None:
         def read() -> None:

@@ -21,7 +21,7 @@ from effortlab_harness.store.database import Connection, file_literal, literal
 _REPLIES = ", ".join(map(literal, sorted(REPLIES)))
 _COLUMNS = (
     "position, arm, key, new_prompt, prompt_slot, weight, replies, refusals, "
-    "failures, was_rejected::INT"
+    "failures, billed_failures, was_rejected::INT"
 )
 
 
@@ -74,7 +74,7 @@ class PendingRequests:
                 if task is None or task_key(arm, task, body) != row[2]:
                     raise InputChanged
                 # The fields of a request follow the order of `_COLUMNS`.
-                yield Request(arm, task, body, row[2], row[3] or None, *map(int, row[4:10])), row
+                yield Request(arm, task, body, row[2], row[3] or None, *map(int, row[4:11])), row
 
     def _find_open(self, con: Connection, progress: ModelProgress) -> None:
         verdict = "(FROM verdicts WHERE run = $run) AS v USING (key)"
@@ -129,7 +129,10 @@ class PendingRequests:
                     ) AS replies,
                     count(*) FILTER (outcome = 'rejected') AS refusals,
                     count(*) FILTER (outcome NOT IN ({_REPLIES}) AND received_at >= $started)
-                        AS failures
+                        AS failures,
+                    count(*) FILTER (
+                        outcome NOT IN ({_REPLIES}) AND (unconfirmed_usd > 0 OR cost_usd > 0)
+                    ) AS billed_failures
                 FROM log_attempts SEMI JOIN unsettled USING (key) LEFT JOIN reopened USING (key)
                 GROUP BY key
             )
@@ -137,7 +140,7 @@ class PendingRequests:
                 CASE WHEN prompt_hash NOT IN (SELECT prompt_hash FROM log_prompts)
                     THEN prompt_hash END AS new_prompt,
                 coalesce(replies, 0) AS replies, coalesce(refusals, 0) AS refusals,
-                coalesce(failures, 0) AS failures
+                coalesce(failures, 0) AS failures, coalesce(billed_failures, 0) AS billed_failures
             FROM unsettled LEFT JOIN history USING (key)""",
             {"run": self.recorder.run, "started": self._started},
         )
@@ -157,9 +160,9 @@ class PendingRequests:
         )
         by_key = (list(rows) for _, rows in itertools.groupby(stored, key=lambda row: row[2]))
         with settled_keys.open("w", encoding="ascii") as file:
-            for request, row in self.build((*rows[0][:10], rows) for rows in by_key):
+            for request, row in self.build((*rows[0][:11], rows) for rows in by_key):
                 request.replies = 0
-                for *_, attempt, outcome, reason, received_at, counts, text in row[10]:
+                for *_, attempt, outcome, reason, received_at, counts, text in row[11]:
                     reply = ParsedReply(outcome, text, reason=reason)
                     moment = received_at.replace(tzinfo=UTC)
                     if self.recorder.judge(request, attempt, reply, moment, counts=counts):

@@ -17,12 +17,12 @@ from effortlab_harness.log import log
 from effortlab_harness.runner.model_runner import ModelRunner
 from effortlab_harness.store.fold_process import FoldProcess
 
-GRACE_SECONDS = 10.0
-"""How long an interrupted run waits for the replies in flight, which are already paid for."""
 REFOLD_SECONDS = 30.0
 _TICK_SECONDS = 0.1
 _REPORT_SECONDS = 0.5
 _SPARE_FILES = 128
+_ECHO_SECONDS = 0.1
+"""Wrappers such as `timeout` and `uv run` deliver one signal twice."""
 
 Watch = Callable[[Progress], None]
 
@@ -53,17 +53,33 @@ def supervise(
     finally:
         gc.unfreeze()
         withdraw(recorder.layout, recorder.run)
-    if watch:
-        watch(recorder.progress)
+    _show(watch, recorder.progress)
+
+
+def _show(watch: Watch | None, progress: Progress) -> None:
+    # rich answers a closed pipe with SystemExit.
+    with suppress(OSError, SystemExit):
+        if watch:
+            watch(progress)
 
 
 @contextmanager
 def _signals(stop: threading.Event, abandon: threading.Event) -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        (abandon if stop.is_set() else stop).set()
+    first_at = math.inf
 
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    def interrupt(number: int, _: object) -> None:
+        nonlocal first_at
+        first_at = min(first_at, time.monotonic())
+        stop.set()
+        # A terminal and its shell each send a hang-up, and neither means to hurry.
+        if number in hurrying and time.monotonic() - first_at > _ECHO_SECONDS:
+            abandon.set()
+
+    numbers = hurrying = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers = [*hurrying, signal.SIGHUP]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
     before = {number: signal.signal(number, interrupt) for number in numbers}
     try:
         yield
@@ -86,9 +102,8 @@ async def _stop_when_asked(
     for runner in runners:
         runner.state.stop("it was interrupted")
     if in_flight := sum(runner.state.progress.in_flight for runner in runners):
-        log("finishing", in_flight=in_flight, wait_s=GRACE_SECONDS, to_leave_now="interrupt again")
-    give_up = time.monotonic() + GRACE_SECONDS
-    while not abandon.is_set() and time.monotonic() < give_up:
+        log("finishing", paid_calls_in_flight=in_flight, to_abandon_them="interrupt again")
+    while not abandon.is_set():
         await anyio.sleep(_TICK_SECONDS)
     scope.cancel()
 
@@ -99,8 +114,7 @@ async def _report_and_fold(recorder: Recorder, folder: FoldProcess, watch: Watch
     while True:
         progress.measure_rates()
         progress.publish(recorder.layout)
-        if watch:
-            watch(progress)
+        _show(watch, progress)
         now = time.monotonic()
         overdue = folder.obstacle and now - folded_at > REFOLD_SECONDS
         if overdue and not warned and journal.sealed > 4:

@@ -97,6 +97,7 @@ class Account:
             ending = "blocked"
         elif mishap == "truncated" or reasoning + count_tokens(text) > limit:
             ending, text = "truncated", text[: 4 * (limit - reasoning)]
+        reasoning += self.luck.faults.unbounded_tokens
         completion = Completion(
             id=sample,
             served_model=self.served_name(question.model),

@@ -12,7 +12,8 @@ CallMishap = Literal[
     "overloaded",  # a 503 or 529, not billed
     "throttled",  # a 429 under the limits, not billed
     "reset",  # the connection closes before any work, not billed
-    "dropped",  # billed, then the connection closes
+    "dropped",  # billed, then the connection closes as the reply begins
+    "late_error",  # billed, then a gateway's 502
     "silent",  # billed, then the connection says nothing
     "garbage",  # billed, then a 200 whose body is no reply
     "stream_cut",  # billed, then the connection closes halfway through the stream
@@ -46,7 +47,7 @@ class Faults(BaseModel):
     latency_seconds: float = 0
     latency_spread_seconds: float = 0
     """Each call takes up to this much longer, uniformly."""
-    outage: Literal["overloaded", "server_error", "reset", "silent"] | None = None
+    outage: Literal["overloaded", "server_error", "reset", "silent", "not_found"] | None = None
     """What every call meets, Batch calls included. Nothing is billed."""
     rates: dict[Mishap, Share] = {}
     streams: Literal["served", "ignored", "refused"] = "served"
@@ -58,6 +59,8 @@ class Faults(BaseModel):
     tokens_per_minute: float | None = None
     output_tokens_per_minute: float | None = None
     """Anthropic's alone, whose `tokens_per_minute` counts input."""
+    reserves_output: bool = True
+    """Whether OpenAI's token quota counts the output limit, as its guide says, or input alone."""
     burst_seconds: float = 60
     """How much of a minute's allowance may be spent at once."""
     quota_headers: bool = True
@@ -80,6 +83,8 @@ class Faults(BaseModel):
     revision: str = ""
     """Ends the served model's name; change it to change the model in mid-run."""
     ignores_effort: bool = False
+    unbounded_tokens: int = 0
+    """Reasoning that each reply is billed for beside its output limit."""
 
     batch_seconds: float = 0
     batch_progress: Share = 1

@@ -90,7 +90,10 @@ class Service:
             if faults.concurrency is not None and self._in_flight >= faults.concurrency:
                 raise Refusal("too_many_requests", "Too many concurrent requests.")
             quota = request[_QUOTA] = self._quotas[question.model]
-            quota.admit(faults, dialect.quota_tokens(question), counts_output=dialect.counts_output)
+            tokens = (
+                dialect.quota_tokens(question) if faults.reserves_output else question.input_tokens
+            )
+            quota.admit(faults, tokens, counts_output=dialect.counts_output)
             self._in_flight += 1
             peaks, provider = self.account.ledger.peak_in_flight, self.account.provider
             peaks[provider] = max(peaks[provider], self._in_flight)
@@ -116,7 +119,7 @@ class Service:
         spread = luck.faults.latency_spread_seconds * luck.random.random()
         latency, idle = luck.faults.latency_seconds + spread, luck.faults.idle_seconds
         reply = dialect.reply(question, completion)
-        if streams and mishap not in ("dropped", "silent", "garbage"):
+        if streams and mishap not in ("dropped", "late_error", "silent", "garbage"):
             events = list(dialect.events(reply, body))
             if mishap:
                 events[len(events) // 2 :] = [dialect.error_event(_LOST)] * (
@@ -127,7 +130,12 @@ class Service:
             await asyncio.sleep(min(latency, idle or latency))
         if idle and latency > idle:
             raise Refusal("timeout", "The gateway timed out.")
-        await self._fail("dropped" if mishap in ("stream_cut", "stream_error") else mishap)
+        if mishap in ("dropped", "stream_cut", "stream_error"):
+            await web.StreamResponse(headers={"Content-Type": "application/json"}).prepare(request)
+            raise Disconnect
+        if mishap == "late_error":
+            return web.Response(status=502, text="<html>Bad gateway</html>")
+        await self._fail(mishap)
         whole = orjson.dumps(reply)
         if mishap == "garbage":
             whole = luck.random.choice((*_GARBAGE, whole[: len(whole) // 2]))
@@ -156,7 +164,9 @@ class Service:
                 raise Refusal("overloaded", "The service is overloaded. Try again later.")
             case "throttled":
                 raise Refusal("too_many_requests", "Slow down.", 0.05)
-            case "reset" | "dropped":
+            case "not_found":
+                raise Refusal("not_found", "No route matches this path.")
+            case "reset":
                 raise Disconnect
             case "silent":
                 await asyncio.Event().wait()

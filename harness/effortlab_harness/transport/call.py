@@ -68,13 +68,15 @@ class Route:
                         size > MAX_REPLY_BYTES
                         and 2 * (size := incoming.kept_bytes()) > MAX_REPLY_BYTES
                     ):
-                        return Fault("cut", f"the reply is too large ({size // 2**20} MB so far)")
+                        return Fault(
+                            "cut", f"the reply is too large ({size // 2**20} MB so far)", begun=True
+                        )
             # The pool keeps it only if the reply was read to its end.
             connection.release()
         except (aiohttp.ClientError, aiohttp.EofStream, HttpProcessingError, OSError) as error:
             fault = fault_of(error, self._request.url, bool(self._request.proxy))
             if incoming.stream is None:
-                return fault
+                return Fault(fault.kind, fault.reason, begun=reply is not None)
         finally:
             if connection and connection.protocol is not None:
                 connection.close()

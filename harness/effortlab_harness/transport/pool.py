@@ -32,6 +32,8 @@ class Fault:
     kind: Literal["unreachable", "untrusted", "timeout", "cut"]
     """The first two happen before anything is sent, so they cannot have been billed."""
     reason: str
+    begun: bool = False
+    """A reply had begun to arrive."""
 
 
 def proxy_for(url: str) -> str | None:

@@ -207,3 +207,25 @@ def test_a_kill_before_or_after_any_call_buys_nothing_twice(world, monkeypatch, 
         world.run([provider], prompts=prompts)
     assert fatal_instant >= 6
     world.assert_bought_once(prompts)
+
+
+def test_a_list_that_lags_behind_a_creation_does_not_double_the_batch(world, monkeypatch):
+    monkeypatch.setattr(limits, "VISIBLE_WITHIN_SECONDS", 0.5)
+    world.faults(invisible_seconds=1.5)
+    world.script("create_dropped")
+    world.run(["anthropic"])
+    world.assert_bought_once(12)
+    assert len(world.ledger.batches) == 1
+
+
+def test_a_batch_that_another_key_cannot_see_says_so_and_waits_for_the_first(world, monkeypatch):
+    world.faults(batch_progress=0)
+    world.run(["openai"], detach=True)
+    world.faults(batch_progress=1, outage="not_found")
+    with monkeypatch.context() as patch:
+        patch.setenv("SIMULATOR_API_KEY", "the-key-of-another-project")
+        [note] = notes(world.run(["openai"]))
+    assert "another API key" in note
+    world.faults(outage=None)
+    world.run(["openai"])
+    world.assert_bought_once(12)

@@ -13,9 +13,11 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.repair import InvalidReply
 from effortlab_harness.inputs.schema import ReplySchema
+from effortlab_harness.inputs.time_limit import Overtime, call_within
 from effortlab_harness.job import VALID, Verdict
 from effortlab_harness.source import read_text
 
+CHECK_SECONDS = 20.0
 _MAX_REASON_CHARACTERS = 500
 
 
@@ -37,6 +39,14 @@ class UserCheck:
         return replace(self, model=model, source=self.source + (source or _source_of(model)))
 
     def objection(self, reply: Any, text: str, prompt: str, row: Any) -> str | None:
+        try:
+            return call_within(CHECK_SECONDS, lambda: self._objection(reply, text, prompt, row))
+        except Overtime:
+            return f"the check did not return within {CHECK_SECONDS:g} seconds"
+        except SystemExit as leaving:
+            return f"the check called exit({leaving.code!r})"
+
+    def _objection(self, reply: Any, text: str, prompt: str, row: Any) -> str | None:
         try:
             if self.model:
                 self.model.model_validate_json(text)
