@@ -230,6 +230,7 @@ class LiveSender:
             reply,
             received_at,
             seconds=seconds,
+            first_token_seconds=result.first_token_s if isinstance(result, Reply) else None,
             request_id=request_id,
             unconfirmed_usd=(unconfirmed and self._budget.worst_case_usd(call.request)) or None,
         )

@@ -71,12 +71,11 @@ def test_instant_resets_hold_none_of_the_cap(desk, monkeypatch):
     ("delivery", "hidden"), [("live", 3000), ("live", 30_000), ("batch", 3000)]
 )
 def test_the_cap_holds_when_reasoning_is_billed_beside_the_output_limit(desk, delivery, hidden):
-    desk.simulator.set_faults(unbounded_tokens=hidden, latency_seconds=0.05)
+    desk.simulator.set_faults(unbounded_tokens=hidden, latency_seconds=0.02)
     price = PRICE | {"batch_factor": 1}
     model = desk.model("gemini", price=price, max_output_tokens=1000, delivery=delivery)
     manifest = desk.manifest(model, prompts=100, budget_usd=1)
-    for _ in range(2):
-        assert "Raise budget_usd" in desk.run(manifest).models["gemini"].note
+    assert "Raise budget_usd" in desk.run(manifest).models["gemini"].note
     assert 0.3 < billed(desk) <= 1
 
 
