@@ -64,6 +64,9 @@ class Prompt(NamedTuple):
     """JSON Schema of the reply. Share one object between tasks: its translation is cached."""
     fields: Mapping[str, Any] | None = None
     """Further request fields, sent as they are."""
+    cache_marks: Sequence[tuple[int, int, Mapping[str, Any]]] = ()
+    """The user's own cache markers, in order: a message's index, how many of its characters the
+    marker closes, and its `cache_control`. They are sent, but are in no key."""
 
     @property
     def attachments(self) -> list[Attachment]:

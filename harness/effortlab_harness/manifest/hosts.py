@@ -32,7 +32,13 @@ class Host:
     """The part of catalog.toml that describes its models."""
     vendors: Mapping[str, str] = field(default_factory=dict)
     """For models named `vendor/name`: the part of catalog.toml that has each vendor's efforts."""
+    seller: str | None = None
+    """Its id in genai-prices, for the prices that the catalog lacks."""
+    tiers: Mapping[str, float] = field(default_factory=dict)
+    """What each service tier costs beside the standard one, where no price is published."""
     cache_write_factor: float = 1.0
+    long_write_factor: float = 2.0
+    takes_cache_marks: bool = False
     peak_hours: tuple[tuple[int, int], ...] = ()
     """UTC, on weekdays."""
     states_cost: bool = False
@@ -49,6 +55,8 @@ class Host:
     no_budget: str = "{model} takes levels, not a token budget. Remove it."
 
     # The rest is for Chat Completions, which every server speaks in its own way.
+    cuts_prompts: bool = False
+    """It drops what does not fit its context, and answers the rest."""
     fields: Mapping[str, Any] = field(default_factory=dict)
     output_limit_field: str = "max_tokens"
     """DeepSeek and Ollama silently drop the newer name; OpenAI's reasoning models need it."""
@@ -73,6 +81,10 @@ _ROWS = (
         key_variables=("OPENAI_API_KEY",),
         batch=True,
         catalog="openai",
+        seller="openai",
+        tiers={"flex": 0.5, "priority": 2, "fast": 2, "ultrafast": 6},
+        long_write_factor=2.5,
+        takes_cache_marks=True,
         cache_write_factor=1.25,
         reserves_output=True,
         least_output_tokens=16,
@@ -84,6 +96,8 @@ _ROWS = (
         key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         batch=True,
         catalog="gemini",
+        seller="google",
+        tiers={"flex": 0.5, "priority": 1.8},
         levels=("minimal", "low", "medium", "high", "xhigh"),
         refused_levels={"none": "which {model} cannot guarantee"},
     ),
@@ -94,6 +108,8 @@ _ROWS = (
         key_variables=("ANTHROPIC_API_KEY",),
         batch=True,
         catalog="anthropic",
+        seller="anthropic",
+        tiers={"fast": 2},
         cache_write_factor=1.25,
         levels=("none", "low", "medium", "high", "xhigh", "max"),
         least_budget=1024,
@@ -104,6 +120,7 @@ _ROWS = (
         "https://api.deepseek.com",
         key_variables=("DEEPSEEK_API_KEY",),
         catalog="deepseek",
+        seller="deepseek",
         peak_hours=((1, 4), (6, 10)),
         levels=("none", "low", "high", "max"),
         refused_levels=_treated_as(
@@ -130,12 +147,15 @@ _ROWS = (
         levels=("none", "low", "medium", "high", "max"),
         family_levels={"gpt-oss": ("low", "medium", "high")},
         refused_levels=_treated_as("ollama", minimal="low", xhigh="max", ultra="max"),
+        cuts_prompts=True,
     ),
     Host(
         "openrouter",
         recognised_by=r"(.*\.)?openrouter\.ai:\d*",
         vendors={"openai": "openai", "google": "gemini", "anthropic": "anthropic"},
+        seller="openrouter",
         states_cost=True,
+        takes_cache_marks=True,
         least_budget=1,
         # Without these, a host that ignores the effort, or keeps the prompt, may be chosen.
         fields={

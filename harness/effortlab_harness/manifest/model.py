@@ -105,6 +105,11 @@ class Model(Section):
         description="Stream live calls, so that no gateway cuts a long one for its silence. "
         "Replies are stored whole either way.",
     )
+    prompt_cache: bool = Field(
+        True,
+        description="Ask OpenAI and Anthropic to cache a long opening that prompts share, and "
+        "pass on your own cache markers.",
+    )
     poll_seconds: PositiveFloat = Field(60, description="How often an open batch is looked at.")
     deadline_hours: PositiveFloat | None = Field(
         None,
@@ -230,6 +235,7 @@ TRANSPORT_KEYS = frozenset(
         "api_key_env",
         "delivery",
         "stream",
+        "prompt_cache",
         "poll_seconds",
         "deadline_hours",
         "batch_requests",

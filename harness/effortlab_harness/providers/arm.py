@@ -1,5 +1,6 @@
 """One model at one effort: all that the dispatcher needs to know of a provider."""
 
+import sys
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -11,6 +12,8 @@ from effortlab_harness.job import Prompt
 from effortlab_harness.manifest.hosts import Format
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.address import addresses_of
+from effortlab_harness.providers.caching import Marks, SharedOpenings, own_marks
+from effortlab_harness.providers.cut_prompts import why_cut
 from effortlab_harness.providers.dialects.anthropic import Messages
 from effortlab_harness.providers.dialects.base import Dialect, Structure
 from effortlab_harness.providers.dialects.chat import Chat, DeepSeek
@@ -18,12 +21,12 @@ from effortlab_harness.providers.dialects.gemini import Gemini
 from effortlab_harness.providers.dialects.responses import Responses
 from effortlab_harness.providers.documents import merged, parse, string
 from effortlab_harness.providers.efforts import controls_of
-from effortlab_harness.providers.extras import STREAMING, Extras
-from effortlab_harness.providers.failures import failure
+from effortlab_harness.providers.extras import CACHING, STREAMING, Extras
+from effortlab_harness.providers.failures import failure, passed_off_as_text
 from effortlab_harness.providers.fields import LIMIT_NAMES, check_beside_efforts, check_fields
 from effortlab_harness.providers.headers import header, quota, request_id
-from effortlab_harness.providers.pricing import PRICED_FIELDS, pricing_of
-from effortlab_harness.providers.reply import Cause, ParsedReply, Quota, Usage
+from effortlab_harness.providers.pricing import dearer_field, pricing_of
+from effortlab_harness.providers.reply import REPLIES, Cause, ParsedReply, Quota, Usage
 from effortlab_harness.providers.schemas import instruction
 from effortlab_harness.providers.streams import BROKEN, Incoming
 
@@ -35,11 +38,18 @@ _DIALECTS: dict[Format, type[Dialect]] = {
     "compatible": Chat,
 }
 _FRAMES_KEPT = 256
+_NEVER_CACHED = 1024
+"""Characters: a shorter prompt has too few tokens for OpenAI to cache it unasked."""
+_CHARACTERS_PER_TOKEN = 3
 
 
 class Arm:
     def __init__(
-        self, dialect: Dialect, effort: str, controls: Mapping[str, Mapping[str, Any]]
+        self,
+        dialect: Dialect,
+        effort: str,
+        controls: Mapping[str, Mapping[str, Any]],
+        openings: SharedOpenings | None,
     ) -> None:
         model, host = dialect.model, dialect.host
         addresses = addresses_of(model)
@@ -51,14 +61,16 @@ class Arm:
         self.urls = tuple(address.url(dialect.route) for address in addresses)
         streamed = dialect.stream_route or (dialect.route,)
         self.stream_urls = tuple(address.url(*streamed) for address in addresses)
-        self.extras: Extras = frozenset(dialect.extras) - (
-            frozenset() if model.stream else STREAMING
+        wanted: Extras = STREAMING if model.stream else frozenset()
+        self.extras = (wanted | CACHING if model.prompt_cache else wanted).intersection(
+            dialect.extras
         )
         """What a live call adds to the body, unless the server refuses it."""
         self.key_variables = (model.api_key_env,) if model.api_key_env else host.key_variables
-        self.pricing = pricing_of(model)
+        self.pricing = pricing_of(model, self.control)
         self._dialect = dialect
         self._controls = controls
+        self._openings = openings
         # By the schema's id. Each entry holds its schema, so that the id cannot be reused.
         self._frames: dict[tuple[int, bytes, Extras | None], tuple[bytes, str, object]] = {}
 
@@ -76,7 +88,27 @@ class Arm:
     def incoming(self) -> Incoming:
         return Incoming(self._dialect.assembler)
 
+    def cached_prefix(self, prompt: Prompt) -> tuple[int, int] | None:
+        """An id for the opening that this prompt has cached, and its size in characters."""
+        if prompt.cache_marks and "cache" in self.extras:
+            index, end, _ = prompt.cache_marks[-1]
+            texts = [str(message["content"]) for message in prompt.messages[: index + 1]]
+            texts[-1] = texts[-1][:end]
+            return hash(tuple(texts)), sum(map(len, texts))
+        shared = self._openings and self._openings.longest(*self._dialect.split(prompt.messages))
+        return shared[1:] if shared else None
+
     def _body(self, prompt: Prompt, extras: Extras | None) -> bytes:
+        system, turns = self._dialect.split(prompt.messages)
+        shared = self._openings and self._openings.longest(system, turns)
+        marks: Marks = {}
+        if extras and "cache" in extras:
+            if prompt.cache_marks:
+                marks = own_marks(prompt, len(turns))
+            elif shared:
+                marks = {shared[0]: [(sys.maxsize, {})]}
+            elif len(system) + sum(len(turn["content"]) for turn in turns) < _NEVER_CACHED:
+                extras -= CACHING
         try:
             which = id(prompt.schema), orjson.dumps(prompt.fields) if prompt.fields else b"", extras
             frame = self._frames.get(which)
@@ -85,26 +117,34 @@ class Arm:
                     self._frames.clear()
                 frame = self._frames[which] = (*self._frame(prompt, extras), prompt.schema)
             opening, schema_in_words, _ = frame
-            system, turns = self._dialect.split(prompt.messages)
             if schema_in_words:
                 system = f"{system}\n\n{schema_in_words}" if system else schema_in_words
-            return opening + orjson.dumps(self._dialect.conversation(system, turns))[1:]
+            conversation = self._dialect.conversation(system, turns)
+            if marks:
+                self._dialect.mark(conversation, marks)
+            return opening + orjson.dumps(conversation)[1:]
         except orjson.JSONEncodeError as error:
             raise InputError(f"the prompt cannot be written as JSON: {error}.") from None
 
     def _frame(self, prompt: Prompt, extras: Extras | None) -> tuple[bytes, str]:
         """The body up to the conversation, and what the system message must add."""
-        schema = prompt.schema
-        structure = Structure({}) if schema is None else self._dialect.structure(schema)
+        dialect, schema, is_sent = self._dialect, prompt.schema, extras is not None
+        structure = Structure({})
+        if schema is not None:
+            structure = dialect.structure(dialect.fit(schema) if is_sent else schema)
         fields, limit = self._own_fields(prompt)
         body = merged(
-            self._dialect.settings(),
-            self._dialect.limit(limit),
+            dialect.settings(),
+            dialect.limit(limit),
             structure.fields,
+            dialect.extras["cache"] if extras and "cache" in extras else {},
             # Sorted, so that reordering a manifest's lines buys nothing again.
             *(dict(sorted(layer.items())) for layer in (self.model.fields, fields, self.control)),
-            *(self._dialect.extras[extra] for extra in sorted(extras or ())),
+            *(dialect.extras[extra] for extra in sorted(STREAMING & (extras or set()))),
         )
+        for name in dialect.unsent if is_sent else ():
+            if body.get(name) == 1:
+                del body[name]
         in_words = instruction(schema) if schema is not None and structure.in_words else ""
         return orjson.dumps(body)[:-1] + b",", in_words
 
@@ -121,16 +161,30 @@ class Arm:
             limit = min(asked, limit)
         check_fields("the request", fields)
         check_beside_efforts("the request", fields, self._dialect, self._controls)
-        if self.pricing and not self.model.price and (priced := PRICED_FIELDS.intersection(fields)):
+        if self.pricing and not self.model.price and (priced := dearer_field(self.model, fields)):
             raise InputError(
-                f'the request has "{min(priced)}", whose price the built-in table lacks. '
+                f'the request has "{priced}", whose price the built-in table lacks. '
                 f"Remove it, or give {self.model.name} a price."
             )
         return self._dialect.respell(fields), limit
 
-    def decode(self, status: int, headers: Mapping[str, str], body: bytes) -> ParsedReply:
-        """What a reply means. Never raises, whatever the bytes."""
-        return self.interpret(status, headers, parse(body), body)
+    def decode(
+        self, status: int, headers: Mapping[str, str], body: bytes, prompt: Prompt | None = None
+    ) -> ParsedReply:
+        """What a reply to `prompt` means. Never raises, whatever the bytes."""
+        document = parse(body)
+        reading = self.interpret(status, headers, document, body)
+        if prompt and reading.usage and reading.outcome in REPLIES:
+            read = reading.usage.input_tokens
+            if (
+                read
+                and self._dialect.may_have_cut(document, read)
+                and (why := why_cut(prompt, read))
+            ):
+                # Not the model's fault: with a larger context, the next run can have its answer.
+                reading.outcome, reading.reason = "rejected", why
+                reading.cause = Cause.PROMPT_TOO_LONG
+        return reading
 
     def interpret(
         self, status: int, headers: Mapping[str, str], document: Any, body: bytes = b""
@@ -141,25 +195,17 @@ class Arm:
         if type(document) is not dict:
             fault = "is not a JSON object" if body.strip() else "is empty"
             return ParsedReply("failed", reason=f"a success status came with a body that {fault}")
-        reading = self._dialect.read(document)
-        broken = string(document.get(BROKEN))
-        if broken or document.get("error"):
-            arrived = reading
-            if document.get("error"):
-                reading = failure(status, headers, document)
-            else:
-                reading = ParsedReply("failed", reason=f"the stream broke: {broken}")
-            reading.text, reading.reasoning = arrived.text, arrived.reasoning
-            reading.served_model = arrived.served_model
-        if broken:
-            # Its counts are from before the break, and the model may have gone on.
-            reading.cause = reading.cause or Cause.STREAM_BROKEN
-            # A request that the model had begun to answer was not an invalid one.
-            unexplained = reading.outcome == "rejected" and reading.cause is Cause.STREAM_BROKEN
-            if unexplained and (reading.text or reading.reasoning):
-                reading.outcome = "failed"
-        else:
-            reading.usage = self._dialect.usage(document)
+        reading, usage = self._dialect.read(document), self._dialect.usage(document)
+        error = document if document.get("error") or document.get("object") == "error" else None
+        if not (usage and usage.output_tokens):
+            error = error or passed_off_as_text(reading.text)
+        if (broken := string(document.get(BROKEN))) or error:
+            reading = _unfinished(reading, error and failure(status, headers, error), broken)
+        # A broken stream's counts are from before the break, and the model may have gone on.
+        if usage and not broken:
+            reading.usage = usage
+            if self._openings:
+                self._openings.served(usage)
         # Azure names the dated model only in a header.
         reading.served_model = (
             header(headers, "x-ms-served-model")
@@ -174,6 +220,9 @@ class Arm:
             return None
         return self.pricing.cost_usd(usage, at, batch) if self.pricing else usage.billed_usd
 
+    def cache_saved_usd(self, usage: Usage | None, at: datetime, batch: bool) -> float | None:
+        return self.pricing.cache_saved_usd(usage, at, batch) if self.pricing and usage else None
+
     def quota(self, headers: Mapping[str, str]) -> Quota | None:
         return quota(headers, self._dialect.quota_headers)
 
@@ -183,6 +232,19 @@ class Arm:
     def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
         """What a call counts against tokens a minute; `output_tokens` is None before the reply."""
         return self._dialect.quota_tokens(input_tokens, output_tokens)
+
+
+def _unfinished(arrived: ParsedReply, error: ParsedReply | None, broken: str | None) -> ParsedReply:
+    """A failure that keeps what had arrived before it."""
+    reading = error or ParsedReply("failed", reason=f"the stream broke: {broken}")
+    reading.text, reading.reasoning = arrived.text, arrived.reasoning
+    reading.served_model = arrived.served_model
+    if broken and reading.cause is None:
+        reading.cause = Cause.STREAM_BROKEN
+        # A request that the model had begun to answer was not an invalid one.
+        if reading.outcome == "rejected" and (reading.text or reading.reasoning):
+            reading.outcome = "failed"
+    return reading
 
 
 def arms_of(model: Model) -> list[Arm]:
@@ -202,7 +264,12 @@ def arms_of(model: Model) -> list[Arm]:
         )
     if model.max_output_tokens < (least := host.least_output_tokens):
         raise InputError(f"max_output_tokens must be at least {least} for {host.name}. Raise it.")
-    arms = [Arm(dialect, effort, controls) for effort in controls]
+    openings = None
+    # A manifest's own marker for the whole prompt leaves no room for ours.
+    if model.prompt_cache and dialect.least_cached_tokens and "cache_control" not in model.fields:
+        least_characters = dialect.least_cached_tokens * _CHARACTERS_PER_TOKEN
+        openings = SharedOpenings(least_characters, model.concurrency)
+    arms = [Arm(dialect, effort, controls, openings) for effort in controls]
     if model.off_peak_only and arms[0].pricing is None:
         raise InputError(f"off_peak_only needs a price, and {model.model} has none. Set price.")
     return arms

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-_SNAPSHOT = re.compile(r"-(\d{4}-\d\d-\d\d|\d{8})$")
+SNAPSHOT = re.compile(r"-(\d{4}-\d\d-\d\d|\d{8})$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +21,9 @@ class ModelInfo:
     default: str | None = None
     budget: Sequence[int] | None = None
     off: str = "disabled"
+    least_cached_tokens: int = 1024
+    batch_halves_cache: bool = True
+    rerouted_to: str | None = None
 
 
 @cache
@@ -32,5 +35,5 @@ def look_up(part: str | None, model_id: str) -> ModelInfo | None:
     """A dated snapshot shares its model's entry; any other suffix makes it another model."""
     models = _catalog().get(part or "", {})
     name = model_id.removeprefix("models/")
-    entry = models.get(name) or models.get(_SNAPSHOT.sub("", name))
+    entry = models.get(name) or models.get(SNAPSHOT.sub("", name))
     return ModelInfo(**entry) if entry else None

@@ -7,11 +7,12 @@ Extra = Literal["stream", "stream_options", "cache"]
 Extras = frozenset[Extra]
 
 STREAMING: Extras = frozenset({"stream", "stream_options"})
+CACHING: Extras = frozenset({"cache"})
 
 _REFUSALS = (400, 403, 404, 405, 406, 415, 422, 501)
 """The statuses that come before any work, so that another try is not a second purchase."""
 _NAMED: tuple[tuple[Extras, re.Pattern[bytes]], ...] = (
-    (frozenset({"cache"}), re.compile(rb"cache_control|prompt_cache")),
+    (CACHING, re.compile(rb"cache_control|prompt_cache")),
     (frozenset({"stream_options"}), re.compile(rb"stream_options|include_usage")),
     (STREAMING, re.compile(rb"\bstream", re.I)),
 )

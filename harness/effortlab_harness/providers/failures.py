@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from effortlab_harness.providers.documents import count, string, table, tables
+from effortlab_harness.providers.documents import count, parse, string, table, tables
 from effortlab_harness.providers.headers import duration_s, retry_after_s
 from effortlab_harness.providers.reply import Cause, Outcome, ParsedReply
 
@@ -28,6 +28,7 @@ _BY_CODE: dict[Outcome, set[str]] = {
         "FAILED_PRECONDITION",
     },
     "throttled": {"in_flight_budget_exhausted", "token_limit_exceeded"},
+    "failed": {"capacity_exceeded", "resource_unavailable"},
     "rejected": {
         "context_length_exceeded",
         "exceed_context_size_error",
@@ -92,6 +93,12 @@ def failure(
     )
 
 
+def passed_off_as_text(text: str | None) -> Any:
+    """The error document that a gateway has put where the model's words should be, if it has."""
+    document = table(parse(text.encode())) if text and '"error"' in text[:40] else {}
+    return document if "message" in table(document.get("error")) else None
+
+
 def _cause(status: int, wording: str) -> Cause | None:
     if _TOO_LONG.search(wording):
         return Cause.PROMPT_TOO_LONG
@@ -131,7 +138,7 @@ def _outcome(
         return "fatal"
     if status == 429:
         return _over_limit(message, details)
-    if status >= 500 or status in (408, 409, 425, 499):
+    if status >= 500 or status in (408, 409, 425, 498, 499):
         return "failed"
     if status == 403 and "reasons" in table(error.get("metadata")):
         return "rejected"  # OpenRouter's moderation, which concerns one prompt

@@ -61,10 +61,13 @@ def check_beside_efforts(
                 raise InputError(
                     f'{key} has "{name}", which is a reasoning control. Leave that to efforts.'
                 )
-    sampling = next((name for name in ("temperature", "top_p") if fields.get(name, 1) != 1), None)
-    if sampling is None or dialect.info is None:
-        return
-    default = dialect.info.default if dialect.info.levels or dialect.info.budget else "none"
-    reasons = {(effort if control else default) != "none" for effort, control in controls.items()}
-    if fault := dialect.sampling_fault(reasons):
+    varied = (name for name in ("temperature", "top_p") if fields.get(name, 1) != 1)
+    sampling = next(varied, "top_k" if "top_k" in fields and "top_k" in dialect.unsent else None)
+    reasons = set()
+    if info := dialect.info:
+        default = info.default if info.levels or info.budget else "none"
+        reasons = {
+            (effort if control else default) != "none" for effort, control in controls.items()
+        }
+    if sampling and (fault := dialect.sampling_fault(reasons)):
         raise InputError(f'{key} has "{sampling}", which {dialect.model.model} {fault}. Remove it.')

@@ -1,15 +1,19 @@
 """What a reply cost, and the most that a request can cost."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime
+from functools import cache, partial
+from typing import Any
 
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.catalog import look_up
+from effortlab_harness.providers.rates import BATCH, STANDARD, Rate, published
 from effortlab_harness.providers.reply import Usage
 
-PRICED_FIELDS = frozenset({"service_tier", "serviceTier", "speed", "inference_geo", "tools"})
-"""Request fields that bring rates or fees of their own, which the built-in table lacks."""
+_TIER_FIELDS = ("speed", "service_tier", "serviceTier")
+_FEE_FIELDS = ("inference_geo", "tools")
+_STANDARD_TIERS = ("auto", "default", "standard", "standard_only", "on_demand", "unspecified")
 
 _HIDDEN_INPUT_TOKENS = 1024
 """Room for what providers add to a prompt: chat template, thinking and schema instructions."""
@@ -18,31 +22,17 @@ _PEAK_MARGIN_S = 300
 """A call that starts just before the peak may end, and be billed, inside it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rate:
-    """USD per million tokens, from a date on, for requests with more input than `above`."""
-
-    input: float
-    output: float
-    cached_input: float
-    cache_write: float
-    since: date = date.min
-    above: int = -1
-
-
 class Pricing:
     def __init__(
-        self,
-        rates: Iterable[Rate],
-        *,
-        batch_factor: float = 0.5,
-        off_peak_factor: float = 1.0,
-        peak_hours: tuple[tuple[int, int], ...] = (),
+        self, model: Model, rates_in: Callable[[str], Sequence[Rate]], tier: str, off_peak: float
     ) -> None:
-        self._rates = sorted(rates, key=lambda rate: (rate.since, rate.above), reverse=True)
-        self._batch_factor = batch_factor
-        self._off_peak_factor = off_peak_factor
-        self._peak_hours = peak_hours
+        """`tier` is the one that is asked for, and `off_peak` the share that is due then."""
+        self._host = model.host
+        self._tier = tier
+        self._off_peak_factor = off_peak
+        self._peak_hours = self._host.peak_hours
+        self._rates = cache(lambda tier: sorted(rates_in(tier), key=_order, reverse=True))
+        self._possible = cache(self._rates_from_today)
 
     def cost_usd(self, usage: Usage, at: datetime, batch: bool) -> float:
         """The charge for a reply received at `at`, which is UTC if it names no zone."""
@@ -50,17 +40,27 @@ class Pricing:
             return usage.billed_usd
         at = _utc(at)
         day = at.date()
-        rate = next(r for r in self._rates if r.since <= day and usage.input_tokens > r.above)
+        tier = BATCH if batch else _tier(usage.tier) if usage.tier else self._tier
+        rates = self._rates(tier if batch or tier in self._host.tiers else STANDARD)
+        rate = next(r for r in rates if r.since <= day and usage.input_tokens > r.above)
         fresh = usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens
         usd = (
-            fresh * rate.input
+            (fresh + usage.long_write_tokens * self._host.long_write_factor) * rate.input
             + usage.cached_tokens * rate.cached_input
-            + usage.cache_write_tokens * rate.cache_write
+            + (usage.cache_write_tokens - usage.long_write_tokens) * rate.cache_write
             + usage.output_tokens * rate.output
         ) / 1e6
         if self._peak_hours and not self._peak_left_s(at, margin_s=0):
             usd *= self._off_peak_factor
-        return usd * self._batch_factor if batch else usd
+        return usd
+
+    def cache_saved_usd(self, usage: Usage, at: datetime, batch: bool) -> float:
+        """What the provider's cache took off the charge. A write makes it negative."""
+        if not (usage.cached_tokens or usage.cache_write_tokens):
+            return 0.0
+        uncached = Usage(usage.input_tokens, usage.output_tokens, tier=usage.tier)
+        listed = replace(usage, billed_usd=None)
+        return self.cost_usd(uncached, at, batch) - self.cost_usd(listed, at, batch)
 
     def worst_case_usd(self, body_bytes: int, max_output_tokens: int, batch: bool) -> float:
         """An upper bound: no token is shorter than a byte, and the dearest rate may apply."""
@@ -68,10 +68,18 @@ class Pricing:
         micro_usd = max(
             tokens * max(rate.input, rate.cached_input, rate.cache_write)
             + max_output_tokens * rate.output
-            for rate in self._rates
+            for rate in self._possible(batch)
             if tokens > rate.above
         )
-        return micro_usd / 1e6 * (self._batch_factor if batch else 1)
+        return micro_usd / 1e6
+
+    def _rates_from_today(self, batch: bool) -> list[Rate]:
+        today, possible = datetime.now(UTC).date(), []
+        # A call may be served in the standard tier, whichever it asks for.
+        for rates in map(self._rates, {BATCH} if batch else {STANDARD, self._tier}):
+            current = max(rate.since for rate in rates if rate.since <= today)
+            possible += [rate for rate in rates if rate.since >= current]
+        return possible
 
     def seconds_to_off_peak(self, at: datetime) -> float:
         """How long to wait so that a call is billed off-peak; 0 if it can go now."""
@@ -90,31 +98,63 @@ def _utc(at: datetime) -> datetime:
     return at.astimezone(UTC) if at.tzinfo else at
 
 
-def pricing_of(model: Model) -> Pricing | None:
-    """The manifest's price, else the table's. None when neither knows it."""
-    host = model.host
+def _order(rate: Rate) -> tuple[date, int]:
+    return rate.since, rate.above
+
+
+def _tier(word: object) -> str:
+    tier = str(word).lower().removeprefix("service_tier_")
+    return STANDARD if tier in _STANDARD_TIERS else tier
+
+
+def _asked_tier(fields: Mapping[str, Any]) -> str:
+    tiers = (_tier(fields[name]) for name in _TIER_FIELDS if name in fields)
+    return next((tier for tier in tiers if tier != STANDARD), STANDARD)
+
+
+def dearer_field(model: Model, fields: Mapping[str, Any]) -> str | None:
+    """A field of one request that could cost more than its model's worst case allows for."""
+    if model.host.tiers.get(tier := _asked_tier(fields), 2) > 1 and tier != STANDARD:
+        return next(name for name in _TIER_FIELDS if name in fields)
+    return next((name for name in _FEE_FIELDS if name in fields), None)
+
+
+def pricing_of(model: Model, control: Mapping[str, Any]) -> Pricing | None:
+    """The manifest's price, else the catalog's, else a published one. None when none is known."""
+    host, fields = model.host, {**model.fields, **control}
+    tier = _asked_tier(fields)
     if price := model.price:
+        written = price.cache_write
         rate = Rate(
             price.input,
             price.output,
             price.input if price.cached_input is None else price.cached_input,
-            price.input * host.cache_write_factor
-            if price.cache_write is None
-            else price.cache_write,
+            price.input * host.cache_write_factor if written is None else written,
         )
+        # It is the price in the tier that the manifest asks for.
+        factors = {STANDARD: 1.0, **host.tiers}
+        factors = {name: factor / factors.get(tier, 1) for name, factor in factors.items()}
+        factors[BATCH] = price.batch_factor
         return Pricing(
-            [rate],
-            batch_factor=price.batch_factor,
-            off_peak_factor=price.off_peak_factor,
-            peak_hours=host.peak_hours,
+            model, lambda tier: [rate.times(factors.get(tier, 1))], tier, price.off_peak_factor
         )
-    # A reseller has its own prices for a vendor's models.
-    known = look_up(host.name, model.model)
-    sent = set(model.fields).union(*model.effort_fields.values())
-    if known is None or sent & PRICED_FIELDS:
+    if tier not in (STANDARD, *host.tiers) or any(name in fields for name in _FEE_FIELDS):
         return None
-    rates = (
-        Rate(**{"cached_input": row["input"], "cache_write": row["input"], **row})
-        for row in known.prices
-    )
-    return Pricing(rates, off_peak_factor=0.5, peak_hours=host.peak_hours)
+    rates_in = partial(_listed_rates, model)
+    return Pricing(model, rates_in, tier, off_peak=0.5) if rates_in(STANDARD) else None
+
+
+def _listed_rates(model: Model, tier: str) -> list[Rate]:
+    host = model.host
+    # By the host's name: a reseller has its own prices for a vendor's models.
+    known = look_up(host.name, model.model)
+    if not (known and tier in (STANDARD, BATCH)) and (
+        rates := published(host.seller, model.model, tier)
+    ):
+        return rates
+    if tier == STANDARD:
+        rows = known.prices if known else ()
+        return [Rate(**{"cached_input": r["input"], "cache_write": r["input"], **r}) for r in rows]
+    factor = 0.5 if tier == BATCH else host.tiers[tier]
+    cached_too = tier != BATCH or (known is not None and known.batch_halves_cache)
+    return [rate.times(factor, cached_too=cached_too) for rate in _listed_rates(model, STANDARD)]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Literal
+from typing import Any, Literal
 
 Outcome = Literal[
     "answered",  # finished, with text
@@ -41,6 +41,10 @@ class Usage:
     cache_write_tokens: int = 0
     billed_usd: float | None = None
     """The charge, where the reply states it."""
+    long_write_tokens: int = 0
+    """The part of the cache writes that is kept for longer, at a higher price."""
+    tier: str | None = None
+    """The service tier that served it, in the provider's word."""
 
 
 @dataclass(slots=True)
@@ -57,6 +61,8 @@ class ParsedReply:
     usage: Usage | None = None
     retry_after_s: float | None = None
     cause: Cause | None = None
+    logprobs: list[dict[str, Any]] | None = None
+    """Each with `token`, `logprob` and, if they were asked for, `top_logprobs`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,8 @@ constraint that the provider lacks moves into the description, where the model c
 reply is checked against the original schema in any case. An object that lists its properties and
 says nothing of others is closed where the provider insists on that. A schema whose shape cannot
 be kept has no translation.
+
+Request keys hold these translations, so they cannot change. `fitting` improves what is sent.
 """
 
 from collections.abc import Mapping
@@ -60,7 +62,7 @@ _UNTRANSLATABLE = frozenset(
     {"allOf", "not", "if", "patternProperties", "dependentSchemas", "dependentRequired"}
     | {"dependencies", "unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$id"}
 )
-_TYPE_NAMES = {
+TYPE_NAMES = {
     str: "string",
     bool: "boolean",
     int: "integer",
@@ -79,6 +81,12 @@ def translate(schema: Mapping[str, Any], subset: Subset) -> dict[str, Any] | Non
         return _Translation(schema, subset).result()
     except _Untranslatable:
         return None
+
+
+def note(node: dict[str, Any], keywords: Mapping[str, Any]) -> None:
+    """Put keywords where the model can read them."""
+    words = "Also: " + orjson.dumps(keywords).decode()
+    node["description"] = f"{node['description']}\n{words}" if "description" in node else words
 
 
 def _require(condition: object) -> None:
@@ -143,8 +151,7 @@ class _Translation:
             elif keyword not in _IGNORED:
                 noted[keyword] = value
         if noted:
-            note = "Also: " + orjson.dumps(noted).decode()
-            out["description"] = f"{out['description']}\n{note}" if "description" in out else note
+            note(out, noted)
         if self._subset.closes_objects:
             self._close(out)
         return out
@@ -158,8 +165,8 @@ class _Translation:
     def _choices(
         self, values: list[Any], node: Mapping[str, Any], out: dict[str, Any], noted: dict[str, Any]
     ) -> None:
-        _require(values and all(type(value) in _TYPE_NAMES for value in values))
-        types = list(dict.fromkeys(_TYPE_NAMES[type(value)] for value in values))
+        _require(values and all(type(value) in TYPE_NAMES for value in values))
+        types = list(dict.fromkeys(TYPE_NAMES[type(value)] for value in values))
         if "number" in types and "integer" in types:
             types.remove("integer")
         if "type" not in node:

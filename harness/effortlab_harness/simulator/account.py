@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,6 +46,7 @@ class Account:
         self._seed = seed
         self._answer = answer
         self._samples: Counter[bytes] = Counter()
+        self._cached_at: dict[int, float] = {}
 
     def check_funds(self) -> None:
         faults = self.luck.faults
@@ -98,6 +100,7 @@ class Account:
         elif mishap == "truncated" or reasoning + count_tokens(text) > limit:
             ending, text = "truncated", text[: 4 * (limit - reasoning)]
         reasoning += self.luck.faults.unbounded_tokens
+        cached, written = self._use_cache(question)
         completion = Completion(
             id=sample,
             served_model=self.served_name(question.model),
@@ -106,6 +109,8 @@ class Account:
             input_tokens=question.input_tokens,
             output_tokens=reasoning + count_tokens(text),
             reasoning_tokens=reasoning,
+            cached_tokens=cached,
+            cache_write_tokens=written,
         )
         self.billed += 1
         self.ledger.charges.append(
@@ -121,9 +126,22 @@ class Account:
                 reasoning_tokens=reasoning,
                 batch=batch,
                 mishap=fate or mishap,
+                cached_tokens=cached,
+                cache_write_tokens=written,
             )
         )
         return completion
+
+    def _use_cache(self, question: Question) -> tuple[int, int]:
+        """The tokens read and written. An entry exists once the reply that wrote it has begun."""
+        tokens = min(count_tokens(question.marked), question.input_tokens)
+        if tokens < 1024:
+            return 0, 0
+        entry, now = hash((question.model, question.effort, question.marked)), time.monotonic()
+        if entry in self._cached_at and self._cached_at[entry] <= now:
+            return tokens, 0
+        self._cached_at.setdefault(entry, now + self.luck.faults.latency_seconds)
+        return 0, tokens
 
     def served_name(self, model: str) -> str:
         return f"simulated-{model.removeprefix('simulated-')}{self.luck.faults.revision}"

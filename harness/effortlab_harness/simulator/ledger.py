@@ -21,6 +21,8 @@ class Charge:
     reasoning_tokens: int
     batch: str | None
     mishap: str | None
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)

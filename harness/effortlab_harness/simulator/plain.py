@@ -1,5 +1,6 @@
 """Replies to prompts that no other responder knows. Each shows which prompt it answers."""
 
+import contextlib
 import hashlib
 import json
 import random
@@ -10,6 +11,7 @@ import orjson
 from effortlab_harness.simulator.instances import instance_of
 from effortlab_harness.simulator.question import Json, Question
 
+_ANNOUNCED = re.compile(r"JSON Schema:\n(\{.*\})$")
 _SCHEMA_START = re.compile(r'\{\s*"(?:type|properties|title|description|\$\w+|anyOf|required)"\s*:')
 _SCHEMA_MARKS = frozenset({"properties", "items", "$schema", "$defs", "anyOf", "oneOf", "enum"})
 
@@ -25,8 +27,10 @@ def plain_reply(user_text: str, model: str, effort: str) -> str:
 
 def reply(question: Question, rng: random.Random) -> str:
     schema = question.schema
+    if schema is None:
+        schema = _schema_in(question.system)
     if schema is None and question.wants_json:
-        schema = _schema_in(question.system) or _schema_in(question.user)
+        schema = _schema_in(question.user)
     if schema is not None:
         return orjson.dumps(instance_of(schema, fingerprint(question.user), rng)).decode()
     text = plain_reply(question.user, question.model, question.effort)
@@ -34,7 +38,10 @@ def reply(question: Question, rng: random.Random) -> str:
 
 
 def _schema_in(text: str) -> Json | None:
-    """In JSON mode the schema can only travel in the prompt."""
+    """A schema that a provider cannot take as a field travels in the prompt."""
+    if announced := _ANNOUNCED.search(text):
+        with contextlib.suppress(ValueError):
+            return dict(orjson.loads(announced[1]))
     for start in _SCHEMA_START.finditer(text):
         try:
             found: Json = json.JSONDecoder().raw_decode(text, start.start())[0]

@@ -36,6 +36,8 @@ class Question:
     schema: Mapping[str, Any] | None = None
     wants_json: bool = False
     """JSON was asked for with no schema, as in DeepSeek's JSON mode."""
+    marked: str = ""
+    """The prompt up to its last cache marker."""
 
     @property
     def thinking_tokens(self) -> int:
@@ -58,6 +60,8 @@ class Completion:
     output_tokens: int
     """Reasoning included."""
     reasoning_tokens: int
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 Cause = Literal[

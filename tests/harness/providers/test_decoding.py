@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from effortlab_harness.job import Prompt
 from effortlab_harness.providers.batch import batch_api_of
 from effortlab_harness.providers.reply import Cause, Quota, Usage
 from tests.harness.providers.arms import PROVIDERS, arm, model, read
@@ -167,6 +168,7 @@ def quota_failure(quota_id, value="100"):
         (404, "no such model", "fatal"),
         (413, {}, "rejected"),
         (408, {}, "failed"),
+        (498, {"code": "capacity_exceeded"}, "failed"),
         (529, {"type": "overloaded_error"}, "failed"),
         (200, {"type": "error", "error": {"type": "invalid_request_error"}}, "rejected"),
         (200, {"code": 3, "message": "Request contains an invalid argument."}, "rejected"),
@@ -217,6 +219,76 @@ def test_reasoning_counted_beside_the_output_is_added_once():
     usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 45}
     usage["completion_tokens_details"] = {"reasoning_tokens": 30}
     assert read("compatible", chat() | {"usage": usage}).usage == Usage(10, 35, 30)
+
+
+@pytest.mark.parametrize(
+    ("counts", "usage"),
+    [
+        ({"completion_tokens": 10, "total_tokens": 4000}, Usage(10, 3990, 3980)),
+        ({"total_tokens": 4000}, Usage(10, 3990)),
+        ({"completion_tokens": 10, "reasoning_tokens": 50}, Usage(10, 60, 50)),
+        ({"completion_tokens": 10, "total_tokens": 0}, Usage(10, 10)),
+        (
+            {"completion_tokens": 5, "total_tokens": 85, "prompt_cache_hit_tokens": 70},
+            Usage(80, 5, None, 70),
+        ),
+    ],
+)
+def test_tokens_that_show_only_in_the_total_are_counted(counts, usage):
+    assert read("compatible", chat() | {"usage": {"prompt_tokens": 10, **counts}}).usage == usage
+
+
+def test_geminis_total_gives_away_thoughts_that_are_not_itemised():
+    document = candidate()
+    document["usageMetadata"]["totalTokenCount"] = 100
+    assert read("gemini", document).usage == Usage(10, 90, 85)
+
+
+def test_an_error_in_place_of_the_models_words_is_an_error():
+    text = '{"error": {"message": "Slow down.", "code": 429}}'
+    unwritten = {"usage": {"prompt_tokens": 0, "completion_tokens": 0}}
+    assert read("compatible", chat(text) | unwritten).outcome == "throttled"
+    assert (
+        read("compatible", {"object": "error", "message": "?", "code": 400}).outcome == "rejected"
+    )
+    assert read("compatible", chat(text)).outcome == "answered"
+
+
+def test_log_probabilities_have_one_shape():
+    top = [{"token": "hi", "logprob": -0.5}]
+    expected = [top[0] | {"top_logprobs": top}]
+    in_chat, in_gemini = chat(), candidate()
+    in_chat["choices"][0]["logprobs"] = {"content": expected}
+    theirs = [{"token": "hi", "logProbability": -0.5}]
+    result = {"chosenCandidates": theirs, "topCandidates": [{"candidates": theirs}]}
+    in_gemini["candidates"][0]["logprobsResult"] = result
+    in_responses = response(part={"type": "output_text", "text": "hi", "logprobs": expected})
+    for found in (("compatible", in_chat), ("gemini", in_gemini), ("openai", in_responses)):
+        assert read(*found).logprobs == expected
+
+
+PROSE = "The board met on Tuesday, and revenue rose 12.5% to $3,400 million. "
+
+
+@pytest.mark.parametrize(
+    ("server", "text", "tokens", "outcome"),
+    [
+        ("ollama", PROSE * 900, 2050, "rejected"),
+        ("ollama", "x" * 60_000, 2050, "rejected"),
+        ("ollama", PROSE * 200, 3000, "rejected"),
+        (None, PROSE * 900, 4096, "rejected"),
+        ("ollama", PROSE * 200, 4096, "answered"),
+        ("ollama", ("-" * 80 + " " * 80) * 400, 1200, "answered"),
+        (None, PROSE * 900, 10, "answered"),
+    ],
+    ids=range(7),
+)
+def test_an_answer_to_a_prompt_that_the_server_cut_is_not_accepted(server, text, tokens, outcome):
+    document = chat() | {"usage": {"prompt_tokens": tokens, "completion_tokens": 5}}
+    prompt = Prompt([{"role": "user", "content": text}])
+    reply = arm("compatible", server=server).decode(200, {}, orjson.dumps(document), prompt)
+    assert (reply.outcome, reply.usage.input_tokens) == (outcome, tokens)
+    assert ("OLLAMA_CONTEXT_LENGTH" in (reply.reason or "")) == (outcome == "rejected")
 
 
 @pytest.mark.parametrize("tokens", [-1, 1e30, "12", True, None])

@@ -204,6 +204,8 @@ def test_spelled_out_fields_replace_the_built_in_control():
             {"efforts": ["low"], "fields": {"thinking": {"type": "disabled"}}},
             "fields .* reasoning control",
         ),
+        ("anthropic", "claude-9", {"fields": {"temperature": 0}}, "fields .* refuses"),
+        ("anthropic", "claude-sonnet-5", {"fields": {"top_k": 1}}, "fields .* refuses"),
         ("compatible", "m", {"fields": {"n": 4}}, "fields .* generations"),
         ("compatible", "m", {"fields": {"stream": True}}, "fields .* whole"),
         (
@@ -230,6 +232,20 @@ def test_what_would_spoil_the_treatment_is_refused_by_key(provider, model_id, se
 def test_a_summary_may_be_asked_for_beside_the_effort():
     low = arm("openai", efforts=["low"], fields={"reasoning": {"summary": "auto"}})
     assert body(low)["reasoning"] == {"summary": "auto", "effort": "low"}
+
+
+def test_claude_is_not_sent_a_default_that_it_would_refuse():
+    claude = arm("anthropic", "claude-9", fields={"temperature": 1})
+    assert b"temperature" not in claude.outgoing(Prompt(MESSAGES, fields={"top_p": 1.0}))
+
+
+def test_log_probabilities_are_asked_for_in_each_providers_words():
+    fields = {"logprobs": True, "top_logprobs": 3}
+    assert body(arm("compatible"), fields=fields).items() >= fields.items()
+    sent = body(arm("openai"), fields=fields)
+    assert (sent["include"], sent["top_logprobs"]) == (["message.output_text.logprobs"], 3)
+    config = body(arm("gemini"), fields=fields)["generationConfig"]
+    assert (config["responseLogprobs"], config["logprobs"]) == (True, 3)
 
 
 def test_providers_are_asked_not_to_retain_requests():

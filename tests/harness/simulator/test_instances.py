@@ -1,9 +1,14 @@
+import json
 import random
 
 import jsonschema_rs
 import pytest
 
+from effortlab_harness.job import Prompt
 from effortlab_harness.simulator.instances import instance_of
+from effortlab_harness.simulator.server import Simulator
+from tests.harness.providers.arms import MESSAGES, arm
+from tests.harness.simulator.client import ROUTES, call
 
 TREE = {
     "type": "object",
@@ -55,3 +60,14 @@ def test_the_value_fits_its_schema(schema):
 def test_bounds_stated_in_a_description_are_kept(description):
     schema = {"type": "integer", "description": description}
     assert {instance_of(schema, "word", random.Random(seed)) for seed in range(20)} == {400, 401}
+
+
+@pytest.mark.parametrize("provider", ["openai", "deepseek"])
+def test_a_schema_that_travels_in_words_gets_a_value_that_fits_it(provider):
+    schema = {"maxItems": 2, "type": "array", "items": {"type": "integer"}}
+    with Simulator() as simulator:
+        asking = arm(provider)
+        sent = asking.outgoing(Prompt(MESSAGES, schema))
+        reply = call(simulator.base_url(provider), ROUTES[provider], sent)
+    text = asking.interpret(200, {}, reply.json()).text
+    assert jsonschema_rs.is_valid(schema, json.loads(text))

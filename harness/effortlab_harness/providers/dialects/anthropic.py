@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
@@ -12,6 +13,12 @@ from effortlab_harness.providers.dialects.base import (
     unrecognised,
 )
 from effortlab_harness.providers.documents import count, joined, parse, string, table, tables
+from effortlab_harness.providers.fitting import (
+    all_required,
+    fitted,
+    one_type_to_an_enum,
+    tuples_as_lists,
+)
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import ANTHROPIC, translate
 from effortlab_harness.providers.streams import Assembler, Json, fused
@@ -74,6 +81,14 @@ class Messages(Dialect):
     )
     late_system_messages = False
 
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.extras["cache"] = {}
+        self.least_cached_tokens = self.info.least_cached_tokens if self.info else 1024
+        # Other vendors' models are served in this format too, and take them.
+        if "claude" in model.model or model.base_url is None:
+            self.unsent = ("temperature", "top_p", "top_k")
+
     def authorization(self, api_key: str | None) -> dict[str, str]:
         return {"anthropic-version": API_VERSION} | ({"x-api-key": api_key} if api_key else {})
 
@@ -85,8 +100,8 @@ class Messages(Dialect):
     def budget(self, tokens: int) -> Mapping[str, Any]:
         return {"thinking": {"type": "enabled", "budget_tokens": tokens}}
 
-    def sampling_fault(self, reasons: set[bool]) -> str:
-        return "refuses"
+    def sampling_fault(self, reasons: set[bool]) -> str | None:
+        return "refuses" if self.unsent else None
 
     def settings(self) -> dict[str, Any]:
         return {"model": self.model.model}
@@ -100,8 +115,14 @@ class Messages(Dialect):
             return Structure({"output_config": {"format": described}})
         return Structure({}, in_words=True)
 
+    def fit(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
+        plain = fitted(schema, one_type_to_an_enum, tuples_as_lists)
+        # It takes only so many optional properties.
+        return plain if translate(plain, ANTHROPIC) else fitted(plain, all_required)
+
     def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
-        self._refuse(fields, "seed", "presence_penalty", "frequency_penalty", "response_format")
+        penalties = ("presence_penalty", "frequency_penalty")
+        self._refuse(fields, "seed", *penalties, "response_format", "logprobs", "top_logprobs")
         if "stop" in fields:
             fields["stop_sequences"] = stop_sequences(fields.pop("stop"))
         return fields
@@ -130,4 +151,13 @@ class Messages(Dialect):
         cached = count(usage.get("cache_read_input_tokens")) or 0
         written = count(usage.get("cache_creation_input_tokens")) or 0
         thinking = count(table(usage.get("output_tokens_details")).get("thinking_tokens"))
-        return Usage(fresh + cached + written, output_tokens, thinking, cached, written)
+        hourly = count(table(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")) or 0
+        return Usage(
+            fresh + cached + written,
+            output_tokens,
+            thinking,
+            cached,
+            written,
+            long_write_tokens=min(hourly, written),
+            tier=string(usage.get("speed")),
+        )

@@ -7,10 +7,13 @@ from typing import Any
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers.caching import SYSTEM, Marks, in_parts
 from effortlab_harness.providers.catalog import look_up
-from effortlab_harness.providers.documents import count, table
+from effortlab_harness.providers.documents import count, string, table
 from effortlab_harness.providers.extras import Extra
+from effortlab_harness.providers.fitting import all_required, fitted, tuples_as_lists
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
+from effortlab_harness.providers.schemas import OPENAI_STRICT, translate
 from effortlab_harness.providers.streams import Assembler
 
 Turns = list[dict[str, str]]
@@ -37,6 +40,10 @@ class Dialect(ABC):
         "x-ratelimit-remaining-requests",
         "x-ratelimit-remaining-tokens",
     )
+    least_cached_tokens: int | None = None
+    """The shortest opening that is worth a marker; None where we add none of our own."""
+    unsent: tuple[str, ...] = ()
+    """Fields that the provider refuses even at their default."""
     late_system_messages = True
     """Whether a system message may follow the start of the conversation."""
 
@@ -63,7 +70,7 @@ class Dialect(ABC):
         return None
 
     def sampling_fault(self, reasons: set[bool]) -> str | None:
-        """Why a known model must get no temperature, given whether each of its arms reasons."""
+        """Why the model must get no temperature, given whether each arm is known to reason."""
         return None
 
     @abstractmethod
@@ -77,8 +84,30 @@ class Dialect(ABC):
     @abstractmethod
     def structure(self, schema: Mapping[str, Any]) -> Structure: ...
 
+    def fit(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The schema in the form of which `structure` can have most enforced."""
+        strict = fitted(schema, all_required, tuples_as_lists)
+        return strict if translate(strict, OPENAI_STRICT) else fitted(schema)
+
     @abstractmethod
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]: ...
+
+    def mark(self, conversation: dict[str, Any], marks: Marks) -> None:
+        """Add cache markers, where the format has the extra "cache"."""
+        messages = conversation["messages"]
+        # Chat Completions has the system text as its first message.
+        first_turn = int(messages[0]["role"] == "system")
+        for index, own in marks.items():
+            apart = index == SYSTEM and not first_turn
+            holder, name = (
+                (conversation, "system") if apart else (messages[first_turn + index], "content")
+            )
+            controls = [
+                (end, {"cache_control": given if "type" in given else {"type": "ephemeral"}})
+                for end, given in own
+            ]
+            if holder.get(name):
+                holder[name] = in_parts(holder[name], controls, "text")
 
     @abstractmethod
     def read(self, document: dict[str, Any]) -> ParsedReply:
@@ -86,6 +115,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def usage(self, document: dict[str, Any]) -> Usage | None: ...
+
+    def may_have_cut(self, document: dict[str, Any], input_tokens: int) -> bool:
+        """Whether this reply is from a server that shortens a prompt rather than refuse it."""
+        return False
 
     def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
         if self.host.reserves_output:
@@ -98,7 +131,7 @@ class Dialect(ABC):
 
     def _refuse(self, fields: dict[str, Any], *names: str) -> None:
         """Drop these fields where they hold their default, and refuse them otherwise."""
-        for name in (*names, "logit_bias", "logprobs"):
+        for name in (*names, "logit_bias"):
             value = fields.pop(name, None)
             if value or (name == "seed" and value is not None):
                 raise InputError(
@@ -172,14 +205,34 @@ def openai_usage(document: dict[str, Any], sent: str, made: str) -> Usage | None
     """Token counts in either of OpenAI's APIs, which differ in the names `sent` and `made`."""
     usage = table(document.get("usage"))
     input_tokens, output_tokens = count(usage.get(sent)), count(usage.get(made))
-    if input_tokens is None or output_tokens is None:
+    total = count(usage.get("total_tokens")) or 0
+    if input_tokens is None or (output_tokens is None and total <= input_tokens):
         return None
     details = table(usage.get(f"{sent}_details"))
-    cached = count(details.get("cached_tokens")) or count(usage.get("prompt_cache_hit_tokens"))
-    cached = min(cached or 0, input_tokens)
-    written = min(count(details.get("cache_write_tokens")) or 0, input_tokens - cached)
-    reasoning = count(table(usage.get(f"{made}_details")).get("reasoning_tokens"))
-    # Some compatible servers count reasoning beside the output; their total gives them away.
-    if reasoning and count(usage.get("total_tokens")) == input_tokens + output_tokens + reasoning:
-        output_tokens += reasoning
-    return Usage(input_tokens, output_tokens, reasoning, cached, written)
+    cached = count(details.get("cached_tokens")) or count(usage.get("prompt_cache_hit_tokens")) or 0
+    written = (
+        count(details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")) or 0
+    )
+    lifetimes = table(details.get("cache_write_tokens_details"))
+    reasoning = count(
+        table(usage.get(f"{made}_details")).get("reasoning_tokens", usage.get("reasoning_tokens"))
+    )
+    # What is billed but itemised nowhere else shows in the total: mostly reasoning.
+    beside = max(total - input_tokens - (output_tokens or 0), 0)
+    if beside == cached + written:
+        input_tokens, beside = input_tokens + beside, 0
+    if output_tokens is not None:
+        reasoning = reasoning or beside or reasoning
+        if not total and reasoning and reasoning > output_tokens:
+            beside = reasoning
+    cached = min(cached, input_tokens)
+    written = min(written, input_tokens - cached)
+    return Usage(
+        input_tokens,
+        (output_tokens or 0) + beside,
+        reasoning,
+        cached,
+        written,
+        long_write_tokens=min(count(lifetimes.get("ttl_12h_tokens")) or 0, written),
+        tier=string(document.get("service_tier")),
+    )

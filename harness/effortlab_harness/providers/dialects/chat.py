@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers.cut_prompts import fills_a_context
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
@@ -14,6 +15,7 @@ from effortlab_harness.providers.dialects.base import (
 )
 from effortlab_harness.providers.documents import amount, joined, nested, string, table, tables
 from effortlab_harness.providers.failures import failure
+from effortlab_harness.providers.fitting import fitted
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import openai_format
 from effortlab_harness.providers.streams import Assembler, Json, fused
@@ -85,6 +87,8 @@ class Chat(Dialect):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.extras["stream_options"] = {"stream_options": {"include_usage": True}}
+        if self.host.takes_cache_marks:
+            self.extras["cache"] = {}
 
     def level(self, level: str) -> Mapping[str, Any]:
         if level == "none" and self.host.thinking_off:
@@ -115,6 +119,9 @@ class Chat(Dialect):
             return Structure({}, in_words=True)
         return Structure({"response_format": {"type": "json_schema", "json_schema": described}})
 
+    def fit(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
+        return super().fit(schema) if self.host.strict_schemas else fitted(schema)
+
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
         return {"messages": [{"role": "system", "content": system}, *turns] if system else turns}
 
@@ -139,11 +146,20 @@ class Chat(Dialect):
         if refusal := string(message.get("refusal")):
             return ended("blocked", refusal, text, reasoning)
         why = string(choice.get("finish_reason", "stop"))
+        if choice.get("native_finish_reason") == "error":
+            why = "error"
         reading = ended(_FINISHES.get(why, "empty"), why, text, reasoning)
+        reading.logprobs = tables(table(choice.get("logprobs")).get("content")) or None
         # OpenRouter's upstream host can differ from call to call, and with it the weights.
         if (host := string(document.get("provider"))) and (name := string(document.get("model"))):
             reading.served_model = f"{name} via {host}"
         return reading
+
+    def may_have_cut(self, document: dict[str, Any], input_tokens: int) -> bool:
+        if self.host.cuts_prompts or document.get("system_fingerprint") == "fp_ollama":
+            return True
+        # A gateway hides which server it is.
+        return self.host.name == "compatible" and fills_a_context(input_tokens)
 
     def usage(self, document: dict[str, Any]) -> Usage | None:
         usage = openai_usage(document, "prompt_tokens", "completion_tokens")

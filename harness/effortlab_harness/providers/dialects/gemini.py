@@ -22,6 +22,7 @@ from effortlab_harness.providers.documents import (
     table,
     tables,
 )
+from effortlab_harness.providers.fitting import fitted, one_type_to_an_enum
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import GEMINI, translate
 from effortlab_harness.providers.streams import Assembler, Json, fused
@@ -51,6 +52,18 @@ _SAMPLING = {
 
 def model_route(model: Model) -> str:
     return "/models/" + quote(model.model.removeprefix("models/"), safe="")
+
+
+def _logprobs(result: Json) -> list[Json]:
+    """In the shape that the other formats have."""
+
+    def entry(candidate: Json) -> Json:
+        return {"token": candidate.get("token"), "logprob": candidate.get("logProbability", 0)}
+
+    chosen = [entry(candidate) for candidate in tables(result.get("chosenCandidates"))]
+    for each, top in zip(chosen, tables(result.get("topCandidates")), strict=False):
+        each["top_logprobs"] = [entry(candidate) for candidate in tables(top.get("candidates"))]
+    return chosen
 
 
 class _Partials(Assembler):
@@ -111,9 +124,16 @@ class Gemini(Dialect):
             config["responseJsonSchema"] = translated
         return Structure({"generationConfig": config}, in_words=not translated)
 
+    def fit(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
+        return fitted(schema, one_type_to_an_enum)
+
     def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
         self._refuse(fields)
         config = {name: fields.pop(chat) for chat, name in _SAMPLING.items() if chat in fields}
+        if fields.pop("logprobs", None):
+            config["responseLogprobs"] = True
+        if "top_logprobs" in fields:
+            config["logprobs"] = fields.pop("top_logprobs")
         if "stop" in fields:
             config["stopSequences"] = stop_sequences(fields.pop("stop"))
         if table(fields.pop("response_format", None)).get("type") == "json_object":
@@ -139,6 +159,7 @@ class Gemini(Dialect):
             reasoning = joined([part for part in parts if part.get("thought")], "text")
             why = string(candidates[0].get("finishReason"))
             reading = ended(_FINISHES.get(why, "blocked"), why, text, reasoning)
+            reading.logprobs = _logprobs(table(candidates[0].get("logprobsResult"))) or None
         elif why := string(table(document.get("promptFeedback")).get("blockReason")):
             reading = ended("blocked", why, None, None)
         else:
@@ -153,6 +174,12 @@ class Gemini(Dialect):
             return None
         # Zero counts are left out, and the candidates' count excludes the thoughts.
         thoughts = count(counts.get("thoughtsTokenCount")) or 0
-        output_tokens = (count(counts.get("candidatesTokenCount")) or 0) + thoughts
+        written = count(counts.get("candidatesTokenCount")) or 0
+        input_tokens += count(counts.get("toolUsePromptTokenCount")) or 0
+        # A gateway may leave the thoughts to the total, or count them among the candidates too.
+        made = (count(counts.get("totalTokenCount")) or 0) - input_tokens
+        output_tokens = made if made >= max(written, thoughts) else written + thoughts
         cached = min(count(counts.get("cachedContentTokenCount")) or 0, input_tokens)
-        return Usage(input_tokens, output_tokens, thoughts, cached)
+        thoughts = thoughts or output_tokens - written
+        tier = string(counts.get("serviceTier"))
+        return Usage(input_tokens, output_tokens, thoughts, cached, tier=tier)

@@ -1,8 +1,12 @@
 """OpenAI's Responses API, also as Azure serves it."""
 
+import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
+from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers.caching import SYSTEM, Marks, in_parts
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
@@ -16,6 +20,8 @@ from effortlab_harness.providers.reply import ParsedReply, Usage
 from effortlab_harness.providers.schemas import openai_format
 from effortlab_harness.providers.streams import Assembler, Json
 
+_CHARGES_FOR_WRITES = re.compile(r"gpt-(5\.[6-9]|[6-9])")
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -55,6 +61,13 @@ class Responses(Dialect):
     route = "/responses"
     assembler = _Events
 
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        # Unless told otherwise, these write each long prompt to the cache, at a surcharge.
+        if self.host.takes_cache_marks and _CHARGES_FOR_WRITES.match(model.model):
+            self.extras["cache"] = {"prompt_cache_options": {"mode": "explicit"}}
+            self.least_cached_tokens = 1024
+
     def level(self, level: str) -> Mapping[str, Any]:
         return {"reasoning": {"effort": level}}
 
@@ -74,6 +87,8 @@ class Responses(Dialect):
 
     def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
         self._refuse(fields, "stop", "seed", "presence_penalty", "frequency_penalty")
+        if fields.pop("logprobs", None):
+            fields["include"] = [*fields.get("include", ()), "message.output_text.logprobs"]
         text = {
             name: fields.pop(chat_name)
             for chat_name, name in (("response_format", "format"), ("verbosity", "verbosity"))
@@ -83,6 +98,21 @@ class Responses(Dialect):
 
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
         return {"instructions": system, "input": turns} if system else {"input": turns}
+
+    def mark(self, conversation: dict[str, Any], marks: Marks) -> None:
+        # Only input can carry a marker, which neither `instructions` nor an earlier answer is.
+        system = {"role": "developer", "content": conversation.get("instructions")}
+        turns = conversation["input"]
+        for index, own in marks.items():
+            ends = [end for end, _ in own]
+            while index > SYSTEM and turns[index]["role"] == "assistant":
+                index, ends = index - 1, [sys.maxsize]
+            if (turn := system if index == SYSTEM else turns[index])["content"]:
+                points = [(end, _BREAKPOINT) for end in ends]
+                turn["content"] = in_parts(turn["content"], points, "input_text")
+        if type(system["content"]) is list:
+            del conversation["instructions"]
+            turns.insert(0, system)
 
     def read(self, document: dict[str, Any]) -> ParsedReply:
         if "output" not in document and "status" not in document:
@@ -110,6 +140,7 @@ class Responses(Dialect):
             reading = ended("truncated", "max_output_tokens", text, reasoning)
         else:
             reading = ended("answered", status, text, reasoning)
+        reading.logprobs = [each for part in parts for each in tables(part.get("logprobs"))] or None
         reading.applied_effort = string(table(document.get("reasoning")).get("effort"))
         return reading
 

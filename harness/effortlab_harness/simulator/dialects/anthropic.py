@@ -13,6 +13,8 @@ from effortlab_harness.simulator.dialects.base import (
     pieces,
     split_messages,
     text_of,
+    unmarked,
+    up_to_marker,
 )
 from effortlab_harness.simulator.dialects.schema_rules import check_anthropic
 from effortlab_harness.simulator.question import Cause, Completion, Json, Question, Refusal, require
@@ -92,7 +94,17 @@ class Anthropic(Dialect):
             effort=_effort(model, body, config.get("effort")),
             max_output_tokens=body["max_tokens"],
             schema=schema,
+            marked=up_to_marker(
+                [body.get("system", ""), *(turn["content"] for turn in body["messages"])],
+                "cache_control",
+            ),
         )
+
+    def question_alone(self, body: Json) -> Json:
+        turns = [unmarked(turn, "cache_control") for turn in body["messages"]]
+        return unmarked(super().question_alone(body), "cache_control", "system") | {
+            "messages": turns
+        }
 
     def reply(self, question: Question, completion: Completion) -> Json:
         content = [{"type": "text", "text": completion.text}] if completion.text else []
@@ -108,9 +120,11 @@ class Anthropic(Dialect):
             "stop_sequence": None,
             "stop_details": None,
             "usage": {
-                "input_tokens": completion.input_tokens,
-                "cache_creation_input_tokens": 0,
-                "cache_read_input_tokens": 0,
+                "input_tokens": completion.input_tokens
+                - completion.cached_tokens
+                - completion.cache_write_tokens,
+                "cache_creation_input_tokens": completion.cache_write_tokens,
+                "cache_read_input_tokens": completion.cached_tokens,
                 "output_tokens": completion.output_tokens,
                 "output_tokens_details": {"thinking_tokens": completion.reasoning_tokens},
             },

@@ -93,6 +93,23 @@ def split_messages(messages: Any, roles: Collection[str]) -> tuple[str, str]:
     return "\n\n".join(system), "\n\n".join(rest)
 
 
+def up_to_marker(contents: list[Any], marker: str) -> str:
+    """The text of these messages' contents, as far as the last part that has `marker`."""
+    parts = [p for c in contents for p in ([{"text": c}] if isinstance(c, str) else c)]
+    ends = [end for end, part in enumerate(parts, 1) if marker in part]
+    require(len(ends) <= 4, f"At most 4 parts may have {marker}.")
+    require(all(parts[end - 1].get("text", ".").strip() for end in ends), "A marked part is blank.")
+    return text_of(parts[: max(ends, default=0)])
+
+
+def unmarked(message: Json, marker: str, name: str = "content") -> Json:
+    """A message as it would be without cache markers, which split its text into parts."""
+    parts = message.get(name)
+    if not isinstance(parts, list) or not any(marker in part for part in parts):
+        return message
+    return message | {name: text_of(parts)}
+
+
 def by_prefix(table: Mapping[str, Any], model: str, unknown: Any) -> Any:
     """The entry of the longest family name that `model` starts with, so dated names match."""
     families = [name for name in table if model == name or model.startswith(f"{name}-")]

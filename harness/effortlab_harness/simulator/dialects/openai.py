@@ -12,6 +12,8 @@ from effortlab_harness.simulator.dialects.base import (
     only_known,
     pieces,
     split_messages,
+    unmarked,
+    up_to_marker,
 )
 from effortlab_harness.simulator.dialects.schema_rules import check_strict
 from effortlab_harness.simulator.question import (
@@ -27,6 +29,7 @@ from effortlab_harness.simulator.quota import Bucket
 
 ROLES = ("system", "developer", "user", "assistant")
 
+_MARKER = "prompt_cache_breakpoint"
 _LUNA = (("none", "low", "medium", "high", "xhigh", "max"), "medium")
 # Each family's efforts, and the one applied when none is sent.
 _EFFORTS = {
@@ -137,8 +140,19 @@ class Responses(OpenAIStyle):
             max_output_tokens=limit,
             schema=checked_schema(shape) if shape["type"] == "json_schema" else None,
             wants_json=shape["type"] == "json_object",
+            marked=""
+            if isinstance(asked, str)
+            else up_to_marker([turn["content"] for turn in asked], _MARKER),
         )
         return check_json_mode(question)
+
+    def question_alone(self, body: Json) -> Json:
+        body = super().question_alone(body)
+        if body.pop("prompt_cache_options", None) and isinstance(body["input"], list):
+            body["input"] = [unmarked(turn, _MARKER) for turn in body["input"]]
+            if body["input"][0]["role"] == "developer":
+                body["instructions"] = body["input"].pop(0)["content"]
+        return body
 
     def reply(self, question: Question, completion: Completion) -> Json:
         cut = completion.ending == "truncated"
@@ -171,7 +185,10 @@ class Responses(OpenAIStyle):
             "tools": [],
             "usage": {
                 "input_tokens": completion.input_tokens,
-                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "input_tokens_details": {
+                    "cached_tokens": completion.cached_tokens,
+                    "cache_write_tokens": completion.cache_write_tokens,
+                },
                 "output_tokens": completion.output_tokens,
                 "output_tokens_details": {"reasoning_tokens": completion.reasoning_tokens},
                 "total_tokens": completion.input_tokens + completion.output_tokens,

@@ -1,5 +1,6 @@
 """Which JSON Schemas OpenAI's strict mode and Anthropic's structured outputs refuse."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,6 +46,9 @@ def check_strict(schema: Json) -> None:
         need(depth <= 10, "more than 10 levels of nesting.")
         banned = _NOT_STRICT.intersection(node)
         need(not banned, f"{sorted(banned)} is not permitted.")
+        need(not re.search(r"\(\?<?[=!]", node.get("pattern", "")), "a pattern uses lookaround.")
+        need("prefixItems" not in node, "an array has no 'items'.")
+        need("$ref" not in node or len(node) == 1, "'$ref' cannot have other keywords.")
         values += len(node.get("enum", ()))
         if _is_object(node):
             names = node.get("properties", {})
@@ -63,6 +67,10 @@ def check_anthropic(schema: Json) -> None:
     for node, _ in subschemas(schema):
         banned = _NOT_ANTHROPIC.intersection(node)
         need(not banned, f"{sorted(banned)} is not supported.")
+        need(
+            "enum" not in node or not isinstance(node.get("type"), list),
+            "an enum value does not match the declared type.",
+        )
         need(node.get("minItems", 0) <= 1, "'minItems' other than 0 or 1 is not supported.")
         if _is_object(node):
             need(node.get("additionalProperties") is False, "'additionalProperties' must be false.")
