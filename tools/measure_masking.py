@@ -35,7 +35,7 @@ def removed_spans(text: str, masked: str) -> list[tuple[int, int]]:
 
 
 def search_every_row(data: MarketData) -> None:
-    companies, news = load_companies(data), load_news(data)
+    companies, news = load_companies(data), load_news(data).rows
     names = {
         t: LEGAL.sub("", n) for t, n in zip(companies["ticker"], companies["name"], strict=True)
     }
@@ -68,7 +68,7 @@ def score_labels(data: MarketData, path: Path) -> None:
     counts: Counter[str] = Counter()
     items = map(json.loads, path.read_text(encoding="utf-8").splitlines())
     labelled = {(item["story"], item["ticker"]): item["remove"] for item in items}
-    for row in load_news(data).to_dict("records"):
+    for row in load_news(data).rows.to_dict("records"):
         text = f"{row['title']}\n{row['text']}"[:OPENING_CHARACTERS]
         key = hashlib.sha256(text.encode()).hexdigest()[:16], row["ticker"]
         if key not in labelled:

@@ -70,8 +70,8 @@ class News:
         return {f"{_COUNTED[n]}: {count:,}.": f"news_{n}" for n, count in counts.items() if count}
 
 
-def load_news(data: MarketData, tickers: Collection[str] | None = None) -> pd.DataFrame:
-    """`COLUMNS` and `available_at`, in UTC and oldest first; absent text is an empty string.
+def load_news(data: MarketData, tickers: Collection[str] | None = None) -> News:
+    """Rows of `COLUMNS` and `available_at`, in UTC and oldest first; absent text is empty.
 
     Stories are linked to `tickers`, or else to the companies file: `AAPL.US` finds `AAPL`, and a
     symbol finds its PERMNO.
@@ -84,7 +84,7 @@ def load_news(data: MarketData, tickers: Collection[str] | None = None) -> pd.Da
     known = set(companies["ticker"] if tickers is None else tickers)
     symbols = companies[companies["ticker"].isin(known)].drop_duplicates("symbol", keep=False)
     links = dict(zip(symbols["symbol"], symbols["ticker"], strict=True)) | {t: t for t in known}
-    return read_news(find_files(data.news), data, links).rows
+    return read_news(find_files(data.news), data, links)
 
 
 def read_news(files: Sequence[Path], data: MarketData, links: dict[str, str] | None = None) -> News:

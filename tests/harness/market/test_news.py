@@ -14,7 +14,7 @@ NEW_YORK = {"news_time_zone": "America/New_York"}
 
 
 def load(path, tickers=None, **settings):
-    return load_news(MarketData(prices=path, news=path, **settings), tickers)
+    return load_news(MarketData(prices=path, news=path, **settings), tickers).rows
 
 
 def stamped(folder, *times):

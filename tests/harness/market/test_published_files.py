@@ -105,7 +105,7 @@ def test_real_crashes_stay_and_survivors_are_named(shared):
 
 def test_eodhd_news_is_filed_under_each_of_its_symbols(layouts):
     path = layouts / "eodhd_news.json"
-    news = load_news(MarketData(prices=path, news=path), ["AAPL"])
+    news = load_news(MarketData(prices=path, news=path), ["AAPL"]).rows
     apple = news[news["ticker"] == "AAPL"]
     assert len(apple) == 5
     assert pd.Timestamp("2023-01-26 15:20:41Z") in set(apple["published_at"])

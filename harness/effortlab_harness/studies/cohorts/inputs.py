@@ -9,6 +9,7 @@ import pandas as pd
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.market.companies import load_companies
+from effortlab_harness.market.confirm import confirmed
 from effortlab_harness.market.documents import document_files, load_documents
 from effortlab_harness.market.masking.masker import Masker
 from effortlab_harness.market.news import load_news
@@ -29,8 +30,10 @@ from effortlab_harness.studies.cohorts.packets import (
     OwnPackets,
     Packets,
     TextPackets,
+    allowances_of,
 )
 from effortlab_harness.studies.cohorts.settings import CohortStudy
+from effortlab_harness.studies.cohorts.snapshots import return_span
 from effortlab_harness.studies.cohorts.universe import Universe, formation_dates, sessions_before
 
 _NO_COMPANIES = pd.DataFrame(columns=["ticker", "symbol", "name", "sector"])
@@ -61,6 +64,8 @@ class Inputs:
     def __init__(self, study: CohortStudy, scope: Scope | None = None) -> None:
         self._study = study
         self.panel, days, names, self.universe = scope or _start_to_end(study)
+        kept = self.panel.dates[return_span(self.panel, study, days[-1])]
+        self.panel = confirmed(self.panel, study, self.universe.eligible, kept[0], kept[-1])
         audit = study.audit
         self.audit_dates = audit_dates(days, audit, study.holding_periods) if audit else []
         self.formations = [self.universe.formation(day) for day in days]
@@ -80,6 +85,7 @@ class Inputs:
         members = pd.DataFrame(scored, columns=["date", "ticker"])
         self._own = feature_values(study, members) if study.features else None
         self.own_values = pd.concat([self._own, portfolio_values(study, members)])
+        self._news_notes: dict[str, str] = {}
         self._news, self._documents = self._windows()
         self.packets = self._packets(companies)
 
@@ -97,7 +103,7 @@ class Inputs:
     def facts(self) -> dict[str, Any]:
         panel = self.panel.facts()
         return {
-            "cautions": panel["cautions"] | dict(self._cautions()),
+            "cautions": panel["cautions"] | dict(self._cautions()) | self._news_notes,
             "panel": panel,
             "features": self.features.names,
             "price_level_omitted": "price_level" not in self.features.names,
@@ -118,8 +124,9 @@ class Inputs:
         if study.shows("news"):
             back = [max(sessions_before(panel, f.day) - study.news_sessions, 0) for f in formations]
             opens = instants(list(panel.dates[back].date), study.news_from, study)
-            rows = load_news(study, panel.tickers)
-            news = NewsWindows(rows, formations, opens, decisions, study.articles)
+            stories = load_news(study, panel.tickers)
+            news = NewsWindows(stories.rows, formations, opens, decisions, study.articles)
+            self._news_notes = stories.notes() | dict(self._unshown(news))
         if study.documents:
             rows = load_documents(study.documents, study, self.universe.eligible)
             opens = decisions - pd.Timedelta(days=study.document_days)
@@ -210,6 +217,28 @@ class Inputs:
                 f"The scores of {', '.join(self.rivals)} are taken to have been known before the "
                 "open of their dates. The file cannot prove that.",
                 "benchmark_timing",
+            )
+
+    def _unshown(self, news: NewsWindows) -> Iterator[tuple[str, str]]:
+        study = self._study
+        cuts = [
+            length - shown
+            for lengths in news.lengths_by_stock()
+            for length, shown in zip(lengths, allowances_of(lengths, study), strict=True)
+            if shown < length
+        ]
+        if cuts:
+            yield (
+                f"Articles cut to fit article_characters ({study.article_characters:,}) or "
+                f"stock_characters ({study.stock_characters:,}): {len(cuts):,}, which lose "
+                f"{sum(cuts):,} characters in all.",
+                "articles_cut",
+            )
+        if news.passed_over:
+            yield (
+                f"Articles left out because their stock had {study.articles} later ones: "
+                f"{news.passed_over:,}.",
+                "articles_passed_over",
             )
 
     def _document_cautions(self, documents: NewsWindows) -> Iterator[tuple[str, str]]:

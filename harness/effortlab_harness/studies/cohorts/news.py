@@ -46,10 +46,14 @@ class NewsWindows:
         news = news.sort_values(order, ascending=[True, False, False, False], ignore_index=True)
         available = pd.DatetimeIndex(news["available_at"])
         spans: dict[tuple[date, str], list[int]] = {}
+        self.passed_over = 0
+        """Texts in a window that had `most` later ones on the same stock."""
         for ticker, rows in news.groupby("ticker").indices.items():
             active, times = dates[str(ticker)], available[rows]
             ends = times.searchsorted(decisions[active])
-            starts = np.maximum(times.searchsorted(opens[active]), ends - most)
+            firsts = times.searchsorted(opens[active])
+            starts = np.maximum(firsts, ends - most)
+            self.passed_over += int((starts - firsts).sum())
             for index, start, end in zip(active, starts, ends, strict=True):
                 if start < end:
                     spans[formations[index].day, str(ticker)] = list(rows[start:end][::-1])
@@ -81,6 +85,10 @@ class NewsWindows:
             Article(**words, hours=age / timedelta(hours=1))
             for words, age in zip(self._articles.take(rows).to_pylist(), ages, strict=True)
         ]
+
+    def lengths_by_stock(self) -> list[list[int]]:
+        """Of the texts that are shown together, for each stock and date."""
+        return [self.lengths[rows].tolist() for rows in self._rows.values()]
 
     def coverage(self) -> dict[str, Any]:
         days = sorted({day.isoformat() for day, _ in self._rows})

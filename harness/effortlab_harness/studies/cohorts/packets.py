@@ -110,19 +110,16 @@ class TextPackets:
         if self._masker:
             # Masked before it is cut: half a name would no longer be recognised.
             articles = [_masked(article, ticker, self._masker) for article in articles]
-        lengths = [
-            min(len(article.title) + len(article.text), self._study.article_characters)
-            for article in articles
-        ]
-        return list(map(_fields, articles, share_out(self._study.stock_characters, lengths)))
+        allowances = allowances_of([len(a.title) + len(a.text) for a in articles], self._study)
+        marked = self._study.article_cuts == "marked"
+        return [_fields(*pair, marked) for pair in zip(articles, allowances, strict=True)]
 
     def _document_fields(self, ticker: str, document: Article) -> dict[str, Any]:
         if self._masker:
             document = _masked(document, ticker, self._masker)
-        fields = _fields(document, self._study.document_characters)
+        fields = _fields(document, self._study.document_characters, marked=True)
         del fields["hours"]
-        cut = len(document.title) + len(document.text) > self._study.document_characters
-        return fields | ({"cut": True} if cut else {})
+        return fields
 
 
 def json_line(record: Mapping[str, Any]) -> str:
@@ -131,6 +128,11 @@ def json_line(record: Mapping[str, Any]) -> str:
     for mark, escape in _ESCAPES.items():
         line = line.replace(mark, escape)
     return line
+
+
+def allowances_of(lengths: Sequence[int], study: CohortStudy) -> list[int]:
+    """The characters that are shown of each of one stock's articles."""
+    return share_out(study.stock_characters, [min(n, study.article_characters) for n in lengths])
 
 
 def share_out(total: int, lengths: Sequence[int]) -> list[int]:
@@ -151,7 +153,7 @@ def _masked(article: Article, ticker: str, masker: Masker) -> Article:
     )
 
 
-def _fields(article: Article, allowance: int) -> dict[str, Any]:
+def _fields(article: Article, allowance: int, marked: bool) -> dict[str, Any]:
     title = article.title[:allowance]
     fields = {
         "publisher": article.publisher[:PUBLISHER_CHARACTERS],
@@ -159,4 +161,6 @@ def _fields(article: Article, allowance: int) -> dict[str, Any]:
         "hours": round(article.hours, 1),
         "text": article.text[: allowance - len(title)],
     }
+    if marked and len(article.title) + len(article.text) > allowance:
+        fields["cut"] = True
     return {name: value for name, value in fields.items() if value != ""}

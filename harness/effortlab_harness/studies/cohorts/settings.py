@@ -113,6 +113,9 @@ class CohortStudy(MarketData):
     formation: Literal["daily", "weekly", "monthly"] = Field(
         "daily", description="Score on every session, or on the first of each week or month."
     )
+    holidays: tuple[date, ...] = Field(
+        (), description="Days on which a forward run's exchange is shut, besides its calendar's."
+    )
     conditions: tuple[str, ...] = Field(
         ("numerical",),
         min_length=1,
@@ -149,6 +152,9 @@ class CohortStudy(MarketData):
     articles: PositiveInt = Field(3, description="Latest articles kept for a stock and date.")
     article_characters: PositiveInt = Field(9000, description="Limit on one title and its text.")
     stock_characters: PositiveInt = Field(18000, description="Limit on one stock's articles.")
+    article_cuts: Literal["marked", "unmarked"] = Field(
+        "marked", description="Whether the prompt says that an article was cut to fit."
+    )
 
     documents: Location | None = Field(
         None, description="Filings or transcripts: a folder of text files, or a table."
@@ -232,6 +238,9 @@ class CohortStudy(MarketData):
     factors: Location | None = Field(
         None, description="Factor returns, as Kenneth French's library publishes them."
     )
+
+    def former_defaults(self) -> dict[str, Any]:
+        return super().former_defaults() | ({"article_cuts": "unmarked"} if self.news else {})
 
     @property
     def forward(self) -> bool:

@@ -62,10 +62,15 @@ def features(formation: Formation, ranks: RankFeatures) -> Snapshot:
 def returns(
     panel: Panel, tickers: list[str], formations: Sequence[Formation], study: CohortStudy
 ) -> Iterator[Snapshot]:
-    first = max(sessions_before(panel, formations[0].day) - PAST_SESSIONS, 0)
-    span = slice(first, sessions_before(panel, formations[-1].day) + study.holding_days)
+    span = return_span(panel, study, formations[-1].day)
     frames = return_frames(panel, tickers)
     yield from daily_returns({name: frame.iloc[span] for name, frame in frames.items()})
+
+
+def return_span(panel: Panel, study: CohortStudy, last: date) -> slice:
+    """The sessions whose returns are kept, when the last cohort forms on `last`."""
+    first = max(sessions_before(panel, study.start) - PAST_SESSIONS, 0)
+    return slice(first, sessions_before(panel, last) + study.holding_days)
 
 
 def return_frames(panel: Panel, tickers: list[str]) -> dict[str, pd.DataFrame]:

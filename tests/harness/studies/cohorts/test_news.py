@@ -74,13 +74,42 @@ def test_the_three_latest_distinct_stories_are_kept_for_each_of_their_tickers(tm
 def test_articles_are_cut_to_9000_characters_and_a_stock_to_18000(tmp_path):
     sizes = {"ACME": [20_000], "BRIX": [20_000, 20_000, 20_000], "CORL": [20_000, 1000, 20_000]}
     news = [
-        story(ticker, f"2024-02-05 0{hour}:00", f"Part {hour}", "w" * size)
+        story(ticker, f"2024-02-05 0{hour}:30", f"Part {hour}", "w" * size)
         for ticker, lengths in sizes.items()
         for hour, size in enumerate(lengths)
     ]
     job = build(tmp_path, news=news, **ONE_TASK)
     sent = {t: [len(a["title"] + a["text"]) for a in packet(job, t)["articles"]] for t in sizes}
     assert sent == {"ACME": [9000], "BRIX": [6000] * 3, "CORL": [8497, 1006, 8497]}
+    assert [a.get("cut") for a in packet(job, "CORL")["articles"]] == [True, None, True]
+    lost = 6 * 20_006 - 9000 - 18_000 - 2 * 8497
+    assert f": 6, which lose {lost:,} characters" in " ".join(job.facts()["cautions"])
+    unmarked = build(tmp_path, news=news, article_cuts="unmarked", **ONE_TASK)
+    assert "cut" not in packet(unmarked)["articles"][0]
+
+
+def test_every_story_that_is_not_shown_is_counted(tmp_path):
+    news = [story("ACME", f"2024-02-05 0{hour}:30", f"Part {hour}") for hour in range(5)]
+    news += [
+        news[0],
+        story("NONE", "2024-02-05 07:30", "Other"),
+        story("ACME", "2024-02-05 00:00", "Late"),
+    ]
+    job = build(tmp_path, news=news, **ONE_TASK)
+    assert "Late" not in titles(job)
+    counted = {"articles_passed_over", "news_duplicates", "news_unlinked", "news_date_only"}
+    assert counted <= set(job.facts()["cautions"].values())
+
+
+def test_a_jump_in_an_eligible_stock_stops_the_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    prices = bars()
+    split = (prices["ticker"] == "ACME") & (prices["date"] >= "2024-02-06")
+    prices.loc[
+        split, prices.columns.intersection(["open", "high", "low", "close", "adj_close"])
+    ] /= 2
+    with pytest.raises(InputError, match="ACME  2024-02-06"):
+        build(tmp_path, prices, **ONE_TASK)
 
 
 @given(st.integers(1, 100), st.lists(st.integers(0, 60), max_size=5))

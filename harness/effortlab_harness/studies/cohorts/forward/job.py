@@ -173,6 +173,7 @@ class ForwardJob(Job):
         study, today = self._study, sessions.today
         fixed = _fixed_names(store, run)
         scope = morning_scope(study, sessions, fixed, self._facts.get("features", ()), late)
+        sessions = sessions.as_traded(scope.panel.dates.date)
         inputs, universe = Inputs(study, scope), scope.universe
         if not fixed:
             eligible = [ticker in universe.assets for ticker in universe.ranked]
@@ -201,10 +202,17 @@ class ForwardJob(Job):
                 replace(snapshots.rival_scores(rival, scores), part=f"{rival}/{today}")
                 for rival, scores in inputs.rivals.items()
             ]
-        self._tally(inputs.facts(), sessions, update.revised, late)
+        self._tally(inputs.facts(), sessions, recorded, update.revised, late)
         return new
 
-    def _tally(self, facts: dict[str, Any], sessions: Sessions, revised: int, late: bool) -> None:
+    def _tally(
+        self,
+        facts: dict[str, Any],
+        sessions: Sessions,
+        recorded: set[date],
+        revised: int,
+        late: bool,
+    ) -> None:
         """This morning's facts, with those that add up over mornings under `forward`."""
         before = self._facts.get("forward", {})
         # A universe that was fixed before any of its returns is not flattered by survival.
@@ -212,7 +220,18 @@ class ForwardJob(Job):
         tally = {
             "exchange": sessions.exchange,
             "revised_returns": before.get("revised_returns", 0) + revised,
+            # Asked about, and then found to be no session.
+            "holidays": sorted(day.isoformat() for day in recorded - sessions.opens.keys()),
         }
+        if sessions.today > sessions.listed_until and not any(
+            day >= sessions.today for day in self._study.holidays
+        ):
+            note = (
+                f"The calendar lists the holidays of {sessions.exchange} only to "
+                f"{sessions.listed_until}. Put the coming ones in study.holidays, or each will be "
+                "asked about in vain and will stop the next morning's run."
+            )
+            facts["cautions"][note] = "unlisted_holidays"
         happened = {
             "thin_dates": facts["universe"]["fewest_active"] < self._study.active,
             "dates_without_news": facts["news"] and not facts["news"]["with_news"],

@@ -33,6 +33,13 @@ def morning_scope(
             "study.calendar, or set `end` to study the past."
         )
     if pd.Timestamp(sessions.past[-1]) not in panel.dates:
+        if sessions.past[-1] > sessions.listed_until:
+            absent = ", ".join(str(day) for day in sessions.past if day > last)
+            raise InputError(
+                f"{study.prices} is stale, or {sessions.exchange} was shut: it ends on {last}, and "
+                f"the calendar lists holidays only to {sessions.listed_until}. Add [{absent}] to "
+                "study.holidays if so, or else download it again. Then rerun before the open."
+            )
         raise InputError(
             f"{study.prices} is stale: it ends on {last}, and lacks the previous session of "
             f"{sessions.exchange}, {sessions.past[-1]}. Download it again and rerun before the "
@@ -42,7 +49,7 @@ def morning_scope(
     if fixed:
         _require_history(panel, study, shown)
     else:
-        _require_same_exchange(panel, study, sessions)
+        _require_same_exchange(panel, study, sessions.as_traded(panel.dates.date))
     as_of = study.model_copy(update={"start": sessions.today}) if fixed else study
     names = choose_features(panel, as_of)
     universe = Universe(panel, study, history_of(names), fixed)

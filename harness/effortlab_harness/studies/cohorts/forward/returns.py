@@ -42,6 +42,13 @@ def update_returns(stored: pd.DataFrame, panel: Panel, tickers: list[str], start
         return pd.DataFrame(frame).astype(float).reindex(index=dates, columns=tickers)
 
     old = {name: aligned(wide[name]) for name in new}
+    # A stored return that the user has since called a bad print is withdrawn, not spanned.
+    wrong = pd.DataFrame(False, dates, tickers)
+    for action in panel.findings.stated:
+        if action.kind == "bad_print" and action.ticker in tickers and action.date in dates:
+            wrong.loc[action.date, action.ticker] = True
+    wrong &= old["missing"] == 0
+    old |= {name: old[name].mask(wrong) for name in _RETURNS}
     earlier = aligned((~new["missing"]).cummax()).ffill() == 1
     new = {name: aligned(frame) for name, frame in new.items()}
     priced = new["missing"] == 0
@@ -61,9 +68,9 @@ def update_returns(stored: pd.DataFrame, panel: Panel, tickers: list[str], start
         for name in _RETURNS
     }
     joined = {name: new[name].where(taken[name], old[name]) for name in _RETURNS}
-    joined["missing"] = ~priced & (old["missing"] != 0)
+    joined["missing"] = ~priced & ((old["missing"] != 0) | wrong)
     joined["delisted"] = ((new["delisted"] == 1) | (old["delisted"] == 1)).cummax()
-    changed = taken["close_to_close"] | taken["open_to_close"]
+    changed = taken["close_to_close"] | taken["open_to_close"] | wrong
     due = (changed | (joined["delisted"] != old["delisted"])).any(axis=1)
     parts = snapshots.daily_returns({name: frame[due] for name, frame in joined.items()})
     return Update(list(parts), int((changed & old["close_to_close"].notna()).sum().sum()))

@@ -1,6 +1,7 @@
 """The exchange's sessions up to today, and when each opens."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 import exchange_calendars
@@ -21,6 +22,18 @@ class Sessions:
     """A year or more of the sessions before today."""
     opens: dict[date, datetime]
     """Each session from `start` to today, with its open in UTC."""
+    listed_until: date
+    """The last day whose holidays the calendar knows. Later, each working day is a session."""
+
+    def without(self, shut: Collection[date]) -> "Sessions":
+        past = [day for day in self.past if day not in shut]
+        opens = {day: at for day, at in self.opens.items() if day not in shut}
+        return replace(self, past=past, opens=opens)
+
+    def as_traded(self, traded: Collection[date]) -> "Sessions":
+        """Past the calendar's end, a day without bars before a day with them was a holiday."""
+        last = max(traded)
+        return self.without({d for d in self.past if self.listed_until < d < last} - set(traded))
 
 
 def sessions_until(now: datetime, study: CohortStudy) -> Sessions:
@@ -34,15 +47,20 @@ def sessions_until(now: datetime, study: CohortStudy) -> Sessions:
         )
     first = min(study.start, now.date()) - _YEAR
     try:
-        calendar = exchange_calendars.get_calendar(name, first, now.date())
-        today = now.astimezone(calendar.tz).date()
-        if today > now.date():
-            calendar = exchange_calendars.get_calendar(name, first, today)
+        kind = _kind(str(name))
+        # Some exchanges publish holidays a year at a time. Their hours and weekdays still hold.
+        unbounded = type(kind.__name__, (kind,), {"bound_max": classmethod(lambda _: None)})
+        calendar = unbounded(first, now.date() + timedelta(days=1))
     except ValueError as error:
-        raise InputError(
-            f"study.calendar: {error} Upgrade exchange-calendars, or check `start`."
-        ) from None
+        raise InputError(f"study.calendar: {error} Check `start`.") from None
+    today, end = now.astimezone(calendar.tz).date(), kind.bound_max()
     opens = {day.date(): at.to_pydatetime() for day, at in calendar.opens.items()}
     past = [day for day in opens if day < today]
     due = {day: at for day, at in opens.items() if study.start <= day <= today}
-    return Sessions(str(name), today, past, due)
+    sessions = Sessions(str(name), today, past, due, end.date() if end else date.max)
+    return sessions.without(study.holidays)
+
+
+def _kind(name: str) -> type[exchange_calendars.ExchangeCalendar]:
+    """The library hands out calendars, not their classes, so a short one is made."""
+    return type(exchange_calendars.get_calendar(name, "2024-01-01", "2024-02-01"))
