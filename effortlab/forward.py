@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from effortlab.api import STORE, ManifestLike, _load
-from effortlab.running import open_run
+from effortlab.api import STORE
+from effortlab.running import ManifestLike, open_run
 
 if TYPE_CHECKING:
     from effortlab_analysis.cohorts.forward.looks import Forward
@@ -21,7 +21,7 @@ def forward_results(
     from effortlab_analysis.cohorts.primary.chain import require_forward
     from effortlab_analysis.cohorts.primary.data import load_study
 
-    with open_run(_load(manifest), store, rehearse) as (con, name):
+    with open_run(manifest, store, rehearse) as (con, name):
         require_forward(con, name)
         return look(load_study(con, name))
 
@@ -32,5 +32,5 @@ def verify_chain(
     """Hash a forward run's record again: its `head`, whether it is `intact`, and what counts."""
     from effortlab_analysis.cohorts.primary.chain import read_chain
 
-    with open_run(_load(manifest), store, rehearse) as (con, name):
+    with open_run(manifest, store, rehearse) as (con, name):
         return read_chain(con, name)

@@ -62,7 +62,7 @@ def write_study(folder, prices=None, news=None, **settings):
         companies = {"ticker": list(NAMES), "name": [f"{name} Inc." for name in NAMES.values()]}
         pd.DataFrame(companies).assign(sector="Tools").to_csv(folder / "companies.csv", index=False)
         files |= {"news": folder / "news.parquet", "companies": folder / "companies.csv"}
-    return CohortStudy(**(SMALL | files | settings))
+    return CohortStudy.model_validate(SMALL | files | settings, context={"folder": folder})
 
 
 def build(folder, prices=None, news=None, **settings):

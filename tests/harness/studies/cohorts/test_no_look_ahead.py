@@ -45,7 +45,7 @@ def requests(job, until):
 @given(day=st.sampled_from(list(DAYS[280:291])), seed=st.integers(1, 2**32), traded=st.booleans())
 def test_scrambling_the_future_changes_no_request(tmp_path_factory, day, seed, traded):
     folder = tmp_path_factory.mktemp("market")
-    study = {"legs": 1, "basis": "as-traded" if traded else None}
+    study = {"jumps": "keep", "legs": 1, "basis": "as-traded" if traded else None}
     decision = (day + pd.Timedelta(hours=9)).tz_localize("America/New_York")
     on_the_dot = pd.DataFrame([story("ACME", decision.tz_localize(None), "Too late")])
     known, unknown = stories(0).query("published_at < @decision"), stories(seed)
@@ -82,6 +82,7 @@ def test_nor_does_it_change_own_features_or_documents(tmp_path_factory, day, see
     folder = tmp_path_factory.mktemp("market")
     decision = (day + pd.Timedelta(hours=9)).tz_localize("America/New_York")
     study = {
+        "jumps": "keep",
         "legs": 1,
         "formation": "weekly" if weekly else "daily",
         "news_sessions": 3,
