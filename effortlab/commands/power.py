@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _WIDER = (
     "Sharp can exceed book where the arms differ by a lasting lean on features that paid in this\n"
-    "period, because its interval allows for that being luck. It also uses Student's t."
+    "period, because its interval allows for that being luck."
 )
 _ONE_GENERATION = (
     "Only one generation is shown. To judge more, the pilot must reach dates that\n"
@@ -80,12 +80,16 @@ def _lines(found: Power, max_generations: int) -> list[str]:
     key = ["model", "condition", "effort", "baseline"]
     lines = [
         *(["Simulated: these figures say nothing about a real model."] if found.simulated else []),
-        "The smallest effect on net return, in bps a day, that a 5% test detects 80% of the time.",
-        "Book is the paper's estimate; sharp uses every score, hedged. Costs are for both arms.",
+        "The smallest effect on net return, in bps a day, that the report would find 80% of the",
+        "time, allowing for the number of its comparisons. Costs are for both arms.",
+        "book is the paper's estimate, all_scores measures the same gain from every score, and",
+        "sharp is that on hedged returns: the stock-specific gain.",
         f"A year has about 250 dates, and the manifest has {found.planned_dates:,}.",
     ]
     if (found.designs["generations"] > 1).any():
-        lines.append("A column xN is for N generations, at N times the requests and dollars.")
+        lines.append(
+            "A column xN is the estimate before it with N generations, at N times the cost."
+        )
     grids = dict(iter(found.designs.groupby(key)))
     for name, cheapest in found.cheapest.groupby(key, sort=False):
         heading = "{}, {}: {} against {}".format(*name)
@@ -108,21 +112,30 @@ def _grid(designs: pd.DataFrame) -> str:
     once = designs[designs["generations"] == 1].groupby("dates")[["requests", "cost_usd"]].first()
     table = once.rename(columns={"cost_usd": "dollars"})
     for (estimator, generations), rows in designs.groupby(["estimator", "generations"]):
-        name = f"{estimator}" if generations == 1 else f"{estimator} x{generations}"
-        table[name] = rows.set_index("dates")["mde_bps"]
+        name = f"{estimator}" if generations == 1 else f"x{generations}"
+        sizes = rows.set_index("dates")["mde_bps"]
+        table.insert(len(table.columns), name, sizes, allow_duplicates=True)
+    whole = "{:,.0f}".format
     return table.reset_index().to_string(
         index=False,
         na_rep="-",
-        col_space=9,
-        float_format="{:,.2f}".format,
-        formatters={"dates": "{:,}".format, "requests": "{:,.0f}".format},
+        col_space=7,
+        float_format=_bps,
+        formatters={"dates": whole, "requests": whole, "dollars": "{:,.2f}".format},
     )
+
+
+def _bps(value: float) -> str:
+    """A projection is good to two digits."""
+    from effortlab_analysis.report.cells import number, places
+
+    return number(value, places(value))
 
 
 def _verdict(row: pd.Series) -> str:
     import pandas as pd
 
-    from effortlab_analysis.report.cells import counted, dollars
+    from effortlab_analysis.report.cells import counted, dollars, trading_days
 
     if pd.isna(row["dates"]):
         return f"{row['reason']}."
@@ -130,4 +143,5 @@ def _verdict(row: pd.Series) -> str:
     design = f"{counted(row['dates'], 'date')} x {counted(row['generations'], 'generation')} {cost}"
     if row["reached"]:
         return f"the cheapest design to detect {row['target_bps']:g} is {design}."
-    return f"{row['target_bps']:g} is out of reach; at best {row['mde_bps']:.2f}, from {design}."
+    best, needed = f"{_bps(row['mde_bps'])}, from {design}", trading_days(row["dates_needed"])
+    return f"{row['target_bps']:g} is out of reach; at best {best}. It would take about {needed}."

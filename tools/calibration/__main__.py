@@ -5,10 +5,29 @@ import time
 from pathlib import Path
 
 from effortlab_harness.errors import InputError
-from tools.calibration.checks import CHECKS, Setup
+from tools.calibration import checks, series
+from tools.calibration.headline import headline
 from tools.calibration.markets import ELIGIBLE, generated_market, real_markets
+from tools.calibration.recall import concentration, recall
+from tools.calibration.setup import Setup
 
 GENERATED_MARKETS = 6
+CHECKS = {
+    "headline": headline,
+    "coverage": series.coverage_on_series,
+    "heterogeneity": series.heterogeneity_on_series,
+    "intervals": checks.intervals,
+    "reporting": checks.reporting,
+    "raw-skill": checks.raw_skill,
+    "stresses": checks.stresses,
+    "fixed-paths": checks.fixed_paths,
+    "power": checks.power_predictions,
+    "detection": checks.detection,
+    "looks": checks.sequence_on_studies,
+    "sequence": series.sequence_on_series,
+    "recall": recall,
+    "concentration": concentration,
+}
 
 
 def main() -> None:

@@ -1,25 +1,19 @@
-"""The checks. Each takes the markets and a size, and returns the rows of one table."""
+"""Checks on studies of two arms with planted skill. Each returns the rows of one table."""
 
-import math
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy.signal import lfilter
 
-from effortlab_analysis.cohorts.precision.portfolios import Portfolios, estimate
 from effortlab_analysis.cohorts.precision.power import pilots
 from effortlab_analysis.cohorts.precision.sharp import net_differences, sharp_estimate
 from effortlab_analysis.cohorts.primary.data import Settings, Study
-from effortlab_analysis.stats.means import Estimate, Floats
 from effortlab_analysis.stats.sequence import confidence_sequence
-from tools.calibration.markets import DATES, HOLD, Market
-from tools.calibration.recall import concentration, recall
-from tools.calibration.trials import Scenario, Trial, lasting_views, trial
+from tools.calibration.markets import DATES, Market
+from tools.calibration.setup import Setup, mean, rms, share
+from tools.calibration.trials import REPORTS, Scenario, Trial, lasting_views, on_raw_returns, trial
 
 PLAIN = Scenario("no tilts")
 TILTS = Scenario("lasting tilts", tilt=0.15)
@@ -33,24 +27,12 @@ STRESSES = (
 )
 PILOT_DATES = 20
 STUDIES_PER_PILOT = 12
+SHARP = ("all_scores", "sharp")
 EFFECTS_BPS = (5, 10, 20)
 
 
-@dataclass(frozen=True)
-class Setup:
-    markets: Mapping[str, Sequence[Market]]
-    """By kind: generated, and real if prices were given."""
-    trials: int
-    """For each main scenario. The other checks take a fixed share of it."""
-    seed: int = 0
-
-    def rng(self, *subject: str) -> np.random.Generator:
-        """Each row has its own stream, so adding a check changes no other figure."""
-        return np.random.default_rng([self.seed, zlib.crc32("/".join(subject).encode())])
-
-
 def intervals(setup: Setup) -> pd.DataFrame:
-    """Coverage, bias and width of the sharp interval."""
+    """Coverage, bias and width of the intervals: the book's, from all scores, and sharp."""
     rows = [
         _interval_row(setup, kind, scenario, setup.trials)
         for kind in setup.markets
@@ -65,6 +47,13 @@ def stresses(setup: Setup) -> pd.DataFrame:
     return pd.DataFrame([_interval_row(setup, kind, each, setup.trials // 5) for each in STRESSES])
 
 
+def reporting(setup: Setup) -> pd.DataFrame:
+    """Equally skilled arms, one of which reports its views in another way."""
+    kind = list(setup.markets)[-1]
+    scenarios = [Scenario(name, skill=(0.5, 0.5), reports=name) for name in REPORTS]
+    return pd.DataFrame([_interval_row(setup, kind, each, setup.trials // 2) for each in scenarios])
+
+
 def fixed_paths(setup: Setup) -> pd.DataFrame:
     """Each real year as it happened: only the arms are random, their tilts included."""
     rows, markets = [], setup.markets.get("real", ())
@@ -75,13 +64,7 @@ def fixed_paths(setup: Setup) -> pd.DataFrame:
             trials = _trials([market], fixed, count, setup.rng(market.name, scenario.name))
             years[market.name] = pd.DataFrame([_measure(each) for each in trials])
         rows += [
-            {
-                "year": year,
-                "arms": scenario.name,
-                **_summary(table),
-                "EWC alone covers %": _share(table["ewc_covers"]),
-                "book covers %": _share(table["book_covers"]),
-            }
+            {"year": year, "arms": scenario.name, **_summary(table)}
             for year, table in {**years, "all": pd.concat(years.values())}.items()
         ]
     return pd.DataFrame(rows)
@@ -102,15 +85,42 @@ def power_predictions(setup: Setup) -> pd.DataFrame:
                     "arms": scenario.name,
                     "predicts": name,
                     "pilots": len(ratios),
-                    "ratio": _mean(ratios),
+                    "ratio": mean(ratios),
                     "range": f"{ratios.min():.2f} to {ratios.max():.2f}",
                     "within 25%": int(((ratios - 1).abs() <= 0.25).sum()),
                 }
                 for name, ratios in table.items()
                 # The paper's book is one generation, so no study reports its error for three.
-                if name != "book" or scenario.generations == 1
+                if not str(name).startswith("book") or scenario.generations == 1
             ]
     return pd.DataFrame(rows)
+
+
+def detection(setup: Setup) -> pd.DataFrame:
+    """How often the report finds an effect of the size that `power` calls detectable."""
+    rows, kind = [], list(setup.markets)[-1]
+    for scenario in PLAIN, TILTS:
+        rng, found = setup.rng("detection", kind, scenario.name), []
+        for each in _trials(setup.markets[kind], scenario, setup.trials // 4, rng):
+            (pilot,) = pilots(each.books, ["book"])
+            noise = net_differences(each.books, pilot.contrast)["book"] - each.truth_bps
+            sizes = {n: replace(pilot, family=n).design(DATES).mde_bps for n in (1, 15)}
+            study = each.books.study
+            found.append(
+                {n: n * study.effect(noise + bps).calibrated_p < 0.05 for n, bps in sizes.items()}
+            )
+        shares = {f"among {n} %": share(flags) for n, flags in pd.DataFrame(found).items()}
+        rows.append({"market": kind, "arms": scenario.name, **shares})
+    return pd.DataFrame(rows)
+
+
+def raw_skill(setup: Setup) -> pd.DataFrame:
+    """One arm's scores correlate 0.02 with raw returns, so its gain is not all stock-specific."""
+    kind = list(setup.markets)[-1]
+    rng, rows = setup.rng("raw skill", kind), []
+    for market in islice(cycle(setup.markets[kind]), max(setup.trials // 2, 2)):
+        rows.append(_measure(on_raw_returns(market, 0.02, rng)))
+    return pd.DataFrame([{"market": kind, **_summary(pd.DataFrame(rows))}])
 
 
 def sequence_on_studies(setup: Setup) -> pd.DataFrame:
@@ -127,8 +137,8 @@ def sequence_on_studies(setup: Setup) -> pd.DataFrame:
                 {
                     "market": kind,
                     "arms": scenario.name,
-                    "alarms %": _share((lowest > 0) | (highest < 0)),
-                    **{f"stops at {bps} bps %": _share(flags) for bps, flags in stops.items()},
+                    "alarms %": share((lowest > 0) | (highest < 0)),
+                    **{f"stops at {bps} bps %": share(flags) for bps, flags in stops.items()},
                 }
             )
     return pd.DataFrame(rows)
@@ -141,43 +151,6 @@ def _tightest_bounds(each: Trial) -> tuple[float, float]:
     return bounds["low_bps"].max(), bounds["high_bps"].min()
 
 
-def sequence_on_series(setup: Setup) -> pd.DataFrame:
-    """False alarms of the confidence sequence on series that are built to be hard."""
-    rows = []
-    for name, draw in SERIES.items():
-        rng = setup.rng("series", name)
-        paths = [confidence_sequence(draw(rng, 10 * DATES)) for _ in range(2 * setup.trials)]
-        alarms = np.array([(path["low_bps"] > 0) | (path["high_bps"] < 0) for path in paths])
-        rows.append(
-            {
-                "series": name,
-                "250 looks %": _share(alarms[:, :DATES].any(axis=1)),
-                "2,500 looks %": _share(alarms.any(axis=1)),
-            }
-        )
-    return pd.DataFrame(rows)
-
-
-def _clustered(rng: np.random.Generator, n: int) -> Floats:
-    """Student's t(4) under a log volatility that persists for about a month."""
-    return np.asarray(
-        rng.standard_t(4, n) * np.exp(lfilter([0.15], [1, -0.95], rng.normal(size=n)))
-    )
-
-
-def _overlapping(shocks: Floats) -> Floats:
-    return np.convolve(shocks, np.ones(HOLD))[: len(shocks)]
-
-
-SERIES: dict[str, Callable[[np.random.Generator, int], Floats]] = {
-    "normal": lambda rng, n: rng.normal(size=n),
-    "t(4), clustered volatility": _clustered,
-    "the same, each shock lasting 5 days": lambda rng, n: _overlapping(_clustered(rng, n)),
-    "the same, AR(1) at 0.5": lambda rng, n: lfilter([1], [1, -0.5], _clustered(rng, n)),
-    "skewness 2, each shock lasting 5 days": lambda rng, n: _overlapping(rng.gamma(1, 1, n) - 1),
-}
-
-
 def _trials(
     markets: Sequence[Market], scenario: Scenario, count: int, rng: np.random.Generator
 ) -> Iterator[Trial]:
@@ -186,49 +159,48 @@ def _trials(
 
 
 def _measure(each: Trial) -> dict[str, float]:
-    study = each.books.study
-    daily = net_differences(each.books, study.contrasts[0])
-    sharp = sharp_estimate(each.books, study.contrasts[0], daily["sharp"])
-    paper = study.effect(daily["book"])
-    return {
-        "truth": each.truth_bps,
-        "error": sharp.mean - each.truth_bps,
-        "se": sharp.se,
-        "book_se": paper.se_bps,
-        "ratio": sharp.se / paper.se_bps,
-        "unhedged_ratio": estimate(daily["all_scores"]).se / paper.se_bps,
-        "ewc_covers": _covers(estimate(daily["sharp"]), each.truth_bps),
-        "covers": _covers(sharp, each.truth_bps),
-        "book_covers": paper.ci_low_bps <= each.truth_bps <= paper.ci_high_bps,
+    books, truth = each.books, each.truth_bps
+    (contrast,) = books.study.contrasts
+    daily = net_differences(books, contrast)
+    book = books.study.effect(daily["book"])
+    row = {
+        "truth": truth,
+        "book se": book.se_bps,
+        "book covers": book.calibrated_low_bps <= truth <= book.calibrated_high_bps,
+        "paper covers": book.ci_low_bps <= truth <= book.ci_high_bps,
     }
+    for name in SHARP:
+        found = sharp_estimate(books, contrast, daily[name], name)
+        row |= {f"{name} error": found.mean - truth, f"{name} se": found.se}
+        row[f"{name} covers"] = found.ci_low <= truth <= found.ci_high
+    return row
 
 
 def _interval_row(setup: Setup, kind: str, scenario: Scenario, count: int) -> dict[str, object]:
     trials = _trials(setup.markets[kind], scenario, count, setup.rng(kind, scenario.name))
     table = pd.DataFrame([_measure(each) for each in trials])
-    return {
-        "market": kind,
-        "arms": scenario.name,
-        **_summary(table),
-        "unhedged SE / paper's": _mean(table["unhedged_ratio"], 3),
-    }
+    return {"market": kind, "arms": scenario.name, **_summary(table)}
 
 
 def _summary(table: pd.DataFrame) -> dict[str, str]:
-    return {
-        "covers %": _share(table["covers"]),
-        "true effect": f"{table['truth'].mean():.2f}",
-        "bias": _mean(table["error"]),
-        "spread": f"{table['error'].std():.2f}",
-        "SE": f"{_rms(table['se']):.2f}",
-        "SE / paper's": _mean(table["ratio"], 3),
-    }
+    row = {"true effect": f"{table['truth'].mean():z.2f}"}
+    row |= {f"{name} covers %": share(table[f"{name} covers"]) for name in ("paper", "book")}
+    for name in SHARP:
+        row |= {
+            f"{name} covers %": share(table[f"{name} covers"]),
+            f"{name} bias": mean(table[f"{name} error"]),
+            f"{name} spread / SE": f"{table[f'{name} error'].std() / rms(table[f'{name} se']):.2f}",
+            f"{name} SE / paper's": mean(table[f"{name} se"] / table["book se"]),
+        }
+    return row
 
 
 def _power_case(market: Market, scenario: Scenario, rng: np.random.Generator) -> dict[str, float]:
     lasting = lasting_views(market, scenario, rng)
     studies = [_measure(trial(market, scenario, lasting, rng)) for _ in range(STUDIES_PER_PILOT)]
-    sharp, book = (_rms(np.array([s[name] for s in studies])) for name in ("se", "book_se"))
+    reported = {
+        name: rms(np.array([s[f"{name} se"] for s in studies])) for name in ("book", *SHARP)
+    }
     # The pilot is a study of its own, with two generations at most, cut off after its first dates.
     short = replace(scenario, generations=min(scenario.generations, 2))
     study = trial(market, short, lasting, rng).books.study
@@ -243,44 +215,11 @@ def _power_case(market: Market, scenario: Scenario, rng: np.random.Generator) ->
         close_to_close=study.close_to_close[:today],
     )
 
-    def predicted(seen: Study, estimator: str) -> float:
-        (pilot,) = (
-            p for p in pilots(Portfolios(seen, market.books.hedge)) if p.estimator == estimator
-        )
-        return pilot.design(DATES, scenario.generations).se_bps
+    def predicted(seen: Study, label: str) -> dict[str, float]:
+        return {
+            pilot.estimator + label: pilot.design(DATES, scenario.generations).se_bps
+            / reported[pilot.estimator]
+            for pilot in pilots(market.holding(seen))
+        }
 
-    return {
-        "sharp": predicted(study, "sharp") / sharp,
-        "book": predicted(study, "book") / book,
-        "sharp, forward": predicted(forward, "sharp") / sharp,
-    }
-
-
-def _covers(found: Estimate, truth: float) -> bool:
-    return found.ci_low <= truth <= found.ci_high
-
-
-def _rms(values: Floats | pd.Series) -> float:
-    return math.sqrt(np.mean(np.square(values)))
-
-
-def _mean(values: Floats | pd.Series, decimals: int = 2) -> str:
-    """With its Monte Carlo standard error."""
-    error = np.std(values, ddof=1) / math.sqrt(len(values))
-    return f"{np.mean(values):z.{decimals}f} ({error:.{decimals}f})"
-
-
-def _share(flags: ArrayLike) -> str:
-    return _mean(100 * np.asarray(flags, dtype=float), 1)
-
-
-CHECKS: dict[str, Callable[[Setup], pd.DataFrame]] = {
-    "intervals": intervals,
-    "stresses": stresses,
-    "fixed-paths": fixed_paths,
-    "power": power_predictions,
-    "looks": sequence_on_studies,
-    "sequence": sequence_on_series,
-    "recall": recall,
-    "concentration": concentration,
-}
+    return predicted(study, "") | predicted(forward, ", forward")

@@ -36,6 +36,12 @@ class Market:
     books: Portfolios
     """Holds the hedge, which every trial on this market shares."""
 
+    def holding(self, study: Study) -> Portfolios:
+        """Another study of these stocks and dates, which need not fit or centre anything again."""
+        books = Portfolios(study, self.books.hedge)
+        books.features, books.feature_products = self.books.features, self.books.feature_products
+        return books
+
     def flipped(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Open-to-close and close-to-close returns, each block of days given a random sign.
 

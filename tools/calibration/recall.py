@@ -1,12 +1,10 @@
 """The checks of hindsight, on simulated models whose memory is known."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -23,9 +21,7 @@ from effortlab_analysis.stats.means import Floats
 from effortlab_harness.studies.cohorts.probes.sample import probe_dates
 from effortlab_harness.studies.cohorts.probes.settings import Probes
 from tools.calibration.markets import HOLD, Market
-
-if TYPE_CHECKING:
-    from tools.calibration.checks import Setup
+from tools.calibration.setup import Setup
 
 PROBED_DATES = Probes(recall=True).dates
 
@@ -156,9 +152,7 @@ def _trial(
         insight = mind.insight * (rng.permutation(active.shape[1]) < active.shape[1] / 3)
         signal = np.tanh((answer() + insight * _relative(books)) / 2)
         scores = {(arm, 1): Scores(signal, never, never)}
-        books = Portfolios(replace(study, scores=scores), market.books.hedge)
-        books.features = market.books.features
-        books.feature_products = market.books.feature_products
+        books = market.holding(replace(study, scores=scores))
     return books, ProbeAnswers(answers, answers.iloc[:0], pd.DataFrame()), said
 
 

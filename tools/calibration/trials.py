@@ -1,12 +1,14 @@
 """One simulated study: two arms with known skill, scoring one market."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from effortlab_analysis.cohorts.precision.portfolios import Portfolios
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios, centred
 from effortlab_analysis.cohorts.primary.data import Scores
 from effortlab_analysis.stats.means import Floats
 from tools.calibration.markets import HOLD, Market
@@ -30,6 +32,39 @@ class Scenario:
     generations: int = 1
     drift: Literal["plain", "bursts", "volatile", "style"] = "plain"
     flip: bool = True
+    skill: tuple[float, float] = SKILL
+    reports: str = "round numbers"
+    """How the higher effort turns its view into scores: a key of `REPORTS`."""
+
+
+def _round_numbers(view: Floats, rng: np.random.Generator) -> Scores:
+    return _scores(np.clip(np.round(view * 7) / 20, -1, 1))
+
+
+def _scores(signal: Floats, abstain: ArrayLike = False, imputed: ArrayLike = False) -> Scores:
+    abstain, imputed = (np.broadcast_to(flags, signal.shape) for flags in (abstain, imputed))
+    return Scores(np.where(abstain | imputed, 0.0, signal), abstain, imputed)
+
+
+def _failed_tasks(view: Floats, rng: np.random.Generator) -> Scores:
+    """Four tasks a date, and a model that likes most stocks, so that a zero ranks low."""
+    failed = rng.random((len(view), 4)) < 0.1
+    return _scores(0.4 + view / 6, imputed=failed[:, np.arange(view.shape[1]) % 4])
+
+
+REPORTS: dict[str, Callable[[Floats, np.random.Generator], Scores]] = {
+    "round numbers": _round_numbers,
+    "z / 3": lambda z, rng: _scores(z / 3),
+    "z cubed": lambda z, rng: _scores(z**3 / 100),
+    "tanh(2z)": lambda z, rng: _scores(np.tanh(2 * z)),
+    "five levels": lambda z, rng: _scores(np.clip(np.round(z), -2, 2) / 2),
+    "three levels, mostly zero": lambda z, rng: _scores(np.sign(z) * (np.abs(z) > 1)),
+    "confidence at random": lambda z, rng: _scores(z / 3 * rng.uniform(0.5, 1, z.shape)),
+    "confidence follows the view": lambda z, rng: _scores(z / 6 * (1 + np.tanh(np.abs(z)))),
+    "abstains on a random 30%": lambda z, rng: _scores(0.4 + z / 6, rng.random(z.shape) < 0.3),
+    "abstains on the weaker half": lambda z, rng: _scores(z / 3, np.abs(z) < 0.674),
+    "a tenth of its tasks fail": _failed_tasks,
+}
 
 
 @dataclass(frozen=True)
@@ -39,11 +74,13 @@ class Trial:
     """What the 10/10 books are expected to differ by, net: their return on the drift alone."""
 
 
-def lasting_views(market: Market, scenario: Scenario, rng: np.random.Generator) -> list[Floats]:
+def lasting_views(
+    market: Market, scenario: Scenario, rng: np.random.Generator, arms: int = 2
+) -> list[Floats]:
     """What each arm keeps from date to date."""
     features = market.books.features
     views = []
-    for _ in SKILL:
+    for _ in range(arms):
         lean = _standard(market, features @ rng.normal(size=features.shape[2]))
         liking = rng.normal(size=features.shape[1])
         views.append(math.sqrt(scenario.tilt) * lean + math.sqrt(scenario.favourites) * liking)
@@ -57,29 +94,57 @@ def trial(
     known, shared = rng.normal(size=(2, *active.shape))
     if scenario.drift == "style":
         known = _standard(market, np.nan_to_num(study.features["momentum_126"]))
-    (contrast,), scores, never = study.contrasts, {}, np.zeros_like(active)
-    for arm, skill, view in zip(contrast.arms, SKILL, lasting, strict=True):
+    (contrast,), scores = study.contrasts, {}
+    reports = REPORTS[scenario.reports], _round_numbers
+    for arm, skill, view, report in zip(
+        contrast.arms, scenario.skill, lasting, reports, strict=True
+    ):
         rest = 1 - skill**2 - scenario.tilt - scenario.favourites - scenario.sampling
         steady = skill * known + view + math.sqrt(rest) * shared
         for generation in range(1, scenario.generations + 1):
             raw = steady + math.sqrt(scenario.sampling) * rng.normal(size=active.shape)
-            # Models answer in round numbers within [-1, 1], so there are ties.
-            signal = np.clip(np.round(raw * 7) / 20, -1, 1)
-            scores[arm, generation] = Scores(np.where(active, signal, np.nan), never, never)
+            said = report(raw, rng)
+            scores[arm, generation] = Scores(
+                np.where(active, said.signal, np.nan), said.abstain & active, said.imputed & active
+            )
 
     drift = _planted(market, scenario, known, rng)
     moves = market.flipped(rng) if scenario.flip else (study.open_to_close, study.close_to_close)
     seen = replace(
         study, scores=scores, open_to_close=moves[0] + drift, close_to_close=moves[1] + drift
     )
-    books = Portfolios(seen, market.books.hedge)
-    # The features are the market's, so each trial need not centre them again.
-    books.features, books.feature_products = market.books.features, market.books.feature_products
+    books = market.holding(seen)
     noiseless = replace(study, open_to_close=drift, close_to_close=drift)
     treated, baseline = (noiseless.ledger(books.weights(arm, "book")) for arm in contrast.arms)
     charge = study.settings.charge_bps()
     net = treated.net_bps(charge) - baseline.net_bps(charge)
     return Trial(books, float(net.mean()))
+
+
+def on_raw_returns(market: Market, skill: float, rng: np.random.Generator) -> Trial:
+    """The higher effort sees a little of each coming return, and the baseline nothing.
+
+    To first order in `skill`, a book then gains that times the mean of its normal scores, times
+    the variance of the returns over their standard deviation.
+    """
+    study, active = market.books.study, market.books.active
+    intraday, daily = market.flipped(rng)
+    study = replace(
+        study,
+        settings=replace(study.settings, cost_bps=0),
+        open_to_close=intraday,
+        close_to_close=daily,
+    )
+    held = market.holding(study)
+    ahead = centred(np.where(active, held.held.sum(axis=1), np.nan))
+    (contrast,), noise = study.contrasts, rng.normal(size=(2, *active.shape))
+    shift = skill * ahead / ahead[active].std()
+    views = zip(contrast.arms, (noise[0] + shift, noise[1]), strict=True)
+    scores = {(arm, 1): _scores(np.where(active, view, np.nan)) for arm, view in views}
+    books = market.holding(replace(study, scores=scores))
+    reach = (books.weights(contrast.arms[1], "book") * noise[1]).sum(axis=1).mean()
+    expected = reach * shift / (active.sum(axis=1, keepdims=True) - 1)
+    return Trial(books, float(books.daily(expected, "book", books.complete(*contrast.arms)).mean()))
 
 
 def _planted(market: Market, scenario: Scenario, known: Floats, rng: np.random.Generator) -> Floats:

@@ -1,88 +1,118 @@
-"""A cohort study's report, section by section."""
+"""A cohort study's report: a first screen, five short sections, and the rest as an appendix."""
 
+from collections.abc import Sequence
+
+import pandas as pd
+
+from effortlab_analysis.cohorts import summary
 from effortlab_analysis.cohorts.attribution.sections import attribution
 from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
 from effortlab_analysis.cohorts.hindsight.section import hindsight
 from effortlab_analysis.cohorts.precision.portfolios import Portfolios
+from effortlab_analysis.cohorts.precision.power import Pilot, pilots
 from effortlab_analysis.cohorts.precision.sections import (
     placebo_section,
     power_section,
     sharp_section,
+    size_needed,
 )
 from effortlab_analysis.cohorts.precision.sharp import sharp_effects
 from effortlab_analysis.cohorts.primary.answer import answer, headline, study_cautions
 from effortlab_analysis.cohorts.primary.audit import audit_section
 from effortlab_analysis.cohorts.primary.books import (
+    Book,
     behaviour_section,
+    held_on,
     open_books,
     performance_section,
     positions,
 )
 from effortlab_analysis.cohorts.primary.curve import curve_section
-from effortlab_analysis.cohorts.primary.data import Study
+from effortlab_analysis.cohorts.primary.data import Contrast, Study
 from effortlab_analysis.cohorts.primary.design import design_section
 from effortlab_analysis.cohorts.primary.economics import (
     cost_section,
     inference_costs,
     reliability_section,
 )
-from effortlab_analysis.cohorts.primary.effects import effects, effects_section
-from effortlab_analysis.cohorts.primary.pairs import AUDIT, Comparisons
+from effortlab_analysis.cohorts.primary.effects import effects, effects_section, paper_section
+from effortlab_analysis.cohorts.primary.pairs import Comparisons
 from effortlab_analysis.cohorts.primary.periods import periods_section
 from effortlab_analysis.cohorts.primary.robustness import robustness_section
-from effortlab_analysis.report.document import Part, Report
+from effortlab_analysis.report.document import Part, Report, tables_of
+from effortlab_analysis.report.inputs import data_notes
 from effortlab_analysis.report.shared import protocol_section, run_cautions
 
 
-def report(study: Study, *, draws: bool = False, further: Part | None = None) -> Report:
-    """The paper's results, then any `further` part, then the design and the protocol."""
-    further = further or Part()
-    comparisons, books = Comparisons(study), open_books(study)
+def report(study: Study, probes: ProbeAnswers | None = None, *, draws: bool = False) -> Report:
+    comparisons, books, portfolios = Comparisons(study), open_books(study), Portfolios(study)
+    found, sharp, counts = pilots(portfolios), sharp_effects(portfolios), positions(study, books)
+    paper = [pilot for pilot in found if pilot.estimator == "book"]
     # Tables take each effort minus the baseline. The words always speak of more reasoning.
-    upward = [contrast.upward for contrast in study.contrasts]
-    primary = effects(comparisons, upward)
-    audited = effects(comparisons, upward, AUDIT) if AUDIT in comparisons.samples else None
-    costs, counts = inference_costs(study, primary), positions(study, books)
-    sections = [effects_section(comparisons)]
+    tabled = _effects(comparisons, study.contrasts, books, paper)
+    upward = _effects(comparisons, [contrast.upward for contrast in study.contrasts], books, paper)
+    costs = inference_costs(study, upward)
+    sources, data = attribution(portfolios, sharp), data_notes(study.record, held_on(study, books))
+    # A forward score is sealed before its return exists, so it can owe nothing to memory.
+    memory = Part() if study.chain else hindsight(portfolios, probes)
+
+    appendix = [performance_section(study, books)]
     if study.contrasts:
-        sections.append(curve_section(comparisons))
-    sections += [audit_section(comparisons), performance_section(study, books)]
-    if study.contrasts:
-        sections += [
+        appendix += [
+            paper_section(study.settings, tabled),
+            curve_section(comparisons),
             robustness_section(comparisons, keep_draws=draws),
             periods_section(comparisons),
         ]
-    sections += [
+    appendix += [
+        audit_section(comparisons),
+        placebo_section(portfolios),
+        sharp_section(portfolios, sharp),
+        power_section(portfolios, found),
+        *sources.appendix,
+        *memory.appendix,
         behaviour_section(study, counts),
         reliability_section(study),
         cost_section(study, costs),
-        *further.sections,
+        *data.appendix,
         design_section(study),
         protocol_section(study.record),
     ]
+    tables = tables_of(appendix)
+    untold = [p for p, clear in zip(paper, upward["supported"], strict=True) if not clear]
+    size = size_needed(untold, study.settings.threshold_bps)
     return Report(
         run=study.record.run,
         simulated=study.record.simulated,
-        headline=headline(primary),
-        answer=[*answer(study, primary, audited, costs), *further.answer],
+        headline=headline(upward),
+        answer=[*answer(study, upward, costs, size), *sources.answer],
         cautions=[
-            *further.cautions,
+            *sources.cautions,
+            *memory.cautions,
             *run_cautions(study.record, study.tasks),
+            *data.cautions,
             *study_cautions(study, counts),
         ],
-        sections=sections,
+        sections=[
+            effects_section(study.settings, tabled),
+            summary.cost(study, costs),
+            summary.certainty(tabled, sharp, tables),
+            *memory.sections,
+            summary.next_steps(study, upward, tables),
+        ],
+        appendix=appendix,
     )
 
 
-def diagnostics(study: Study, probes: ProbeAnswers | None = None) -> Part:
-    """What the paper does not ask: how precise the effects are, and where they came from."""
-    books = Portfolios(study)
-    sharp, book = sharp_effects(books), effects(Comparisons(study), study.contrasts)
-    precision = [
-        sharp_section(books, sharp, book),
-        placebo_section(books, sharp, book),
-        power_section(books),
-    ]
-    # A forward score is sealed before its return exists, so it can owe nothing to memory.
-    memory = Part() if study.chain else hindsight(books, probes)
-    return Part(precision) + attribution(books, sharp) + memory
+def _effects(
+    comparisons: Comparisons, contrasts: Sequence[Contrast], books: list[Book], found: list[Pilot]
+) -> pd.DataFrame:
+    """With what each arm earned, and the effect that `power` says these dates can detect."""
+    rows, charge = effects(comparisons, contrasts), comparisons.charge_bps
+    nets = {book.arm: pd.Series(book.ledger.net_bps(charge)).mean() for book in books}
+    return rows.assign(
+        paper_mde_bps=rows["mde_bps"],
+        mde_bps=[pilot.detectable for pilot in found],
+        net_bps=[nets[contrast.arms[0]] for contrast in contrasts],
+        baseline_net_bps=[nets[contrast.arms[1]] for contrast in contrasts],
+    )

@@ -13,5 +13,4 @@ def report(con: duckdb.DuckDBPyConnection, run: str, *, draws: bool = False) -> 
     study = load_study(con, run)
     if study.chain:
         return forward.report(study, draws=draws)
-    further = backtest.diagnostics(study, load_probes(con, run))
-    return backtest.report(study, draws=draws, further=further)
+    return backtest.report(study, load_probes(con, run), draws=draws)

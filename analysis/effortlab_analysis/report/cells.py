@@ -1,5 +1,6 @@
 """A table as printed text, the same for the page and for LaTeX."""
 
+import math
 import numbers
 import re
 from collections.abc import Sequence
@@ -44,11 +45,30 @@ def number(value: float, decimals: int = 2, *, signed: bool = False) -> str:
 
 
 def p_value(value: float) -> str:
-    return "<0.001" if value < 0.001 else number(value, 3)
+    return "<0.001" if value < 0.001 else number(value, 3 if value < 0.1 else 2)
+
+
+def places(margin: float) -> int:
+    """The decimals that give a margin of error two significant digits."""
+    return min(max(1 - math.floor(math.log10(margin)), 0), 6) if 0 < margin < math.inf else 2
+
+
+def roughly(value: float) -> float:
+    """A projection, rounded up to two significant digits."""
+    if not 0 < value < math.inf:
+        return value
+    step = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return math.ceil(round(value / step, 9)) * step
 
 
 def interval(low: float, high: float, decimals: int = 2) -> str:
     return ABSENT if pd.isna(low) else f"[{number(low, decimals)}, {number(high, decimals)}]"
+
+
+def trading_days(dates: float) -> str:
+    """A projected number of trading days, with the years that they make."""
+    days, years = roughly(dates), roughly(dates / 250)
+    return f"{days:,.0f} trading days" + (f" ({years:,.0f} years)" if years >= 2 else "")
 
 
 def span(values: pd.Series, decimals: int = 1, *, signed: bool = False) -> str:
@@ -92,7 +112,10 @@ def grid(table: Table) -> Grid:
     depth = next((i for i, name in enumerate(names) if name not in GROUPING), 0)
     rows: list[Row] = []
     previous: Sequence[str] = ()
-    columns = [_column(table, frame, name) for name in names]
+    ends = next((name.split("..") for name in names if ".." in name), None)
+    margin = (frame[ends[1]] - frame[ends[0]]).astype(float).dropna() / 2 if ends else pd.Series()
+    supported = places(margin.median()) if len(margin) else None
+    columns = [_column(table, frame, name, supported) for name in names]
     for *cells, reason in zip(*columns, reasons, strict=True):
         same = 0
         while previous and same < depth and cells[same] == previous[same]:
@@ -112,15 +135,16 @@ def _letter(position: int) -> str:
     return ascii_lowercase[letter] * (repeats + 1)
 
 
-def _column(table: Table, frame: pd.DataFrame, name: str) -> list[str]:
+def _column(table: Table, frame: pd.DataFrame, name: str, supported: int | None) -> list[str]:
+    usual = (1 if "bps" in name else 2) if supported is None else supported
     if ".." in name:
         low, high = name.split("..")
-        decimals = table.decimals.get(low, 2)
+        decimals = table.decimals.get(low, usual)
         return [interval(a, b, decimals) for a, b in zip(frame[low], frame[high], strict=True)]
-    return [_cell(table, name, value) for value in frame[name]]
+    return [_cell(table, name, value, usual) for value in frame[name]]
 
 
-def _cell(table: Table, name: str, value: Any) -> str:
+def _cell(table: Table, name: str, value: Any, usual: int) -> str:
     if pd.isna(value):
         return ABSENT
     if isinstance(value, bool | np.bool_):
@@ -131,7 +155,7 @@ def _cell(table: Table, name: str, value: Any) -> str:
         return str(value).replace("_", " ") if name.endswith("decision") else str(value)
     if name in table.percent:
         return number(100 * float(value), table.decimals.get(name, 1)) + "%"
-    if name == "p" or name.startswith("p_") or name.endswith("_p"):
+    if name == "p" or name.startswith("p_") or name.endswith(("_p", "_p_holm")):
         return p_value(float(value))
     whole = isinstance(value, numbers.Integral)
-    return number(float(value), table.decimals.get(name, 0 if whole else 2))
+    return number(float(value), table.decimals.get(name, 0 if whole else usual))

@@ -25,6 +25,7 @@ class Table:
     The key "low..high" sets two columns as one interval. A `reason` column becomes footnotes.
     """
     decimals: Mapping[str, int] = field(default_factory=dict)
+    """A column that is not named gets as many as the table's first interval supports."""
     percent: Collection[str] = ()
     """Columns that hold fractions, to be printed as percentages."""
     page: pd.DataFrame | None = None
@@ -50,21 +51,25 @@ class Section:
     title: str
     blocks: Sequence[Block]
 
+    @property
+    def on_page(self) -> list[Block]:
+        """Without the tables that are only files, or are empty. With nothing, it is left out."""
+        return [
+            block
+            for block in self.blocks
+            if not isinstance(block, Table)
+            or (block.shown and len(block.rows if block.page is None else block.page))
+        ]
+
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """What one analysis adds to a report: its sections, and its lines on the first screen."""
+    """What one analysis adds to each place in a report."""
 
     sections: Sequence[Section] = ()
     answer: Sequence[str] = ()
     cautions: Sequence[str] = ()
-
-    def __add__(self, other: Part) -> Part:
-        return Part(
-            [*self.sections, *other.sections],
-            [*self.answer, *other.answer],
-            [*self.cautions, *other.cautions],
-        )
+    appendix: Sequence[Section] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,8 +81,19 @@ class Report:
     """The first screen, in plain words: did reasoning pay, how sure is that, what did it cost."""
     cautions: Sequence[str]
     sections: Sequence[Section]
+    """At most five short ones, for a reader with two minutes."""
+    appendix: Sequence[Section] = ()
+    """All the rest, folded away."""
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for section in (*self.sections, *self.appendix) for block in section.blocks]
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        blocks = (block for section in self.sections for block in section.blocks)
-        return {block.name: block.rows for block in blocks if isinstance(block, Table)}
+        return tables_of([*self.sections, *self.appendix])
+
+
+def tables_of(sections: Sequence[Section]) -> dict[str, pd.DataFrame]:
+    blocks = (block for section in sections for block in section.blocks)
+    return {block.name: block.rows for block in blocks if isinstance(block, Table)}

@@ -11,12 +11,19 @@ import pandas as pd
 
 from effortlab_analysis.errors import AnalysisError
 
-# A store of format 1 has sentences without kinds. These are the openings that it could hold.
+# A store of format 1 has sentences without kinds. These are the ones whose kind matters.
 _FORMAT_1_KINDS = {
     "Filler bars": "filler_bars",
     "Days without a price inside": "missing_bars",
     "Bars whose open or close lies outside": "inconsistent_bars",
     "The price-level feature is left out": "no_price_level",
+    "Jumps that look like": "jumps",
+    "Opens that look misprinted": "bad_opens",
+    "Large moves kept": "large_moves",
+    "Dates dropped because": "shut_dates",
+    "Delistings:": "delistings",
+    "Stocks whose prices end early": "end_early",
+    "The prices end early": "prices_end_early",
 }
 
 

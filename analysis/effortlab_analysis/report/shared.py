@@ -21,10 +21,8 @@ TAKEN_HEADINGS = {
     "reasoning_tokens": "Of which reasoning",
     "cost_usd": "Cost ($)",
 }
-TAKEN_DECIMALS = dict.fromkeys(TAKEN[:3], 0) | {"cost_usd": 3}
+TAKEN_DECIMALS = dict.fromkeys(TAKEN[:3], 0) | {"cost_usd": 2}
 MOST_FILES_SHOWN = 12
-# Notes on the inputs that put no figure in doubt. Any other stays on the first screen.
-ROUTINE = ("filler_bars", "missing_bars", "inconsistent_bars", "no_price_level")
 
 
 def in_manifest_order(rows: pd.DataFrame, record: RunRecord) -> pd.DataFrame:
@@ -64,7 +62,6 @@ def failures_table(
         "for the number of rows.",
         rows,
         headed(*by, *counts) | {"failure_rate": "Failed", "fisher_p": "Fisher p"},
-        decimals={"failure_rate": 2},
         percent=["failure_rate"],
     )
 
@@ -91,21 +88,22 @@ def taken_by(record: RunRecord, tasks: pd.DataFrame, by: list[str]) -> pd.DataFr
 
 
 def usage_table(record: RunRecord, tasks: pd.DataFrame) -> Table:
+    rows = taken_by(record, tasks, ["model", "effort"])
     return Table(
         "usage",
         "Tokens and dollars by effort",
         "Every paid reply counts, re-asks included, whichever run bought it. Tokens are as each "
         "provider reports them and do not compare across providers. A dash is unknown, not zero.",
-        taken_by(record, tasks, ["model", "effort"]),
+        rows,
         headed("model", "effort", "tasks", "replies")
         | {"batch_replies": "By Batch"}
         | TAKEN_HEADINGS,
-        decimals=TAKEN_DECIMALS,
+        decimals=TAKEN_DECIMALS | ({"cost_usd": 4} if rows["cost_usd"].min() < 0.1 else {}),
     )
 
 
 def run_cautions(record: RunRecord, tasks: pd.DataFrame) -> list[str]:
-    """What a reader must know about the inputs and the run before trusting any figure."""
+    """What a reader must know about the run before trusting any figure."""
     cautions = [
         f"Treatment in doubt: {model} at effort {effort} {flag}."
         for model, effort, flag in record.treatment_flags.itertuples(index=False)
@@ -123,9 +121,9 @@ def run_cautions(record: RunRecord, tasks: pd.DataFrame) -> list[str]:
     if substantive := int((record.amendments["kind"] == "substantive").sum()):
         cautions.append(
             f"The protocol has {counted(substantive, 'substantive amendment')}, made after the run "
-            "began and listed under Protocol. These figures follow the latest version."
+            "began and listed in the appendix. These figures follow the latest version."
         )
-    return [*cautions, *(note for note, kind in record.notes.items() if kind not in ROUTINE)]
+    return cautions
 
 
 def protocol_section(record: RunRecord) -> Section:
@@ -171,14 +169,6 @@ def protocol_section(record: RunRecord) -> Section:
         if 0 < len(record.files) <= MOST_FILES_SHOWN
         else None,
     )
-    routine = [note for note, kind in record.notes.items() if kind in ROUTINE]
-    notes = Table(
-        "data_notes",
-        "How the data was read",
-        "Routine handling, alike for every arm. What bears on the answer is on the first screen.",
-        pd.DataFrame({"note": routine}),
-        {"note": "Note"},
-    )
     return Section(
         "Protocol",
         [
@@ -200,7 +190,6 @@ def protocol_section(record: RunRecord) -> Section:
             ),
             amendments,
             files,
-            *([notes] if routine else []),
             Table("settings", "Settings", "The study's keys, with defaults.", _listing(study)),
             Table(
                 "inputs",

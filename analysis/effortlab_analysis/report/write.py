@@ -47,6 +47,7 @@ def page(report: Report, drawings: Mapping[str, Drawing]) -> str:
         lstrip_blocks=True,
     )
     templates.tests["figure"] = lambda block: isinstance(block, Figure)
+    templates.tests["table"] = lambda block: isinstance(block, Table)
     return templates.get_template("report.html").render(
         report=report, drawings=drawings, grid=grid, counted=counted
     )
@@ -63,7 +64,7 @@ def _write(report: Report, out: Path) -> Path:
         written.append(name)
 
     drawings = {}
-    for block in (block for section in report.sections for block in section.blocks):
+    for block in report.blocks:
         if isinstance(block, Table):
             write_csv(block.rows, out / f"{block.name}.csv", simulated=report.simulated)
             written.append(f"{block.name}.csv")

@@ -4,27 +4,15 @@ Both take one series, or several of one length as rows. Rows share their resampl
 what makes hundreds of series cheap, and a row's draws do not depend on the other rows.
 """
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from effortlab_analysis.errors import AnalysisError
-from effortlab_analysis.stats.means import Floats
+from effortlab_analysis.stats.means import Floats, Interval
 
 RESAMPLES = 50_000
 CELLS_AT_ONCE = 250_000
-
-
-@dataclass(frozen=True, slots=True)
-class Resampled:
-    ci_low: float = math.nan
-    ci_high: float = math.nan
-    p: float = math.nan
-    upper_bound: float = math.nan
-    """One-sided, at 95%."""
 
 
 def moving_block_means(
@@ -49,13 +37,13 @@ def resampled_sums(values: ArrayLike, *, seed: int, resamples: int = RESAMPLES) 
     return _sums_of_picks(x, x.shape[-1], resamples, np.random.default_rng(seed))
 
 
-def summarise(draws: Floats, observed: float) -> Resampled:
+def summarise(draws: Floats, observed: float) -> Interval:
     """The percentile interval, and a two-sided p-value from the draws centred on `observed`."""
     low, upper, high = np.percentile(draws, [2.5, 95, 97.5])
     if high - low <= 1e-10 * max(abs(low), abs(high)):
-        return Resampled()
+        return Interval()
     extreme = np.count_nonzero(np.abs(draws - observed) >= abs(observed))
-    return Resampled(float(low), float(high), (1 + int(extreme)) / (1 + len(draws)), float(upper))
+    return Interval(float(low), float(high), (1 + int(extreme)) / (1 + len(draws)), float(upper))
 
 
 def _sums_of_picks(values: Floats, picks: int, resamples: int, rng: np.random.Generator) -> Floats:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
-from effortlab_analysis.stats.means import as_series, bartlett_sum, is_constant
+from effortlab_analysis.stats.means import Estimate, as_series, bartlett_sum, ewc, is_constant
 from effortlab_analysis.stats.paired import FEWEST_DATES
 
 
@@ -15,15 +15,18 @@ from effortlab_analysis.stats.paired import FEWEST_DATES
 class Heterogeneity:
     periods: int
     """Those that entered the test."""
-    chi2: float = math.nan
     p: float = math.nan
+    """Welch's test, which keeps its size."""
+    chi2: float = math.nan
+    paper_p: float = math.nan
+    """The paper's Wald test, which rejects two to four times too often on quarters."""
     last_minus_first: float = math.nan
     se: float = math.nan
     reason: str | None = None
 
 
 def heterogeneity(series: ArrayLike, periods: ArrayLike, *, lags: int = 5) -> Heterogeneity:
-    """A Wald test on period dummies, with one Newey-West covariance over the whole series.
+    """Welch's test of equal means, and a Wald test on period dummies with Newey-West errors.
 
     A period that is short or constant has no usable error of its own, and is left out.
     """
@@ -41,7 +44,18 @@ def heterogeneity(series: ArrayLike, periods: ArrayLike, *, lags: int = 5) -> He
     return Heterogeneity(
         periods=len(members),
         chi2=chi2,
-        p=float(chdtrc(len(gaps), chi2)),
+        p=_welch([ewc(x[m]) for m in members]),
+        paper_p=float(chdtrc(len(gaps), chi2)),
         last_minus_first=float(gaps[-1]),
         se=math.sqrt(covariance[-1, -1]),
     )
+
+
+def _welch(periods: list[Estimate]) -> float:
+    """Welch (1951), on each period's own mean, error and degrees of freedom."""
+    k = len(periods)
+    means, errors, df = np.array([(each.mean, each.se, each.df) for each in periods]).T
+    weights = errors**-2.0
+    between = weights @ (means - np.average(means, weights=weights)) ** 2 / (k - 1)
+    h = ((1 - weights / weights.sum()) ** 2 / df).sum()
+    return float(fdtrc(k - 1, (k**2 - 1) / (3 * h), between / (1 + 2 * (k - 2) * h / (k**2 - 1))))

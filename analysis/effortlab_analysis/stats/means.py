@@ -57,13 +57,34 @@ class Estimate:
     @property
     def mde(self) -> float:
         """The true mean that a two-sided 5% test detects 80% of the time (CW, appendix G)."""
-        return self._margin(0.975) + self._margin(0.80)
+        return self.detectable()
+
+    def detectable(self, family: int = 1) -> float:
+        """`mde` for a test that shares its 5% with `family` tests, as Holm's first step does."""
+        return self._margin(1 - 0.025 / family) + self._margin(0.80)
 
     def _margin(self, probability: float) -> float:
         if not self.se > 0:
             return math.nan
         quantile = ndtri(probability) if self.df is None else stdtrit(self.df, probability)
         return float(quantile) * self.se
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """A 95% interval and its two-sided p-value, where no one standard error gives them."""
+
+    ci_low: float = math.nan
+    ci_high: float = math.nan
+    p: float = math.nan
+    upper_bound: float = math.nan
+    """One-sided, at 95%."""
+
+
+def most_cautious(*estimates: Estimate) -> Interval:
+    """The widest bounds and the largest p-value. NaN if any of the estimates has none."""
+    ends = np.max([(-e.ci_low, e.ci_high, e.p, e.upper_bound) for e in estimates], axis=0).tolist()
+    return Interval(-ends[0], *ends[1:])
 
 
 def newey_west(series: ArrayLike, lags: int = 5) -> Estimate:

@@ -7,8 +7,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from effortlab_analysis.stats.bootstrap import Resampled
-from effortlab_analysis.stats.means import Estimate, as_series, ewc, newey_west
+from effortlab_analysis.stats.means import (
+    Estimate,
+    Interval,
+    as_series,
+    ewc,
+    most_cautious,
+    newey_west,
+)
 
 Decision = Literal["material_benefit", "harm", "no_material_benefit", "inconclusive"]
 
@@ -20,7 +26,12 @@ IDENTICAL = "the two arms earned the same on every date, so there is no differen
 
 @dataclass(frozen=True, slots=True)
 class PairedEffect:
-    """Where `reason` is set there is no test: intervals and p-values are NaN."""
+    """Where `reason` is set there is no test: intervals and p-values are NaN.
+
+    `se_bps` to `p`, the bounds, `mde_bps` and `paper_decision` are the paper's, by Newey-West,
+    which rejects too often on few dates. The `calibrated` interval and p-value are the more
+    cautious of that and EWC, and `decision` follows them.
+    """
 
     return_dates: int
     mean_bps: float
@@ -29,6 +40,10 @@ class PairedEffect:
     ci_high_bps: float
     p: float
     decision: Decision
+    paper_decision: Decision
+    calibrated_low_bps: float
+    calibrated_high_bps: float
+    calibrated_p: float
     lower_bound_bps: float
     upper_bound_bps: float
     mde_bps: float
@@ -38,7 +53,7 @@ class PairedEffect:
     reason: str | None
 
 
-def decide(estimate: Estimate | Resampled, threshold: float = 0.25) -> Decision:
+def decide(estimate: Estimate | Interval, threshold: float = 0.25) -> Decision:
     """Harm also meets the third rule, so the order matters."""
     if estimate.ci_low > threshold:
         return "material_benefit"
@@ -65,6 +80,7 @@ def paired_effect(
         reason = IDENTICAL
     withheld = Estimate(estimate.mean, math.nan, len(diff))
     primary, cosine = (withheld, withheld) if reason else (estimate, ewc(diff))
+    calibrated = most_cautious(primary, cosine)
     return PairedEffect(
         return_dates=len(diff),
         mean_bps=estimate.mean,
@@ -72,7 +88,11 @@ def paired_effect(
         ci_low_bps=primary.ci_low,
         ci_high_bps=primary.ci_high,
         p=primary.p,
-        decision=decide(primary, threshold_bps),
+        decision=decide(calibrated, threshold_bps),
+        paper_decision=decide(primary, threshold_bps),
+        calibrated_low_bps=calibrated.ci_low,
+        calibrated_high_bps=calibrated.ci_high,
+        calibrated_p=calibrated.p,
         lower_bound_bps=primary.lower_bound,
         upper_bound_bps=primary.upper_bound,
         mde_bps=estimate.mde,

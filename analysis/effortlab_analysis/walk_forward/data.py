@@ -11,6 +11,7 @@ import pandas as pd
 from effortlab_analysis.report.record import RunRecord, load_record, load_tasks, refuse_pending
 from effortlab_analysis.walk_forward.backtest import Costs
 
+CLOSE, NEXT_OPEN = "close", "next_open"
 DIRECT_EFFORTS = frozenset({"none", "off", "disabled", "minimal"})
 THINKING_EFFORTS = frozenset({"low", "medium", "high", "xhigh", "max"})
 
@@ -42,6 +43,7 @@ class Settings:
     borrow_bps: float
     turnover_cap: float | None
     resamples: int
+    trade_at: str = NEXT_OPEN
 
     @property
     def costs(self) -> Costs:
@@ -73,6 +75,11 @@ class Study:
     """Every session x ticker, NaN where a name has no return."""
     open_to_close: pd.DataFrame
 
+    @property
+    def trade_at(self) -> str:
+        """The timing that leads the report. Prices without opens leave only the close."""
+        return self.settings.trade_at if self.open_to_close.notna().any(axis=None) else CLOSE
+
     def features(self, universe: int) -> list[str]:
         return list(self.record.facts["features"][str(universe)])
 
@@ -103,7 +110,9 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str) -> Study:
     wide = returns.pivot(index="date", columns="ticker").astype(float)
     return Study(
         record=record,
-        settings=Settings(**{key.name: frozen[key.name] for key in fields(Settings)}),
+        settings=Settings(
+            **{key.name: frozen[key.name] for key in fields(Settings) if key.name in frozen}
+        ),
         arms=[_arm(forecaster, record, tasks) for forecaster in record.facts["forecasters"]],
         tasks=tasks,
         universes=con.execute(

@@ -15,10 +15,9 @@ from effortlab_analysis.report.cells import interval, number
 from effortlab_analysis.report.document import Figure
 from effortlab_analysis.report.style import DASHES, INK, MARKERS, MUTED, PALETTE, legend
 from effortlab_analysis.walk_forward.baselines import BASELINES
-from effortlab_analysis.walk_forward.data import Arm
+from effortlab_analysis.walk_forward.data import CLOSE, NEXT_OPEN, Arm
 from effortlab_analysis.walk_forward.hypotheses import NAMES_A_STEP
 from effortlab_analysis.walk_forward.results import Results
-from effortlab_analysis.walk_forward.trading import CLOSE, NEXT_OPEN
 
 Canvas = matplotlib.figure.Figure
 
@@ -40,18 +39,22 @@ def ranking_figures(results: Results) -> list[Figure]:
     )
 
 
+def pair_figures(results: Results) -> list[Figure]:
+    if not (pairs := results.study.pairs):
+        return []
+    return _each_horizon(
+        results,
+        _pairs,
+        "direct_and_thinking",
+        "Direct and thinking models side by side",
+        "U is the number of stocks ranked. Lower is better, and guessing scores 1 (the dotted "
+        "line). Bars are 95% intervals. This is the paper's figure 2.",
+        _height(len(pairs)),
+    )
+
+
 def complexity_figures(results: Results) -> list[Figure]:
-    figures = []
-    if pairs := results.study.pairs:
-        figures += _each_horizon(
-            results,
-            _pairs,
-            "direct_and_thinking",
-            "Direct and thinking models side by side",
-            "The paper found the thinking line rising with U and the direct one flat. Bars are "
-            "95% intervals. This is its figure 2.",
-            _height(len(pairs)),
-        )
+    figures = pair_figures(results)[1:]
     figures += _each_horizon(
         results,
         _heatmap,
@@ -93,7 +96,7 @@ def pnl_figures(results: Results) -> list[Figure]:
         "cumulative_pnl",
         "Cumulative net P&L",
         "Daily P&L after costs, summed, for the baselines and calibrated models in the largest "
-        "universe. A gap between the panels is what the paper's timing adds.",
+        "universe. A gap between the panels is what trading at the close adds.",
     )
 
 
@@ -186,7 +189,7 @@ def _pnl(results: Results, horizon: int, canvas: Canvas) -> None:
     books = [
         b for b in results.books if b.cell is results.largest(horizon) and b.forecaster in names
     ]
-    timings = list(books[0].daily)
+    timings = sorted(books[0].daily, key=lambda at: at != results.study.trade_at)
     panels = canvas.subplots(1, len(timings), sharey=True, squeeze=False)[0]
     for axes, trade_at in zip(panels, timings, strict=True):
         for book, name in zip(books, _plain_names(results), strict=True):

@@ -13,7 +13,7 @@ from effortlab_analysis.walk_forward.baselines import BASELINES
 from effortlab_analysis.walk_forward.data import Study
 from effortlab_analysis.walk_forward.forecasts import Cell
 from effortlab_analysis.walk_forward.inference import mean_test, with_holm
-from effortlab_analysis.walk_forward.trading import CLOSE, Book
+from effortlab_analysis.walk_forward.trading import Book
 
 NAMES_A_STEP = 10
 """Slopes are for ten more names."""
@@ -80,6 +80,6 @@ def _measures(
     # Failed dates are left out here: their imputed zeros would pass for steadiness.
     ic = across_universes(cells, horizon, "ic", name)
     yield IC_VARIANCE, ((ic - ic.mean()) ** 2).mean(axis=1)
-    days = [b.daily[CLOSE] for b in books if b.forecaster == name and b.cell.horizon == horizon]
+    days = [b.leading for b in books if b.forecaster == name and b.cell.horizon == horizon]
     for measure, column in ((TRADED, "traded"), (NET, "net_bps")):
         yield measure, pd.concat([rows[column] for rows in days], axis=1).mean(axis=1)

@@ -9,7 +9,7 @@ from arch.bootstrap import SPA
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri, stdtr
 
-from effortlab_analysis.stats.means import Floats, as_series, ewc, newey_west
+from effortlab_analysis.stats.means import Floats, as_series, ewc, most_cautious, newey_west
 from effortlab_analysis.stats.multiple import holm
 
 LEVEL = 0.05
@@ -25,24 +25,25 @@ def dependence_days(horizon: int) -> int:
 
 
 def mean_test(series: ArrayLike, horizon: int, lags: int | None = None) -> dict[str, float]:
-    """A table row for the mean of a daily series, with its Newey-West interval and p-value.
+    """A table row for the mean of a daily series, with its Newey-West error and p-value.
 
-    Newey-West rejects too often on short or overlapping series. `p_cautious` is the larger of
-    its p-value and that of EWC on the means of `horizon` dates at a time; words rest on that one.
+    Newey-West rejects too often on short or overlapping series. So the interval and `p_cautious`
+    are the more cautious of it and of EWC on the means of `horizon` dates at a time.
     """
     x = as_series(series)
     estimate = newey_west(x, dependence_days(horizon) if lags is None else lags)
     spans = np.array_split(x, len(x) // horizon) if len(x) >= horizon > 1 else None
     coarse = ewc(x if horizon == 1 else [span.mean() for span in spans or ()])
+    cautious = most_cautious(estimate, coarse)
     return {
         "dates": estimate.n,
         "mean": estimate.mean,
         "se": estimate.se,
-        "ci_low": estimate.ci_low,
-        "ci_high": estimate.ci_high,
+        "ci_low": cautious.ci_low,
+        "ci_high": cautious.ci_high,
         "statistic": estimate.statistic,
         "p": estimate.p,
-        "p_cautious": float(np.maximum(estimate.p, coarse.p)),
+        "p_cautious": cautious.p,
     }
 
 

@@ -5,15 +5,20 @@ from typing import Any
 
 import pandas as pd
 
-from effortlab_analysis.report.cells import counted, interval, number, p_value
+from effortlab_analysis.report.cells import counted, interval, number, p_value, places
 from effortlab_analysis.report.document import Block, Section, Table
 from effortlab_analysis.walk_forward import accuracy, figures, hypotheses, trading, wording
 from effortlab_analysis.walk_forward.baselines import RIDGE
+from effortlab_analysis.walk_forward.data import CLOSE, NEXT_OPEN
 from effortlab_analysis.walk_forward.results import Results
 
 CELL = {"horizon": "Horizon", "universe": "U"}
 WHO = {"horizon": "Horizon", "forecaster": "Forecaster"}
 CI = "ci_low..ci_high"
+TIMINGS = {
+    NEXT_OPEN: "at the next open, after the scores exist",
+    CLOSE: "as in the paper, at the very close that its features use",
+}
 METRICS = pd.DataFrame(
     [
         ("Ranking loss", "Primary", "Hansen's SPA", "Nothing ranks better than ridge", "spa"),
@@ -27,8 +32,9 @@ METRICS = pd.DataFrame(
 
 def ranking(results: Results) -> Section:
     def loss(row: Mapping[Any, Any]) -> str:
-        bounds = interval(row["ci_low"], row["ci_high"], 3)
-        return f"{number(row['ranking_loss'], 3)} {bounds}{_star(row)}"
+        digits = places(row["ci_high"] - row["ranking_loss"])
+        bounds = interval(row["ci_low"], row["ci_high"], digits)
+        return f"{number(row['ranking_loss'], digits)} {bounds}{_star(row)}"
 
     settings = results.study.settings
     blocks: list[Block] = [
@@ -61,21 +67,7 @@ def ranking(results: Results) -> Section:
             | {"reason": ""},
         ),
     ]
-    cutoffs = accuracy.around_cutoffs(results.cells, results.study.arms)
-    if not cutoffs.empty:
-        blocks.append(
-            Table(
-                "cutoffs",
-                "Skill up to and after each knowledge cutoff",
-                "Mean IC over all universes. Skill only before the cutoff suggests memory.",
-                cutoffs,
-                WHO
-                | {"period": "Period", "cutoff": "Cutoff", "dates": "Dates", "ic": "IC"}
-                | {CI: "95% interval"},
-                decimals={"ic": 3, "ci_low": 3},
-            )
-        )
-    return Section("Ranking", blocks)
+    return Section("Every forecaster's ranking", blocks)
 
 
 def tested_hypotheses(results: Results) -> Section:
@@ -90,7 +82,6 @@ def tested_hypotheses(results: Results) -> Section:
                 results.slopes,
                 WHO
                 | {"slope": "Slope", CI: "95% interval", "p_holm": "Holm p", "reading": "Reading"},
-                decimals={"slope": 4, "ci_low": 4},
             )
         )
     blocks += [wording.variance(results), *figures.dispersion_figures(results)]
@@ -103,22 +94,22 @@ def tested_hypotheses(results: Results) -> Section:
                 "Holm's correction runs within each measure.",
                 results.contrasts.drop(columns="direction"),
                 {"horizon": "Horizon", "measure": "Measure", "forecaster": "Arm"}
-                | {"baseline": "Baseline", "difference": "Gap", CI: "95% interval"}
+                | {"baseline": "Baseline", "gap": "Gap", "interval": "95% interval"}
                 | {"p_holm": "Holm p", "reading": "Reading"},
-                decimals={"difference": 3, "ci_low": 3},
+                page=_each_to_its_margin(results.contrasts),
             )
         )
     blocks.append(
         "H3 says that next-token prediction is ill suited to returns. It concerns how models are "
         "trained, which this design does not vary, so these data cannot test it."
     )
-    return Section("Hypotheses", blocks)
+    return Section("The paper's hypotheses", blocks)
 
 
 def levels(results: Results) -> Section:
     def dm(row: Mapping[Any, Any]) -> str:
         side = {RIDGE: " worse", row["forecaster"]: " better"}.get(row["lower_mse"], "")
-        return f"{number(row['statistic'])} ({p_value(row['p'])}){side}{_star(row)}"
+        return f"{number(row['statistic'], 1)} ({p_value(row['p'])}){side}{_star(row)}"
 
     pairs = results.dm_pairs
     against_ridge = pairs[pairs["base"] == RIDGE]
@@ -141,7 +132,7 @@ def levels(results: Results) -> Section:
                 "In squared percentage points. Raw scores are taken as the returns that the "
                 "prompt asks for.",
                 results.ranking[["forecaster", "universe", "horizon", "dates", "mse"]],
-                lambda row: number(1e4 * row["mse"], 3),
+                lambda row: number(1e4 * row["mse"]),
             ),
             _by_universe(
                 "dm",
@@ -168,7 +159,7 @@ def levels(results: Results) -> Section:
                 "clear link after Holm's correction. The pooled statistic in the CSV file is "
                 "descriptive: it treats names that share a date as independent.",
                 results.directions,
-                lambda row: f"{row['hit_rate']:.1%} ({number(row['statistic'])}){_star(row)}",
+                lambda row: f"{row['hit_rate']:.1%} ({number(row['statistic'], 1)}){_star(row)}",
             ),
         ],
     )
@@ -177,11 +168,11 @@ def levels(results: Results) -> Section:
 def backtest(results: Results) -> Section:
     settings = results.study.settings
     cap = settings.turnover_cap
-    at_close = results.pnl[results.pnl["trade_at"] == trading.CLOSE]
+    trade_at, keys = results.study.trade_at, ["forecaster", "universe", "horizon"]
+    other = CLOSE if trade_at == NEXT_OPEN else NEXT_OPEN
+    leading, beside = (results.pnl[results.pnl["trade_at"] == at] for at in (trade_at, other))
     largest = f"The page shows U = {settings.universes[-1]}; the CSV file has every universe."
-    keys = ["forecaster", "universe", "horizon"]
-    at_open = results.pnl[results.pnl["trade_at"] == trading.NEXT_OPEN].set_index(keys)
-    pnl_page = at_close.join(at_open["net_bps"].rename("next_open_bps"), on=keys)
+    pnl_page = leading.join(beside.set_index(keys)["net_bps"].rename("other_bps"), on=keys)
     return Section(
         "Backtest",
         [
@@ -192,10 +183,9 @@ def backtest(results: Results) -> Section:
             f"{settings.stt_bps:g}, fees {settings.fees_bps:g}) and {settings.borrow_bps:g} bps a "
             "day on its shorts. These costs are assumptions. "
             + (f"Trading is capped at {cap:g} units a day. " if cap else "Turnover is not capped. ")
-            + "As in the paper, it trades at the very close that its features use; the next-open "
-            "variant waits for the morning. Across all books, names that tied at the edge of a leg "
-            f"shared {counted(int(at_close['tied_positions'].sum()), 'position')}, and "
-            f"{counted(int(at_close['unpriced_positions'].sum()), 'position')} had no price the "
+            + f"It trades {TIMINGS[trade_at]}. Across all books, names that tied at the edge of "
+            f"a leg shared {counted(int(leading['tied_positions'].sum()), 'position')}, and "
+            f"{counted(int(leading['unpriced_positions'].sum()), 'position')} had no price the "
             "next day and earned nothing.",
             Table(
                 "sharpe_ranks",
@@ -206,23 +196,25 @@ def backtest(results: Results) -> Section:
                 results.sharpe_ranks,
                 WHO
                 | {"sharpe": "Base costs", "sharpe_half_cost": "Costs \N{MINUS SIGN}50%"}
-                | {"sharpe_high_cost": "Costs +50%", "sharpe_next_open": "Next open"},
+                | {
+                    "sharpe_high_cost": "Costs +50%",
+                    f"sharpe_{other}": f"At the {other.replace('_', ' ')}",
+                },
                 page=_with_ranks(results.sharpe_ranks),
             ),
             *figures.pnl_figures(results),
             Table(
                 "pnl",
                 "Daily P&L in bps",
-                "Traded is the sum of absolute weight changes, 4 at most. Intervals are 95%, from "
-                f"a moving-block bootstrap, uncorrected for the number of rows. {largest}",
+                "Traded is the sum of absolute weight changes, 4 at most. Intervals are 95%, "
+                f"uncorrected for the number of rows. {largest} It adds the paper's bootstrap.",
                 results.pnl,
                 WHO
                 | {"gross_bps": "Gross", "traded": "Traded", "net_bps": "Net"}
-                | {"ci_low_bps..ci_high_bps": "Interval", "next_open_bps": "Net, next open"}
-                | {"over_ridge_low_bps..over_ridge_high_bps": "Net minus ridge's"},
-                decimals=dict.fromkeys(
-                    ["gross_bps", "net_bps", "ci_low_bps", "next_open_bps", "over_ridge_low_bps"], 1
-                ),
+                | {"calibrated_low_bps..calibrated_high_bps": "Interval"}
+                | {"other_bps": f"Net at the {other.replace('_', ' ')}"}
+                | {"over_ridge_calibrated_low_bps..over_ridge_calibrated_high_bps": "Less ridge's"},
+                decimals={"traded": 2},
                 page=pnl_page[pnl_page["universe"] == settings.universes[-1]],
             ),
             Table(
@@ -233,7 +225,7 @@ def backtest(results: Results) -> Section:
                 results.deflated,
                 {"forecaster": "Forecaster", **CELL, "sharpe": "Sharpe", "trials": "Trials"}
                 | {"luckiest_sharpe": "Luckiest", "deflated_sharpe": "Deflated"},
-                decimals={"deflated_sharpe": 3},
+                decimals={"sharpe": 1, "luckiest_sharpe": 1},
                 page=results.deflated.drop_duplicates("sharpe").nlargest(5, "sharpe"),
             ),
             _exposures(results, largest),
@@ -317,6 +309,18 @@ def _spread(rows: pd.DataFrame, columns: pd.Series, cells: list[str]) -> pd.Data
     return rows[list(WHO)].drop_duplicates().join(wide, on=list(WHO))
 
 
+def _each_to_its_margin(rows: pd.DataFrame) -> pd.DataFrame:
+    """The measures differ in scale, so each row has its own number of decimals."""
+    figures = rows[["difference", "ci_low", "ci_high"]].to_numpy()
+    digits = [places((high - low) / 2) for _, low, high in figures]
+    return rows.assign(
+        gap=[number(gap, n) for (gap, _, _), n in zip(figures, digits, strict=True)],
+        interval=[
+            interval(low, high, n) for (_, low, high), n in zip(figures, digits, strict=True)
+        ],
+    )
+
+
 def _star(row: Mapping[Any, Any]) -> str:
     return "*" if row["p_holm"] < 0.05 else ""
 
@@ -325,7 +329,7 @@ def _with_ranks(ranks: pd.DataFrame) -> pd.DataFrame:
     page = ranks.copy()
     for column in ranks.filter(like="sharpe").columns:
         pairs = zip(ranks[column], ranks[column.replace("sharpe", "rank")], strict=True)
-        page[column] = [number(s) + ("" if pd.isna(rank) else f" ({rank})") for s, rank in pairs]
+        page[column] = [number(s, 1) + ("" if pd.isna(rank) else f" ({rank})") for s, rank in pairs]
     return page
 
 

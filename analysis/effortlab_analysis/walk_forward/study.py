@@ -4,16 +4,19 @@ import sys
 from collections.abc import Callable
 
 import duckdb
+import pandas as pd
 
 from effortlab_analysis.report.document import Report, Section
+from effortlab_analysis.report.inputs import data_notes
 from effortlab_analysis.report.shared import (
     failures_table,
     protocol_section,
     repairs_block,
-    usage_table,
+    run_cautions,
 )
-from effortlab_analysis.walk_forward import sections, wording
-from effortlab_analysis.walk_forward.results import compute
+from effortlab_analysis.walk_forward import sections, summary, wording
+from effortlab_analysis.walk_forward.baselines import RIDGE
+from effortlab_analysis.walk_forward.results import Results, compute
 
 
 def _on_stderr(step: str) -> None:
@@ -30,22 +33,29 @@ def report(
     """`progress` hears of each step of the refitting. This design keeps no `draws`."""
     results = compute(con, run, progress)
     record, tasks = results.study.record, results.study.tasks
+    data = data_notes(record, _ranked_on(results))
     return Report(
         run=run,
         simulated=record.simulated,
         headline=wording.headline(results),
         answer=wording.answer(results),
-        cautions=wording.cautions(results),
-        sections=[
+        cautions=[*run_cautions(record, tasks), *data.cautions, *wording.cautions(results)],
+        sections=summary.sections(results),
+        appendix=[
             sections.ranking(results),
             sections.tested_hypotheses(results),
             sections.levels(results),
             sections.backtest(results),
-            Section(
-                "Reliability and cost",
-                [failures_table(record, tasks), repairs_block(record), usage_table(record, tasks)],
-            ),
+            Section("Reliability", [failures_table(record, tasks), repairs_block(record)]),
+            *data.appendix,
             sections.design(results),
             protocol_section(record),
         ],
     )
+
+
+def _ranked_on(results: Results) -> pd.DataFrame:
+    """Session x ticker: whether that day's return is part of an outcome that was forecast."""
+    horizon, sessions = results.study.settings.horizons[-1], results.study.close_to_close.index
+    asked = results.largest(horizon).scores[RIDGE].reindex(sessions).notna().astype(float)
+    return asked.shift().rolling(horizon, min_periods=1).max() > 0

@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 
-from effortlab_analysis.stats.bootstrap import Resampled, moving_block_means, summarise
-from effortlab_analysis.stats.means import is_constant
+from effortlab_analysis.stats.bootstrap import moving_block_means, summarise
+from effortlab_analysis.stats.means import Interval, is_constant
 from effortlab_analysis.stats.performance import SESSIONS_A_YEAR, performance
 from effortlab_analysis.walk_forward.backtest import BPS, hold, ledger, legs, net_bps
 from effortlab_analysis.walk_forward.baselines import RIDGE
-from effortlab_analysis.walk_forward.data import Study
+from effortlab_analysis.walk_forward.data import CLOSE, NEXT_OPEN, Study
 from effortlab_analysis.walk_forward.forecasts import Cell, stacked
 from effortlab_analysis.walk_forward.inference import (
     FEWEST_BLOCKS,
     deflated_sharpe,
     dependence_days,
     luckiest_sharpe,
+    mean_test,
 )
 
-CLOSE, NEXT_OPEN = "close", "next_open"
 COST_SCALES = {"half_cost": 0.5, "high_cost": 1.5}
 
 
@@ -34,6 +34,8 @@ class Book:
     """Decided at each date's close, and held through the next session."""
     daily: Mapping[str, pd.DataFrame]
     """By when the trade is made: `ledger`, with `return_date` and `net_bps`."""
+    leading: pd.DataFrame
+    """That of `daily` for the study's own timing."""
     tied_positions: int
     unpriced_positions: int
 
@@ -84,6 +86,9 @@ def profit_and_loss(study: Study, books: Sequence[Book]) -> pd.DataFrame:
                 row |= {"ci_high_bps": level.ci_high, "p": level.p, "sharpe": summary.sharpe}
                 row |= {"over_ridge_bps": gap_days.mean(), "over_ridge_low_bps": gap.ci_low}
                 row |= {"over_ridge_high_bps": gap.ci_high, "over_ridge_p": gap.p}
+                for prefix, series in ("", days["net_bps"]), ("over_ridge_", gap_days):
+                    test = mean_test(series, book.cell.horizon)
+                    row |= {f"{prefix}calibrated_{e}_bps": test[f"ci_{e}"] for e in ("low", "high")}
                 for label, scale in COST_SCALES.items():
                     scaled = performance(net_bps(days, settings.costs, scale))
                     row |= {f"net_bps_{label}": scaled.net_bps, f"sharpe_{label}": scaled.sharpe}
@@ -102,7 +107,9 @@ def sharpe_ranks(study: Study, pnl: pd.DataFrame) -> pd.DataFrame:
         rows = ranked[ranked["trade_at"] == trade_at]
         return rows.groupby(["forecaster", "horizon"], sort=False)[columns].mean()
 
-    table = mean_sharpe(CLOSE).assign(sharpe_next_open=mean_sharpe(NEXT_OPEN)["sharpe"])
+    table = mean_sharpe(study.trade_at).assign(
+        **{f"sharpe_{at}": mean_sharpe(at)["sharpe"] for at in (NEXT_OPEN, CLOSE)}
+    )
     ranks = table.groupby("horizon").rank(ascending=False, method="min").astype("Int64")
     table = table.join(ranks.rename(columns=lambda name: name.replace("sharpe", "rank")))
     return table.reset_index().sort_values(["horizon", "rank"], kind="stable", ignore_index=True)
@@ -110,7 +117,7 @@ def sharpe_ranks(study: Study, pnl: pd.DataFrame) -> pd.DataFrame:
 
 def deflated(books: Sequence[Book]) -> pd.DataFrame:
     """Every distinct book that was tried counts as a trial."""
-    series = [book.daily[CLOSE]["net_bps"] for book in books]
+    series = [book.leading["net_bps"] for book in books]
     sharpes = [performance(net).sharpe / math.sqrt(SESSIONS_A_YEAR) for net in series]
     # Calibration often leaves a book as it was, which is no second try.
     trials = pd.Series(sharpes).dropna().round(12).drop_duplicates()
@@ -135,7 +142,7 @@ def exposures(study: Study, books: Sequence[Book]) -> pd.DataFrame:
     factors = _factor_returns(study, max((book.cell for book in books), key=lambda c: c.universe))
     rows = []
     for book in books:
-        gross = book.daily[CLOSE]["gross_bps"]
+        gross = book.leading["gross_bps"]
         betas = _betas(gross, factors.reindex(gross.index, fill_value=0.0), book.cell.horizon)
         for factor, ranks in {"market": None, **book.cell.factors}.items():
             # Measured from the middle rank, which a name outside that day's universe also gets.
@@ -160,19 +167,20 @@ def _book(study: Study, cell: Cell, name: str, scores: pd.DataFrame) -> Book:
     )
     known = returns.fillna(0).to_numpy()
     days = {CLOSE: ledger(held, known)}
-    if intraday.notna().any(axis=None):
+    if study.open_to_close.notna().any(axis=None):
         # With no open, the whole day's move is taken to come before the trade.
         days[NEXT_OPEN] = ledger(held, known, intraday.fillna(0).to_numpy())
     for rows in days.values():
         rows.insert(0, "return_date", sessions[sessions.get_indexer(dates) + 1])
         rows["net_bps"] = net_bps(rows, settings.costs)
-    return Book(name, cell, held, days, tied, int(((held != 0) & returns.isna()).to_numpy().sum()))
+    unpriced = int(((held != 0) & returns.isna()).to_numpy().sum())
+    return Book(name, cell, held, days, days[study.trade_at], tied, unpriced)
 
 
-def _intervals(study: Study, series: np.ndarray, horizon: int) -> list[Resampled]:
+def _intervals(study: Study, series: np.ndarray, horizon: int) -> list[Interval]:
     block, settings = dependence_days(horizon), study.settings
     if series.shape[1] < FEWEST_BLOCKS * block:
-        return [Resampled()] * len(series)
+        return [Interval()] * len(series)
     draws = moving_block_means(series, block, seed=settings.seed, resamples=settings.resamples)
     return [summarise(drawn, row.mean()) for drawn, row in zip(draws, series, strict=True)]
 

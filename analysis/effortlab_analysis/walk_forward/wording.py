@@ -1,28 +1,48 @@
 """The results in words. Nothing is claimed that did not survive its test and Holm's correction."""
 
+import math
+from bisect import bisect_left
+
 import pandas as pd
 
-from effortlab_analysis.report.cells import counted, dollars, interval, listed, number, p_value
-from effortlab_analysis.report.shared import run_cautions, taken_by
+from effortlab_analysis.report.cells import (
+    counted,
+    dollars,
+    interval,
+    listed,
+    number,
+    p_value,
+    places,
+    trading_days,
+)
+from effortlab_analysis.report.shared import taken_by
+from effortlab_analysis.stats.means import Estimate, ewc_df
 from effortlab_analysis.walk_forward import hypotheses as h
 from effortlab_analysis.walk_forward.baselines import RIDGE
+from effortlab_analysis.walk_forward.data import CLOSE, NEXT_OPEN
 from effortlab_analysis.walk_forward.results import Results
 
 FEW_DATES = 60
+WORTH_HAVING = 0.01
+"""A gap in rank IC that would matter to a fund."""
 
 
 def headline(results: Results) -> str:
     if results.contrasts.empty:
+        if not results.spa["testable"].any():
+            return "This study could not tell whether anything ranks stocks better than ridge"
         beaten = results.spa["beats_base"].any()
         return f"{'A' if beaten else 'No'} forecaster was shown to rank stocks better than ridge"
-    loss = _measure(results, h.LOSS)
+    loss = measure_of(results, h.LOSS)
     better, worse = (loss["direction"] == -1).any(), (loss["direction"] == 1).any()
     if better and worse:
         return "Thinking helped some models to rank stocks, and hurt others"
     if better or worse:
         scope = "" if (loss["direction"] != 0).all() else " in some comparisons"
+        if better and (loss.loc[loss["direction"] == -1, "forecaster_mean"] >= 1).all():
+            scope += ", but no better than guessing"
         return f"Thinking ranked stocks {'better' if better else 'worse'}{scope}"
-    return "No clear sign that thinking ranked stocks better or worse"
+    return "This study could not tell whether thinking ranks stocks better"
 
 
 def answer(results: Results) -> list[str]:
@@ -44,15 +64,15 @@ def complexity(results: Results) -> str:
             "The data do not support it: no thinking arm's loss clearly rises with U. Their 95% "
             f"intervals for {h.NAMES_A_STEP} more names lie within {interval(low, high, 3)}."
         )
-    findings = [f"Loss rises with U for {_names(results, rising)}."]
+    findings = [f"Loss rises with U for {names(results, rising)}."]
     for measure, finding in (
         (h.SLOPE, "rises more steeply than the baseline arm's"),
         (h.CURVATURE, "bends upward more than the baseline arm's"),
     ):
-        rows = _measure(results, measure)
+        rows = measure_of(results, measure)
         if not rows.empty:
             shown = rows[rows["direction"] == 1].merge(rising[["forecaster", "horizon"]])
-            findings.append(f"It clearly {finding} for {_names(results, shown) or 'none of them'}.")
+            findings.append(f"It clearly {finding} for {names(results, shown) or 'none of them'}.")
     return claim + " ".join(findings)
 
 
@@ -66,9 +86,9 @@ def variance(results: Results) -> str:
         (h.IC_VARIANCE, "The variance of daily IC"),
         (h.TRADED, "Turnover"),
     ):
-        rows = _measure(results, measure)
+        rows = measure_of(results, measure)
         moves = [
-            f"{word} for {_names(results, rows[rows['direction'] == direction])}"
+            f"{word} for {names(results, rows[rows['direction'] == direction])}"
             for direction, word in ((1, "higher"), (-1, "lower"))
             if (rows["direction"] == direction).any()
         ]
@@ -78,15 +98,16 @@ def variance(results: Results) -> str:
 
 def cautions(results: Results) -> list[str]:
     study = results.study
-    notes = [
-        "The paper's backtest trades at the same close that its features use, which nobody can "
-        "do. "
-        + (
-            "The next-open figures beside it trade only after the scores exist."
-            if study.open_to_close.notna().any(axis=None)
-            else "These prices have no opens, so there is no next-open variant to set beside it."
+    notes = []
+    if study.trade_at == CLOSE:
+        notes.append(
+            "The backtest trades at the same close that its features use, which nobody can do. "
+            + (
+                'The manifest asks for that; trade_at = "next_open" waits until the scores exist.'
+                if study.open_to_close.notna().any(axis=None)
+                else "These prices have no opens, so no later trade can be shown."
+            )
         )
-    ]
     dates = results.cells[0].realized.index
     if (fewest := min(len(cell.outcomes) // cell.horizon for cell in results.cells)) < FEW_DATES:
         notes.append(
@@ -96,14 +117,10 @@ def cautions(results: Results) -> list[str]:
         )
     if pd.Timestamp(study.settings.end) - dates[-1] > pd.Timedelta(days=7):
         notes.append(f"The prices end on {dates[-1]:%Y-%m-%d}, before the study's end date.")
-    exposed = [
-        arm.model
-        for arm in study.arms
-        if arm.knowledge_cutoff is None or pd.Timestamp(arm.knowledge_cutoff) >= dates[0]
-    ]
+    exposed = exposed_models(results)
     if exposed:
         notes.append(
-            f"The training data of {listed(list(dict.fromkeys(exposed)))} may cover the test "
+            f"The training data of {listed(exposed)} may cover the test "
             "period: the knowledge cutoff is unknown or falls after its start. Requests name the "
             "tickers."
         )
@@ -112,19 +129,28 @@ def cautions(results: Results) -> list[str]:
             "Universes are chosen by share volume. If it is adjusted for later splits, it favours "
             'names that went on to split; liquidity = "value" does not.'
         )
-    return [*run_cautions(study.record, study.tasks), *notes]
+    return notes
+
+
+def exposed_models(results: Results) -> list[str]:
+    """Those whose training data may reach into the test period."""
+    start = results.cells[0].realized.index[0]
+    arms = results.study.arms
+    late = (a for a in arms if not a.knowledge_cutoff or pd.Timestamp(a.knowledge_cutoff) >= start)
+    return list(dict.fromkeys(arm.model for arm in late))
 
 
 def _thinking(results: Results) -> str:
     if results.contrasts.empty:
         return "Did thinking help? This study has no thinking arm with another to compare it with."
-    loss = _measure(results, h.LOSS)
+    loss = measure_of(results, h.LOSS)
     # One horizon, since longer ones have fewer dates and much wider errors.
     horizons = results.study.settings.horizons
     shown = loss[loss["horizon"] == horizons[0]].head(4)
+    digits = places((shown["ci_high"] - shown["difference"]).median())
     gaps = [
-        f"{number(row['difference'], 3, signed=True)} "
-        f"{interval(row['ci_low'], row['ci_high'], 3)} for {row['forecaster']} "
+        f"{number(row['difference'], digits, signed=True)} "
+        f"{interval(row['ci_low'], row['ci_high'], digits)} for {row['forecaster']} "
         f"against {row['baseline']}"
         for _, row in shown.iterrows()
     ]
@@ -132,21 +158,38 @@ def _thinking(results: Results) -> str:
     if len(horizons) > 1:
         dates += f" at the {horizons[0]}-day horizon"
     clear = [
-        f"It clearly {verb} {_names(results, loss[loss['direction'] == direction])}."
+        f"It clearly {verb} {names(results, loss[loss['direction'] == direction])}."
         for direction, verb in ((-1, "helped"), (1, "hurt"))
         if (loss["direction"] == direction).any()
     ]
     text = (
-        f"Did thinking help? {' '.join(clear) or 'Not clearly.'} Ranking loss is 1 for guessing "
-        f"and 0 for a perfect order. Over {dates}, thinking "
+        f"Did thinking help? {' '.join(clear) or 'The study could not tell.'} Ranking loss is 1 "
+        f"for guessing and 0 for a perfect order. Over {dates}, thinking "
         f"changed it by {listed(gaps)}, with 95% intervals in brackets."
     )
     if len(loss) > len(gaps):
-        text += f" Hypotheses, below, has all {len(loss)} comparisons."
-    detectable = 2.8 * shown["se"].median()  # 80% power in a two-sided 5% test
-    if detectable > 0:
-        text += f" A gap under about {number(detectable, 3)} could well go unseen."
-    return text
+        text += f" The effect, below, has all {len(loss)} comparisons."
+    return text if clear else f"{text} {size_needed(results)}".strip()
+
+
+def size_needed(results: Results) -> str:
+    """What the shortest horizon could detect four times in five, and what would detect less."""
+    loss, horizon = measure_of(results, h.LOSS), results.study.settings.horizons[0]
+    if loss.empty or not (se := loss.loc[loss["horizon"] == horizon, "se"].median()) > 0:
+        return ""
+    dates = int(loss.loc[loss["horizon"] == horizon, "dates"].max())
+
+    def detectable(n: int) -> float:
+        found = Estimate(0.0, se * math.sqrt(dates / n), n, ewc_df(n // horizon))
+        return found.detectable(len(loss))
+
+    if math.isnan(now := detectable(dates)):
+        return ""
+    words = f"These dates can detect a gap of {number(now, places(now))}."
+    if now <= WORTH_HAVING:
+        return words
+    more = bisect_left(range(dates, 10**9), True, key=lambda n: detectable(n) <= WORTH_HAVING)
+    return f"{words} To detect {WORTH_HAVING:g} would take about {trading_days(dates + more)}."
 
 
 def _larger_universes(results: Results) -> str:
@@ -157,7 +200,7 @@ def _larger_universes(results: Results) -> str:
     span = f"from {sizes[0]} to {sizes[-1]} stocks"
     rising = own[own["reading"] == "worsens with U"]
     verdict = (
-        f"Yes, {span}, for {_names(results, rising)}. Hypotheses, below, has the direct arms too."
+        f"Yes, {span}, for {names(results, rising)}. The appendix has the direct arms too."
         if len(rising)
         else f"No thinking arm's loss clearly rose {span}."
     )
@@ -199,20 +242,23 @@ def _trading(results: Results) -> str:
         return "Did it make money? There are too few trading days to say."
     best = ranks.loc[[ranks["sharpe"].idxmax()]]
     row = best.iloc[0]
+    at_close = results.study.trade_at == CLOSE
     text = (
-        f"The best net Sharpe ratio, averaged over universes, is {number(row['sharpe'])} "
-        f"({_names(results, best)})"
+        f"Traded at the {'close' if at_close else 'next open'}, the best net Sharpe ratio, "
+        f"averaged over universes, is {number(row['sharpe'], 1)} ({names(results, best)})"
     )
-    if pd.notna(row["sharpe_next_open"]):
-        text += f", or {number(row['sharpe_next_open'])} when traded at the next open"
+    if at_close and pd.notna(later := row[f"sharpe_{NEXT_OPEN}"]):
+        text += f", or {number(later, 1)} at the next open"
     ridge = ranks[(ranks["forecaster"] == RIDGE) & (ranks["horizon"] == row["horizon"])]
     if row["forecaster"] != RIDGE and len(ridge):
-        text += f"; ridge has {number(ridge['sharpe'].iloc[0])}"
+        text += f"; ridge has {number(ridge['sharpe'].iloc[0], 1)}"
     proven = int((results.deflated["deflated_sharpe"] > 0.95).sum())
-    verdict = "Yes, on paper." if proven else "Not clearly." if row["sharpe"] > 0 else "No."
+    verdict = "The study could not tell." if row["sharpe"] > 0 else "No."
+    if proven:
+        verdict = "At the close, where nobody could trade." if at_close else "Yes, on paper."
     return (
         f"Did it make money? {verdict} {text}. Of {counted(len(results.deflated), 'book')}, "
-        f"{proven or 'none'} passed the deflated Sharpe test at 95%."
+        f"{proven or 'none'} passed the deflated Sharpe test, which allows for trying so many."
     )
 
 
@@ -227,12 +273,12 @@ def _cost(results: Results) -> str:
     return f"What did it cost? {dollars(spent['cost_usd'].sum())} for {tasks}: {listed(priced)}."
 
 
-def _measure(results: Results, measure: str) -> pd.DataFrame:
+def measure_of(results: Results, measure: str) -> pd.DataFrame:
     contrasts = results.contrasts
     return contrasts if contrasts.empty else contrasts[contrasts["measure"] == measure]
 
 
-def _names(results: Results, rows: pd.DataFrame) -> str:
+def names(results: Results, rows: pd.DataFrame) -> str:
     pairs = zip(rows["forecaster"], rows["horizon"], strict=True)
     return listed([f"{name}{_horizon(results, horizon)}" for name, horizon in pairs])
 

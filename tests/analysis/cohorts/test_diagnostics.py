@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure as Canvas
 
-from effortlab_analysis.cohorts.report import diagnostics
+from effortlab_analysis.cohorts.attribution.sections import attribution
+from effortlab_analysis.cohorts.precision import sections
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
+from effortlab_analysis.cohorts.precision.power import pilots
+from effortlab_analysis.cohorts.precision.sharp import sharp_effects
 from effortlab_analysis.report.cells import grid
-from effortlab_analysis.report.document import Figure, Table
+from effortlab_analysis.report.document import Figure, Section, Table, tables_of
 from tests.analysis.cohorts.studies import market, noise, noisy, priced, scored, with_drift
 
 
@@ -51,14 +55,22 @@ THIN = {
 
 def rendered(study):
     """Every table is laid out and every figure is set up."""
-    part, tables = diagnostics(study), {}
-    for block in (block for section in part.sections for block in section.blocks):
+    books = Portfolios(study)
+    sharp = sharp_effects(books)
+    part = attribution(books, sharp)
+    every = [
+        Section("", [sections.sharp_table(sharp)]),
+        sections.sharp_section(books, sharp),
+        sections.placebo_section(books),
+        sections.power_section(books, pilots(books)),
+        *part.appendix,
+    ]
+    for block in (block for section in every for block in section.on_page):
         if isinstance(block, Figure):
             block.draw(Canvas(layout="constrained"))
         elif isinstance(block, Table):
-            tables[block.name] = block.rows
-            assert not block.shown or grid(block).rows
-    return part, tables
+            assert grid(block).rows
+    return part, tables_of(every)
 
 
 @pytest.mark.filterwarnings("error")

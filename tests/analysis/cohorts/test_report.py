@@ -114,10 +114,18 @@ def test_cells_are_printed_as_a_journal_would():
     printed = grid(Table("t", "T", "", rows, shown, percent=["share"]))
     plain = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "-~")
     assert ["|".join(row.cells).translate(plain) + row.mark for row in printed.rows] == [
-        "a|-1,234.50|[-1.00, 2.00]|<0.001|12.3%",
-        "|0.00|~|~|100.0%a",
+        "a|-1,234.5|[-1.0, 2.0]|<0.001|12.3%",
+        "|0.0|~|~|100.0%a",
     ]
     assert printed.notes == [("a", "Too few dates.")]
+
+
+def test_what_has_nothing_to_show_is_left_off_the_page_and_its_file_is_still_written(tmp_path):
+    empty = Table("empty", "No rows", "", pd.DataFrame({"x": []}), {"x": "X"})
+    made = replace(of_tables(empty), appendix=[Section("Silent", []), Section("Told", ["Words."])])
+    text = write_report(made, tmp_path).read_text(encoding="utf-8")
+    assert "Tables" not in text and "Silent" not in text and "<table" not in text
+    assert "<summary>Told</summary>" in text and (tmp_path / "empty.csv").exists()
 
 
 def test_a_long_table_is_cut_on_the_page_and_says_so():
@@ -179,15 +187,19 @@ def test_an_extreme_study_gives_a_reason_and_no_significance(make, reason, tmp_p
     assert reason in result.answer[0]
     for name, rows in result.tables.items():
         assert set(rows.get("decision", [])) <= {"inconclusive"}, name
-        assert "p" not in rows or rows["p"].isna().all(), name
+        assert "baseline" not in rows or "p" not in rows or rows["p"].isna().all(), name
     text = write_report(result, tmp_path).read_text(encoding="utf-8")
     assert not re.search(r"\b(nan|inf|NaT)\b|>None<", text)
 
 
 PROBE = """<body><iframe src="report.html" width="%d" height="900" style="border: 0" onload="
   const page = contentDocument;
+  const folded = [...page.querySelectorAll('details')];
+  const wasFolded = folded.length > 9 && folded.every((each) => !each.open);
+  folded.forEach((each) => { each.open = true; });
   const box = (selector) => page.querySelector(selector).getBoundingClientRect();
   document.title = [
+    wasFolded,
     page.documentElement.scrollWidth <= page.documentElement.clientWidth,
     box('.answer p').bottom < 900,
     [...page.querySelectorAll('svg')].map((svg) => svg.getBoundingClientRect())
@@ -217,4 +229,4 @@ def test_the_page_fits_a_browser_and_fetches_nothing(out, tmp_path, width):
     command = [browser, *flags, (tmp_path / "probe.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300).stdout
     found = html.unescape(re.search("<title>(.*)</title>", dom)[1])
-    assert found == f"true|true|true|0|More reasoning paid for {HOSTILE}"
+    assert found == f"true|true|true|true|0|More reasoning paid for {HOSTILE}"

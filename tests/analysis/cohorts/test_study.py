@@ -1,5 +1,6 @@
 """From a store with known contents to the report's tables and words."""
 
+import re
 from dataclasses import replace
 from itertools import combinations
 
@@ -8,10 +9,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
+from effortlab_analysis.cohorts.precision.power import power
 from effortlab_analysis.cohorts.primary.data import load_study
 from effortlab_analysis.cohorts.primary.periods import partitions
 from effortlab_analysis.cohorts.report import report
 from effortlab_analysis.errors import AnalysisError
+from effortlab_analysis.report.cells import trading_days
 from effortlab_analysis.stats.heterogeneity import heterogeneity
 from effortlab_analysis.study import analyze
 from tests.analysis.cohorts.stores import HISTORY, RUN, trial
@@ -55,20 +59,57 @@ def tables(result):
 
 
 def test_the_answer_tells_help_harm_and_nothing_apart(result, tables):
-    assert result.headline == "More reasoning paid for keen, and did harm for dull"
+    assert result.headline == (
+        "More reasoning paid for keen, and did harm for dull; the study could not tell for flat"
+    )
     supported = tables["effects"].groupby("model")["supported"].agg(["sum", "size"])
     assert supported.T.to_dict("list") == {"keen": [2, 2], "dull": [2, 2], "flat": [0, 6]}
     assert [text.split("?")[0] for text in result.answer] == [
         "Did reasoning pay",
         "How sure is that",
         "What did it cost",
+        "What does a sharper test say",
     ]
 
 
-def test_the_first_section_states_its_finding(result, tables):
-    decided = tables["effects"]["decision"].isin(["material_benefit", "harm"]).sum()
-    finding = f"in {decided} of 10 comparisons, and the stricter checks support 4."
-    assert result.sections[0].blocks[0].endswith(finding)
+def test_five_short_sections_stand_open_and_the_rest_is_an_appendix(result):
+    assert [section.title for section in result.sections] == [
+        "The effect",
+        "What it cost",
+        "How sure we are",
+        "Could hindsight explain it?",
+        "What to do next",
+    ]
+    assert result.sections[0].blocks[0].endswith("clear gain or loss in 4 of 10 comparisons.")
+    blocks = [block for section in result.sections for block in section.on_page]
+    assert len([block for block in blocks if not isinstance(block, str)]) == 4
+    assert sum(len(block.split()) for block in blocks if isinstance(block, str)) < 450
+    steps = " ".join(result.sections[-1].blocks)
+    for advice in "higher effort for keen", "lower effort for dull", "no conclusion for flat":
+        assert advice in steps
+
+
+def test_the_report_and_power_agree_on_what_can_be_detected(made, result, tables):
+    found = power(Portfolios(load_study(made.store(), RUN)), 5)
+    now = found.designs.query("estimator == 'book' and dates == 130 and generations == 1")
+    assert list(tables["effects"]["mde_bps"]) == list(now["mde_bps"])
+    needed = found.cheapest.query("estimator == 'book' and model == 'flat'")["dates_needed"].max()
+    assert f"To detect 5 bps a day would take about {trading_days(needed)}" in result.answer[1]
+
+
+def test_a_small_study_could_not_tell_and_says_what_size_would():
+    result = reported(trial(PAIR, dates=30))
+    assert result.headline == "This study could not tell whether more reasoning pays"
+    assert re.search(r"0.25, the smallest .* would take about [\d,]+00 trading days", words(result))
+
+
+def test_a_smaller_loss_is_not_said_to_have_paid():
+    result = reported(trial({"m": {"none": -3, "low": -0.5}}, dates=60))
+    row = one(result.tables["effects"], model="m")
+    assert row["supported"] and row["baseline_net_bps"] < row["net_bps"] < 0
+    assert result.headline == "More reasoning only cut the losses of m"
+    assert f"both portfolios lost money: {-row['net_bps']:.1f} bps a day" in result.answer[0]
+    assert result.sections[-1].blocks[0].startswith("Trade neither")
 
 
 def test_the_protocol_names_the_data_by_its_hash(tables):
@@ -135,7 +176,9 @@ def test_holm_runs_across_conditions_and_then_across_the_study(tables):
     effects = tables["effects"]
     for _, family in effects.groupby(["model", "effort"]):
         assert family["p_holm"].min() == pytest.approx(min(1, 2 * family["p"].min()))
-    assert effects["p_holm_all"].min() == pytest.approx(10 * effects["p"].min(), rel=1e-9, abs=0)
+    assert effects["p_holm_all"].min() == pytest.approx(
+        10 * effects["calibrated_p"].min(), rel=1e-9, abs=0
+    )
 
 
 def test_adjacent_steps_add_up_to_the_whole_curve(tables):
@@ -231,13 +274,11 @@ def test_only_a_supported_gain_has_a_break_even_capital(tables):
     assert set(costs.dropna(subset="break_even_usd")["model"]) == {"keen"}
 
 
-def test_a_benefit_that_fails_the_stricter_checks_is_not_claimed():
+def test_a_benefit_that_only_the_papers_rule_finds_is_not_claimed():
     result = reported(trial({"m": {"none": 0, "low": 0.2}}, seed=1))
     effect = one(result.tables["effects"], model="m")
-    assert effect["decision"] == "material_benefit"
-    assert effect["ewc_low_bps"] < 0.25
-    assert result.headline == "More reasoning did not reliably pay"
-    assert "fails the stricter checks" in words(result)
+    assert (effect["paper_decision"], effect["decision"]) == ("material_benefit", "inconclusive")
+    assert "could not tell" in result.headline
 
 
 def test_the_words_speak_of_more_reasoning_whichever_effort_is_the_baseline():
@@ -357,7 +398,7 @@ def test_ten_years_of_noise_do_not_differ_between_periods():
 @pytest.mark.parametrize(
     "notes",
     [
-        {"Worded anyhow.": "filler_bars", "Filler bars, in other words.": "jumps"},
+        {"Worded anyhow.": "filler_bars", "Filler bars, in other words.": "survivors_only"},
         ["Filler bars (no volume), read as days without a price: 4.", "Anything else."],
     ],
     ids=["by kind", "format 1"],
@@ -369,3 +410,20 @@ def test_routine_notes_on_the_data_leave_the_first_screen_for_the_protocol(notes
     assert grave in result.cautions
     assert routine not in result.cautions
     assert result.tables["data_notes"]["note"].tolist() == [routine]
+
+
+def test_only_doubtful_returns_that_were_held_reach_the_first_screen():
+    made = trial(PAIR)
+    made.scores["score"] = made.scores["asset"].rank(method="dense") / 20
+    made.scores["confidence"] = 1.0
+    ordered = made.members.sort_values("asset")["ticker"].unique()
+    short, unheld, day = ordered[0], ordered[8], f"{made.members['formation_date'].max():%Y-%m-%d}"
+    moves = [(short, day, -0.7), (unheld, day, 0.9), (short, "2023-10-05", 0.5)]
+    listed = [dict(zip(("ticker", "date", "move"), move, strict=True)) for move in moves]
+    made.facts["panel"] = {"largest_moves": listed[:2], "jumps": listed[2:]}
+    made.facts["cautions"] = ["Large moves kept as real returns, because they look it: all three."]
+    result = reported(made)
+    (caution,) = (line for line in result.cautions if "doubtful" in line)
+    assert f"1 doubtful return, which nobody has confirmed: {short} on {day} (\u221270%)" in caution
+    assert list(result.tables["doubtful_returns"]["held"]) == [False, True, False]
+    assert "real returns" not in words(result) and "data_notes" not in result.tables

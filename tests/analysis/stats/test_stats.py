@@ -1,12 +1,14 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from arch.bootstrap import MovingBlockBootstrap
 from arch.covariance.kernel import Bartlett
 from scipy import stats
 from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.oneway import anova_generic
 
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.stats.association import spearman
@@ -143,3 +145,27 @@ def test_performance_matches_a_hand_worked_path():
     assert result.annual_volatility == pytest.approx(math.sqrt(0.1 / 3 * 252))
     assert performance([10, 30]).sharpe == pytest.approx(20 / math.sqrt(200) * math.sqrt(252))
     assert math.isnan(performance([5, 5, 5]).sharpe)
+
+
+def test_heterogeneity_is_welchs_test_as_statsmodels_has_it(diff_bps):
+    periods = np.repeat([0, 1, 2], [40, 81, 120])
+    fits = [ewc(diff_bps[periods == period]) for period in range(3)]
+    means, errors, df = np.array([(fit.mean, fit.se, fit.df) for fit in fits]).T
+    # A sample of df + 1 values with this variance has the same error and degrees of freedom.
+    theirs = anova_generic(means, errors**2 * (df + 1), df + 1, use_var="unequal")
+    assert heterogeneity(diff_bps, periods).p == pytest.approx(theirs.pvalue, rel=1e-9)
+
+
+def test_periods_with_one_mean_differ_one_time_in_twenty():
+    quarters = np.arange(4).repeat(60)
+    tests = [heterogeneity(x, quarters) for x in np.random.default_rng(4).normal(size=(1000, 240))]
+    assert 0.03 < np.mean([test.p < 0.05 for test in tests]) < 0.07
+    assert np.mean([test.paper_p < 0.05 for test in tests]) > 0.08
+
+
+def test_the_decision_keeps_its_size_on_few_dates_where_the_papers_does_not():
+    noise = np.random.default_rng(5).normal(0, 40, (1500, 40))
+    effects = pd.DataFrame(paired_effect(x, threshold_bps=0) for x in noise)
+    claims = effects[["decision", "paper_decision"]].isin(["material_benefit", "harm"]).mean()
+    assert claims["decision"] < 0.055 < 0.09 < claims["paper_decision"]
+    assert list(effects["calibrated_p"]) == list(effects[["p", "ewc_p"]].max(axis="columns"))

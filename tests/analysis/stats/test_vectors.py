@@ -48,7 +48,11 @@ def test_heterogeneity_matches_r(case):
     quarter = pd.DatetimeIndex(case["input"]["dates"]).quarter
     for name, periods in (("halves", quarter > 2), ("quarters", quarter)):
         test = heterogeneity(case["input"]["x"], periods)
-        got = asdict(test) | {"df": test.periods - 1, "h2_minus_h1": test.last_minus_first}
+        got = asdict(test) | {
+            "df": test.periods - 1,
+            "p": test.paper_p,
+            "h2_minus_h1": test.last_minus_first,
+        }
         assert_matches(got, case, case["expected"][name])
 
 

@@ -63,7 +63,8 @@ def test_on_pure_noise_no_forecaster_shows_skill(tmp_path):
     assert set(tables["direction"]["reading"]) == {"no clear link"}
     assert not tables["spa"]["beats_base"].any()
     assert tables["deflated_sharpe"]["deflated_sharpe"].max() < 0.95
-    assert report.headline.startswith("No clear sign")
+    assert report.headline.startswith("This study could not tell")
+    assert "To detect 0.01 would take about" in report.answer[0]
     close = noise.pivot(index="date", columns="ticker", values="adj_close")
     five = tables["forecasts"].query("forecaster == 'ridge' and horizon == 5")
     expected = (
@@ -142,8 +143,8 @@ def test_a_positive_dm_statistic_is_said_to_favour_the_base(planted):
 
 
 def test_every_dm_cell_says_who_did_better_and_only_clear_gaps_are_starred(planted):
-    blocks = (block for section in planted.sections for block in section.blocks)
-    page = next(b.page for b in blocks if getattr(b, "name", "") == "dm").set_index("forecaster")
+    (page,) = (b.page for b in planted.blocks if getattr(b, "name", "") == "dm")
+    page = page.set_index("forecaster")
     tests = planted.tables["dm"]
     assert 0 < (tests["p_holm"] < 0.05).sum() < len(tests)
     for test in tests.itertuples():
@@ -162,8 +163,19 @@ def test_the_page_has_the_papers_figures_and_tables(planted, tmp_path):
     for number in range(1, 5):
         assert f"figure {number}." in page
         assert f"table {number}." in page
-    assert "same close that its features use" in page
+    assert "It trades at the next open" in page
     assert planted.simulated
+
+
+def test_a_pattern_that_ends_by_the_next_open_makes_no_money(tmp_path):
+    prices = bars(names=12, end="2023-03-31", reversal=2.5).assign(open=lambda bar: bar["close"])
+    report = report_of(run_study(tmp_path, prices, universes=[12], end=date(2023, 3, 30)))
+    ranks = report.tables["sharpe_ranks"]
+    assert list(ranks["sharpe"]) == list(ranks["sharpe_next_open"])
+    assert ranks["sharpe_close"].max() > 10
+    assert not (report.tables["deflated_sharpe"]["deflated_sharpe"] > 0.95).any()
+    (money,) = (line for line in report.answer if line.startswith("Did it make money?"))
+    assert "Yes" not in money and f"{ranks['sharpe_close'].max():.1f}" not in money
 
 
 def test_failed_and_omitted_scores_stay_in_the_comparison(tmp_path):

@@ -14,7 +14,8 @@ from effortlab_analysis.cohorts.attribution.holding import leak_flags, skill_by_
 from effortlab_analysis.cohorts.attribution.tilts import explained_effects, feature_tilts
 from effortlab_analysis.cohorts.precision.figures import label, rows_height
 from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-from effortlab_analysis.cohorts.precision.sections import ONE_ARM, side_by_side
+from effortlab_analysis.cohorts.precision.sections import side_by_side
+from effortlab_analysis.cohorts.primary.effects import DECIDED
 from effortlab_analysis.cohorts.primary.pairs import ARM_HEADINGS
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Block, Figure, Part, Section, Table
@@ -24,13 +25,13 @@ def attribution(books: Portfolios, sharp: pd.DataFrame) -> Part:
     leaks, effects = leak_flags(books), rival_effects(books)
     worth, explained = worth_calling(effects), explained_effects(books)
     return Part(
-        [
+        answer=[*_sharp_answer(sharp, explained), *_benchmarks_answer(worth, effects)],
+        cautions=[*_leak_cautions(leaks), *_benchmark_cautions(effects)],
+        appendix=[
             tilts_section(books, explained),
             holding_section(books, leaks),
             benchmarks_section(effects, worth),
         ],
-        [*_sharp_answer(sharp, explained), *_benchmarks_answer(worth, effects)],
-        [*_leak_cautions(leaks), *_benchmark_cautions(effects)],
     )
 
 
@@ -43,7 +44,7 @@ def tilts_section(books: Portfolios, explained: pd.DataFrame) -> Section:
         "about the model."
     ]
     if tilts.empty:
-        blocks = ["The study has no features." if len(explained) else ONE_ARM]
+        blocks = []
     elif tilts["p"].notna().any():
         blocks.append(_tilt_finding(tilts))
         blocks.append(
@@ -60,7 +61,7 @@ def tilts_section(books: Portfolios, explained: pd.DataFrame) -> Section:
         **ARM_HEADINGS,
         "gross_bps_book": "Book",
         "tilts_bps_book": "From tilts",
-        "gross_bps": "Sharp",
+        "gross_bps": "Stock-specific",
         "tilts_bps": "From tilts",
         "rest_bps": "Rest",
         "rest_low_bps..rest_high_bps": "Rest, 95%",
@@ -71,14 +72,14 @@ def tilts_section(books: Portfolios, explained: pd.DataFrame) -> Section:
         Table(
             "explained_effects",
             "How much of each effect the tilts explain",
-            "In bps a day before costs. The rest is the sharp effect less what the tilts earned. "
-            "The tilts are fitted to the weights so far, and never to returns.",
+            "In bps a day before costs. The rest is the stock-specific gain less what the tilts "
+            "earned. The tilts are fitted to the weights so far, and never to returns.",
             explained,
             shown if len(tilts) else None,
             page=side_by_side(explained),
         ),
     ]
-    return Section("What reasoning changed", blocks)
+    return Section("Which kinds of stock reasoning favoured", blocks)
 
 
 def holding_section(books: Portfolios, leaks: pd.DataFrame) -> Section:
@@ -134,14 +135,15 @@ def benchmarks_section(effects: pd.DataFrame, worth: pd.DataFrame) -> Section:
         "verdict": "Verdict",
         "reason": "",
     }
-    blocks: list[Block] = [
+    introduction = (
         "Scores that cost nothing go through the same portfolio and pay the same trading costs. "
         "Momentum buys the winners of the past year (or of the longest span that the study has), "
         "and reversal the past week's losers. Ridge is refitted on each date to the features and "
         f"returns of the cohorts already closed, and starts once there are {RIDGE_COHORTS}. Files "
         "under [study.rivals] join them."
-        if len(effects)
-        else "The study has no features and names no score file, so there is no free rival.",
+    )
+    blocks: list[Block] = [
+        *([introduction] if len(effects) else []),
         *_benchmark_notes(effects),
         Table(
             "worth_calling",
@@ -150,11 +152,11 @@ def benchmarks_section(effects: pd.DataFrame, worth: pd.DataFrame) -> Section:
             "The interval is EWC. The verdict is corrected for the number of comparisons, so it "
             "can be inconclusive where an interval excludes zero.",
             worth,
-            shown if len(worth) else None,
+            shown,
         ),
         Table("rival_effects", "Each arm against each rival", "Net bps a day.", effects),
     ]
-    return Section("Free rivals", blocks)
+    return Section("Against free scores", blocks)
 
 
 def _tilt_finding(tilts: pd.DataFrame) -> str:
@@ -193,24 +195,27 @@ def _names(rows: pd.DataFrame) -> str:
 
 
 def _sharp_answer(sharp: pd.DataFrame, explained: pd.DataFrame) -> list[str]:
-    if sharp["p"].isna().all():
+    """Of the book's gain. The stock-specific part only says how far a finding rests on a style."""
+    if sharp["all_scores_p"].isna().all():
         return []
-    sure = (sharp["p_holm"] < 0.05) & sharp["decision"].isin(["material_benefit", "harm"])
+    decisions = sharp["all_scores_decision"].where(sharp["all_scores_p_holm"] < 0.05)
     findings = [
         f"{word} for {_names(rows)}"
         for word, decision in (("a gain", "material_benefit"), ("a loss", "harm"))
-        if len(rows := sharp[sure & (sharp["decision"] == decision)])
+        if len(rows := sharp[decisions == decision])
     ]
     answer = (
-        "What does a sharper test say? It finds "
-        f"{', and '.join(findings) or 'no clear gain or loss'}, and can typically detect "
-        f"{number(sharp['mde_bps'].median(), 1)} bps a day."
+        "What does a sharper test say? Using every score, it finds "
+        f"{', and '.join(findings) or 'no clear gain or loss'}"
     )
-    split = explained[explained["estimator"] == "sharp"].reset_index(drop=True)
+    if len(sizes := sharp["all_scores_mde_bps"].dropna()):
+        size = sizes.median()
+        answer += f", and can typically detect {number(size, int(size < 3))} bps a day"
+    split = explained[explained["estimator"] == "all_scores"].reset_index(drop=True)
     unclear = (split["rest_low_bps"] <= 0) & (split["rest_high_bps"] >= 0)
-    if len(tilted := sharp[sure & unclear & (split["explained_share"] > 0.25)]):
-        answer += f" For {_names(tilted)} that rests on a style that may stop paying."
-    return [answer]
+    if len(tilted := sharp[decisions.isin(DECIDED) & unclear & (split["explained_share"] > 0.25)]):
+        answer += f". For {_names(tilted)} that rests on a style that may stop paying"
+    return [f"{answer}."]
 
 
 def _benchmarks_answer(worth: pd.DataFrame, effects: pd.DataFrame) -> list[str]:

@@ -1,28 +1,27 @@
 """A forward run's report. Its first screen rests on the confidence sequence alone."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from effortlab_analysis.cohorts import summary
 from effortlab_analysis.cohorts.forward.looks import Forward, look
 from effortlab_analysis.cohorts.forward.section import forward_section
-from effortlab_analysis.cohorts.primary.answer import spending, study_cautions
-from effortlab_analysis.cohorts.primary.books import open_books, positions
+from effortlab_analysis.cohorts.primary.answer import spending
+from effortlab_analysis.cohorts.primary.books import held_on, open_books
 from effortlab_analysis.cohorts.primary.data import Study
 from effortlab_analysis.cohorts.primary.economics import inference_costs
 from effortlab_analysis.cohorts.primary.effects import effects
 from effortlab_analysis.cohorts.primary.pairs import Comparisons
-from effortlab_analysis.cohorts.report import diagnostics
 from effortlab_analysis.cohorts.report import report as cohort_report
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Report, Section
+from effortlab_analysis.report.inputs import data_notes
 from effortlab_analysis.report.shared import (
     failures_table,
     protocol_section,
     run_cautions,
-    usage_table,
 )
 from effortlab_analysis.stats.paired import Decision
 
@@ -32,21 +31,25 @@ _FINDINGS: dict[Decision, str] = {
     "no_material_benefit": "brought no gain worth having for",
 }
 _ONE_LOOK = (
-    "This section assumes one look at a sample fixed beforehand. For a run that is looked at as it "
+    "The appendix assumes one look at a sample fixed beforehand. For a run that is looked at as it "
     "goes, it is description only; section 1 has the test."
 )
 
 
 def report(study: Study, *, draws: bool = False) -> Report:
     forward, record, books = look(study), study.record, open_books(study)
-    cautions = [*_cautions(forward), *run_cautions(record, study.tasks)]
     if any(len(book.ledger.sessions) for book in books):
-        cautions += study_cautions(study, positions(study, books))
-        first, *rest = cohort_report(study, draws=draws, further=diagnostics(study)).sections
-        later = [replace(first, blocks=[_ONE_LOOK, *first.blocks]), *rest]
+        backtest = cohort_report(study, draws=draws)
+        # Its advice and its claims assume one look, so only its descriptions are kept.
+        effect, _, sure, _ = backtest.sections
+        drawn = [block for block in (*effect.blocks, *sure.blocks) if not isinstance(block, str)]
+        described = Section("The effect at one look", [_ONE_LOOK, *drawn])
+        cautions, appendix = backtest.cautions, [described, *backtest.appendix]
     else:
-        taken = [failures_table(record, study.tasks), usage_table(record, study.tasks)]
-        later = [Section("Tasks, tokens and dollars", taken), protocol_section(record)]
+        data = data_notes(record, held_on(study, books))
+        cautions = [*run_cautions(record, study.tasks), *data.cautions]
+        outcomes = Section("Reliability", [failures_table(record, study.tasks)])
+        appendix = [outcomes, *data.appendix, protocol_section(record)]
     fixed_sample = effects(Comparisons(study), [contrast.upward for contrast in study.contrasts])
     costs = inference_costs(study, fixed_sample.assign(supported=False))
     return Report(
@@ -59,8 +62,9 @@ def report(study: Study, *, draws: bool = False) -> Report:
             f"What counts so far? {_record(forward)}",
             f"What did it cost? {spending(study, costs)}",
         ],
-        cautions=cautions,
-        sections=[forward_section(study, forward), *later],
+        cautions=[*_cautions(forward), *cautions],
+        sections=[forward_section(study, forward), summary.cost(study, costs)],
+        appendix=appendix,
     )
 
 

@@ -27,7 +27,7 @@ def forward_section(study: Study, forward: Forward) -> Section:
     blocks: list[Block] = [
         "A score is forward if it was stored before the open of its formation date and has not "
         "changed since it was sealed. No other score enters this report. The bounds in this "
-        "section hold however often you look. The intervals and p-values of later sections assume "
+        "section hold however often you look. The intervals and p-values of the appendix assume "
         "one look at a sample fixed beforehand: read them as description, and never stop on them."
     ]
     if len(forward.sequence):

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from effortlab_analysis.cohorts.attribution.holding import NO_VIEW
 from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers, by_arm, on_grid
@@ -19,6 +18,7 @@ from effortlab_analysis.cohorts.precision.portfolios import (
 )
 from effortlab_analysis.cohorts.primary.data import Arm
 from effortlab_analysis.cohorts.primary.portfolio import Flags
+from effortlab_analysis.stats.association import midranks
 from effortlab_analysis.stats.means import Floats
 
 
@@ -67,10 +67,8 @@ def best_recalled(books: Portfolios, said: Floats, own: Floats) -> tuple[Flags, 
     absent = np.isnan(said + own)
     agreement = np.ones(said.shape)
     for values in said, own:
-        ranks = rankdata(np.where(absent, np.inf, values), axis=1)
-        agreement *= centred(np.where(absent, np.nan, ranks)) / np.maximum(
-            (~absent).sum(axis=1, keepdims=True), 1
-        )
+        ranks = centred(midranks(np.where(absent, np.nan, values)))
+        agreement *= ranks / np.maximum((~absent).sum(axis=1, keepdims=True), 1)
     starts = books.study.formation_sessions
     ended = np.searchsorted(starts + books.hold, starts, side="right")
     total, count = (

@@ -41,11 +41,14 @@ def cutoff_effects(books: Portfolios) -> pd.DataFrame:
                 (
                     *(*contrast, period, paper.return_dates),
                     *(getattr(paper, column) for column in BPS_COLUMNS),
-                    *(paper.decision, sharp.mean, sharp.ci_low, sharp.ci_high, paper.reason),
+                    *(paper.decision, paper.paper_decision),
+                    *(paper.calibrated_low_bps, paper.calibrated_high_bps),
+                    *(sharp.mean, sharp.ci_low, sharp.ci_high, paper.reason),
                 )
             )
     columns = [
         *(*Contrast._fields, "period", "return_dates", *BPS_COLUMNS, "decision"),
+        *("paper_decision", "calibrated_low_bps", "calibrated_high_bps"),
         *("sharp_bps", "sharp_low_bps", "sharp_high_bps", "reason"),
     ]
     return pd.DataFrame(rows, columns=columns)

@@ -4,14 +4,19 @@ import pandas as pd
 
 from effortlab_analysis.cohorts.hindsight.concentration import skill_concentration
 from effortlab_analysis.cohorts.hindsight.cutoff import cutoff_effects, cutoff_skill
-from effortlab_analysis.cohorts.hindsight.periods import ALL, exposure
+from effortlab_analysis.cohorts.hindsight.periods import AFTER, ALL, exposure
 from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
 from effortlab_analysis.cohorts.hindsight.recall import recall_test, unmasking_test
 from effortlab_analysis.cohorts.hindsight.testing import FEWEST_PROBED, LEVEL
 from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-from effortlab_analysis.cohorts.primary.pairs import ARM_HEADINGS, CONTRAST_HEADINGS, with_contrast
-from effortlab_analysis.report.cells import headed, listed, number
-from effortlab_analysis.report.document import Block, Part, Section, Table
+from effortlab_analysis.cohorts.primary.pairs import (
+    ARM_HEADINGS,
+    CONTRAST_HEADINGS,
+    INTERVAL,
+    with_contrast,
+)
+from effortlab_analysis.report.cells import counted, headed, listed, number, span
+from effortlab_analysis.report.document import Block, Part, Section, Table, tables_of
 from effortlab_analysis.report.shared import TAKEN_DECIMALS, in_manifest_order
 
 _PROBED = {"model": "Model", "effort": "Effort", "period": "Period", "dates": "Dates"}
@@ -25,20 +30,68 @@ _SIGNS = {
 
 def hindsight(books: Portfolios, probes: ProbeAnswers | None) -> Part:
     models = exposure(books.study)
-    blocks: list[Block] = [
-        "A model that was trained on these dates may remember what happened, and more reasoning "
-        "may draw more of that out. A backtest cannot tell such memory from skill.",
-        *_cutoff_blocks(books, models),
-    ]
-    if probes is None:
-        blocks.append(
-            "No probe was run. A [probes] table in the manifest asks each model what it "
-            "remembers, and buys only those questions."
+    details = Section(
+        "Knowledge cutoffs and probes",
+        [*_cutoff_tables(books, models), *(_probe_tables(books, probes) if probes else [])],
+    )
+    tables = tables_of([details])
+    words = [_dates_in_doubt(models, tables)]
+    if "recall" in tables:
+        rows = tables["recall"]
+        typical = rows.loc[rows["period"] == ALL, "detectable"].dropna()
+        limit = (
+            f" It can detect a correlation of about {number(typical.median())}."
+            if len(typical)
+            else ""
         )
-    else:
-        blocks += _probe_blocks(books, probes)
-    tables = {block.name: block.rows for block in blocks if isinstance(block, Table)}
-    return Part([Section("Hindsight", blocks)], cautions=_cautions(models, tables))
+        words.append(
+            f"Do the models remember? {_verdict(rows, 'recall', 'can recall returns')}{limit}"
+        )
+    if "unmasking" in tables:
+        named = "can name masked companies more often than by chance"
+        words.append(f"Do the masks hold? {_verdict(tables['unmasking'], 'unmasking', named)}")
+    if len(words) > 1:
+        words.append(
+            "A probe that finds nothing does not show that the period is free of memorisation: a "
+            "model can use what it cannot, or will not, state."
+        )
+    section = Section("Could hindsight explain it?", words)
+    return Part([section], cautions=_cautions(models, tables), appendix=[details])
+
+
+def _dates_in_doubt(models: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> str:
+    if len(models) and models["wholly_after"].all():
+        return (
+            "Hardly. Every date lies after the knowledge cutoff that the manifest gives each model."
+        )
+    sentences = [
+        "It could. A model that was trained on these dates may remember what happened, and more "
+        "reasoning may draw more of that out."
+    ]
+    if len(unknown := models[models["unknown"] > 0]):
+        sentences.append(
+            f"The knowledge cutoff of {_models(unknown)} is unknown, and an unknown cutoff is not "
+            "clean: any of these dates may be in the training data."
+        )
+    if len(inside := models[(models["unknown"] == 0) & (models[AFTER] == 0)]):
+        sentences.append(f"The whole study lies before the cutoff of {_models(inside)}.")
+    if "cutoff_effects" in tables:
+        rows = tables["cutoff_effects"]
+        divided = rows["model"].isin(models.loc[~models["wholly_after"].astype(bool), "model"])
+        later = rows[divided & (rows["period"] == AFTER) & rows["reason"].isna()]
+        effects = [
+            f"{span(own['mean_bps'], signed=True)} bps a day for {model} "
+            f"({counted(own['return_dates'].max(), 'day')})"
+            for model, own in later.groupby("model", sort=False)
+        ]
+        if effects:
+            sentences.append(
+                f"On the dates after the cutoff alone, the effect is {listed(effects)}."
+            )
+    if len(skill := tables.get("cutoff_skill", models[:0])) and skill["p"].count():
+        who = _models(skill[skill["found"]]) or "no model"
+        sentences.append(f"Skill clearly dropped at the cutoff for {who}.")
+    return " ".join(sentences)
 
 
 def _models(rows: pd.DataFrame) -> str:
@@ -74,15 +127,9 @@ def _cautions(models: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str
     return cautions
 
 
-def _cutoff_blocks(books: Portfolios, models: pd.DataFrame) -> list[Block]:
+def _cutoff_tables(books: Portfolios, models: pd.DataFrame) -> list[Block]:
     blocks: list[Block] = []
-    if len(unknown := models[models["unknown"] > 0]):
-        blocks.append(
-            f"The knowledge cutoff of {listed(list(unknown['model']))} is unknown, and an unknown "
-            "cutoff is not clean: any of these dates may be in the training data. Set "
-            "knowledge_cutoff in the manifest and run it again, which buys nothing."
-        )
-    if len(unknown) == len(models):
+    if (models["unknown"] > 0).all():
         return blocks
     blocks.append(
         Table(
@@ -99,8 +146,8 @@ def _cutoff_blocks(books: Portfolios, models: pd.DataFrame) -> list[Block]:
             Table(
                 "cutoff_effects",
                 "The effect of reasoning before and after the cutoff, in bps a day",
-                "The paper's effect and the sharp one, from each period's cohorts alone. Only the "
-                "rows after the cutoff lie outside the stated training data. The intervals are "
+                "The effect and its stock-specific part, from each period's cohorts alone. Only "
+                "the rows after the cutoff lie outside the stated training data. The intervals are "
                 "not adjusted for the number of rows.",
                 effects,
                 CONTRAST_HEADINGS
@@ -108,8 +155,8 @@ def _cutoff_blocks(books: Portfolios, models: pd.DataFrame) -> list[Block]:
                     "period": "Period",
                     "return_dates": "Dates",
                     "mean_bps": "Effect",
-                    "ci_low_bps..ci_high_bps": "95% interval",
-                    "sharp_bps": "Sharp effect",
+                    INTERVAL: "95% interval",
+                    "sharp_bps": "Stock-specific",
                     "sharp_low_bps..sharp_high_bps": "95% interval",
                     "reason": "",
                 },
@@ -131,21 +178,18 @@ def _cutoff_blocks(books: Portfolios, models: pd.DataFrame) -> list[Block]:
             "Every score on hedged returns, before costs. Memory would leave a drop, which is "
             "tested one-sided. So would a signal that faded for any other reason.",
             skill,
-            ARM_HEADINGS | headings | _FINDING if len(divided) else None,
+            ARM_HEADINGS | headings | _FINDING,
             page=divided,
         )
     )
     return blocks
 
 
-def _probe_blocks(books: Portfolios, probes: ProbeAnswers) -> list[Block]:
+def _probe_tables(books: Portfolios, probes: ProbeAnswers) -> list[Block]:
     blocks: list[Block] = []
     if len(probes.recall):
         rows = recall_test(books, probes)
-        typical = rows.loc[rows["period"] == ALL, "detectable"].dropna()
-        limit = f" The probe can detect a correlation of about {number(typical.median())}."
         blocks += [
-            _verdict(rows, "recall probe", "can recall returns") + (limit if len(typical) else ""),
             Table(
                 "recall",
                 "Recall of returns from a name and the dates",
@@ -156,15 +200,11 @@ def _probe_blocks(books: Portfolios, probes: ProbeAnswers) -> list[Block]:
                 _PROBED
                 | {"answered": "Answers", "mean": "Correlation", "ci_low..ci_high": "95% interval"}
                 | _FINDING,
-                decimals={"mean": 3, "ci_low": 3},
             ),
         ]
     if len(probes.unmask):
         rows = unmasking_test(books, probes)
         blocks += [
-            _verdict(
-                rows, "unmasking probe", "can name masked companies more often than by chance"
-            ),
             Table(
                 "unmasking",
                 "Masked companies that the model could name",
@@ -212,12 +252,6 @@ def _probe_blocks(books: Portfolios, probes: ProbeAnswers) -> list[Block]:
 
 def _verdict(rows: pd.DataFrame, probe: str, finding: str) -> str:
     if rows["found"].any():
-        return (
-            f"The {probe} finds that {_models(rows[rows['found']])} {finding}. Where it finds "
-            "nothing, memory is not ruled out."
-        )
+        return f"The {probe} probe finds that {_models(rows[rows['found']])} {finding}."
     outcome = "found nothing" if (rows["dates"] >= FEWEST_PROBED).any() else "gave nothing to test"
-    return (
-        f"The {probe} {outcome}. That does not show that the period is free of memorisation: a "
-        "model can use what it cannot, or will not, state."
-    )
+    return f"The {probe} probe {outcome}."

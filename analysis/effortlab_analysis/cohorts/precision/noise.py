@@ -6,6 +6,7 @@ each complete date meets the returns of that day and of every later day in the s
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -48,18 +49,28 @@ class Replay:
         full = full[(formed[full] - formed[full - oldest] == oldest) & books.known[full, 0]]
         self.days = _spaced(full, MOST_DAYS)
         """Formation dates whose session holds every cohort."""
-        self.returns = []
+
+    @cached_property
+    def returns(self) -> list[Floats]:
+        books, by_age = self.books, []
         for age in range(books.hold):
             active = books.active[self.days - age]
-            returns = np.where(active, books.returns(estimator)[self.days - age, age], np.nan)
+            returns = np.where(active, books.returns(self.estimator)[self.days - age, age], np.nan)
             # A stock that is active on half of the days would otherwise show half its variance.
             share = np.maximum(active.sum(axis=0), 1) / max(len(active), 1)
-            self.returns.append(centred(returns) / np.sqrt(share))
+            by_age.append(centred(returns) / np.sqrt(share))
+        return by_age
 
     def of_contrast(self, contrast: Contrast) -> Noise | None:
         """None where there are too few complete dates, or too few returns after them."""
+        if (key := (self.estimator, contrast)) not in self.books.memo:
+            self.books.memo[key] = self._with_luck(contrast)
+        noise: Noise | None = self.books.memo[key]
+        return noise
+
+    def _with_luck(self, contrast: Contrast) -> Noise | None:
         books, noise = self.books, self._replayed(contrast)
-        if noise is None or noise.daily == 0 or self.estimator == "book":
+        if noise is None or noise.daily == 0 or self.estimator != "sharp":
             return noise
         weights, complete = books.difference(contrast, "sharp"), books.complete(*contrast.arms)
         daily = noise.daily + tilt_luck(books, weights, complete, period=books.known[:, 0])

@@ -1,22 +1,25 @@
 """Every arm's weights and the returns that they meet, prepared once for all the analyses here."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from effortlab_analysis.cohorts.precision.hedge import Hedge, estimate_hedge
 from effortlab_analysis.cohorts.primary.data import Arm, Contrast, Scores, Study
 from effortlab_analysis.cohorts.primary.portfolio import Flags, Integers
+from effortlab_analysis.stats.association import normal_scores
 from effortlab_analysis.stats.means import Estimate, Floats, ewc
 from effortlab_analysis.stats.paired import FEWEST_DATES, IDENTICAL
 
-Estimator = Literal["book", "sharp"]
-"""The paper's equal-weighted legs on raw returns, or every score on hedged returns."""
-ESTIMATORS: tuple[Estimator, ...] = ("book", "sharp")
+Estimator = Literal["book", "sharp", "all_scores"]
+"""`book` is the paper's legs. `all_scores` estimates the same gain from the rank of every score.
+`sharp` is that on hedged returns, and so the stock-specific gain."""
+ESTIMATORS: tuple[Estimator, ...] = ("book", "sharp", "all_scores")
+NAMES = {"book": "Book", "all_scores": "All scores", "sharp": "Stock-specific"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +41,17 @@ class Portfolios:
         self.study = study
         self.hold = study.settings.holding_days
         self.active: Flags = study.chunks >= 0
-        self.hedge = hedge or estimate_hedge(
-            study.close_to_close, study.formation_sessions, self.active
-        )
+        if hedge:
+            self.hedge = hedge
         self.sessions: Integers = study.formation_sessions[:, None] + np.arange(self.hold)
         self.known: Flags = self.sessions < len(study.sessions)
         """False for a holding day that has not happened yet."""
+        self.memo: dict[Hashable, Any] = {}
+        """What several analyses would otherwise each work out."""
+
+    @cached_property
+    def hedge(self) -> Hedge:
+        return estimate_hedge(self.study.close_to_close, self.study.formation_sessions, self.active)
 
     @cached_property
     def held(self) -> Floats:
@@ -90,16 +98,18 @@ class Portfolios:
         return found
 
     def returns(self, estimator: Estimator) -> Floats:
-        return self.held if estimator == "book" else self.hedged
+        return self.hedged if estimator == "sharp" else self.held
 
     def weights(self, arm: Arm, estimator: Estimator) -> Floats:
         """The primary generation's book, or the sharp weights averaged over all generations."""
         generations = self.generations[arm]
         if estimator == "book":
             return generations[1].book
-        count = np.sum([each.complete for each in generations.values()], axis=0)
-        total = np.sum([each.sharp for each in generations.values()], axis=0)
-        return np.asarray(total / np.maximum(count, 1)[:, None])
+        if arm not in self.memo:
+            count = sum(each.complete.astype(int) for each in generations.values())
+            total = sum(each.sharp for each in generations.values())
+            self.memo[arm] = total / np.maximum(count, 1)[:, None]
+        return np.asarray(self.memo[arm])
 
     def difference(self, contrast: Contrast, estimator: Estimator) -> Floats:
         treated, baseline = contrast.arms
@@ -135,16 +145,27 @@ class Portfolios:
         pending = (self.active & np.isnan(scores.signal)).any(axis=1)
         complete = np.asarray(book.any(axis=1) & ~pending)
         book = book * complete[:, None]
-        return Weights(complete, book, sharp_weights(scores.signal, book))
+        return Weights(complete, book, sharp_weights(views(scores), book))
+
+
+def views(scores: Scores) -> Floats:
+    """The signal, and NaN where the model abstained or its score was imputed."""
+    return np.where(scores.abstain | scores.imputed, np.nan, scores.signal)
+
+
+def ranked(signal: Floats) -> Floats:
+    """Centred normal scores, which depend on the signal's ranks alone. NaN becomes zero."""
+    return centred(normal_scores(signal.round(12)))
 
 
 def sharp_weights(signal: Floats, book: Floats) -> Floats:
-    """Weights proportional to the centred signal, with the same exposure to it as `book` has.
+    """Weights proportional to the `ranked` signal, with the same exposure to it as `book` has.
 
-    This is the projection of the book on the signal. If expected returns are linear in the
-    signal the two earn the same, and what the projection drops is noise.
+    This is the projection of the book on those ranks. If expected returns are linear in them
+    the two earn the same, and what the projection drops is noise. Projecting on the signal
+    itself would credit an arm for the shape of its scores, which the book never sees.
     """
-    deviation = centred(signal)
+    deviation = ranked(signal)
     squares = (deviation**2).sum(axis=1)
     # Equal signals leave a rounding error, which is no view.
     scale = (book * deviation).sum(axis=1) / np.where(squares > 1e-20, squares, np.inf)

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -45,6 +46,21 @@ class Pilot:
     requests_per_date: float
     usd_per_date: float
     reason: str | None
+    family: int = 1
+    """The number of comparisons that the report corrects for."""
+
+    @property
+    def detectable(self) -> float:
+        """With the dates that are complete now."""
+        return self.design(self.dates).mde_bps if self.noise else math.nan
+
+    def dates_for(self, target_bps: float, generations: int = 1, most: int = 10**9) -> int:
+        """The fewest dates that detect the target; failing that, `most`."""
+        return FEWEST_DATES + bisect_left(
+            range(FEWEST_DATES, most),
+            True,
+            key=lambda dates: self.design(dates, generations).mde_bps <= target_bps,
+        )
 
     @property
     def repeated(self) -> bool:
@@ -52,9 +68,9 @@ class Pilot:
 
     def design(self, dates: int, generations: int = 1) -> Design:
         se = self.noise.se_bps(dates, generations) if self.noise else math.nan
-        # Each estimator is judged by its own test: the paper's is normal, the sharp one EWC.
-        df = ewc_df(dates) if self.estimator == "sharp" else None
-        mde, units = Estimate(0.0, se, dates, df).mde, dates * generations
+        # By the report's own test: Student's t on EWC's degrees of freedom, then Holm's method.
+        mde = Estimate(0.0, se, dates, ewc_df(dates)).detectable(self.family)
+        units = dates * generations
         requests = round(units * self.requests_per_date, 0)
         return Design(dates, generations, se, mde, requests, units * self.usd_per_date)
 
@@ -68,7 +84,8 @@ class Power:
     """The detectable effect and its cost, over a grid of dates and generations."""
     cheapest: pd.DataFrame
     """For each contrast and estimator, the cheapest design that has `reached` the target. Where
-    none does, the row holds the most precise one within the limits, and a `reason`."""
+    none does, the row holds the most precise one within the limits, and a `reason`.
+    `dates_needed` is what one generation would take, whatever the limits."""
 
 
 def power_of_run(
@@ -111,7 +128,7 @@ def power(
     max_generations: int = GENERATIONS[-1],
     budget_usd: float | None = None,
 ) -> Power:
-    """Find the effect that a two-sided 5% test detects 80% of the time, design by design.
+    """Find the effect that the report would claim 80% of the time, design by design.
 
     The target is the study's economic threshold unless given. `budget_usd` is for each contrast.
     """
@@ -136,9 +153,9 @@ def power(
     )
 
 
-def pilots(books: Portfolios) -> list[Pilot]:
-    replays = [Replay(books, estimator) for estimator in ESTIMATORS]
-    found = []
+def pilots(books: Portfolios, estimators: Sequence[Estimator] = ESTIMATORS) -> list[Pilot]:
+    replays = [Replay(books, estimator) for estimator in estimators]
+    found, family = [], len(books.study.contrasts)
     for contrast in books.study.contrasts:
         complete = books.complete(*contrast.arms)
         dates = int(complete.sum())
@@ -151,7 +168,7 @@ def pilots(books: Portfolios) -> list[Pilot]:
                 reason = f"fewer than {FEWEST_DAYS} return dates follow the first complete dates"
             elif noise.daily == 0:
                 noise, reason = None, "the two arms held the same on every complete date"
-            found.append(Pilot(contrast, replay.estimator, dates, noise, *price, reason))
+            found.append(Pilot(contrast, replay.estimator, dates, noise, *price, reason, family))
     return found
 
 
@@ -185,10 +202,13 @@ def cheapest_designs(
     for pilot in found:
         design, reason = _cheapest(pilot, target_bps, max_dates, max_generations, budget_usd)
         head = *pilot.contrast, pilot.estimator, pilot.dates, target_bps, reason is None
-        rows.append((*head, *(design or [math.nan] * len(Design._fields)), reason))
+        needed = pilot.dates_for(target_bps) if pilot.noise else math.nan
+        rows.append((*head, *(design or [math.nan] * len(Design._fields)), needed, reason))
     columns = [*Contrast._fields, "estimator", "pilot_dates", "target_bps", "reached"]
-    table = pd.DataFrame(rows, columns=[*columns, *Design._fields, "reason"])
-    return table.astype(dict.fromkeys(("dates", "generations", "requests"), "Int64"))
+    table = pd.DataFrame(rows, columns=[*columns, *Design._fields, "dates_needed", "reason"])
+    return table.astype(
+        dict.fromkeys(("dates", "generations", "requests", "dates_needed"), "Int64")
+    )
 
 
 def _cheapest(
@@ -202,17 +222,8 @@ def _cheapest(
     if budget_usd is not None and pilot.usd_per_date > 0:
         affordable = budget_usd / pilot.usd_per_date
 
-    def shortest(generations: int, longest: int) -> Design:
-        """The fewest dates that reach the target; failing that, the most that are allowed."""
-        enough = bisect_left(
-            range(FEWEST_DATES, longest),
-            True,
-            key=lambda dates: pilot.design(dates, generations).mde_bps <= target_bps,
-        )
-        return pilot.design(FEWEST_DATES + enough, generations)
-
     options = [
-        shortest(generations, longest)
+        pilot.design(pilot.dates_for(target_bps, generations, longest), generations)
         for generations in range(1, max_generations + 1 if pilot.repeated else 2)
         if (longest := int(min(max_dates, affordable / generations))) >= FEWEST_DATES
     ]

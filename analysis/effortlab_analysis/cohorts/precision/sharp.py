@@ -1,4 +1,4 @@
-"""The effect of effort from every score and generation, on hedged returns; and on rank IC."""
+"""The effect of effort from every score and generation, raw and hedged; and on rank IC."""
 
 import math
 
@@ -12,12 +12,17 @@ from effortlab_analysis.cohorts.precision.portfolios import (
     Portfolios,
     estimate,
     in_bps,
+    ranked,
+    views,
 )
+from effortlab_analysis.cohorts.precision.power import pilots
 from effortlab_analysis.cohorts.primary.data import Arm, Contrast
 from effortlab_analysis.stats.association import spearman
 from effortlab_analysis.stats.means import Estimate, Floats
 from effortlab_analysis.stats.multiple import holm
 from effortlab_analysis.stats.paired import decide
+
+_SHARP: tuple[Estimator, ...] = ("sharp", "all_scores")
 
 
 def net_differences(books: Portfolios, contrast: Contrast) -> dict[str, Floats]:
@@ -42,43 +47,43 @@ def net_differences(books: Portfolios, contrast: Contrast) -> dict[str, Floats]:
     }
 
 
-def sharp_estimate(books: Portfolios, contrast: Contrast, daily_bps: Floats) -> Estimate:
-    """The mean of the `sharp` differences, with an EWC error widened for the luck of a tilt."""
+def sharp_estimate(
+    books: Portfolios, contrast: Contrast, daily_bps: Floats, estimator: Estimator = "sharp"
+) -> Estimate:
+    """The mean with its EWC error. On hedged returns that is widened for the luck of a tilt."""
+    if estimator != "sharp":
+        return estimate(daily_bps)
     luck = tilt_luck(books, books.difference(contrast, "sharp"), books.complete(*contrast.arms))
     return widened(estimate(daily_bps), luck)
 
 
 def sharp_effects(books: Portfolios) -> pd.DataFrame:
-    """One row for each effort against its baseline. `p_holm` is over all the rows."""
-    rows = []
+    """One row for each contrast. `p_holm` is over all the rows.
+
+    `mean_bps` is the stock-specific gain. The `all_scores` columns estimate the book's own gain.
+    """
+    rows, threshold = [], books.study.settings.threshold_bps
+    detectable = {(each.contrast, each.estimator): each.detectable for each in pilots(books)}
     for contrast in books.study.contrasts:
         daily = net_differences(books, contrast)
-        sharp = sharp_estimate(books, contrast, daily["sharp"])
-        unhedged = estimate(daily["all_scores"])
         paper = books.study.effect(daily["book"])
-        rows.append(
-            (
-                *contrast,
-                sharp.n,
-                *in_bps(sharp).values(),
-                decide(sharp, books.study.settings.threshold_bps),
-                sharp.mde,
-                estimate(daily["sharp"]).se,
-                estimate(daily["cost"]).mean,
-                unhedged.mean,
-                unhedged.se,
-                paper.mean_bps,
-                paper.se_bps,
-                sharp.se / paper.se_bps if paper.se_bps > 0 else math.nan,
-                sharp.reason,
-            )
-        )
+        row: list[object] = [*contrast, paper.return_dates]
+        for estimator in _SHARP:
+            found = sharp_estimate(books, contrast, daily[estimator], estimator)
+            ratio = found.se / paper.se_bps if paper.se_bps > 0 else math.nan
+            row += [*in_bps(found).values(), decide(found, threshold)]
+            row += [detectable[contrast, estimator], ratio]
+        plain = estimate(daily["sharp"])
+        cost = estimate(daily["cost"]).mean
+        rows.append([*row, plain.se, cost, paper.mean_bps, paper.se_bps, plain.reason])
+    judged = "decision", "mde_bps", "se_ratio"
+    unhedged = "bps", "se_bps", "low_bps", "high_bps", "p", *judged
     columns = [
-        *(*Contrast._fields, "return_dates", *BPS_COLUMNS, "decision", "mde_bps"),
-        *("ewc_se_bps", "cost_bps", "all_scores_bps", "all_scores_se_bps"),
-        *("book_bps", "book_se_bps", "se_ratio", "reason"),
+        *(*Contrast._fields, "return_dates", *BPS_COLUMNS, *judged),
+        *(f"all_scores_{name}" for name in unhedged),
+        *("ewc_se_bps", "cost_bps", "book_bps", "book_se_bps", "reason"),
     ]
-    return with_holm(pd.DataFrame(rows, columns=columns))
+    return with_holm(with_holm(pd.DataFrame(rows, columns=columns)), "all_scores_p")
 
 
 def rank_ic_effects(books: Portfolios) -> pd.DataFrame:
@@ -98,18 +103,18 @@ def rank_ic_effects(books: Portfolios) -> pd.DataFrame:
     return with_holm(pd.DataFrame(rows, columns=columns))
 
 
-def with_holm(table: pd.DataFrame) -> pd.DataFrame:
+def with_holm(table: pd.DataFrame, p: str = "p") -> pd.DataFrame:
     """Add `p_holm` after `p`, with the whole table as the family."""
-    table.insert(list(table.columns).index("p") + 1, "p_holm", holm(table["p"]))
+    table.insert(list(table.columns).index(p) + 1, f"{p}_holm", holm(table[p]))
     return table
 
 
 def _rank_ic(books: Portfolios, arm: Arm) -> Floats:
-    """Averaged over generations. Constant scores count as zero, so that failures stay in."""
+    """Averaged over generations. A name with no view ranks in the middle, so failures stay in."""
     total, count = np.zeros((2, len(books.active)))
     for generation, weights in books.generations[arm].items():
         if (dates := weights.complete).any():
-            signal = books.study.scores[arm, generation].signal[dates].round(12)
+            signal = ranked(views(books.study.scores[arm, generation])[dates]).round(12)
             total[dates] += np.nan_to_num(spearman(signal, books.holding_returns[dates]))
             count += dates
     return np.asarray(total / np.maximum(count, 1))

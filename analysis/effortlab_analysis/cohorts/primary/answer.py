@@ -1,51 +1,53 @@
 """The first screen: did reasoning pay, how sure is that, and what did it cost."""
 
-import math
-
 import pandas as pd
 
 from effortlab_analysis.cohorts.primary.data import Study
-from effortlab_analysis.report.cells import counted, dollars, listed, number, span
+from effortlab_analysis.cohorts.primary.effects import DECIDED
+from effortlab_analysis.report.cells import counted, dollars, listed, number, places, span
 
 MANY_TIES = 0.1
 
 
 def headline(effects: pd.DataFrame) -> str:
+    """`effects` also has what each arm earned, since a smaller loss is no profit."""
     if effects.empty:
         return "One effort for each model: nothing to compare"
-    if effects["reason"].notna().all():
-        return "This study cannot say whether more reasoning paid"
-    gained, lost = (list(dict.fromkeys(rows["model"])) for rows in _findings(effects))
-    tested = effects.loc[effects["reason"].isna(), "model"]
-    rest = [model for model in dict.fromkeys(tested) if model not in gained + lost]
-    if gained and lost:
-        return f"More reasoning paid for {listed(gained, 3)}, and did harm for {listed(lost, 3)}"
-    if gained:
-        others = f", with no reliable gain for {listed(rest, 3)}" if rest else ""
-        return f"More reasoning paid for {listed(gained, 3)}{others}"
-    if lost:
-        return f"More reasoning did not pay, and did harm for {listed(lost, 3)}"
-    return "More reasoning did not reliably pay"
+    gains, losses = findings(effects)
+    paid = _models(gains[gains["net_bps"] > 0])
+    found = {
+        "paid for {}": paid,
+        "only cut the losses of {}": [model for model in _models(gains) if model not in paid],
+        "did harm for {}": _models(losses),
+    }
+    rest = effects[~effects["model"].isin([*gains["model"], *losses["model"]])]
+    untold = _models(rest[~rest["decision"].isin(["no_material_benefit", "harm"])])
+    found["brought no gain worth having for {}"] = [m for m in _models(rest) if m not in untold]
+    clauses = [words.format(listed(models, 3)) for words, models in found.items() if models]
+    if not clauses:
+        return "This study could not tell whether more reasoning pays"
+    unknown = f"; the study could not tell for {listed(untold, 3)}" if untold else ""
+    return f"More reasoning {', and '.join(clauses)}{unknown}"
 
 
-def answer(
-    study: Study, effects: pd.DataFrame, audited: pd.DataFrame | None, costs: pd.DataFrame
-) -> list[str]:
+def answer(study: Study, effects: pd.DataFrame, costs: pd.DataFrame, size: str) -> list[str]:
+    """`size` says what these dates could detect, and how many would detect less."""
     spent = f"What did it cost? {spending(study, costs)}"
     if effects.empty:
         return [
             "Did reasoning pay? That needs two efforts of one model, and each model here ran at "
             "one. Add a second to its efforts in the manifest; the answers bought so far still "
-            "count. The portfolios are described below.",
+            "count. The portfolios are described in the appendix.",
             spent,
         ]
     tested = effects[effects["reason"].isna()]
     if tested.empty:
         reasons = "; ".join(dict.fromkeys(effects["reason"]))
-        return [f"Did reasoning pay? No comparison can be tested ({reasons}).", spent]
+        untested = f"Did reasoning pay? No comparison can be tested ({reasons}). {size}"
+        return [untested.strip(), spent]
     return [
-        f"Did reasoning pay? {_verdict(study, effects, tested)}",
-        f"How sure is that? {_certainty(study, tested, audited)}",
+        f"Did reasoning pay? {_verdict(effects, tested)}",
+        f"How sure is that? {_certainty(study, tested, size)}",
         spent,
     ]
 
@@ -83,13 +85,13 @@ def study_cautions(study: Study, counts: pd.DataFrame) -> list[str]:
     return cautions
 
 
-def _findings(effects: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def findings(effects: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The supported gains, and the supported losses."""
     supported = effects[effects["supported"]]
     return supported[supported["mean_bps"] > 0], supported[supported["mean_bps"] < 0]
 
 
-def _described(rows: pd.DataFrame) -> str:
+def described(rows: pd.DataFrame) -> str:
     """Such as "gpt (low against none, numerical input) by 4.2 bps a day"."""
     return listed(
         [
@@ -101,30 +103,38 @@ def _described(rows: pd.DataFrame) -> str:
     )
 
 
-def _verdict(study: Study, effects: pd.DataFrame, tested: pd.DataFrame) -> str:
-    gains, losses = _findings(effects)
-    rest = tested[~tested["supported"]]
+def _models(rows: pd.DataFrame) -> list[str]:
+    return list(dict.fromkeys(rows["model"]))
+
+
+def _verdict(effects: pd.DataFrame, tested: pd.DataFrame) -> str:
+    gains, losses = findings(effects)
+    rest, losing = tested[~tested["supported"]], gains[gains["net_bps"] <= 0]
     sentences = []
     if len(gains):
-        share = f"in {len(gains)} of {counted(len(tested), 'comparison')}"
+        word = "Only by losing less" if len(losing) == len(gains) else "Yes"
+        share = f", in {len(gains)} of {counted(len(tested), 'comparison')}"
         sentences += [
-            "Yes." if len(gains) == len(tested) else f"Yes, {share}.",
-            f"After trading costs, it raised the return of {_described(gains)}.",
+            f"{word}{'' if len(gains) == len(tested) else share}.",
+            f"After trading costs, it raised the return of {described(gains)}.",
         ]
     else:
-        sentences.append("No." if rest.empty else "Not reliably.")
-    if len(losses):
-        sentences.append(f"It lowered the return of {_described(losses)}.")
-    if len(rest):
-        other = "other " if len(rest) < len(tested) else ""
-        subject = (
-            f"The one {other}comparison shows no"
-            if len(rest) == 1
-            else f"None of the {other}{len(rest)} comparisons shows a"
-        )
+        settled = tested["decision"].isin(["no_material_benefit", "harm"])
+        sentences.append("No." if settled.all() else "The study could not tell.")
+    if len(losing):
+        where = "" if len(losing) == len(gains) else f" in {len(losing)} of those"
         sentences.append(
-            f"{subject} reliable gain or loss: the estimated change in return is "
-            f"{span(rest['mean_bps'], signed=True)} bps a day."
+            f"But both portfolios lost money{where}: {span(-losing['net_bps'])} bps a day with "
+            f"more reasoning, and {span(-losing['baseline_net_bps'])} with less."
+        )
+    if len(losses):
+        sentences.append(f"It lowered the return of {described(losses)}.")
+    if len(rest):
+        which = "other" if len(rest) == 1 else f"other {len(rest)}"
+        subject = "The" if len(rest) == len(tested) else f"In the {which}, the"
+        sentences.append(
+            f"{subject} estimated change in return is {span(rest['mean_bps'], signed=True)} bps a "
+            "day, which may be chance."
         )
     if untested := len(effects) - len(tested):
         reasons = "; ".join(dict.fromkeys(effects["reason"].dropna()))
@@ -132,43 +142,32 @@ def _verdict(study: Study, effects: pd.DataFrame, tested: pd.DataFrame) -> str:
     return " ".join([*sentences, "A basis point (bp) is 0.01%."])
 
 
-def _certainty(study: Study, tested: pd.DataFrame, audited: pd.DataFrame | None) -> str:
+def _certainty(study: Study, tested: pd.DataFrame, size: str) -> str:
     supported, rest = tested[tested["supported"]], tested[~tested["supported"]]
-    dates, threshold = span(tested["return_dates"], 0), f"{study.settings.threshold_bps:g}"
     sentences = []
     if len(supported):
         weakest = supported.iloc[int(supported["mean_bps"].abs().argmin())]
-        subject = "The finding" if len(supported) == 1 else "Each finding"
-        which = "its size" if len(supported) == 1 else "the smallest"
-        low, high = sorted(abs(weakest[end]) for end in ("ewc_low_bps", "ewc_high_bps"))
+        subject, which = ("The", "its size") if len(supported) == 1 else ("Each", "the smallest")
+        low, high = sorted(abs(weakest[f"calibrated_{end}_bps"]) for end in ("low", "high"))
+        family = f" and allows for the {len(tested)} comparisons made" if len(tested) > 1 else ""
         sentences.append(
-            f"{subject} rests on {dates} trading days and survives the stricter checks; a "
-            f"95% interval puts {which} between {number(low, 1)} and {number(high, 1)} bps a day."
+            f"{subject} finding rests on {span(supported['return_dates'], 0)} trading days"
+            f"{family}; a 95% interval puts {which} between {number(low, 1)} and "
+            f"{number(high, 1)} bps a day."
         )
-    if len(unresolved := rest[rest["decision"] == "inconclusive"]):
+    if fragile := int(rest["decision"].isin(DECIDED).sum()):
         sentences.append(
-            f"{'Elsewhere the' if len(supported) else 'The'} effect need not be zero: {dates} "
-            f"trading days can detect no less than {span(unresolved['mde_bps'])} bps a day, while "
-            f"{threshold} would be worth having."
-        )
-    if fragile := int(rest["decision"].isin(["material_benefit", "harm"]).sum()):
-        sentences.append(
-            f"In {counted(fragile, 'comparison')}, an apparent effect fails the stricter checks."
+            f"In {counted(fragile, 'comparison')}, an apparent effect could be chance, given how "
+            "many were made."
         )
     if capped := int((rest["decision"] == "no_material_benefit").sum()):
         sentences.append(
-            f"In {counted(capped, 'comparison')}, the unadjusted upper bound rules out a gain of "
-            f"{threshold} bps a day."
+            f"In {counted(capped, 'comparison')}, a one-sided 95% bound rules out a gain of "
+            f"{study.settings.threshold_bps:g} bps a day."
         )
-    if audited is not None:
-        for rows, verb in zip(_findings(audited), ("raised", "lowered"), strict=True):
-            # The audit is news on the first screen only where the whole study did not say so.
-            same = tested["supported"] & ((tested["mean_bps"] > 0) == (verb == "raised"))
-            new = rows[~rows["model"].isin(tested.loc[same, "model"])]
-            if len(new):
-                sentences.append(
-                    f"On the audit dates alone, reasoning {verb} the return of {_described(new)}."
-                )
+    if (rest["decision"] != "no_material_benefit").any():
+        where = "Elsewhere the" if len(rest) < len(tested) else "The"
+        sentences.append(f"{where} effect need not be zero. {size}".strip())
     return " ".join(sentences)
 
 
@@ -184,16 +183,11 @@ def spending(study: Study, costs: pd.DataFrame) -> str:
         return f"The study took {tasks}{reasoning}. No price is known for these models."
     took = "would have taken" if study.record.simulated else "took"
     sentences = [f"The study's {tasks} {took} {dollars(total)}{reasoning}."]
-    if costs["extra_usd_a_day"].notna().any():
-        dearest = costs.iloc[int(costs["extra_usd_a_day"].argmax())]
-        if dearest["extra_usd_a_day"] > 0:
-            bps = float(dearest["inference_bps_a_day"])
-            digits = max(2, 1 - math.floor(math.log10(bps)))
-            sentences.append(
-                f"More reasoning added at most {dollars(dearest['extra_usd_a_day'])} a day to a "
-                f"portfolio, or {number(bps, digits)} bps of ${study.settings.capital_usd:,.0f}."
-            )
-    if (break_even := costs["break_even_usd"].max()) > 0:
-        gains = "The gain covers" if costs["break_even_usd"].count() == 1 else "Each gain covers"
-        sentences.append(f"{gains} its own inference above ${math.ceil(break_even):,} of capital.")
+    if (dearest := costs["extra_usd_a_day"].max()) > 0:
+        bps = costs["inference_bps_a_day"].max()
+        sentences.append(
+            f"More reasoning added at most {dollars(dearest)} a day to a portfolio, which is "
+            f"{'under 0.01' if bps < 0.01 else number(bps, places(bps))} bps of "
+            f"${study.settings.capital_usd:,.0f}."
+        )
     return " ".join(sentences)

@@ -12,6 +12,7 @@ from effortlab_analysis.cohorts.primary.effects import effects, finding
 from effortlab_analysis.cohorts.primary.pairs import (
     AUDIT,
     CONTRAST_HEADINGS,
+    INTERVAL,
     Comparisons,
     audit_scores,
     difference,
@@ -69,11 +70,7 @@ def generation_effects(comparisons: Comparisons) -> pd.DataFrame:
 def audit_section(comparisons: Comparisons) -> Section:
     study, title = comparisons.study, "Asking again"
     if AUDIT not in comparisons.samples:
-        text = (
-            "Each question was asked once, so this study cannot tell whether its effects would "
-            "repeat. A [study.audit] table in the manifest asks again on some of the dates."
-        )
-        return Section(title, [text])
+        return Section(title, [])
     blocks: list[Block] = [
         f"On {counted(int(study.audit.sum()), 'formation date')}, chosen without regard to "
         f"returns, every question was asked {len(study.generations)} times. The first generation "
@@ -98,7 +95,7 @@ def audit_section(comparisons: Comparisons) -> Section:
                 "same_side_jaccard": "Same side",
             }
             | {"identical_tails": "Identical tails"},
-            decimals=dict.fromkeys(MEASURES[:4], 3),
+            decimals={"identical_tails": 0},
             percent=["identical_tails"],
         )
     )
@@ -109,7 +106,9 @@ def _effect_blocks(comparisons: Comparisons) -> list[Block]:
     study = comparisons.study
     averaged, rows = effects(comparisons, study.contrasts, AUDIT), generation_effects(comparisons)
     page = pivoted(
-        rows, "estimate", {"mean_bps": "{}", "ci_low_bps": "{} low", "ci_high_bps": "{} high"}
+        rows,
+        "estimate",
+        {"mean_bps": "{}", "calibrated_low_bps": "{} low", "calibrated_high_bps": "{} high"},
     )
     each = page[[f"generation {g}" for g in study.generations]]
     flips = int(((each.min(axis=1) < 0) & (each.max(axis=1) > 0)).sum())
@@ -120,7 +119,7 @@ def _effect_blocks(comparisons: Comparisons) -> list[Block]:
             "generations",
             "The effect in each generation, on the audit dates",
             "Small open circles are single generations. The diamond is their average within each "
-            "return date, with its 95% Newey-West interval. Circles on both sides of zero mean "
+            "return date, with its 95% interval. Circles on both sides of zero mean "
             "that the sign of the effect did not repeat.",
             partial(figures.generations, rows=with_contrast(rows)),
             height_inches=0.9 + 0.2 * (len(page) + 1.3 * page["model"].nunique()),
@@ -129,15 +128,13 @@ def _effect_blocks(comparisons: Comparisons) -> list[Block]:
             "audit_effects",
             "The effect averaged over generations, in bps a day",
             "Read as the primary effects, on the audit's "
-            f"{counted(int(averaged['return_dates'].max()), 'return date')} alone. So few make "
-            "Newey-West intervals too narrow, so here Holm's method adjusts the larger of the "
-            "Newey-West and EWC p-values, across all rows. A supported effect must survive it.",
+            f"{counted(int(averaged['return_dates'].max()), 'return date')} alone. A supported "
+            "effect survives Holm's method across all rows.",
             averaged,
             CONTRAST_HEADINGS
             | {
                 "mean_bps": "Effect",
-                "ci_low_bps..ci_high_bps": "95% interval",
-                "ewc_low_bps..ewc_high_bps": "EWC interval",
+                INTERVAL: "95% interval",
                 "p_holm_all": "Holm p",
                 "decision": "Decision",
                 "supported": "Supported",

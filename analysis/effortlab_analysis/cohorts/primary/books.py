@@ -81,6 +81,16 @@ def holdings(study: Study) -> pd.DataFrame:
     return _stacked(parts)
 
 
+def held_on(study: Study, books: Iterable[Book]) -> pd.DataFrame:
+    """Session x ticker: whether any arm held the name."""
+    ever = np.any([book.legs.weights != 0 for book in books], axis=0)
+    held = np.zeros(study.close_to_close.shape, dtype=np.bool_)
+    for age in range(study.settings.holding_days):
+        days = study.formation_sessions + age
+        held[days[days < len(held)]] |= ever[days < len(held)]
+    return pd.DataFrame(held, study.sessions, list(study.tickers))
+
+
 def positions(study: Study, books: Iterable[Book]) -> pd.DataFrame:
     """How often a rule, and not a score or a price, decided what an arm held or earned."""
     last_days = study.formation_sessions + study.settings.holding_days - 1
@@ -169,6 +179,7 @@ def performance_section(study: Study, books: list[Book]) -> Section:
             "max_drawdown": "Deepest drawdown",
             "turnover": "Turnover",
         },
+        decimals={"sharpe": 1} | dict.fromkeys(["annual_return", "max_drawdown", "turnover"], 0),
         percent=["annual_return", "max_drawdown", "turnover"],
     )
     files = [

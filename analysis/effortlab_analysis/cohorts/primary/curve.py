@@ -67,19 +67,19 @@ def chain(comparisons: Comparisons) -> pd.DataFrame:
 
 def curve_section(comparisons: Comparisons) -> Section:
     levels, neighbours = curve(comparisons), adjacent(comparisons)
+    matrix = Figure(
+        "effect_matrix",
+        "Effects against the baseline, in bps a day",
+        "Blue is a gain and orange a loss. The cells are point estimates, with no claim of "
+        "significance. On the audit dates, if there are any, generations are averaged. Levels are "
+        "each provider's own labels, and not equal amounts of computation.",
+        partial(figures.effect_matrix, rows=levels),
+        height_inches=0.7 + 0.3 * len(levels.drop_duplicates(["model", "effort"])),
+    )
     blocks: list[Block] = [
-        "More effort need not mean more effect. Levels are each provider's own labels, and not "
-        "equal amounts of computation."
-        + ("" if len(neighbours) else " No model here has three, so there is no curve to follow."),
-        Figure(
-            "effect_matrix",
-            "Effects against the baseline, in bps a day",
-            "Blue is a gain and orange a loss. The cells are point estimates, with no claim of "
-            "significance. On the audit dates, if there are any, generations are averaged.",
-            partial(figures.effect_matrix, rows=levels),
-            height_inches=0.7 + 0.3 * len(levels.drop_duplicates(["model", "effort"])),
-        ),
-        Table("curve", "Effort curve", "The matrix's cells, with their intervals.", levels),
+        # With two efforts there is no curve, and the matrix would only repeat the forest.
+        *([matrix] if len(neighbours) else []),
+        Table("curve", "Effort curve", "Each effect on each sample, with its interval.", levels),
     ]
     if len(steps := chain(comparisons)):
         blocks.append(
@@ -101,18 +101,10 @@ def curve_section(comparisons: Comparisons) -> Section:
             Table(
                 "adjacent",
                 "From each level to the next, in bps a day",
-                "A good step does not show that the higher level beats the baseline. Holm's "
-                "method adjusts across one model's steps on one sample. Decisions are unadjusted.",
+                "A good step does not show that the higher level beats the baseline. Decisions "
+                "are not adjusted for the number of rows. The file has the paper's Holm p-values.",
                 neighbours,
-                {"sample": "Sample"}
-                | CONTRAST_HEADINGS
-                | {
-                    "mean_bps": "Effect",
-                    "ci_low_bps..ci_high_bps": "95% interval",
-                    "p_holm": "Holm p",
-                    "decision": "Decision",
-                    "reason": "",
-                },
+                {"sample": "Sample"} | CONTRAST_HEADINGS | EFFECT_HEADINGS,
                 page=with_contrast(neighbours),
             )
         )

@@ -5,7 +5,7 @@ import pandas as pd
 
 from effortlab_analysis.cohorts.primary.data import Contrast, Study
 from effortlab_analysis.cohorts.primary.pairs import CONTRAST_HEADINGS, with_contrast
-from effortlab_analysis.report.cells import counted
+from effortlab_analysis.report.cells import counted, roughly
 from effortlab_analysis.report.document import Block, Section, Table
 from effortlab_analysis.report.shared import (
     FAILED,
@@ -14,7 +14,6 @@ from effortlab_analysis.report.shared import (
     failures_table,
     repairs_block,
     taken_by,
-    usage_table,
 )
 
 
@@ -40,7 +39,9 @@ def inference_costs(study: Study, effects: pd.DataFrame) -> pd.DataFrame:
         inference_bps=1e4 * rows["extra_usd"] / capital,
         inference_bps_a_day=1e4 * a_day / capital,
         break_even_usd=1e4 * a_day.clip(lower=0) / effects["mean_bps"].where(gained),
-        break_even_cautious_usd=1e4 * a_day.clip(lower=0) / effects["ewc_low_bps"].where(gained),
+        break_even_cautious_usd=1e4
+        * a_day.clip(lower=0)
+        / effects["calibrated_low_bps"].where(gained),
     )
 
 
@@ -79,15 +80,15 @@ def cost_section(study: Study, costs: pd.DataFrame) -> Section:
         {"model": "Model", "tasks": "Tasks"}
         | TAKEN_HEADINGS
         | {"primary_failure_rate": "Primary tasks failed"},
-        decimals=TAKEN_DECIMALS | {"primary_failure_rate": 2},
+        decimals=TAKEN_DECIMALS,
         percent=["primary_failure_rate"],
     )
     blocks: list[Block] = [
         "The same answers can run any amount of capital, so dollars are kept apart from returns.",
         totals,
-        usage_table(study.record, study.tasks),
     ]
     if len(costs):
+        break_even = "break_even_usd", "break_even_cautious_usd"
         blocks.append(
             Table(
                 "inference_costs",
@@ -95,23 +96,18 @@ def cost_section(study: Study, costs: pd.DataFrame) -> Section:
                 f"The primary generation, against a capital of ${study.settings.capital_usd:,.0f}. "
                 "Every effect is before this cost. Only a supported gain has a break-even "
                 "capital, above which it covers the extra inference; the cautious one takes the "
-                "gain at the low end of its EWC interval.",
+                "gain at the low end of its interval.",
                 costs,
                 CONTRAST_HEADINGS
                 | {
                     "extra_usd": "Extra ($)",
                     "extra_usd_a_day": "A day ($)",
-                    "inference_bps_a_day": "A day (bps)",
                     "mean_bps": "Effect (bps)",
                     "break_even_usd": "Break-even ($)",
                     "break_even_cautious_usd": "Cautious ($)",
                 },
-                decimals={
-                    "extra_usd": 3,
-                    "extra_usd_a_day": 4,
-                    "inference_bps_a_day": 5,
-                },
-                page=with_contrast(costs),
+                decimals={"extra_usd_a_day": 4} | dict.fromkeys(break_even, 0),
+                page=with_contrast(costs).assign(**{c: costs[c].map(roughly) for c in break_even}),
             )
         )
     return Section("Tokens and dollars", blocks)

@@ -7,10 +7,10 @@ from functools import partial
 import pandas as pd
 
 from effortlab_analysis.cohorts.primary import figures
-from effortlab_analysis.cohorts.primary.data import Contrast
+from effortlab_analysis.cohorts.primary.data import Contrast, Settings
 from effortlab_analysis.cohorts.primary.pairs import (
-    AUDIT,
     CONTRAST_HEADINGS,
+    INTERVAL,
     WHOLE,
     Comparisons,
     holm_within,
@@ -21,6 +21,11 @@ from effortlab_analysis.report.document import Figure, Section, Table
 from effortlab_analysis.stats.multiple import holm
 from effortlab_analysis.stats.paired import PairedEffect
 
+DECIDED = ("material_benefit", "harm")
+_UNCLEAR = dict.fromkeys(DECIDED, "could be chance") | {
+    "no_material_benefit": "no gain worth having",
+    "inconclusive": "could not tell",
+}
 LEADING = [
     *Contrast._fields,
     *("return_dates", "mean_bps", "se_bps", "ci_low_bps", "ci_high_bps", "p", "p_holm", "decision"),
@@ -33,7 +38,7 @@ def effects(
     """Each effort against its baseline.
 
     `p_holm` is the paper's, across conditions. The headline speaks for the whole study, so a claim
-    must survive `p_holm_all`, which counts every model and effort too.
+    must survive `p_holm_all`, which is on the calibrated test and counts every row.
     """
     rows = pd.DataFrame(
         [
@@ -43,91 +48,68 @@ def effects(
         columns=[*Contrast._fields, "primary", *(field.name for field in fields(PairedEffect))],
     )
     rows["p_holm"] = holm_within(rows, ["model", "effort"])
-    # On the audit's few dates Newey-West's smallest p-values are far too small for Holm to mend.
-    tests = ["p", "ewc_p"] if sample == AUDIT else ["p"]
-    rows["p_holm_all"] = holm(rows[tests].max(axis="columns"))
-    threshold = comparisons.study.settings.threshold_bps
-    benefit = (rows["decision"] == "material_benefit") & (rows["ewc_low_bps"] > threshold)
-    harm = (rows["decision"] == "harm") & (rows["ewc_high_bps"] < 0)
-    rows["supported"] = (benefit | harm) & (rows["p_holm_all"] < 0.05)
+    # On few dates Newey-West's smallest p-values are far too small for Holm to mend.
+    rows["p_holm_all"] = holm(rows["calibrated_p"])
+    rows["supported"] = rows["decision"].isin(DECIDED) & (rows["p_holm_all"] < 0.05)
     return rows[[*LEADING, *(name for name in rows if name not in LEADING)]]
 
 
 def finding(rows: pd.DataFrame) -> str:
     """What a table of `effects` shows, so that one row's decision is not taken for a result."""
-    tested = int(rows["reason"].isna().sum())
-    if not tested:
+    if not (tested := int(rows["reason"].isna().sum())):
         return "No comparison could be tested."
-    apparent = int(rows["decision"].isin(["material_benefit", "harm"]).sum())
-    shown = (
-        "The paper's rule finds material benefit or harm in "
-        f"{apparent or 'none'} of {counted(tested, 'comparison')}"
-    )
-    if not apparent:
-        return f"{shown}."
-    return f"{shown}, and the stricter checks support {int(rows['supported'].sum()) or 'none'}."
+    found = int(rows["supported"].sum()) or "none"
+    return f"There is a clear gain or loss in {found} of {counted(tested, 'comparison')}."
 
 
-def effects_section(comparisons: Comparisons) -> Section:
-    settings, rows = comparisons.study.settings, effects(comparisons, comparisons.study.contrasts)
-    threshold = f"{settings.threshold_bps:g}"
-    page = with_contrast(rows)
+def effects_section(settings: Settings, rows: pd.DataFrame) -> Section:
+    """`rows` are the `effects`, with each arm's own net return."""
+    threshold, page = f"{settings.threshold_bps:g}", with_contrast(rows)
+    clear = rows["decision"].map({"material_benefit": "gain", "harm": "loss"})
     table = Table(
         "effects",
-        "The effect of reasoning on net return, in bps a day",
-        f"The decision is material benefit if the interval lies above {threshold}, harm if it "
-        f"lies below 0, no material benefit if the one-sided upper bound is below {threshold}, "
-        "and otherwise inconclusive. Holm's method adjusts p across the conditions of one model "
-        "and effort.",
+        "Each portfolio's net return and their difference, in bps a day",
+        f"A gain must be clearly above {threshold}, and a gain or loss must survive the "
+        "correction for the number of rows.",
         rows,
         CONTRAST_HEADINGS
-        | {
-            "return_dates": "Dates",
-            "mean_bps": "Effect",
-            "se_bps": "SE",
-            "ci_low_bps..ci_high_bps": "95% interval",
-            "p": "p",
-            "p_holm": "Holm p",
-            "decision": "Decision",
-            "reason": "",
-        },
-        page=page,
+        | {"baseline_net_bps": "Baseline earns", "net_bps": "Effort earns", "mean_bps": "Effect"}
+        | {INTERVAL: "95% interval", "finding": "Finding", "reason": ""},
+        page=page.assign(finding=clear.where(rows["supported"], rows["decision"].map(_UNCLEAR))),
     )
     if rows.empty:
-        return Section("The effect of reasoning", ["No model has two efforts to compare.", table])
+        return Section("The effect", [table])
+    introduction = (
+        f"On each date a model scored the same stocks at each effort. Each effort's "
+        f"{settings.legs} best were bought and its {settings.legs} worst sold short, for "
+        f"{counted(settings.holding_days, 'day')}. The effect is the daily difference between two "
+        f"such portfolios, after trading costs. {finding(rows)}"
+    )
     forest = Figure(
         "forest",
         "The effect of reasoning on net return",
-        f"Thick bars are 95% Newey-West intervals with {settings.lags} lags; the thin bars "
-        "under them are cosine (EWC) intervals, which allow for longer dependence. The dashed "
-        "line is the smallest gain worth having, "
-        f"{threshold} bps a day. A filled marker is a supported benefit or harm.",
+        "Bars are 95% intervals, and a filled marker is a clear gain or loss. The dashed line is "
+        f"the smallest gain worth having, {threshold} bps a day.",
         partial(figures.forest, rows=page, threshold_bps=settings.threshold_bps),
-        height_inches=0.9 + 0.2 * (len(rows) + 1.3 * rows["model"].nunique()),
+        height_inches=0.6 + 0.2 * (len(rows) + 1.3 * rows["model"].nunique()),
     )
-    precision = Table(
+    return Section("The effect", [introduction, forest, table])
+
+
+def paper_section(settings: Settings, rows: pd.DataFrame) -> Section:
+    table = Table(
         "precision",
-        "Precision, and what survives the stricter checks, in bps a day",
-        "The bounds are one-sided, at 95%. The detectable effect is the smallest true effect that "
-        "this study would find four times in five. Newey-West intervals are too narrow when "
-        "cohorts share shocks, so a benefit or harm is supported only if the EWC interval agrees "
-        "and p stays below 0.05 after Holm's method across all the rows.",
-        rows[[*Contrast._fields, *(name for name in rows if name not in LEADING)]],
+        "The effects by the paper's own rule, in bps a day",
+        f"Newey-West errors with {settings.lags} lags, and Holm's method across the conditions of "
+        "one model and effort. On few dates, or when cohorts share shocks, these intervals hold "
+        "the truth less than 95% of the time. So the rest of this report takes the wider of this "
+        "interval and the equal-weighted cosine (EWC) one, and the larger p-value, and corrects "
+        "that across all rows.",
+        rows,
         CONTRAST_HEADINGS
-        | {
-            "lower_bound_bps": "Lower bound",
-            "upper_bound_bps": "Upper bound",
-            "mde_bps": "Detectable effect",
-            "ewc_low_bps..ewc_high_bps": "EWC interval",
-            "p_holm_all": "Holm p, all rows",
-            "supported": "Supported",
-            "reason": "",
-        },
-        page=page,
+        | {"mean_bps": "Effect", "se_bps": "SE", "ci_low_bps..ci_high_bps": "Paper's interval"}
+        | {"p_holm": "Paper's Holm p", "paper_decision": "Paper's decision"}
+        | {"p_holm_all": "Calibrated Holm p", "reason": ""},
+        page=with_contrast(rows),
     )
-    introduction = (
-        "Each effect is the mean daily difference in net return between two portfolios that "
-        "differ only in how hard the model was asked to reason. Inconclusive does not mean zero: "
-        f"it means that these dates cannot tell. {finding(rows)}"
-    )
-    return Section("The effect of reasoning", [introduction, forest, table, precision])
+    return Section("The paper's own tests", [table])

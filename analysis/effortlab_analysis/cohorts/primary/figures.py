@@ -25,9 +25,7 @@ def forest(figure: Figure, rows: pd.DataFrame, threshold_bps: float) -> None:
     for y, row in zip(_effect_axes(axes, rows), rows.to_dict("records"), strict=True):
         kind = CONDITIONS.index(row["condition"])
         colour = PALETTE[kind]
-        cosine = [row["ewc_low_bps"], row["ewc_high_bps"]]
-        axes.plot(cosine, [y + 0.24] * 2, color=colour, lw=0.6, alpha=0.7)
-        bar = [row["ci_low_bps"], row["ci_high_bps"]]
+        bar = [row["calibrated_low_bps"], row["calibrated_high_bps"]]
         axes.plot(bar, [y, y], color=colour, lw=2.2, solid_capstyle="butt")
         face = colour if row["supported"] else "white"
         axes.plot(row["mean_bps"], y, MARKERS[kind], color=colour, mfc=face, ms=5.5)
@@ -42,7 +40,9 @@ def generations(figure: Figure, rows: pd.DataFrame) -> None:
     lines = zip(_effect_axes(axes, averages), averages.to_dict("records"), effects, strict=True)
     for y, row, each in lines:
         colour = PALETTE[CONDITIONS.index(row["condition"])]
-        axes.plot([row["ci_low_bps"], row["ci_high_bps"]], [y, y], color=colour, lw=1.2)
+        axes.plot(
+            [row["calibrated_low_bps"], row["calibrated_high_bps"]], [y, y], color=colour, lw=1.2
+        )
         axes.plot(row["mean_bps"], y, "D", color=colour, ms=5)
         axes.plot(each, np.full(len(each), y - 0.27), "o", color=INK, mfc="none", ms=3.2, mew=0.7)
 
@@ -63,7 +63,7 @@ def effect_matrix(figure: Figure, rows: pd.DataFrame) -> None:
         axes.pcolormesh(grid, cmap=colours, vmin=-limit, vmax=limit, edgecolors="white", lw=1.5)
         for (y, x), value in np.ndenumerate(grid):
             ink = "white" if abs(value) > 0.65 * limit else INK
-            text = number(value, signed=True)
+            text = number(value, 1, signed=True)
             axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=ink)
         axes.set_title(sample.capitalize())
         axes.set_xticks(np.arange(len(conditions)) + 0.5, conditions)
@@ -131,7 +131,7 @@ def _effect_axes(axes: Axes, rows: pd.DataFrame) -> list[float]:
         places.append(y)
         label = f"{row['condition']}, {row['contrast']}"
         axes.text(-0.01, y, label, transform=margin, **RIGHT)
-        bounds = interval(row["ci_low_bps"], row["ci_high_bps"], 1)
+        bounds = interval(row["calibrated_low_bps"], row["calibrated_high_bps"], 1)
         axes.text(1.11, y, number(row["mean_bps"], 1, signed=True), transform=margin, **RIGHT)
         bounds = bounds if pd.isna(row["reason"]) else "not tested"
         axes.text(1.13, y, bounds, transform=margin, va="center", color=MUTED)

@@ -17,10 +17,10 @@ WHOLE, AUDIT = "whole study", "audit dates"
 
 ARM_HEADINGS = {"model": "Model", "condition": "Condition", "effort": "Effort"}
 CONTRAST_HEADINGS = {"model": "Model", "condition": "Condition", "contrast": "Contrast"}
+INTERVAL = "calibrated_low_bps..calibrated_high_bps"
 EFFECT_HEADINGS = {
     "mean_bps": "Effect",
-    "ci_low_bps..ci_high_bps": "95% interval",
-    "p": "p",
+    INTERVAL: "95% interval",
     "decision": "Decision",
     "reason": "",
 }

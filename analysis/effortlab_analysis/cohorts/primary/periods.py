@@ -16,7 +16,7 @@ from effortlab_analysis.cohorts.primary.pairs import (
 from effortlab_analysis.report.cells import counted
 from effortlab_analysis.report.document import Section, Table
 from effortlab_analysis.stats.heterogeneity import heterogeneity
-from effortlab_analysis.stats.means import Floats, newey_west
+from effortlab_analysis.stats.means import Floats, ewc, most_cautious, newey_west
 from effortlab_analysis.stats.paired import FEWEST_DATES
 
 MOST_QUARTERS = 5
@@ -26,8 +26,7 @@ MOST_QUARTERS = 5
 def partitions(dates: pd.DatetimeIndex) -> dict[str, NDArray[np.str_]]:
     """Each return date's half and quarter: of the calendar, or of a longer study itself.
 
-    The Wald test estimates an error for each period, so over dozens of short ones it finds
-    differences that are not there.
+    Each period needs an error of its own, which dozens of short ones cannot give.
     """
     years, quarters = dates.year.to_numpy().astype(str), dates.quarter.to_numpy()
     if dates.to_period("Q").nunique() > MOST_QUARTERS:
@@ -46,6 +45,7 @@ def by_period(diff_bps: Floats, dates: pd.DatetimeIndex, lags: int) -> list[dict
         total = sum(abs(diff_bps[inside].sum()) for inside in members.values())
         for period, inside in members.items():
             own, rest = newey_west(diff_bps[inside], lags), diff_bps[~inside]
+            cautious = most_cautious(own, ewc(diff_bps[inside]))
             enough = own.n >= FEWEST_DATES
             rows.append(
                 {
@@ -56,6 +56,8 @@ def by_period(diff_bps: Floats, dates: pd.DatetimeIndex, lags: int) -> list[dict
                     "se_bps": own.se,
                     "ci_low_bps": own.ci_low if enough else np.nan,
                     "ci_high_bps": own.ci_high if enough else np.nan,
+                    "calibrated_low_bps": cautious.ci_low if enough else np.nan,
+                    "calibrated_high_bps": cautious.ci_high if enough else np.nan,
                     "mean_without_bps": rest.mean() if len(rest) else np.nan,
                     "share": abs(diff_bps[inside].sum()) / total if total else np.nan,
                     "reason": None if enough else f"{period} has under {FEWEST_DATES} return dates",
@@ -84,7 +86,7 @@ def periods_section(comparisons: Comparisons) -> Section:
                 }
             )
     if not fits:
-        return Section(title, ["There are no return dates to divide into periods."])
+        return Section(title, [])
     periods, equality = pd.DataFrame(fits), pd.DataFrame(tests)
     equality["p_holm"] = holm_within(equality, ["primary"])
     introduction = (
@@ -113,6 +115,7 @@ def _periods_table(periods: pd.DataFrame) -> Table:
         "their intervals, their shares and the effect with each one left out.",
         periods,
         CONTRAST_HEADINGS | {name: name for name in names} | {"reason": ""},
+        dict.fromkeys(names, 1),
         page=pivoted(periods, "period", {"mean_bps": "{}"}),
     )
 
@@ -123,10 +126,10 @@ def _heterogeneity_table(equality: pd.DataFrame) -> Table:
     return Table(
         "heterogeneity",
         "Whether the effect differs between periods",
-        f"Wald tests of equal means. Holm's method adjusts across the {equality['primary'].sum()} "
-        f"tests of each model's first step{higher}. The largest quarter is its share of the "
-        "quarters' absolute contributions. The sign flips if leaving out one quarter reverses the "
-        "effect.",
+        f"Welch's tests of equal means. Holm's method adjusts across the "
+        f"{equality['primary'].sum()} tests of each model's first step{higher}. The largest "
+        "quarter is its share of the quarters' absolute contributions. The sign flips if leaving "
+        "out one quarter reverses the effect. The file adds the paper's Wald test.",
         equality,
         CONTRAST_HEADINGS
         | {
@@ -138,6 +141,7 @@ def _heterogeneity_table(equality: pd.DataFrame) -> Table:
             "quarters": "Sign flips",
             "reason": "",
         },
+        decimals={"quarters_share": 0},
         percent=["quarters_share"],
         page=pivoted(equality, "partition", values),
     )

@@ -15,12 +15,11 @@ from effortlab_analysis.cohorts.primary.pairs import (
 )
 from effortlab_analysis.report.document import Table
 from effortlab_analysis.stats.bootstrap import (
-    Resampled,
     moving_block_means,
     resampled_sums,
     summarise,
 )
-from effortlab_analysis.stats.means import Floats
+from effortlab_analysis.stats.means import Floats, Interval
 from effortlab_analysis.stats.paired import decide
 
 FEWEST_BLOCKS = 3
@@ -55,13 +54,13 @@ def resample(
 
 def resampled_row(comparisons: Comparisons, of: Difference, draws: Floats | str) -> dict[str, Any]:
     mean = comparisons.study.effect(of.net_bps(comparisons.charge_bps)).mean_bps
-    summary = Resampled() if isinstance(draws, str) else summarise(draws, mean)
+    summary = Interval() if isinstance(draws, str) else summarise(draws, mean)
     return {
         "mean_bps": mean,
         "ci_low_bps": summary.ci_low,
         "ci_high_bps": summary.ci_high,
         "p": summary.p,
-        "decision": decide(summary, comparisons.study.settings.threshold_bps),
+        "paper_decision": decide(summary, comparisons.study.settings.threshold_bps),
         "reason": draws if isinstance(draws, str) else None,
     }
 
@@ -86,16 +85,15 @@ def bootstrap_tables(comparisons: Comparisons, *, keep_draws: bool) -> list[Tabl
     tables = [
         Table(
             "bootstrap",
-            "Bootstrap 95% intervals, in bps a day",
-            f"Percentile intervals from {settings.bootstrap_draws:,} seeded resamples, of blocks "
-            "of consecutive return dates or of whole cohorts. Blocks are the stronger check, "
-            "since neighbouring cohorts share shocks. The file has p-values and decisions.",
+            "The paper's bootstrap intervals, in bps a day",
+            f"Percentiles 2.5 and 97.5 of {settings.bootstrap_draws:,} seeded resamples, of blocks "
+            "of consecutive return dates or of whole cohorts. They hold the truth less than 95% "
+            "of the time, so no finding rests on them. The file has p-values and decisions.",
             table,
             ({"sample": "Sample"} if len(comparisons.samples) > 1 else {})
             | CONTRAST_HEADINGS
             | {f"{method} low..{method} high": method.capitalize() for method in methods}
             | {"reason": ""},
-            decimals={f"{method} low": 1 for method in methods},
             page=pivoted(table, "method", {"ci_low_bps": "{} low", "ci_high_bps": "{} high"}),
         )
     ]

@@ -20,7 +20,7 @@ from effortlab_analysis.report.cells import number
 from effortlab_analysis.report.document import Block, Section, Table
 from effortlab_analysis.report.shared import FAILED
 
-MARKED = "An asterisk marks material benefit or harm by the unadjusted rule"
+MARKED = "An asterisk marks material benefit or harm before any correction for their number"
 
 
 def cost_sweep(comparisons: Comparisons) -> pd.DataFrame:
@@ -86,7 +86,10 @@ def robustness_section(comparisons: Comparisons, *, keep_draws: bool) -> Section
         blocks.append(_costs_table(cost_sweep(comparisons)))
     if settings.widths:
         blocks.append(_widths_table(width_sweep(comparisons)))
-    return Section("Robustness", [*blocks, _failures_table(failure_analyses(comparisons))])
+    return Section(
+        "Other costs, widths and resamples",
+        [*blocks, _failures_table(failure_analyses(comparisons))],
+    )
 
 
 def _failed_cells(study: Study, failed_tasks: pd.DataFrame, contrast: Contrast) -> Flags:
@@ -111,7 +114,7 @@ def _starred(rows: pd.DataFrame) -> pd.DataFrame:
     cells = zip(rows["mean_bps"], rows["se_bps"], stars, strict=True)
     return rows.assign(
         cell=[
-            number(mean) + "*" * n + ("" if pd.isna(se) else f" ({number(se)})")
+            number(mean, 1) + "*" * n + ("" if pd.isna(se) else f" ({number(se, 1)})")
             for mean, se, n in cells
         ]
     )

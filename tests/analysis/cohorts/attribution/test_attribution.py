@@ -11,11 +11,16 @@ from effortlab_analysis.cohorts.attribution.benchmarks import (
     worth_calling,
 )
 from effortlab_analysis.cohorts.attribution.holding import leak_flags, skill_by_day
-from effortlab_analysis.cohorts.attribution.sections import benchmarks_section
+from effortlab_analysis.cohorts.attribution.sections import attribution, benchmarks_section
 from effortlab_analysis.cohorts.attribution.tilts import explained_effects, feature_tilts
 from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-from effortlab_analysis.cohorts.report import diagnostics
+from effortlab_analysis.cohorts.precision.sharp import sharp_effects
 from tests.analysis.cohorts.studies import market, noise, noisy, scored, with_drift
+
+
+def diagnostics(study):
+    books = Portfolios(study)
+    return attribution(books, sharp_effects(books))
 
 
 @pytest.fixture(scope="module")

@@ -15,11 +15,10 @@ from effortlab_analysis.cohorts.hindsight.section import hindsight
 from effortlab_analysis.cohorts.precision.portfolios import Portfolios
 from effortlab_analysis.cohorts.precision.sharp import sharp_effects
 from effortlab_analysis.report.cells import grid
-from effortlab_analysis.report.document import Table
 from tests.analysis.cohorts.studies import LOW, market, noise, noisy, scored, with_drift
 from tools.calibration import recall as calibration
-from tools.calibration.checks import Setup
 from tools.calibration.markets import Market
+from tools.calibration.setup import Setup
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -99,7 +98,7 @@ def test_an_unknown_cutoff_is_not_clean_even_when_the_probes_find_nothing():
         "Hindsight is not ruled out: the knowledge cutoff of model is unknown."
     ]
     assert "an unknown cutoff is not clean" in words(found)
-    assert words(found).count("does not show that the period is free of memorisation") == 2
+    assert words(found).count("does not show that the period is free of memorisation") == 1
     assert cutoff_effects(Portfolios(study)).empty
 
 
@@ -128,7 +127,7 @@ def test_answers_that_cannot_be_tested_get_a_reason(dates, answer, reason):
     study = noisy(market(dates))
     study = with_cutoff(study, study.formation_dates[dates // 2])
     found = hindsight(Portfolios(study), probed(study, np.full(study.chunks.shape, answer)))
-    tables = {block.name: block for block in found.sections[0].blocks if isinstance(block, Table)}
+    tables = {block.name: block for block in found.appendix[0].blocks}
     assert reason in tables["recall"].rows["reason"][0]
     assert ("recall probe gave nothing to test" in words(found)) == (reason == "too few")
     assert all(grid(table).headings for table in tables.values() if table.shown)

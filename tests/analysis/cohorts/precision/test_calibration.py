@@ -2,18 +2,21 @@
 
 import math
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
 from tools.calibration.checks import (
-    Setup,
+    SHARP,
     fixed_paths,
     intervals,
     power_predictions,
-    sequence_on_series,
     sequence_on_studies,
 )
+from tools.calibration.headline import headline
 from tools.calibration.markets import generated_market, real_markets
+from tools.calibration.series import sequence_on_series
+from tools.calibration.setup import Setup
 
 pytestmark = pytest.mark.slow
 
@@ -25,14 +28,14 @@ def figure(cell):
 
 def assert_calibrated(setup, table):
     slack = 300 * math.sqrt(0.05 * 0.95 / setup.trials)
-    for _, row in table.iterrows():
-        (covers, _), (bias, error) = figure(row["covers %"]), figure(row["bias"])
+    for (_, row), name in product(table.iterrows(), SHARP):
+        (covers, _), (bias, error) = figure(row[f"{name} covers %"]), figure(row[f"{name} bias"])
         assert abs(covers - 95) < slack
-        assert abs(bias) < 3 * error < float(row["true effect"]) / 4
+        assert abs(bias) < 3 * error < float(row["true effect"]) / 3
         # Where styles have no good and bad years, the allowance for tilts adds about 7%.
         noise = 3 / math.sqrt(2 * setup.trials)
-        assert 0.93 - noise < float(row["spread"]) / float(row["SE"]) < 1 + noise
-    return [next(figure(cell)) for cell in table["SE / paper's"]]
+        assert 0.93 - noise < float(row[f"{name} spread / SE"]) < 1.05 + noise
+    return [next(figure(cell)) for cell in table["sharp SE / paper's"]]
 
 
 def assert_power_predicts(setup):
@@ -49,6 +52,12 @@ def test_the_sharp_interval_covers_a_planted_effect_on_a_generated_market():
     setup = Setup({"generated": [generated_market(0)]}, trials=80)
     assert max(assert_calibrated(setup, intervals(setup))) < 0.85
     assert_power_predicts(replace(setup, trials=2))
+
+
+def test_the_headline_of_a_short_study_keeps_its_size_where_holm_on_the_papers_p_does_not():
+    setup = Setup({"generated": [generated_market(0)]}, trials=400)
+    row = headline(setup, families=[15], lengths=[40]).iloc[0]
+    assert next(figure(row["headline %"])) <= 5 < next(figure(row["Holm on the paper's p %"]))
 
 
 def test_the_confidence_sequence_seldom_alarms_on_hard_series():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import spearmanr
+from scipy.stats import norm, rankdata, spearmanr
 
 from effortlab_analysis.cohorts.attribution.benchmarks import ridge_scores
 from effortlab_analysis.cohorts.attribution.tilts import lasting_tilt
@@ -25,6 +25,7 @@ from tests.analysis.cohorts.studies import (
     noise,
     noisy,
     scored,
+    with_drift,
 )
 
 
@@ -63,13 +64,28 @@ def test_twin_and_frozen_stocks_get_bounded_weights():
     assert own[3] == 1
 
 
-def test_sharp_weights_earn_what_the_book_earns_on_returns_linear_in_the_signal():
+def test_sharp_weights_earn_what_the_book_earns_on_returns_linear_in_its_normal_scores():
     signal = noise(market(), 0) ** 3
     book = select_legs(signal, 4).weights
-    returns = 0.3 + 7 * signal
+    returns = 0.3 + 7 * norm.ppf((rankdata(signal, axis=1) - 0.5) / signal.shape[1])
     sharp = sharp_weights(signal, book)
     assert (sharp * returns).sum(axis=1) == pytest.approx((book * returns).sum(axis=1))
     assert ((sharp**2).sum(axis=1) < (book**2).sum(axis=1)).all()
+
+
+@pytest.mark.parametrize("left_out", ["abstain", "imputed"])
+@pytest.mark.parametrize("shape", [lambda z: z**3 / 100, lambda z: np.tanh(2 * z), np.arctan])
+def test_arms_with_the_same_ranks_differ_by_nothing_whatever_their_scores_shape(shape, left_out):
+    study = market()
+    view, absent = noise(study, 0), noise(study, 1) > 0.5
+    # An abstention's zero is not ranked, so the scores may be shifted around it too.
+    shift = 0.4 if left_out == "abstain" else 0
+    study = scored(study, [np.where(absent, 0, said) for said in (view / 3, shape(view) + shift)])
+    scores = {key: replace(each, **{left_out: absent}) for key, each in study.scores.items()}
+    books = Portfolios(replace(with_drift(study, 20 * view), scores=scores))
+    row = sharp_effects(books).iloc[0]
+    assert (row.mean_bps, row.all_scores_bps, rank_ic_effects(books)["mean"][0]) == (0, 0, 0)
+    assert not books.weights(LOW, "sharp")[absent].any()
 
 
 def test_equal_scores_are_no_view_whatever_the_tie_rule_buys():
