@@ -48,6 +48,8 @@ class RunRecord:
     served_models: Mapping[tuple[str, str], Sequence[str]]
     files: Mapping[str, str] = field(default_factory=dict)
     """The SHA-256 of each file that the latest revision read."""
+    reused: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """For each `earlier_run`, the `answers` that it bought before this protocol was frozen."""
 
     @property
     def efforts(self) -> dict[str, list[str]]:
@@ -113,6 +115,11 @@ def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
         ),
         served_models=served_models,
         files=files,
+        reused=rows(
+            "SELECT earlier_run, answers, first_bought_at, last_bought_at, frozen_at, "
+            "array_to_string(differences, '; ') AS differences FROM reused_answers "
+            "WHERE run = ? ORDER BY ALL"
+        ),
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,16 @@ def run_cautions(record: RunRecord, tasks: pd.DataFrame) -> list[str]:
         f"Treatment in doubt: {model} at effort {effort} {flag}."
         for model, effort, flag in record.treatment_flags.itertuples(index=False)
     ]
+    if len(reused := record.reused):
+        earlier = listed([f'"{run}"' for run in reused["earlier_run"]], 3)
+        differences = shorten(
+            reused["differences"].iloc[0] or "only the name", 200, placeholder="..."
+        )
+        cautions.append(
+            f"Not preregistered: {counted(reused['answers'].sum(), 'answer')} had been bought, by "
+            f"the run {earlier}, before this protocol was frozen, so its settings could have been "
+            f"chosen with the results in view. What differs: {differences}."
+        )
     states = tasks["state"].value_counts()
     if failed := [f"{states[state]:,} {state}" for state in FAILED if state in states]:
         cautions.append(
@@ -169,6 +180,14 @@ def protocol_section(record: RunRecord) -> Section:
         if 0 < len(record.files) <= MOST_FILES_SHOWN
         else None,
     )
+    reused = Table(
+        "reused_answers",
+        "Answers that are older than this protocol",
+        "Another run bought them, and its results could be seen before these settings were fixed.",
+        record.reused,
+        headed("earlier_run", "answers", "differences"),
+    )
+    afterwards = len(record.reused) or (record.amendments["kind"] == "substantive").any()
     return Section(
         "Protocol",
         [
@@ -184,11 +203,13 @@ def protocol_section(record: RunRecord) -> Section:
             Table(
                 "protocol",
                 "The frozen protocol",
-                "Stored before the first request was sent. The same store gives the same tables.",
+                ("" if afterwards else "Stored before the first request was sent. ")
+                + "The same store gives the same tables.",
                 _listing(identity),
                 {"item": "Item", "value": "Value"},
             ),
             amendments,
+            *([reused] if len(record.reused) else []),
             files,
             Table("settings", "Settings", "The study's keys, with defaults.", _listing(study)),
             Table(

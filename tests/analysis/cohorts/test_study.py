@@ -427,3 +427,24 @@ def test_only_doubtful_returns_that_were_held_reach_the_first_screen():
     assert f"1 doubtful return, which nobody has confirmed: {short} on {day} (\u221270%)" in caution
     assert list(result.tables["doubtful_returns"]["held"]) == [False, True, False]
     assert "real returns" not in words(result) and "data_notes" not in result.tables
+
+
+def test_a_copy_that_reuses_earlier_answers_does_not_read_as_preregistered():
+    def claims_to_be_first(result):
+        (protocol,) = (b for b in result.blocks if getattr(b, "name", "") == "protocol")
+        return "before the first request" in protocol.how_to_read
+
+    con = trial(PAIR, dates=2).store()
+    assert claims_to_be_first(report(load_study(con, RUN)))
+    con.execute(
+        """
+        UPDATE log_attempts SET run = 'first look', received_at = '2025-01-01';
+        INSERT INTO log_revisions SELECT * REPLACE (
+            'first look' AS run, json_merge_patch(settings, '{"study": {"legs": 2}}') AS settings
+        ) FROM log_revisions
+        """
+    )
+    result = report(load_study(con, RUN))
+    assert '8 answers had been bought, by the run "first look"' in words(result)
+    assert "study.legs was 2 and is now 3" in words(result)
+    assert not claims_to_be_first(result)

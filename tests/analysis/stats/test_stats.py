@@ -40,7 +40,7 @@ def test_heterogeneity_matches_a_dummy_regression(diff_bps):
     design = np.column_stack([np.ones(241), *(period == k for k in range(1, 5))])
     fit = OLS(diff_bps, design).fit(cov_type="HAC", cov_kwds={"maxlags": 5})
     wald = fit.wald_test(np.eye(5)[1:], use_f=False, scalar=True)
-    assert heterogeneity(diff_bps, period).p == pytest.approx(wald.pvalue, rel=1e-9)
+    assert heterogeneity(diff_bps, period).paper_p == pytest.approx(wald.pvalue, rel=1e-9)
 
 
 def test_a_short_or_constant_period_cannot_make_heterogeneity_significant(diff_bps):
