@@ -43,6 +43,7 @@ def run_prompts(
     generations: int = 1,
     budget_usd: float | None = None,
     reasks: int = 1,
+    feedback: bool = False,
     **flags: Unpack[RunOptions],
 ) -> Any:
     """Ask each row of each model, and return the rows with their answers.
@@ -63,6 +64,7 @@ def run_prompts(
         "system": system,
         "id_column": id_column,
         "generations": generations,
+        "feedback": feedback,
         "attachments": [attachments] if isinstance(attachments, str) else list(attachments),
         "attachment_folders": list(attachment_folders),
     }

@@ -161,6 +161,8 @@ class Job(ABC):
     """Refuse to buy an answered task again merely because its input data changed."""
     append_only: bool = False
     """It lists only today's work. What the run settled or stored earlier stands."""
+    gives_feedback: bool = False
+    """A re-ask shows the model its reply, and what was wrong with it."""
     has_rounds: bool = False
     """Its tasks depend on what the store holds, so `next_round` is called."""
 

@@ -167,8 +167,8 @@ class Submitter:
         if self.is_on_trial:
             most = min(most, FIRST_BATCH_TASKS * len(state.arms), self._most_unvouched())
         while (request := self._next) and len(draft.lines) < most:
-            line = self._api.line(request.key, request.arm.outgoing(request.task.prompt))
-            tokens = len(request.body) // _BYTES_PER_TOKEN + 1
+            line = self._api.line(request.key, request.arm.outgoing(request.prompt))
+            tokens = request.size // _BYTES_PER_TOKEN + 1
             if draft.lines:
                 line = self._api.separator + line
             # With nothing else out, one request goes whatever its size: the provider is the judge.

@@ -41,7 +41,7 @@ class Budget:
         arm = request.arm
         if arm.pricing is None:
             return 0.0
-        listed = arm.pricing.worst_case_usd(len(request.body), arm.model.max_output_tokens, batch)
+        listed = arm.pricing.worst_case_usd(request.size, arm.model.max_output_tokens, batch)
         return listed + self._overrun_usd.get(arm.model.name, 0.0)
 
     def reserve(self, usd: float) -> bool:

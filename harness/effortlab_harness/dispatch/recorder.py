@@ -12,12 +12,15 @@ from datetime import UTC, datetime
 
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.dispatch.request import Request
-from effortlab_harness.job import VALID, Repair, Verdict
+from effortlab_harness.job import VALID, Attachment, Repair, Verdict
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.store.journal import Journal
 
 _WORTH_A_REASK = frozenset({"answered", "empty"})
+_PIECE_BYTES = 3 * 2**12
+"""DuckDB reads 2,048 rows at a time, however long, so a file is stored in small pieces."""
+_FEEDBACK = "That reply cannot be used: {}\nGive the whole answer again, corrected."
 
 
 @dataclass(slots=True)
@@ -37,6 +40,7 @@ class Recorder:
         self.unusable: dict[Arm, Unusable] = defaultdict(Unusable)
         self.judged_until: dict[str, datetime] = {}
         """By model. An earlier reply that is judged once more says nothing new about its arm."""
+        self.files_stored: set[str] = set()
         self._reasks = reasks
         self._check_version = check_version
         self._prefix = secrets.token_hex(8)
@@ -57,9 +61,25 @@ class Recorder:
         if slot >= len(stored):
             stored.extend(bytes(slot + 4096 - len(stored)))
         if request.new_prompt and not stored[slot]:
+            for file in request.task.prompt.attachments:
+                self._store_file(file)
             stored[slot] = 1
             row = {"prompt_hash": request.new_prompt, "messages": request.task.prompt.messages}
             self.journal.queue("prompts", row)
+        if request.feedback:
+            told = {"asked_at": datetime.now(UTC), "message": request.feedback[-1]["content"]}
+            self.journal.queue("feedback", {"run": self.run, "key": request.key, **told})
+
+    def _store_file(self, file: Attachment) -> None:
+        if file.sha256 in self.files_stored:
+            return
+        data = file.read()
+        starts = range(0, len(data), _PIECE_BYTES)
+        row = {"sha256": file.sha256, "media_type": file.media_type, "pieces": len(starts)}
+        for piece, start in enumerate(starts, 1):
+            text = base64.b64encode(data[start : start + _PIECE_BYTES]).decode()
+            self.journal.queue("files", {**row, "piece": piece, "body_base64": text})
+        self.files_stored.add(file.sha256)
 
     def hold(self, attempt: str, model: str, usd: float) -> None:
         self.journal.queue(
@@ -150,6 +170,11 @@ class Recorder:
         if deadline and received_at >= deadline:
             return self.miss(request)
         verdict = _verdict(request, reply)
+        if verdict.state == "invalid" and request.feedback is not None and reply.text:
+            request.feedback = (
+                {"role": "assistant", "content": reply.text},
+                {"role": "user", "content": _storable(_FEEDBACK.format(verdict.reason))},
+            )
         is_news = received_at > self.judged_until.get(request.arm.model.name, received_at)
         if verdict.state != "invalid":
             if is_news:

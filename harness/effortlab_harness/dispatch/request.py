@@ -1,11 +1,13 @@
 """The requests that still have to be bought."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol
 
-from effortlab_harness.job import Task
+import orjson
+
+from effortlab_harness.job import Prompt, Task
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.store.database import Connection
 
@@ -14,7 +16,7 @@ from effortlab_harness.store.database import Connection
 class Request:
     arm: Arm
     task: Task
-    body: bytes
+    listed_size: int
     key: str
     new_prompt: str | None
     """The prompt's hash, if the store lacked it when it was last read."""
@@ -34,6 +36,21 @@ class Request:
     """How often it failed again although calls sent in between succeeded."""
     failed_call: int | None = None
     """The number of its last call that failed."""
+    feedback: tuple[Mapping[str, str], ...] | None = None
+    """The last unusable reply, and what was wrong with it. None where the job gives no feedback."""
+
+    @property
+    def prompt(self) -> Prompt:
+        """What is sent next."""
+        asked = self.task.prompt
+        return (
+            asked._replace(messages=[*asked.messages, *self.feedback]) if self.feedback else asked
+        )
+
+    @property
+    def size(self) -> int:
+        """In bytes of text, from which its tokens are estimated."""
+        return self.listed_size + (len(orjson.dumps(self.feedback)) if self.feedback else 0)
 
     @property
     def is_overdue(self) -> bool:

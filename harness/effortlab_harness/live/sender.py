@@ -23,6 +23,7 @@ from effortlab_harness.dispatch.policy import (
 )
 from effortlab_harness.dispatch.recorder import Unusable
 from effortlab_harness.dispatch.request import Request
+from effortlab_harness.job import InputChanged
 from effortlab_harness.live.history import CallHistory, Position
 from effortlab_harness.live.replicas import Replica, choose
 from effortlab_harness.providers.arm import Arm
@@ -153,10 +154,9 @@ class LiveSender:
 
     def _begin(self, request: Request, replica: Replica, hold: Hold, now: float) -> _Call:
         attempt, position = self._recorder.new_attempt(), self._history.sending(request)
-        self._recorder.store_prompt(request)
         if hold.usd:
             self._recorder.hold(attempt, self._state.model.name, hold.usd)
-        tokens = request.arm.quota_tokens(int(len(request.body) * self._tokens_per_byte), None)
+        tokens = request.arm.quota_tokens(int(request.size * self._tokens_per_byte), None)
         replica.sending(now)
         self._state.progress.in_flight += 1
         in_replica = replica.failures.next() if position.in_model else None
@@ -170,12 +170,16 @@ class LiveSender:
         )
         try:
             try:
+                self._recorder.store_prompt(request)
                 journal.flush()
                 if journal.fault:
                     result = Fault("unreachable", "it was not sent, since it could not be stored")
                 else:
                     caller = self._callers[request.arm.effort][call.replica.index]
-                    result = await caller.ask(request.task.prompt)
+                    result = await caller.ask(request.prompt)
+            except InputChanged:
+                result = Fault("unreachable", "it was not sent, since an attached file had changed")
+                self._state.stop("an attached file changed during the run. Run it again")
             finally:
                 now, received_at = time.monotonic(), datetime.now(UTC)
                 reply = self._record(call, result, now, received_at)
@@ -250,7 +254,7 @@ class LiveSender:
         used = call.tokens
         if usage := reply.usage:
             used = request.arm.quota_tokens(usage.input_tokens, usage.output_tokens)
-            measured = usage.input_tokens / len(request.body)
+            measured = usage.input_tokens / request.size
             self._tokens_per_byte += 0.1 * (measured - self._tokens_per_byte)
         self._limiter.served(used - call.tokens, call.sent_at, now)
         if self._state.progress.note and call.replica.down_since is None:

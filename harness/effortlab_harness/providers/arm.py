@@ -1,5 +1,6 @@
 """One model at one effort: all that the dispatcher needs to know of a provider."""
 
+import base64
 import sys
 from collections.abc import Mapping
 from datetime import datetime
@@ -8,7 +9,7 @@ from typing import Any
 import orjson
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.job import Prompt
+from effortlab_harness.job import Attachment, Prompt
 from effortlab_harness.manifest.hosts import Format
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.address import addresses_of
@@ -38,6 +39,7 @@ _DIALECTS: dict[Format, type[Dialect]] = {
     "compatible": Chat,
 }
 _FRAMES_KEPT = 256
+_BYTES_PER_TOKEN = 3
 _NEVER_CACHED = 1024
 """Characters: a shorter prompt has too few tokens for OpenAI to cache it unasked."""
 _CHARACTERS_PER_TOKEN = 3
@@ -68,6 +70,7 @@ class Arm:
         """What a live call adds to the body, unless the server refuses it."""
         self.key_variables = (model.api_key_env,) if model.api_key_env else host.key_variables
         self.pricing = pricing_of(model, self.control)
+        self._takes = dialect.takes
         self._dialect = dialect
         self._controls = controls
         self._openings = openings
@@ -85,6 +88,13 @@ class Arm:
         """The body as it is sent: with these extras, or else as a Batch line."""
         return self._body(prompt, self.extras - STREAMING if extras is None else extras)
 
+    def size(self, prompt: Prompt, body: bytes) -> int:
+        """The keyed body's length, with each file as the text that would take as many tokens."""
+        files = prompt.attachments
+        return len(body) + (
+            _BYTES_PER_TOKEN * self._takes.tokens(files, self.model.model) if files else 0
+        )
+
     def incoming(self) -> Incoming:
         return Incoming(self._dialect.assembler)
 
@@ -101,6 +111,9 @@ class Arm:
     def _body(self, prompt: Prompt, extras: Extras | None) -> bytes:
         system, turns = self._dialect.split(prompt.messages)
         shared = self._openings and self._openings.longest(system, turns)
+        if files := prompt.attachments:
+            self._takes.check(files, self.model.model)
+            turns = self._dialect.with_files(turns, _hash if extras is None else _base64)
         marks: Marks = {}
         if extras and "cache" in extras:
             if prompt.cache_marks:
@@ -245,6 +258,14 @@ def _unfinished(arrived: ParsedReply, error: ParsedReply | None, broken: str | N
         if reading.outcome == "rejected" and (reading.text or reading.reasoning):
             reading.outcome = "failed"
     return reading
+
+
+def _hash(file: Attachment) -> str:
+    return file.sha256
+
+
+def _base64(file: Attachment) -> str:
+    return base64.b64encode(file.read()).decode()
 
 
 def arms_of(model: Model) -> list[Arm]:

@@ -51,6 +51,14 @@ class Listing:
         request keeps an earlier `key`, `own_key` is the one that its body gives now."""
         return f"read_parquet({file_literal(self.path)}, hive_partitioning = false)"
 
+    def in_sample(self, size: int) -> str:
+        """SQL for whether `key` is asked by one of so many random ids.
+
+        They go by the ids' hashes, so a sample is the same in any order, and within a larger one.
+        """
+        ids = f"SELECT id FROM {self.table} GROUP BY id ORDER BY md5(id) LIMIT {size:d}"
+        return f"key IN (SELECT key FROM {self.table} WHERE id IN ({ids}))"
+
 
 def list_requests(manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout) -> Listing:
     """The caller holds the run's lock."""
@@ -122,7 +130,7 @@ def _write_lines(
                     "key": task_key(arm, task, body),
                     "prompt_hash": hashed,
                     "labels": labels,
-                    "bytes": len(body),
+                    "bytes": arm.size(task.prompt, body),
                     **extras,
                 }
                 line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)

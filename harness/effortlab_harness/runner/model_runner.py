@@ -15,10 +15,10 @@ from effortlab_harness.dispatch.recorder import Recorder
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.errors import InputError
+from effortlab_harness.job import InputChanged
 from effortlab_harness.providers.batch import batch_api_of
 from effortlab_harness.runner.backlog import FileBacklog
 from effortlab_harness.runner.locks import ModelLocks
-from effortlab_harness.runner.pending import InputChanged
 
 ADMISSION_SHARE = 0.8
 _JUDGED = ("valid", "repaired", "invalid")

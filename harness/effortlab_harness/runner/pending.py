@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from effortlab_harness.dispatch.key import task_key
 from effortlab_harness.dispatch.progress import ModelProgress
 from effortlab_harness.dispatch.recorder import Recorder
 from effortlab_harness.dispatch.request import Request
-from effortlab_harness.job import Job
+from effortlab_harness.job import InputChanged, Job
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.runner.listing import Listing
@@ -25,10 +25,6 @@ _COLUMNS = (
 )
 
 
-class InputChanged(Exception):
-    """The job's files no longer give the requests that were listed."""
-
-
 @dataclass(frozen=True, slots=True)
 class PendingRequests:
     job: Job
@@ -37,6 +33,9 @@ class PendingRequests:
     recorder: Recorder
     started_at: datetime
     limit: int | None
+    sample: int | None = None
+    _feedback: dict[str, Any] = field(default_factory=dict)
+    """By key, for stored replies that are to be asked for again."""
 
     def find(self, con: Connection, progress: ModelProgress, path: Path) -> tuple[int, int]:
         """Count the model's requests into `progress`, settle what is free, and list the rest.
@@ -47,6 +46,8 @@ class PendingRequests:
         [(open_count,)] = con.execute("SELECT count(*) FROM unsettled").fetchall()
         if not open_count:
             return 0, 0
+        whole_files = con.execute("SELECT sha256 FROM log_files WHERE piece = pieces").fetchall()
+        self.recorder.files_stored.update(sha256 for (sha256,) in whole_files)
         self._add_history(con)
         self._judge_stored(con, path.with_suffix(".settled"))
         [(claimed,)] = con.execute(
@@ -74,7 +75,11 @@ class PendingRequests:
                 if task is None or task_key(arm, task, body) != row[2]:
                     raise InputChanged
                 # The fields of a request follow the order of `_COLUMNS`.
-                yield Request(arm, task, body, row[2], row[3] or None, *map(int, row[4:11])), row
+                size = arm.size(task.prompt, body)
+                request = Request(arm, task, size, row[2], row[3] or None, *map(int, row[4:11]))
+                if self.job.gives_feedback:
+                    request.feedback = self._feedback.get(request.key, ())
+                yield request, row
 
     def _find_open(self, con: Connection, progress: ModelProgress) -> None:
         verdict = "(FROM verdicts WHERE run = $run) AS v USING (key)"
@@ -110,10 +115,20 @@ class PendingRequests:
         con.execute(
             "DELETE FROM unsettled WHERE standing <> 'pending' OR position >= ?", [self.limit]
         )
+        if self.sample:
+            con.execute(f"DELETE FROM unsettled WHERE NOT {self.listing.in_sample(self.sample)}")
 
     @property
     def _started(self) -> datetime:
         return self.started_at.replace(tzinfo=None)
+
+    @property
+    def _attempts(self) -> str:
+        """A reply that was given feedback is no answer for a job that gives none."""
+        if self.job.gives_feedback:
+            return "log_attempts"
+        return """(FROM log_attempts AS a ANTI JOIN log_feedback AS f
+            ON f.key = a.key AND f.run = a.run AND f.asked_at <= a.received_at)"""
 
     def _add_history(self, con: Connection) -> None:
         con.execute(
@@ -133,7 +148,8 @@ class PendingRequests:
                     count(*) FILTER (
                         outcome NOT IN ({_REPLIES}) AND (unconfirmed_usd > 0 OR cost_usd > 0)
                     ) AS billed_failures
-                FROM log_attempts SEMI JOIN unsettled USING (key) LEFT JOIN reopened USING (key)
+                FROM {self._attempts} SEMI JOIN unsettled USING (key)
+                LEFT JOIN reopened USING (key)
                 GROUP BY key
             )
             SELECT position, arm, key, weight, prompt_slot, was_rejected, reopened_at, has_replies,
@@ -154,7 +170,7 @@ class PendingRequests:
             con,
             f"""SELECT {_COLUMNS}, attempt, outcome, reason, received_at,
                 received_at > coalesce(reopened_at, '-infinity')
-            FROM (FROM backlog WHERE has_replies) JOIN log_attempts USING (key)
+            FROM (FROM backlog WHERE has_replies) JOIN {self._attempts} USING (key)
             WHERE outcome IN ({_REPLIES}) ORDER BY position, arm, received_at, attempt""",
             settled_keys.parent,
         )
@@ -167,7 +183,10 @@ class PendingRequests:
                     moment = received_at.replace(tzinfo=UTC)
                     if self.recorder.judge(request, attempt, reply, moment, counts=counts):
                         file.write(f"{request.key}\n")
+                        self._feedback.pop(request.key, None)
                         break
+                    if request.feedback:
+                        self._feedback[request.key] = request.feedback
         if settled_keys.stat().st_size:
             con.execute(
                 f"DELETE FROM backlog WHERE key IN (FROM read_csv({file_literal(settled_keys)}, "

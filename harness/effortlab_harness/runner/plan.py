@@ -76,6 +76,7 @@ def make_plan(
     arms: Sequence[Arm],
     listing: Listing,
     limit: int | None = None,
+    sample: int | None = None,
 ) -> Plan:
     rows = con.execute(
         f"""WITH replies AS (
@@ -89,6 +90,7 @@ def make_plan(
             FROM {listing.table} LEFT JOIN replies USING (key)
             LEFT JOIN (SELECT key, state FROM verdicts WHERE run = $run) USING (key)
             WHERE position < coalesce($limit, position + 1)
+                AND {listing.in_sample(sample) if sample else "true"}
         )
         SELECT arm, count(*), count(*) FILTER (cached),
             count(*) FILTER (weight > 0 AND NOT (cached OR claimed)),

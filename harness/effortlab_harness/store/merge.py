@@ -38,6 +38,7 @@ _OURS = {
     "batches": "SELECT batch FROM log_batches",
     "batch_events": "FROM log_batch_events",
     "inputs": "SELECT digest FROM log_inputs",
+    "files": "SELECT sha256, piece FROM log_files",
     "parts": "SELECT DISTINCT digest FROM log_parts",
 }
 
@@ -211,6 +212,7 @@ def _queries(con: Connection) -> dict[str, str]:
         "attempts": _ATTEMPTS,
         "holds": _HOLDS,
         "inputs": "FROM log_inputs ANTI JOIN our_inputs USING (digest)",
+        "files": "FROM log_files ANTI JOIN our_files USING (sha256, piece)",
         "prompts": "FROM log_prompts ANTI JOIN our_prompts USING (prompt_hash)",
         "batches": _BATCHES,
         "batch_lines": "FROM log_batch_lines ANTI JOIN our_batches USING (batch)",

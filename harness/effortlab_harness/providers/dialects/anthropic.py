@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from effortlab_harness.job import Attachment
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers import media
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
@@ -71,6 +73,7 @@ class _Events(Assembler):
 
 class Messages(Dialect):
     route = "/messages"
+    takes = media.ANTHROPIC
     assembler = _Events
     # Input and output have separate allowances. Input is the one that can be paced in advance.
     quota_headers = (
@@ -126,6 +129,10 @@ class Messages(Dialect):
         if "stop" in fields:
             fields["stop_sequences"] = stop_sequences(fields.pop("stop"))
         return fields
+
+    def file_part(self, file: Attachment, data: str) -> dict[str, Any]:
+        source = {"type": "base64", "media_type": file.media_type, "data": data}
+        return {"type": "document" if file.media_type == media.PDF else "image", "source": source}
 
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
         return {"system": system, "messages": turns} if system else {"messages": turns}

@@ -1,12 +1,14 @@
 """What each wire format supplies, and the parts that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.job import Attachment
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers import media
 from effortlab_harness.providers.caching import SYSTEM, Marks, in_parts
 from effortlab_harness.providers.catalog import look_up
 from effortlab_harness.providers.documents import count, string, table
@@ -16,7 +18,7 @@ from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import OPENAI_STRICT, translate
 from effortlab_harness.providers.streams import Assembler
 
-Turns = list[dict[str, str]]
+Turns = list[dict[str, Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,7 @@ class Dialect(ABC):
     """The shortest opening that is worth a marker; None where we add none of our own."""
     unsent: tuple[str, ...] = ()
     """Fields that the provider refuses even at their default."""
+    takes = media.OPENAI
     late_system_messages = True
     """Whether a system message may follow the start of the conversation."""
 
@@ -139,13 +142,33 @@ class Dialect(ABC):
                     "Remove it."
                 )
 
+    @abstractmethod
+    def file_part(self, file: Attachment, data: str) -> dict[str, Any]:
+        """`data` is its content in base64 or, in the body that is keyed, its hash."""
+
+    def text_part(self, text: str) -> dict[str, Any]:
+        return {"type": "text", "text": text}
+
+    def with_files(self, turns: Turns, data: Callable[[Attachment], str]) -> Turns:
+        def part(part: str | Attachment) -> dict[str, Any]:
+            return (
+                self.text_part(part) if isinstance(part, str) else self.file_part(part, data(part))
+            )
+
+        return [
+            turn
+            if type(turn["content"]) is str
+            else turn | {"content": [*map(part, turn["content"])]}
+            for turn in turns
+        ]
+
     def split(self, messages: Sequence[Mapping[str, Any]]) -> tuple[str, Turns]:
         """The opening system text and the turns after it."""
         system: list[str] = []
         turns: Turns = []
         for message in messages:
             role, content = message.get("role"), message.get("content")
-            if type(content) is not str:
+            if type(content) is not str and Attachment not in map(type, content or ()):
                 content = _text_of(content)
             if role == "user" or role == "assistant":
                 turns.append({"role": role, "content": content})
@@ -170,6 +193,10 @@ def _text_of(content: Any) -> str:
     ):
         return "\n".join(part["text"] for part in content)
     raise InputError("a message's content is not text; only text can be sent.")
+
+
+def data_uri(file: Attachment, data: str) -> str:
+    return f"data:{file.media_type};base64,{data}"
 
 
 def stop_sequences(stop: Any) -> Any:

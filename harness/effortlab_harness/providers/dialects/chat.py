@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from effortlab_harness.job import Attachment
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers import media
 from effortlab_harness.providers.cut_prompts import fills_a_context
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
     Turns,
+    data_uri,
     ended,
     openai_usage,
     unrecognised,
@@ -122,6 +125,13 @@ class Chat(Dialect):
     def fit(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
         return super().fit(schema) if self.host.strict_schemas else fitted(schema)
 
+    def file_part(self, file: Attachment, data: str) -> dict[str, Any]:
+        uri = data_uri(file, data)
+        if file.media_type == media.PDF:
+            return {"type": "file", "file": {"filename": media.PDF_NAME, "file_data": uri}}
+        detail = {"detail": file.detail} if file.detail else {}
+        return {"type": "image_url", "image_url": {"url": uri, **detail}}
+
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
         return {"messages": [{"role": "system", "content": system}, *turns] if system else turns}
 
@@ -177,6 +187,8 @@ class Chat(Dialect):
 
 
 class DeepSeek(Chat):
+    takes = media.TEXT_ONLY
+
     def level(self, level: str) -> Mapping[str, Any]:
         if level == "none":
             return {"thinking": {"type": "disabled"}}

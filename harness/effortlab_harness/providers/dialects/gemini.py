@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from effortlab_harness.job import Attachment
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers import media
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
@@ -93,6 +95,7 @@ class _Partials(Assembler):
 
 class Gemini(Dialect):
     assembler = _Partials
+    takes = media.GEMINI
     late_system_messages = False
 
     def __init__(self, model: Model) -> None:
@@ -140,11 +143,17 @@ class Gemini(Dialect):
             config["responseMimeType"] = "application/json"
         return merged(fields, {"generationConfig": config})
 
+    def file_part(self, file: Attachment, data: str) -> dict[str, Any]:
+        return {"inlineData": {"mimeType": file.media_type, "data": data}}
+
+    def text_part(self, text: str) -> dict[str, Any]:
+        return {"text": text}
+
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
         contents = [
             {
                 "role": "user" if turn["role"] == "user" else "model",
-                "parts": [{"text": turn["content"]}],
+                "parts": [{"text": said}] if type(said := turn["content"]) is str else said,
             }
             for turn in turns
         ]

@@ -5,12 +5,15 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from effortlab_harness.job import Attachment
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers import media
 from effortlab_harness.providers.caching import SYSTEM, Marks, in_parts
 from effortlab_harness.providers.dialects.base import (
     Dialect,
     Structure,
     Turns,
+    data_uri,
     ended,
     openai_usage,
     unrecognised,
@@ -95,6 +98,15 @@ class Responses(Dialect):
             if chat_name in fields
         }
         return merged(fields, {"text": text}) if text else fields
+
+    def file_part(self, file: Attachment, data: str) -> dict[str, Any]:
+        uri = data_uri(file, data)
+        if file.media_type == media.PDF:
+            return {"type": "input_file", "filename": media.PDF_NAME, "file_data": uri}
+        return {"type": "input_image", "image_url": uri, "detail": file.detail or "auto"}
+
+    def text_part(self, text: str) -> dict[str, Any]:
+        return {"type": "input_text", "text": text}
 
     def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
         return {"instructions": system, "input": turns} if system else {"input": turns}

@@ -51,3 +51,18 @@ SELECT *, (
     WHERE was.run = earlier_run AND now.run = reused.run AND was.value <> now.value
 ) AS differences
 FROM reused;
+
+-- Images and PDFs, each stored once, in pieces. A prompt names a file by its hash.
+CREATE TABLE IF NOT EXISTS log_files (
+    sha256 VARCHAR, media_type VARCHAR, piece INTEGER, pieces INTEGER,
+    body_base64 VARCHAR USING COMPRESSION zstd
+);
+
+CREATE OR REPLACE VIEW files AS
+SELECT sha256, media_type, from_base64(string_agg(body_base64, '' ORDER BY piece)) AS content
+FROM (SELECT DISTINCT * FROM log_files) GROUP BY sha256, media_type, pieces HAVING count(*) = pieces;
+
+-- What a re-ask told the model. The run's later attempts at that key followed it.
+CREATE TABLE IF NOT EXISTS log_feedback (
+    run VARCHAR, key VARCHAR, asked_at TIMESTAMP, message VARCHAR
+);

@@ -18,7 +18,7 @@ from effortlab_harness.manifest.model import Model
 from effortlab_harness.studies.prompts import checks
 from effortlab_harness.studies.prompts.batch_lines import BatchLine, is_batch_line, read_batch_line
 from effortlab_harness.studies.prompts.layouts import Cells, as_recorded, find, require
-from effortlab_harness.studies.prompts.messages import text_of
+from effortlab_harness.studies.prompts.messages import cache_marks, text_of
 from effortlab_harness.studies.prompts.settings import Prompts
 from effortlab_harness.studies.prompts.sources import Rows
 from effortlab_harness.studies.prompts.wording import Wording
@@ -48,6 +48,7 @@ class PromptsJob(Job):
         self.check_version = "-".join(
             [_RULES_VERSION, *(part.sha256[:12] for part in (self.schema, self._check) if part)]
         )
+        self.gives_feedback = section.feedback
         self._wording = Wording(section)
         self.variants = self._wording.variants
         self._rows = Rows(section, self._wording.columns, store)
@@ -166,7 +167,7 @@ class PromptsJob(Job):
             check = None
             if schema or self._check:
                 check = partial(checks.judge, schema, self._check, text_of(messages[-1]), row)
-            prompt = Prompt(messages, sent, fields)
+            prompt = Prompt(messages, sent, fields, cache_marks(messages))
             tasks.append(
                 Task(self._id(index, whole), prompt, check=check, variant=variant, input=recorded)
             )

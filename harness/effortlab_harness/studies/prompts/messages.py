@@ -20,6 +20,21 @@ _DETAILS = ("low", "high", "original")
 _HOLDERS = ("image_url", "file", "source", "inlineData", "inline_data", "image")
 
 
+class _Marked(dict[str, Any]):
+    """A message with the user's own cache markers, which stay out of its JSON and so of the key."""
+
+    def __init__(self, message: Message, marks: list[tuple[int, dict[str, Any]]]) -> None:
+        super().__init__(message)
+        self.marks = marks
+
+
+def cache_marks(messages: list[Message]) -> tuple[tuple[int, int, dict[str, Any]], ...]:
+    if _Marked not in map(type, messages):
+        return ()
+    marked = ((at, m) for at, m in enumerate(messages) if isinstance(m, _Marked))
+    return tuple((at, *mark) for at, message in marked for mark in message.marks)
+
+
 def user_message(prompt: Any) -> Message:
     if not isinstance(prompt, str):
         kind = "missing" if prompt is None else f"{type(prompt).__name__}, not text"
@@ -58,8 +73,14 @@ def _message(written: Any, number: int, files: Attachments) -> Message:
             "Use system, developer, user or assistant."
         )
     content = written.get("content", written.get("value"))
-    if isinstance(content, list):
-        content = [_part(part, number, files) for part in content]
+    marks = []
+    if isinstance(parts := content, list):
+        content, end = [_part(part, number, files) for part in parts], -len("\n")
+        for part, read in zip(parts, content, strict=True):
+            end += len(read) + len("\n") if isinstance(read, str) else 0
+            if part.get("cache_control") or part.get("prompt_cache_breakpoint"):
+                own = part.get("cache_control")
+                marks.append((end, own if isinstance(own, dict) else {}))
         if all(isinstance(part, str) for part in content):
             content = "\n".join(content)
         elif role != "user":
@@ -69,7 +90,7 @@ def _message(written: Any, number: int, files: Attachments) -> Message:
     message = {"role": role, "content": content}
     if isinstance(written.get("name"), str):
         message["name"] = written["name"]
-    return message
+    return _Marked(message, marks) if marks else message
 
 
 def _part(part: Any, number: int, files: Attachments) -> str | Attachment:

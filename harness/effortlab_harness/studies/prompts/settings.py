@@ -77,6 +77,9 @@ class Prompts(Section):
         default=None,
         description="Your own check of each reply, as `file.py:function`.",
     )
+    feedback: bool = Field(
+        default=False, description="Whether a re-ask shows the model its reply and what was wrong."
+    )
     generations: int = Field(
         default=1, ge=1, le=1000, description="How many separate answers to buy for each prompt."
     )

@@ -49,7 +49,7 @@ def test_the_settings_of_anthropics_and_geminis_batch_lines_are_kept(job):
     request = {"contents": [parts("A colour?")], "generationConfig": config}
     for row in {"custom_id": "a", "params": params}, {"key": "a", "request": request}:
         [task] = job(jsonl(row)).tasks()
-        assert task.prompt == ([USER], STARS, {"max_tokens": 9, "top_p": 0.5, "stop": ["."]})
+        assert task.prompt[:3] == ([USER], STARS, {"max_tokens": 9, "top_p": 0.5, "stop": ["."]})
 
 
 @pytest.mark.parametrize(
@@ -86,6 +86,14 @@ def test_examples_are_worded_as_rows_are_and_follow_the_system_message(job, tmp_
     (tmp_path / "e.jsonl").write_text(jsonl({"text": "good", "answer": {"stars": 6}}))
     with pytest.raises(InputError, match=r"e\.jsonl, line 1: its answer would be refused"):
         job(None, "t.csv", **settings)
+
+
+def test_a_users_cache_markers_are_kept_beside_the_messages(job):
+    hourly = {"type": "ephemeral", "ttl": "1h"}
+    content = [{"text": "ab"}, {"text": "cd", "cache_control": hourly}, {"text": "ef"}]
+    [task] = job(jsonl({"messages": [{"role": "user", "content": content}]}), system="S").tasks()
+    assert task.prompt.messages[1] == {"role": "user", "content": "ab\ncd\nef"}
+    assert task.prompt.cache_marks == ((1, 5, hourly),)
 
 
 def test_each_template_is_a_variant_of_every_row(job, tmp_path):
