@@ -27,6 +27,7 @@ COMMANDS = (
     "export",
     "analyze",
     "power",
+    "verify",
     "merge",
     "compact",
     "release",

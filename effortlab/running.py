@@ -15,6 +15,7 @@ from effortlab.stores import rehearsal_store as rehearsal_store
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, NothingDue
+from effortlab_harness.runner import verify
 from effortlab_harness.runner.listing import list_requests
 from effortlab_harness.runner.plan import Plan, first_round, make_plan
 from effortlab_harness.runner.protocol import edits_since, latest_revision
@@ -24,6 +25,8 @@ from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.manifest import Manifest, build_job, load_manifest, parse_manifest
+
+_CHAINED = ("attempts", "verdicts", "wanted", "members", "seals")
 
 ManifestLike = str | Path | Mapping[str, Any] | Manifest
 """A manifest's path, or its settings, with paths relative to the current folder."""
@@ -97,13 +100,18 @@ def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | Non
 
 @contextmanager
 def open_run(
-    manifest: ManifestLike, store: str | Path, rehearse: bool = False
+    manifest: ManifestLike,
+    store: str | Path,
+    rehearse: bool = False,
+    *,
+    lean: bool = True,
+    verified: bool = True,
 ) -> Iterator[tuple[Connection, str]]:
-    """The store and the run's name, provided that the manifest is the one that was run."""
+    """The store and the run's name, provided that neither was edited after the run."""
     manifest = as_manifest(manifest)
     layout = Layout(find_store(manifest, store, rehearse))
     again = f"effortlab run {manifest.source}{' --rehearse' if rehearse else ''}"
-    with connect(layout.database, lean=True) as con:
+    with connect(layout.database, lean=lean, own_views=True) as con:
         revision = latest_revision(con, manifest.name)
         if revision is None:
             rehearsed = not rehearse and Layout(rehearsal_store(store)).exists()
@@ -121,5 +129,12 @@ def open_run(
             raise InputError(
                 f"{manifest.source} was edited after its last run: {edits[0]}. Undo that, or "
                 f"record the amendment with `{again}`, which buys only requests that changed."
+            )
+        # A forward run's chain finds these edits, and leaves out only the mornings that they touch.
+        ignore = _CHAINED if "forward" in revision.facts else ()
+        if verified and (changes := verify.edits(con, manifest.name, ignore)):
+            raise InputError(
+                f"{layout.database} cannot be trusted: {changes[0]}. Restore it from a backup. "
+                f"`effortlab verify {manifest.source}` says more."
             )
         yield con, manifest.name

@@ -1,14 +1,18 @@
 """Which store a command uses."""
 
+from __future__ import annotations
+
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from effortlab_harness.log import log
-from effortlab_harness.manifest.root import Manifest
-from effortlab_harness.runner.protocol import latest_revision
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
+
+if TYPE_CHECKING:
+    from effortlab_harness.manifest.root import Manifest
 
 DEFAULT_STORE = Path("cache.duckdb")
 
@@ -17,6 +21,13 @@ def rehearsal_store(store: str | Path) -> Path:
     """Rehearsals keep to a store of their own, so no real run is ever served their answers."""
     path = Path(store)
     return path if path.stem.endswith(".rehearsal") else path.with_stem(f"{path.stem}.rehearsal")
+
+
+def store_at(store: Path, rehearse: bool) -> Path:
+    """For commands that take no manifest. The store must exist."""
+    store = rehearsal_store(store) if rehearse else store
+    Layout(store).require()
+    return store
 
 
 def find_store(manifest: Manifest, store: str | Path, rehearse: bool = False) -> Path:
@@ -62,4 +73,4 @@ def _note(manifest: Manifest) -> Path:
 
 def _has_run(store: Path, manifest: Manifest) -> bool:
     with connect(store, lean=True) as con:
-        return latest_revision(con, manifest.name) is not None
+        return bool(con.execute("FROM log_revisions WHERE run = ?", [manifest.name]).fetchone())

@@ -3,17 +3,21 @@ from typing import Annotated
 
 import typer
 
-from effortlab.commands.options import DEFAULT_STORE, StoreOption
+from effortlab.commands.options import DEFAULT_STORE, RehearseOption, StoreOption
 
 
 def merge(
     sources: Annotated[list[Path], typer.Argument(help="The stores to copy from.")],
     store: StoreOption = DEFAULT_STORE,
+    rehearse: RehearseOption = False,
 ) -> None:
     """Add other stores' answers to this one, with no duplicates. They are only read."""
     import effortlab_harness.store.merge
+    from effortlab.stores import rehearsal_store
     from effortlab.terminal import harmless
 
+    if rehearse:
+        store, sources = rehearsal_store(store), [rehearsal_store(path) for path in sources]
     for source in sources:
         merged = effortlab_harness.store.merge.merge(store, source)
         print(f"{source}: {merged.attempts:,} new attempts.")

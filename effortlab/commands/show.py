@@ -2,21 +2,23 @@ from typing import Annotated, Any
 
 import typer
 
-from effortlab.commands.options import DEFAULT_STORE, JsonOption, StoreOption
+from effortlab.commands.options import DEFAULT_STORE, JsonOption, RehearseOption, StoreOption
 
 
 def show(
     key: Annotated[str, typer.Argument(help="A request's key, the start of one, or a task's id.")],
     as_json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,
+    rehearse: RehearseOption = False,
 ) -> None:
     """Print one request, with its attempts and repairs."""
     import json
 
     from effortlab.history import history_of
+    from effortlab.stores import store_at
     from effortlab.terminal import harmless
 
-    history = history_of(store, key)
+    history = history_of(store_at(store, rehearse), key)
     if as_json:
         print(json.dumps(history, indent=2, default=str))
     else:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from effortlab.commands.options import DEFAULT_STORE, JsonOption, StoreOption
+from effortlab.commands.options import DEFAULT_STORE, JsonOption, RehearseOption, StoreOption
 
 FOLLOW_SECONDS = 3.0
 
@@ -14,17 +14,19 @@ def status(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep showing it until no run is going.")
     ] = False,
+    rehearse: RehearseOption = False,
 ) -> None:
     """Show each run's progress and spend, its open batches, and why anything is held up."""
     import orjson
 
     from effortlab.display import describe_status
+    from effortlab.stores import store_at
     from effortlab.terminal import harmless
     from effortlab_harness.runner.status import read_status
     from effortlab_harness.store.layout import Layout
 
     while True:
-        runs = read_status(Layout(store))
+        runs = read_status(Layout(store_at(store, rehearse)))
         if as_json:
             print(orjson.dumps({"runs": [run.as_json() for run in runs]}).decode(), flush=True)
         else:

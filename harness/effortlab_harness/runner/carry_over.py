@@ -21,6 +21,7 @@ from effortlab_harness.providers.arm import Arm, arms_of
 from effortlab_harness.providers.fields import LIMIT_NAMES
 from effortlab_harness.providers.reply import REPLIES
 from effortlab_harness.runner.listing import EDITABLE_FIELDS, Listing
+from effortlab_harness.runner.stored import with_tasks
 from effortlab_harness.store.database import Connection, file_literal, literal, rows_of
 
 _CANDIDATES = """
@@ -119,10 +120,7 @@ def _swapped(fields: Mapping[str, Any], earlier: Mapping[str, Any]) -> dict[str,
 def _confirmed(
     job: Job, arms: Sequence[Arm], earlier: Sequence[Arm], rows: Iterator[tuple[Any, ...]]
 ) -> Iterator[str]:
-    groups = itertools.groupby(rows, key=lambda row: row[0])
-    ahead, behind = itertools.tee((position, list(group)) for position, group in groups)
-    tasks = job.tasks_at(position for position, _ in ahead)
-    for (_, group), task in zip(behind, tasks, strict=False):
+    for task, group in with_tasks(job, rows):
         for _, index, own_key, key, number, fields, wanted, bought, truncated, tokens in group:
             was = _limit_of(earlier[number], task, fields, key)
             if was is None:

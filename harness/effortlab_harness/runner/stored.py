@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import tempfile
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from effortlab_harness.job import Job, Task
 from effortlab_harness.store.database import Connection, rows_of, transaction
+
+
+def with_tasks(
+    job: Job, rows: Iterable[tuple[Any, ...]]
+) -> Iterator[tuple[Task, list[tuple[Any, ...]]]]:
+    """Rows that begin with a position and come in its order, grouped by their task."""
+    groups = itertools.groupby(rows, key=lambda row: row[0])
+    ahead, behind = itertools.tee((position, list(group)) for position, group in groups)
+    tasks = job.tasks_at(position for position, _ in ahead)
+    return ((task, group) for (_, group), task in zip(behind, tasks, strict=False))
 
 
 def with_texts(con: Connection, query: str, folder: Path) -> Iterator[tuple[Any, ...]]:

@@ -10,8 +10,8 @@ from collections.abc import Collection, Mapping
 from effortlab_harness.store import schema
 from effortlab_harness.store.database import Connection, literal
 
-_SELF_EVIDENT = ("prompts", "inputs")
-"""Their rows are named by their own hashes."""
+_SELF_EVIDENT = ("prompts",)
+"""Bulky, and each row is named by its own hash."""
 
 
 def exist(con: Connection) -> bool:
@@ -39,16 +39,20 @@ def add(con: Connection, after: Mapping[str, int], sign: int = 1) -> None:
             )
 
 
-def mismatches(con: Connection, scopes: Collection[str] | None = None) -> list[str]:
+def mismatches(
+    con: Connection, scopes: Collection[str] | None = None, ignore: Collection[str] = ()
+) -> list[str]:
     """What differs from its digests, in words. `scopes` are the runs and input parts to look at."""
+    if not exist(con):
+        return []
     found = []
     for table, columns in schema.tables_in(con, "store").items():
-        if table in _SELF_EVIDENT or table not in schema.tables():
+        if table in _SELF_EVIDENT or table in ignore or table not in schema.tables():
             continue
         chosen = "$scopes IS NULL OR {0} IS NULL OR {0} IN (SELECT unnest($scopes::VARCHAR[]))"
         differences = con.execute(
             f"""SELECT scope, sum(rows) FROM (
-                {_sums(table, columns, chosen.format(_scope(columns)))}
+                {_sums(table, columns, chosen.format(_scope(table, columns)))}
                 UNION ALL
                 SELECT name, scope, -rows, -total FROM store.checksums
                 WHERE name = '{table}' AND ({chosen.format("scope")})
@@ -62,13 +66,16 @@ def mismatches(con: Connection, scopes: Collection[str] | None = None) -> list[s
     return list(dict.fromkeys(found))
 
 
-def _scope(columns: schema.Columns) -> str:
-    return next((name for name in ("run", "digest") if name in columns), "NULL::VARCHAR")
+def _scope(table: str, columns: schema.Columns) -> str:
+    if "run" in columns:
+        return "run"
+    # Each input row has a digest of its own, which would make as many sums.
+    return "digest" if "digest" in columns and table != "inputs" else "NULL::VARCHAR"
 
 
 def _sums(table: str, columns: schema.Columns, where: str) -> str:
     # NULLs are left out, so that a column added later changes no hash.
     cells = ", ".join(f"""{literal(f"{name}=")} || "{name}"::VARCHAR""" for name in sorted(columns))
-    return f"""SELECT '{table}' AS name, {_scope(columns)} AS scope, count(*) AS rows,
+    return f"""SELECT '{table}' AS name, {_scope(table, columns)} AS scope, count(*) AS rows,
         sum(md5_number_lower(concat_ws(chr(31), {cells}))) AS total
         FROM store.log_{table} WHERE {where} GROUP BY ALL"""

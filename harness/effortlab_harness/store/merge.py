@@ -15,7 +15,7 @@ import duckdb
 from filelock import Timeout
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import schema
+from effortlab_harness.store import checksums, schema
 from effortlab_harness.store.database import Connection, file_literal, literal
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
@@ -92,6 +92,9 @@ def merge(store: str | Path, source: str | Path) -> Merged:
         raise InputError(f"{source}: this is the store being merged into. Name another.")
     try:
         with connect(source) as theirs, _exclusive(target, theirs) as scratch:
+            if changes := checksums.mismatches(theirs):
+                # The fold here would give its rows new digests, and so hide the edit.
+                raise InputError(f"{source}: not merged, since {changes[0]}. Use a backup of it.")
             _describe_target(target, theirs, scratch)
             merged = _stage(theirs, scratch / "rows")
             if staged := list((scratch / "rows").iterdir()):

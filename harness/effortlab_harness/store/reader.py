@@ -29,11 +29,14 @@ for suffix in ("", ".wal"):
 """
 
 
-def connect(store: str | Path, *, lean: bool = False, memory_mb: int = 1024) -> Connection:
+def connect(
+    store: str | Path, *, lean: bool = False, memory_mb: int = 1024, own_views: bool = False
+) -> Connection:
     """A read-only view of all that the store holds at this moment. A missing store is empty.
 
     While it is open, runs go on but keep their answers in the journal. With `lean`, the bodies,
-    reasoning, prompts and input rows that are still in the journal are left out.
+    reasoning, prompts and input rows that are still in the journal are left out. With `own_views`,
+    the views that the file holds are never used, since they may have been edited.
     """
     layout = Layout(store)
     writable = layout.exists() and os.access(layout.database.parent, os.W_OK)
@@ -49,14 +52,14 @@ def connect(store: str | Path, *, lean: bool = False, memory_mb: int = 1024) -> 
     )
     try:
         with layout.turn() if writable else nullcontext():
-            _assemble(con, layout, scratch, lean)
+            _assemble(con, layout, scratch, lean, own_views)
     except BaseException:
         con.close()
         raise
     return con
 
 
-def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool) -> None:
+def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_views: bool) -> None:
     stored: dict[str, dict[str, str]] = {}
     folded = set()
     current = False
@@ -71,7 +74,7 @@ def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool) -> Non
     for damaged in layout.journal.glob("*.damaged"):
         _warn(damaged)
     unfolded = [segment for segment in layout.segments() if segment.name not in folded]
-    if current and not unfolded:
+    if current and not unfolded and not own_views:
         con.execute("USE store")
         return
     if layout.database.exists():

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from effortlab.commands.options import DEFAULT_STORE, RehearseOption, StoreOption
+
+
+def verify(
+    manifest: Annotated[
+        Path | None, typer.Argument(help="With a manifest, its keys and verdicts are checked too.")
+    ] = None,
+    rehearse: RehearseOption = False,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Check that the store is as it was written, and that its answers follow from raw replies."""
+    from effortlab.terminal import harmless
+    from effortlab.verifying import findings_of
+
+    found = findings_of(manifest, store, rehearse)
+    lines = [
+        f"FAILED: {fault}" + (f" ({len(keys):,}, such as {keys[0][:16]})." if keys else ".")
+        for fault, keys in found.faults.items()
+    ]
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in found.checked.items())
+    verdict = "The store fails" if found.faults else "The store passes"
+    lines += [f"{verdict}. Recomputed: {counts or 'nothing'}.", *found.unchecked]
+    print(harmless("\n".join(lines)))
+    raise typer.Exit(1 if found.faults else 0)

@@ -1,0 +1,46 @@
+"""`effortlab verify`: a whole store, or one manifest's run in it."""
+
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from effortlab.running import open_run
+from effortlab.stores import find_store, store_at
+from effortlab_harness.job import NothingDue
+from effortlab_harness.runner.carry_over import carry_over
+from effortlab_harness.runner.listing import list_requests
+from effortlab_harness.runner.plan import first_round
+from effortlab_harness.runner.run import all_arms
+from effortlab_harness.runner.verify import Findings, verify_job, verify_store
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
+from effortlab_harness.studies.manifest import build_job, load_manifest
+
+
+def findings_of(manifest: Path | None, store: Path, rehearse: bool = False) -> Findings:
+    if manifest is None:
+        with connect(store_at(store, rehearse), own_views=True) as con:
+            found = verify_store(con)
+        found.unchecked.append("Name a manifest to recompute its keys and verdicts too.")
+        return found
+    loaded = load_manifest(manifest)
+    store = find_store(loaded, store, rehearse)
+    with ExitStack() as stack:
+        con, run = stack.enter_context(open_run(loaded, store, lean=False, verified=False))
+        found = verify_store(con, run)
+        job = build_job(loaded, store)
+        if job.append_only:
+            found.unchecked.append("A forward run's requests are checked by `verify_chain`.")
+            return found
+        with suppress(NothingDue):
+            job = first_round(con, loaded, job)
+        scratch = Layout(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "verify")
+        scratch.prepare()
+        if rehearse:
+            from effortlab_harness.simulator.rehearsal import rehearsal
+
+            loaded = stack.enter_context(rehearsal(loaded, scratch.work / "simulator"))
+        arms = all_arms(loaded)
+        listing = carry_over(con, run, job, arms, list_requests(loaded, job, arms, scratch))
+        verify_job(con, run, job, listing, found)
+    return found

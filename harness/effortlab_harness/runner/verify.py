@@ -1,0 +1,142 @@
+"""Checking that what a store derived still follows from what it was sent."""
+
+import hashlib
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from effortlab_harness.dispatch.key import prompt_hash
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import VALID, Check, Job
+from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers.arm import Arm, arms_of
+from effortlab_harness.runner.listing import Listing
+from effortlab_harness.runner.stored import with_tasks, with_texts
+from effortlab_harness.store import checksums
+from effortlab_harness.store.database import Connection, literal, rows_of
+
+
+@dataclass(slots=True)
+class Findings:
+    checked: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    """How many records of each kind were recomputed."""
+    faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """What is wrong, each with the keys that show it."""
+    unchecked: list[str] = field(default_factory=list)
+
+
+def edits(con: Connection, run: str | None = None, ignore: Collection[str] = ()) -> list[str]:
+    """What has changed in the database since it was stored: anywhere, or under one run."""
+    scopes = None
+    if run is not None:
+        query = """SELECT $run UNION SELECT digest FROM log_parts WHERE run = $run
+            UNION SELECT run FROM log_attempts
+            SEMI JOIN (FROM log_wanted WHERE run = $run) USING (key)"""
+        scopes = [scope for (scope,) in con.execute(query, {"run": run}).fetchall()]
+    return checksums.mismatches(con, scopes, ignore)
+
+
+def verify_store(con: Connection, run: str | None = None) -> Findings:
+    """All that needs no manifest: digests, prompts, and each answer against its raw reply."""
+    found = Findings()
+    found.faults.update((edit, []) for edit in edits(con, run))
+    if not checksums.exist(con):
+        found.unchecked.append("The store keeps no digests yet. Its next run records them.")
+    query = """SELECT prompt_hash, messages FROM log_prompts
+        SEMI JOIN (FROM log_wanted WHERE run = coalesce(?, run)) USING (prompt_hash)"""
+    for name, messages in rows_of(con, query, [run]):
+        found.checked["prompts"] += 1
+        if _hash_of(messages) != name:
+            found.faults["a prompt does not have its hash"].append(name)
+    query = "SELECT run, settings -> 'models' FROM runs WHERE run = coalesce(?, run) ORDER BY 1"
+    for name, models in con.execute(query, [run]).fetchall():
+        _verify_replies(con, name, _readers(orjson.loads(models or "[]")), found)
+    return found
+
+
+def _hash_of(messages: str) -> str | None:
+    with suppress(orjson.JSONDecodeError):
+        return prompt_hash(orjson.dumps(orjson.loads(messages)))
+    return None
+
+
+def _readers(models: Sequence[dict[str, object]]) -> dict[str, Arm]:
+    """An arm of each stored model. Its settings only choose the dialect here."""
+    readers = {}
+    for settings in models:
+        with suppress(InputError, ValidationError):
+            model = Model.model_validate(settings)
+            readers[model.name] = arms_of(model)[0]
+    return readers
+
+
+def _verify_replies(con: Connection, run: str, readers: dict[str, Arm], found: Findings) -> None:
+    query = """SELECT s.model, s.key, a.key, status, body, a.text
+        FROM log_attempts AS a JOIN (
+            SELECT DISTINCT model, key, attempt FROM states
+            WHERE run = ? AND state IN ('valid', 'repaired')
+        ) AS s USING (attempt)"""
+    unread = set()
+    for model, key, bought_for, status, body, text in rows_of(con, query, [run]):
+        if model not in readers:
+            unread.add(model)
+            continue
+        found.checked["answers"] += 1
+        if key != bought_for:
+            found.faults[f'an answer of "{run}" was bought for another request'].append(key)
+        if readers[model].decode(status or 200, {}, (body or "").encode()).text != text:
+            found.faults[f'an answer of "{run}" is not the text of its raw reply'].append(key)
+    found.unchecked += [
+        f'The replies of {model} in "{run}" were not read again: its settings no longer load.'
+        for model in sorted(unread)
+    ]
+
+
+def verify_job(con: Connection, run: str, job: Job, listing: Listing, found: Findings) -> None:
+    """Recompute each key from the job's inputs, and each verdict from its reply."""
+    con.execute(
+        f"""CREATE OR REPLACE TEMP TABLE relisted AS
+        SELECT position, w.key, l.key = w.key AS follows FROM {listing.table} AS l
+        JOIN (FROM wanted WHERE run = ?) AS w USING (id, model, effort, generation, variant)""",
+        [run],
+    )
+    [(found.checked["keys"],)] = con.execute("SELECT count(*) FROM relisted").fetchall()
+    for (key,) in con.execute("SELECT key FROM relisted WHERE NOT follows").fetchall():
+        found.faults["a key does not follow from the manifest and its input files"].append(key)
+    older = 0
+    with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
+        for task_check, rows in _verdicts(con, run, job, Path(folder)):
+            for _, key, state, repaired, version, _, text in rows:
+                if version != job.check_version:
+                    older += 1
+                    continue
+                found.checked["verdicts"] += 1
+                verdict = task_check(text or "") if task_check else VALID
+                if (verdict.state, verdict.text and _md5(verdict.text)) != (state, repaired):
+                    found.faults["a verdict does not follow from its reply"].append(key)
+    if older:
+        found.unchecked.append(f"{older:,} verdicts came from another version of the reply check.")
+
+
+def _md5(text: str) -> str:
+    return hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()
+
+
+def _verdicts(
+    con: Connection, run: str, job: Job, folder: Path
+) -> Iterator[tuple[Check | None, list[tuple[Any, ...]]]]:
+    # A repaired text goes by its hash, since the rows are sorted.
+    query = f"""SELECT min(position) AS position, key, state, md5(v.text), check_version, attempt
+        FROM verdicts AS v JOIN relisted USING (key)
+        WHERE run = {literal(run)} AND follows AND state IN ('valid', 'repaired', 'invalid')
+            AND attempt IN (SELECT attempt FROM log_attempts WHERE outcome = 'answered')
+        GROUP BY ALL ORDER BY position"""
+    for task, rows in with_tasks(job, with_texts(con, query, folder)):
+        yield task.check, rows
