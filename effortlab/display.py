@@ -135,10 +135,26 @@ def summary(progress: Progress, simulated: bool) -> str:
         f"{_spend(progress)}.",
         *model_notes(progress, "stopped"),
     ]
-    if progress.counts["invalid"] + progress.counts["rejected"]:
-        lines.append("`effortlab status` shows why requests are invalid or rejected.")
     if progress.pending:
         lines.append("All that was answered is stored. Run the manifest again to continue.")
+    elif batches := progress.open_batches:
+        lines.append(
+            f"Paid for, but not collected: {', '.join(batches[:5])}. Run again, with the model, "
+            f"address and key that sent it, or give it up with `effortlab release {batches[0]}`."
+        )
+    invalid, rejected = progress.counts["invalid"], progress.counts["rejected"]
+    if invalid + rejected:
+        share = (invalid + rejected) / sum(model.requests for model in models)
+        lines.append(
+            f"{invalid + rejected:,} of the requests ({share:.1%}) got no usable answer."
+            + "".join(f" Most often: {reason}" for reason in progress.failures[:1])
+        )
+        steps = ["`effortlab status` lists the causes, and `effortlab show KEY` prints one"]
+        steps += ["after a fix, `effortlab run --redo-invalid` asks the invalid again"] * bool(
+            invalid
+        )
+        steps += ["the next run tries the rejected again"] * bool(rejected)
+        lines.append(f"{'; '.join(steps)}.")
     return "\n".join(lines)
 
 

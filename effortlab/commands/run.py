@@ -55,7 +55,7 @@ def run(
     print(harmless(summary(progress, simulated=rehearse)), file=sys.stderr)
     if rehearse:
         print(f"Nothing was paid. The rehearsal is in {rehearsal_store(store)}.", file=sys.stderr)
-    raise typer.Exit(3 if progress.pending else 0)
+    raise typer.Exit(0 if progress.is_finished else 3)
 
 
 class _Unfailing(io.FileIO):

@@ -66,7 +66,10 @@ class BatchSender:
             if reason := self._reason_to_stop():
                 state.stop(reason)
                 break
-            state.progress.note = self._explanation()
+            if self._poller.outage:
+                state.pause(f"the provider is down, and is being probed ({self._poller.outage})")
+            else:
+                state.progress.note, state.progress.paused_at = self._explanation(), None
             await state.sleep(self._interval())
             if backlog.claimed and not (registry.open or self._left):
                 # Another model of this run follows the batch, and may have finished or stopped.
@@ -168,8 +171,6 @@ class BatchSender:
         return "its requests are in another model's batch. Run again to collect" if detach else None
 
     def _explanation(self) -> str:
-        if self._poller.outage:
-            return f"the provider is down, and is being probed ({self._poller.outage})"
         if self._registry.open:
             halted = f"; no more are sent ({self._limits.halted})" if self._limits.halted else ""
             return self._waiting_for() + halted

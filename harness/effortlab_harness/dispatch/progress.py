@@ -38,6 +38,8 @@ class ModelProgress:
     per_second: float = 0.0
     note: str | None = None
     """Why it is paused or stopped."""
+    paused_at: float | None = None
+    """Since when, by the wall clock."""
 
     @property
     def requests(self) -> int:
@@ -63,6 +65,10 @@ class Progress:
     unconfirmed_usd: float = 0.0
     budget_usd: float | None = None
     simulated: bool = False
+    failures: list[str] = field(default_factory=list)
+    """Once the run has ended, the commonest causes of its invalid and rejected requests."""
+    open_batches: list[str] = field(default_factory=list)
+    """Once the run has ended, the ids of its batches that are still to be collected."""
     _marks: list[tuple[float, dict[str, int]]] = field(default_factory=list)
 
     @property
@@ -76,6 +82,15 @@ class Progress:
     @property
     def pending(self) -> int:
         return self.counts["pending"]
+
+    @property
+    def is_finished(self) -> bool:
+        return not (self.pending or self.open_batches)
+
+    @property
+    def cost_usd(self) -> float:
+        """Of the models that have a price."""
+        return sum(model.cost_usd or 0.0 for model in self.models.values())
 
     def measure_rates(self, window_seconds: float = 60.0) -> None:
         now = time.monotonic()

@@ -136,6 +136,7 @@ class Recorder:
             row["output_tokens"] = usage.output_tokens
             row["reasoning_tokens"] = usage.reasoning_tokens
             cost = arm.cost_usd(usage, received_at, batch is not None)
+            row["cache_saved_usd"] = arm.cache_saved_usd(usage, received_at, batch is not None)
         elif arm.pricing and reply.outcome not in REPLIES:
             cost = 0.0
         row["cost_usd"] = cost

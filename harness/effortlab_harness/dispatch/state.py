@@ -31,10 +31,11 @@ class ModelState:
             if self.progress.note is None:
                 log("paused", model=self.model.name, why=why)
             self.progress.note = why
+            self.progress.paused_at = self.progress.paused_at or time.time()
 
     def resume(self) -> None:
         if self.progress.note and not self.stopped:
-            self.progress.note = None
+            self.progress.note = self.progress.paused_at = None
             log("resumed", model=self.model.name)
 
     def stop(self, why: str) -> None:
@@ -42,6 +43,7 @@ class ModelState:
         if not (self.stopped or self.finished):
             self.stopped = True
             self.progress.note = why
+            self.progress.paused_at = time.time()
             log("stopped", model=self.model.name, why=why)
             self.wakeup.notify()
 

@@ -9,6 +9,24 @@ from effortlab_harness.manifest.model import Model
 from effortlab_harness.manifest.section import Section
 
 
+class Notify(Section):
+    webhook: str | None = Field(
+        None, pattern=r"^https?://\S+$", description="An address to post each message to, as JSON."
+    )
+    webhook_env: str | None = Field(
+        None, description="The variable that holds that address, to keep it out of the store."
+    )
+    command: tuple[str, ...] | None = Field(
+        None, min_length=1, description="A program and its arguments; it reads the JSON on stdin."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_way(self) -> Self:
+        if [self.webhook, self.webhook_env, self.command].count(None) != 2:
+            raise ValueError("give exactly one of webhook, webhook_env and command")
+        return self
+
+
 class Manifest(Section):
     name: str = Field(min_length=1, max_length=200, description="The `run` column of the views.")
     budget_usd: float | None = Field(
@@ -25,6 +43,11 @@ class Manifest(Section):
     )
     outage_hours: PositiveFloat = Field(
         12, description="How long to wait for a provider that is down before leaving it pending."
+    )
+    notify: Notify | None = Field(
+        None,
+        exclude=True,  # It is no part of the protocol.
+        description="Whom to tell when the run ends, is held up for long, or nears its cap.",
     )
     models: tuple[Model, ...] = Field(min_length=1, description="Whom to ask.")
 

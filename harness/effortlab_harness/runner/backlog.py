@@ -4,14 +4,16 @@ import csv
 import itertools
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 
 import anyio
+import duckdb
 
 from effortlab_harness.dispatch.progress import ModelProgress
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.runner.listing import MEMORY_MB
 from effortlab_harness.runner.pending import PendingRequests
-from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.database import Connection, file_literal, literal
 from effortlab_harness.store.reader import connect
 
 
@@ -48,6 +50,23 @@ class FileBacklog:
                 self.read(con)
 
         await anyio.to_thread.run_sync(read)
+
+    def shares_with(self, listing: str) -> bool:
+        """Whether another run's listing has a request that is still to be bought here."""
+        if not (self.count or self.claimed):
+            return False
+        lacking = f"SELECT key FROM open_batch_keys SEMI JOIN ({self.wanted}) USING (key)"
+        if self.count:
+            lacking += f""" UNION ALL SELECT key FROM read_csv({file_literal(self._path)},
+                header = false, all_varchar = true, delim = ',', hive_partitioning = false
+            ) AS backlog(position, arm, key)"""
+        theirs = f"read_parquet({file_literal(Path(listing))}, hive_partitioning = false)"
+        with self.connect() as con:
+            try:
+                shared = con.execute(f"FROM {theirs} SEMI JOIN ({lacking}) USING (key) LIMIT 1")
+                return shared.fetchone() is not None
+            except duckdb.IOException:  # The work folder was cleared, so there is no telling.
+                return True
 
     def connect(self) -> Connection:
         self._journal.flush()

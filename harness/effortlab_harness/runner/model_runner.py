@@ -1,6 +1,7 @@
 """One model's part of a run. Models run side by side, so that no provider holds up another."""
 
 import itertools
+import time
 from collections.abc import Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -18,15 +19,16 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.job import InputChanged
 from effortlab_harness.providers.batch import batch_api_of
 from effortlab_harness.runner.backlog import FileBacklog
-from effortlab_harness.runner.locks import ModelLocks
+from effortlab_harness.runner.claims import Claims
 
 ADMISSION_SHARE = 0.8
+_RECHECK_SECONDS = 2.0
 _JUDGED = ("valid", "repaired", "invalid")
 
 
 @dataclass(slots=True, eq=False)
 class ModelRunner:
-    """The order of work: the model's lock, the admission gate, batches, then live calls."""
+    """The order of work: other runs' claims, the admission gate, batches, then live calls."""
 
     state: ModelState
     policy: FailurePolicy
@@ -34,7 +36,7 @@ class ModelRunner:
     recorder: Recorder
     backlog: FileBacklog
     limiter: Limiter
-    locks: ModelLocks
+    claims: Claims
     admission_tasks: int
     detach: bool
     had_work: bool = False
@@ -50,6 +52,10 @@ class ModelRunner:
     def _context(self) -> Context:
         return Context(self.state, self.policy, self.budget, self.recorder)
 
+    @property
+    def uses_batches(self) -> bool:
+        return self._has_open_batches or self.state.model.delivery == "batch"
+
     def expect_batches(self) -> None:
         """Until the run's open batches are taken up, other models wait for the budget they hold."""
         self._has_open_batches = True
@@ -58,9 +64,8 @@ class ModelRunner:
 
     async def run(self) -> None:
         try:
-            if self.has_work and await self._wait_for_lock() and await self._pass_admission():
-                in_batches = self.backlog.claimed or self._has_open_batches
-                if in_batches or self.state.model.delivery == "batch":
+            if self.has_work and await self._wait_for_turn() and await self._pass_admission():
+                if self.uses_batches or self.backlog.claimed:
                     await self._send_batches()
                 else:
                     await self._send_live()
@@ -74,7 +79,7 @@ class ModelRunner:
         self.state.finished = True
         self.recorder.journal.flush()
         self.backlog.close()
-        self.locks.release(self.state.model.name)
+        self.claims.release(self.state.model.name)
 
     def _stop_expecting_batches(self) -> None:
         self.budget.calls_out -= self._expects_batches
@@ -120,17 +125,25 @@ class ModelRunner:
         self.backlog.listing.path.unlink(missing_ok=True)
         self.state.stop(str(error).rstrip(".") or "the input changed during the run")
 
-    async def _wait_for_lock(self) -> bool:
-        state = self.state
-        if not self.locks.holds(state.model.name):
-            while not state.stopped and not self.locks.take(state.model.name):
-                state.pause("another run is buying from this model, and may buy the same requests")
+    async def _wait_for_turn(self) -> bool:
+        state, backlog = self.state, self.backlog
+        ahead = self.claims.ahead_of(state.model.name)
+        while ahead and not state.stopped:
+            # Before the store is read, so that all that a finished run bought is seen.
+            standing, started = [claim for claim in ahead if claim.stands()], time.monotonic()
+            await backlog.refresh()
+            ahead = [
+                claim
+                for claim in standing
+                if await anyio.to_thread.run_sync(backlog.shares_with, claim.listing)
+            ]
+            until = time.monotonic() + max(_RECHECK_SECONDS, 20 * (time.monotonic() - started))
+            if ahead:
+                state.pause(f'another run, "{ahead[0].run}", is buying some of the same requests')
+            while ahead and ahead[0].stands() and not state.stopped and time.monotonic() < until:
                 await state.sleep(0.2)
-            if state.stopped:
-                return False
-            state.resume()
-            await self.backlog.refresh()
-        return True
+        state.resume()
+        return not state.stopped
 
     async def _pass_admission(self) -> bool:
         """Chen and Wang's gate: a model that cannot keep the reply contract goes no further."""

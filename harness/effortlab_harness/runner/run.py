@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,12 +26,15 @@ from effortlab_harness.log import log
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm, arms_of
 from effortlab_harness.runner.backlog import FileBacklog
+from effortlab_harness.runner.claims import Claims
 from effortlab_harness.runner.listing import MEMORY_MB, Listing, list_requests
-from effortlab_harness.runner.locks import ModelLocks
 from effortlab_harness.runner.model_runner import ModelRunner
+from effortlab_harness.runner.notify import Notifier
+from effortlab_harness.runner.orphans import with_open_batches
 from effortlab_harness.runner.pending import PendingRequests
 from effortlab_harness.runner.plan import Plan, make_plan
 from effortlab_harness.runner.register import register
+from effortlab_harness.runner.status import commonest_failures
 from effortlab_harness.runner.supervisor import supervise
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.fold_process import FoldProcess
@@ -82,6 +85,25 @@ def all_arms(manifest: Manifest) -> list[Arm]:
 
 def run_job(manifest: Manifest, job: Job, store: str | Path, options: Options) -> Progress:
     """Buy what the store lacks. This blocks, and runs an event loop of its own."""
+    if manifest.notify is None:
+        return _run_rounds(manifest, job, store, options)
+    notifier = Notifier(manifest.notify, manifest.name, options.environment)
+
+    def watch(progress: Progress) -> None:
+        notifier.watch(progress)
+        if options.watch:
+            options.watch(progress)
+
+    try:
+        progress = _run_rounds(manifest, job, store, replace(options, watch=watch))
+    except Exception as error:
+        notifier.ended(error)
+        raise
+    notifier.ended(progress)
+    return progress
+
+
+def _run_rounds(manifest: Manifest, job: Job, store: str | Path, options: Options) -> Progress:
     arms = all_arms(manifest)
     layout = Layout(store)
     layout.prepare()
@@ -130,8 +152,10 @@ def _run_round(
     store = layout.database
     with ExitStack() as stack:
         listing = list_requests(manifest, job, arms, layout)
-        # Tried before the store is read: what is pending under a lock, nobody else is buying.
-        locks = stack.enter_context(ModelLocks(layout, arms))
+        if declined := _approve(manifest, job, arms, layout, listing, options):
+            return declined
+        # Made before the store is read: what is pending then, no later run will buy.
+        claims = stack.enter_context(Claims(layout, manifest.name, arms, listing))
         with ExitStack() as reading:
             con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
             folder = stack.enter_context(FoldProcess(layout))
@@ -149,12 +173,7 @@ def _run_round(
             if options.redo_invalid:
                 con.close()
                 con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
-            runners = _prepare(con, manifest, job, arms, listing, journal, locks, options)
-            asks = options.confirm and manifest.budget_usd is None and _costs_money(runners)
-            plan = make_plan(con, manifest, job, arms, listing, options.limit) if asks else None
-        if plan and options.confirm and not options.confirm(plan):
-            for runner in runners:
-                runner.state.stop("the cost was not accepted")
+            runners = _prepare(con, manifest, job, arms, listing, journal, claims, options)
         progress = runners[0].recorder.progress
         try:
             if any(runner.has_work for runner in runners):
@@ -172,12 +191,40 @@ def _run_round(
     return progress
 
 
-def _costs_money(runners: Sequence[ModelRunner]) -> bool:
-    """A server of one's own has no price and takes no key."""
-    return any(
-        runner.backlog.count and (runner.state.arms[0].pricing or runner.state.auth.key)
-        for runner in runners
-    )
+def _approve(
+    manifest: Manifest,
+    job: Job,
+    arms: Sequence[Arm],
+    layout: Layout,
+    listing: Listing,
+    options: Options,
+) -> Progress | None:
+    """Before anything is recorded: the keys, then the user's yes. Returns how a no leaves it."""
+    paying, keyless = set(), {}
+    for arm in {arm.model.name: arm for arm in arms}.values():
+        try:
+            # A server of one's own has no price and takes no key.
+            if auth_for(arm, options.environment, manifest.source).key or arm.pricing:
+                paying.add(arm.model.name)
+        except InputError as error:
+            keyless[arm.model.name] = error
+    confirm = options.confirm if paying and manifest.budget_usd is None else None
+    if not (keyless or confirm):
+        return None
+    with connect(layout.database, lean=True, memory_mb=MEMORY_MB) as con:
+        plan = make_plan(con, manifest, job, arms, listing, options.limit)
+    buying = [arm for arm in plan.arms if arm.to_send]
+    for part in buying:
+        if part.model in keyless:
+            raise keyless[part.model]
+    if not (confirm and paying & {part.model for part in buying}) or confirm(plan):
+        return None
+    progress = Progress(manifest.name)
+    for part in buying:
+        shown = ModelProgress(part.model, {}, note="the cost was not accepted")
+        shown = progress.models.setdefault(part.model, shown)
+        shown.arms[part.effort] = ArmProgress(part.effort, part.to_send)
+    return progress
 
 
 def _close(job: Job, runners: Sequence[ModelRunner], limit: int | None) -> None:
@@ -188,10 +235,21 @@ def _close(job: Job, runners: Sequence[ModelRunner], limit: int | None) -> None:
             progress.note = f"--limit {limit} was given" if limited else None
         if runner.had_work:
             _note_stop(runner, runner.state.progress.note)
-    if job.append_only:
-        with runners[0].backlog.connect() as con:
-            for table, record in job.closing_records(con, runners[0].recorder.run):
-                runners[0].recorder.journal.append(table, record)
+    recorder, counts = runners[0].recorder, runners[0].recorder.progress.counts
+    failed = counts["invalid"] + counts["rejected"]
+    if not (job.append_only or failed or any(runner.uses_batches for runner in runners)):
+        return
+    with runners[0].backlog.connect() as con:
+        recorder.progress.open_batches = _open_batches(con, recorder.run)
+        if failed:
+            recorder.progress.failures = commonest_failures(con, recorder.run)
+        for table, record in job.closing_records(con, recorder.run):
+            recorder.journal.append(table, record)
+
+
+def _open_batches(con: Connection, run: str) -> list[str]:
+    query = "SELECT batch FROM open_batches WHERE run = ?"
+    return [batch for (batch,) in con.execute(query, [run]).fetchall()]
 
 
 def _note_stop(runner: ModelRunner, reason: str | None) -> None:
@@ -221,7 +279,7 @@ def _prepare(
     arms: Sequence[Arm],
     listing: Listing,
     journal: Journal,
-    locks: ModelLocks,
+    claims: Claims,
     options: Options,
 ) -> list[ModelRunner]:
     """Every model's runner, with its backlog. All that can be wrong with the input shows here."""
@@ -236,14 +294,19 @@ def _prepare(
     pending = PendingRequests(job, arms, listing, recorder, datetime.now(UTC), options.limit)
     budget = Budget(manifest.budget_usd, sum(paid.values()) + progress.unconfirmed_usd)
     wakeup = Wakeup()
-    batched = con.execute(
-        "SELECT DISTINCT model FROM open_batch_keys WHERE run = ?", [recorder.run]
-    )
-    with_open_batches = {model for (model,) in batched.fetchall()}
-    limiters = limiters_of(arms)
+    if manifest.budget_usd is not None and paid:
+        _recall_overruns(con, manifest, budget)
+    progress.open_batches = _open_batches(con, manifest.name)
+    collecting = with_open_batches(con, manifest.name, arms) if progress.open_batches else []
+    models = [[arm for arm in arms if arm.model is model] for model in manifest.models]
+    for former in (list(own) for own in collecting if own[0] not in arms):
+        with suppress(InputError):
+            auth_for(former[0], options.environment, manifest.source)
+            models.append(former)
+    limiters = limiters_of([arm for own in models for arm in own])
     runners = []
-    for model in manifest.models:
-        own = [arm for arm in arms if arm.model is model]
+    for own in models:
+        model = own[0].model
         shown = ModelProgress(model.name, {a.effort: ArmProgress(a.effort) for a in own})
         shown.cost_usd = paid.get(model.name)
         progress.models[model.name] = shown
@@ -254,11 +317,11 @@ def _prepare(
             recorder,
             FileBacklog(pending, shown),
             limiters[model.name],
-            locks,
-            manifest.admission_tasks,
+            claims,
+            manifest.admission_tasks if model in manifest.models else 0,
             options.detach,
         )
-        if model.name in with_open_batches:
+        if own in collecting:
             runner.expect_batches()
         runner.backlog.read(con)
         for arm in shown.arms.values():
@@ -270,3 +333,17 @@ def _prepare(
             runner.state.auth = auth_for(own[0], options.environment, manifest.source)
         runners.append(runner)
     return runners
+
+
+def _recall_overruns(con: Connection, manifest: Manifest, budget: Budget) -> None:
+    """What earlier runs learnt of models that bill beyond a call's listed worst case."""
+    bills = con.execute(
+        """SELECT a.model, max(cost_usd), max(output_tokens), bool_or(cost_usd > usd)
+        FROM log_attempts AS a LEFT JOIN log_holds USING (attempt)
+        WHERE a.run = ? AND cost_usd > 0 GROUP BY ALL""",
+        [manifest.name],
+    ).fetchall()
+    limits = {model.name: model.max_output_tokens for model in manifest.models}
+    for name, most_usd, most_tokens, passed_hold in bills:
+        if passed_hold or most_tokens > limits.get(name, most_tokens):
+            budget.expect_overrun(name, most_usd)

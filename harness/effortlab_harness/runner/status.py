@@ -103,18 +103,22 @@ def _status(
     )
     status.flags = [f"{model} at {effort} {flag}" for model, effort, flag in flags.fetchall()]
     if progress.counts["invalid"] + progress.counts["rejected"]:
-        reasons = con.execute(
-            """SELECT count(*), state, model, min(reason), min(key) FROM states
-            WHERE run = ? AND state IN ('invalid', 'rejected')
-            GROUP BY state, model, regexp_replace(reason, '[0-9]+', '', 'g')
-            ORDER BY 1 DESC, 2, 3, 4 LIMIT 5""",
-            [run],
-        )
-        status.reasons = [
-            f"{count:,} {state} for {model}, such as {key[:12]}: {reason}"
-            for count, state, model, reason, key in reasons.fetchall()
-        ]
+        status.reasons = commonest_failures(con, run)
     return status
+
+
+def commonest_failures(con: Connection, run: str) -> list[str]:
+    reasons = con.execute(
+        """SELECT count(*), state, model, min(reason), min(key) FROM states
+        WHERE run = ? AND state IN ('invalid', 'rejected')
+        GROUP BY state, model, regexp_replace(reason, '[0-9]+', '', 'g')
+        ORDER BY 1 DESC, 2, 3, 4 LIMIT 5""",
+        [run],
+    )
+    return [
+        f"{count:,} {state} for {model}, such as {key[:12]}: {reason}"
+        for count, state, model, reason, key in reasons.fetchall()
+    ]
 
 
 def _records(con: Connection, view: str, run: str) -> list[dict[str, Any]]:

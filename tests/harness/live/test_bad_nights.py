@@ -75,7 +75,8 @@ def test_the_cap_holds_when_reasoning_is_billed_beside_the_output_limit(desk, de
     price = PRICE | {"batch_factor": 1}
     model = desk.model("gemini", price=price, max_output_tokens=1000, delivery=delivery)
     manifest = desk.manifest(model, prompts=100, budget_usd=1)
-    assert "Raise budget_usd" in desk.run(manifest).models["gemini"].note
+    for _ in range(2):
+        assert "Raise budget_usd" in desk.run(manifest).models["gemini"].note
     assert 0.3 < billed(desk) <= 1
 
 

@@ -1,0 +1,81 @@
+"""The runs that buy from a model form a queue, so that two never pay for one request.
+
+A run waits only for those ahead of it, and only while they want a request that it still lacks.
+"""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import orjson
+from filelock import FileLock
+
+from effortlab_harness.providers.arm import Arm
+from effortlab_harness.runner.listing import Listing
+from effortlab_harness.store.layout import Layout, is_held
+
+
+class Claim(NamedTuple):
+    path: Path
+    """Its record. It stands while the lock beside that is held."""
+    run: str
+    place: str
+    listing: str
+
+    @property
+    def lock(self) -> FileLock:
+        return FileLock(self.path.with_suffix(".lock"), thread_local=False)
+
+    def stands(self) -> bool:
+        return self.path.exists() and is_held(self.lock)
+
+    def remove(self) -> None:
+        for path in (self.path, self.path.with_suffix(".lock")):
+            with suppress(OSError):
+                path.unlink()
+
+
+class Claims:
+    """A run's claims, by the names of its models."""
+
+    def __init__(self, layout: Layout, run: str, arms: Sequence[Arm], listing: Listing) -> None:
+        self._queue = layout.lock("claims")
+        self._places = {arm.model.name: f"{arm.endpoint}\n{arm.model.model}" for arm in arms}
+        self._run = run
+        self._listing = str(listing.path)
+        self._ahead: list[Claim] = []
+        self._own: dict[str, tuple[Claim, FileLock]] = {}
+
+    def __enter__(self) -> Self:
+        folder = Path(self._queue.lock_file).parent
+        with self._queue:
+            for path in folder.glob("claim-*.json"):
+                claim = Claim(path, "", "", "")
+                if not claim.stands():
+                    claim.remove()
+                    continue
+                with suppress(FileNotFoundError):
+                    self._ahead.append(Claim(path, *orjson.loads(path.read_bytes())))
+            for name, place in self._places.items():
+                path = folder / f"claim-{secrets.token_hex(8)}.json"
+                claim = Claim(path, self._run, place, self._listing)
+                self._own[name] = claim, (lock := claim.lock)
+                lock.acquire()
+                path.write_bytes(orjson.dumps(claim[1:]))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for name in self._places:
+            self.release(name)
+
+    def ahead_of(self, name: str) -> list[Claim]:
+        """The claims on this model's place that stood when ours was made."""
+        return [claim for claim in self._ahead if claim.place == self._places.get(name)]
+
+    def release(self, name: str) -> None:
+        if name in self._own:
+            claim, lock = self._own.pop(name)
+            lock.release()
+            claim.remove()
