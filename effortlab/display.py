@@ -231,6 +231,9 @@ def describe_plan(plan: Plan) -> str:
         lines.append("The other requests repeat one of these, or are already in an open batch.")
     if not plan.to_send:
         return "\n".join([*lines, "There is nothing to buy."])
+    if plan.cache_saved_usd > 0:
+        saved = dollars(plan.cache_saved_usd)
+        lines.append(f"The likely cost allows for about {saved} saved by prompt caching.")
     lines.append(f"Allow about {duration(max(3600 * plan.hours, 1))}.")
     if any(arm.to_send and not arm.measured for arm in plan.arms):
         lines.append(

@@ -10,6 +10,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import orjson
+
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.job import VALID, Attachment, Repair, Verdict
@@ -128,6 +130,8 @@ class Recorder:
             "text": reply.text,
             "reasoning": reply.reasoning,
         }
+        if reply.logprobs:
+            row["logprobs"] = orjson.dumps(reply.logprobs).decode()
         cost = None
         if usage := reply.usage:
             row["input_tokens"] = usage.input_tokens

@@ -209,10 +209,10 @@ class LiveSender:
         if isinstance(result, Reply):
             status = result.status
             body = self._state.redact(result.body, is_error=status >= 300)
-            reply = arm.decode(status, result.headers, body, call.request.task.prompt)
+            reply = arm.decode(status, result.headers, body, call.request.prompt)
             if reply.outcome not in REPLIES and status < 300:
                 body = self._state.redact(body)
-                reply = arm.decode(status, result.headers, body, call.request.task.prompt)
+                reply = arm.decode(status, result.headers, body, call.request.prompt)
             if request_id := arm.request_id(result.headers):
                 request_id = self._state.redact(request_id.encode(), is_error=False).decode()
             unconfirmed = not reply.usage and self._policy.may_be_billed(reply, status, seconds)

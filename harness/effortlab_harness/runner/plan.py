@@ -1,5 +1,6 @@
 """What a run would buy, cost and take, worked out without sending anything."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,8 @@ THINKING_SHARE = 0.4
 """Of max_output_tokens, for an arm that reasons."""
 OUTPUT_TOKENS_PER_SECOND = 80
 BATCH_HOURS = 24.0
+_LEAST_CACHED_BYTES = 2000
+_CACHE_SAMPLE_TASKS = 100
 _UNTHINKING = ("none", "minimal", "off", "default")
 
 
@@ -41,6 +44,8 @@ class ArmPlan:
     """Every call runs to max_output_tokens, and every re-ask is needed."""
     measured: bool
     """Whether the estimates come from this arm's stored replies."""
+    cache_saved_usd: float = 0.0
+    """What the provider's prompt cache takes off `likely_usd`, which already allows for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +58,7 @@ class Plan:
     output_tokens: int = 0
     likely_usd: float | None = 0.0
     worst_case_usd: float | None = 0.0
+    cache_saved_usd: float = 0.0
     hours: float = 0.0
     budget_usd: float | None = None
     arms: list[ArmPlan] = field(default_factory=list)
@@ -77,15 +83,20 @@ def make_plan(
     listing: Listing,
     limit: int | None = None,
     sample: int | None = None,
+    *,
+    redo_invalid: bool = False,
 ) -> Plan:
+    reopened = "'pending', 'rejected'" + ", 'invalid'" * redo_invalid
     rows = con.execute(
         f"""WITH replies AS (
             SELECT key, sum(input_tokens) / count(*) AS input, sum(output_tokens) AS output,
-                sum(seconds) AS seconds, bool_or(outcome = 'answered') AS answered
+                sum(seconds) AS seconds,
+                -- This run has judged its own live replies, so one with no verdict is asked again.
+                bool_or(outcome = 'answered' AND (run <> $run OR batch IS NOT NULL)) AS answered
             FROM log_attempts WHERE outcome IN ('answered', 'empty', 'truncated', 'blocked')
             GROUP BY key
         ), listed AS (
-            SELECT *, coalesce(state NOT IN ('pending', 'rejected'), answered, false) AS cached,
+            SELECT *, coalesce(state NOT IN ({reopened}), answered, false) AS cached,
                 key IN (SELECT key FROM open_batch_keys) AS claimed
             FROM {listing.table} LEFT JOIN replies USING (key)
             LEFT JOIN (SELECT key, state FROM verdicts WHERE run = $run) USING (key)
@@ -99,7 +110,7 @@ def make_plan(
         FROM listed GROUP BY arm ORDER BY arm""",
         {"run": manifest.name, "limit": limit},
     ).fetchall()
-    plans = [_plan_arm(arms[row[0]], manifest.reasks, *row[1:7]) for row in rows]
+    plans = [_plan_arm(arms[row[0]], job, manifest.reasks, *row[1:7]) for row in rows]
     seconds = {row[0]: row[7] for row in rows}
     by_arm = {arms[row[0]]: (plan, seconds[row[0]]) for row, plan in zip(rows, plans, strict=True)}
     return Plan(
@@ -111,6 +122,7 @@ def make_plan(
         output_tokens=sum(plan.output_tokens for plan in plans),
         likely_usd=_total([plan.likely_usd for plan in plans]),
         worst_case_usd=_total([plan.worst_case_usd for plan in plans]),
+        cache_saved_usd=math.fsum(plan.cache_saved_usd for plan in plans),
         hours=_hours(by_arm),
         budget_usd=manifest.budget_usd,
         arms=plans,
@@ -125,6 +137,7 @@ def _total(amounts: list[float | None]) -> float | None:
 
 def _plan_arm(
     arm: Arm,
+    job: Job,
     reasks: int,
     requests: int,
     cached: int,
@@ -141,11 +154,17 @@ def _plan_arm(
         output_tokens=round(guess if mean_output is None else mean_output),
     )
     likely = worst = None if to_send else 0.0
+    saved = 0.0
     if arm.pricing:
+        if size >= _LEAST_CACHED_BYTES:
+            read, written = _cache_shares(arm, job, to_send)
+            usage.cached_tokens = int(read * usage.input_tokens)
+            usage.cache_write_tokens = int(written * usage.input_tokens)
         batch, at = model.delivery == "batch", datetime.now(UTC)
         if model.off_peak_only:
             at = datetime.fromtimestamp(at.timestamp() + arm.pricing.seconds_to_off_peak(at), UTC)
         likely = to_send * arm.pricing.cost_usd(usage, at, batch)
+        saved = to_send * (arm.cache_saved_usd(usage, at, batch) or 0.0)
         calls = to_send * (1 + reasks)
         worst = calls * arm.pricing.worst_case_usd(size, model.max_output_tokens, batch)
     return ArmPlan(
@@ -159,7 +178,23 @@ def _plan_arm(
         likely,
         worst,
         measured=mean_output is not None,
+        cache_saved_usd=saved,
     )
+
+
+def _cache_shares(arm: Arm, job: Job, to_send: int) -> tuple[float, float]:
+    """The shares of the input read from and written to the prompt cache, by the first tasks."""
+    seen: set[int] = set()
+    read = written = total = 0
+    for task in itertools.islice(job.tasks(), min(to_send, _CACHE_SAMPLE_TASKS)):
+        total += len(arm.encode(task.prompt))
+        if prefix := arm.cached_prefix(task.prompt):
+            name, characters = prefix
+            read += characters * (name in seen)
+            written += characters * (name not in seen)
+            seen.add(name)
+    total = max(total, read + written, 1)
+    return read / total, written / total
 
 
 def _hours(plans: dict[Arm, tuple[ArmPlan, float | None]]) -> float:

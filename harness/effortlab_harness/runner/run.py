@@ -212,7 +212,9 @@ def _approve(
     if not (keyless or confirm):
         return None
     with connect(layout.database, lean=True, memory_mb=MEMORY_MB) as con:
-        plan = make_plan(con, manifest, job, arms, listing, options.limit)
+        plan = make_plan(
+            con, manifest, job, arms, listing, options.limit, redo_invalid=options.redo_invalid
+        )
     buying = [arm for arm in plan.arms if arm.to_send]
     for part in buying:
         if part.model in keyless:
