@@ -22,6 +22,7 @@ COMMANDS = (
     "plan",
     "run",
     "status",
+    "view",
     "show",
     "sql",
     "export",

@@ -27,13 +27,13 @@ def write_result(store: Path, query: str, form: str, out: TextIO) -> None:
     Layout(store).require()
     with connect(store) as con:
         try:
-            names, rows = _run(con, query)
-            {"table": _table, "csv": _csv, "json": _json}[form](names, rows, out)
+            names, rows = run_query(con, query)
+            {"table": _table, "csv": write_csv, "json": _json}[form](names, rows, out)
         except duckdb.Error as error:
             raise InputError(f"The query failed. {error}") from None
 
 
-def _run(con: Connection, query: str) -> tuple[list[str], Rows]:
+def run_query(con: Connection, query: str) -> tuple[list[str], Rows]:
     statements = con.extract_statements(query)
     # PIVOT parses as several statements, so it is told by its first word.
     pivots = query.lstrip().upper().startswith("PIVOT") and ";" not in query.rstrip("; \n")
@@ -55,7 +55,7 @@ def _dumps(value: object) -> str:
     return orjson.dumps(value, default=_plain, option=orjson.OPT_NON_STR_KEYS).decode()
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, bool | list | dict):
         return _dumps(value)
     return "" if value is None else str(value)
@@ -71,9 +71,9 @@ def _json(names: list[str], rows: Rows, out: TextIO) -> None:
     out.write("]\n")
 
 
-def _csv(names: list[str], rows: Rows, out: TextIO) -> None:
+def write_csv(names: list[str], rows: Rows, out: TextIO) -> None:
     def cell(value: object) -> str:
-        text = harmless(_text(value)) if out.isatty() else _text(value)
+        text = harmless(as_text(value)) if out.isatty() else as_text(value)
         return inert(text) if isinstance(value, str) else text
 
     writer = csv.writer(out, lineterminator="\n")
@@ -83,7 +83,9 @@ def _csv(names: list[str], rows: Rows, out: TextIO) -> None:
 
 def _table(names: list[str], rows: Rows, out: TextIO) -> None:
     def cell(value: object) -> str:
-        text = "NULL" if value is None else f"{value:.6g}" if type(value) is float else _text(value)
+        text = (
+            "NULL" if value is None else f"{value:.6g}" if type(value) is float else as_text(value)
+        )
         text = harmless(text[: CELL_WIDTH + 1]).replace("\n", "\\n").replace("\t", " ")
         return text if len(text) <= CELL_WIDTH else f"{text[: CELL_WIDTH - 3]}..."
 

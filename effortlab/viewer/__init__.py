@@ -1,0 +1,1 @@
+"""`effortlab view`: a store in a browser. It reads the documented views and changes nothing."""

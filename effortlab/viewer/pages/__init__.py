@@ -1,0 +1,1 @@
+"""One module for each page: its handlers, and the queries behind them."""
