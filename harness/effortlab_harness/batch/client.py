@@ -97,7 +97,10 @@ class Client:
     ) -> tuple[Mapping[str, str], bytes]:
         url = call.url
         for _ in range(1 + _MOST_REDIRECTS):
+            used = await self._state.auth.headers()
             status, headers, body = await self._request(url, call, lines, seconds, consume)
+            if status == 401 and await self._state.auth.renew(used):
+                continue
             if status < 300:
                 return headers, body
             if status >= 400 or call.method != "GET" or "location" not in headers:

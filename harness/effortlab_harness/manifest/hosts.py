@@ -20,16 +20,26 @@ class Host:
     name: str
     format: Format = "compatible"
     """The wire format. With the base URL it is the endpoint's identity in request keys."""
+    dialect: str | None = None
+    """Its own variant of that format, if it has one."""
     base_url: str | None = None
+    example_url: str = "http://127.0.0.1:8000/v1"
+    path: tuple[str, str] | None = None
+    """A pattern for a base URL's path that stops short, and what then follows it."""
+    family: "tuple[str, Host] | None" = None
+    """The row for the models whose names hold this word."""
     recognised_by: str | None = None
     """A pattern for the host and port of an address that needs no `server` beside it."""
     key_variables: tuple[str, ...] = ()
     key_header: str | None = None
     """Where a key goes, if not where its wire format has it. A JWT is still sent as a bearer."""
     batch: bool = False
+    batch_bytes: int | None = None
 
     catalog: str | None = None
     """The part of catalog.toml that describes its models."""
+    decoration: str = ""
+    """A pattern for what it adds to those models' names."""
     vendors: Mapping[str, str] = field(default_factory=dict)
     """For models named `vendor/name`: the part of catalog.toml that has each vendor's efforts."""
     seller: str | None = None
@@ -45,6 +55,8 @@ class Host:
     reserves_output: bool = False
     """The whole output limit counts against tokens a minute, whatever the reply needs."""
     least_output_tokens: int = 1
+    media: Mapping[str, Any] = field(default_factory=dict)
+    """Where it takes less in images and PDFs than its format does: members of `Media`."""
 
     levels: Sequence[str] = _ALL_LEVELS
     """The efforts of a model that the catalog lacks."""
@@ -73,12 +85,48 @@ def _treated_as(host: str, **levels: str) -> dict[str, str]:
     return {level: f'which {host} silently treats as "{real}"' for level, real in levels.items()}
 
 
+def _vendor(name: str, base_url: str, *key_variables: str, **quirks: Any) -> Host:
+    return Host(name, base_url=f"https://{base_url}", key_variables=key_variables, **quirks)
+
+
+_NO_PDF = {"types": ("image/png", "image/jpeg", "image/webp", "image/gif")}
+_GEMINI: dict[str, Any] = {
+    "format": "gemini",
+    "catalog": "gemini",
+    "levels": ("minimal", "low", "medium", "high", "xhigh"),
+    "refused_levels": {"none": "which {model} cannot guarantee"},
+}
+_CLAUDE: dict[str, Any] = {
+    "format": "anthropic",
+    "catalog": "anthropic",
+    "cache_write_factor": 1.25,
+    "levels": ("none", "low", "medium", "high", "xhigh", "max"),
+    "least_budget": 1024,
+}
+_BEDROCK = Host(
+    "bedrock",
+    example_url="https://bedrock-mantle.us-east-1.api.aws",
+    path=("", "/openai/v1"),
+    key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+    decoration=r"^(\w+\.)?anthropic\.|-v\d+(:\d+)?$",
+    seller="aws",
+    output_limit_field="max_completion_tokens",
+)
+_VERTEX = Host(
+    "vertex",
+    example_url="https://aiplatform.googleapis.com/v1/projects/PROJECT/locations/global",
+    key_variables=("GOOGLE_OAUTH_ACCESS_TOKEN",),
+    key_header="Authorization",
+    decoration="@.*",
+)
+_PLACE = ".*/locations/[^/]+"
+
 _ROWS = (
-    Host(
+    _vendor(
         "openai",
-        "openai",
-        "https://api.openai.com/v1",
-        key_variables=("OPENAI_API_KEY",),
+        "api.openai.com/v1",
+        "OPENAI_API_KEY",
+        format="openai",
         batch=True,
         catalog="openai",
         seller="openai",
@@ -89,36 +137,30 @@ _ROWS = (
         reserves_output=True,
         least_output_tokens=16,
     ),
-    Host(
+    _vendor(
         "gemini",
-        "gemini",
-        "https://generativelanguage.googleapis.com/v1beta",
-        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "generativelanguage.googleapis.com/v1beta",
+        "GEMINI_API_KEY",
+        "GOOGLE_API_KEY",
         batch=True,
-        catalog="gemini",
         seller="google",
         tiers={"flex": 0.5, "priority": 1.8},
-        levels=("minimal", "low", "medium", "high", "xhigh"),
-        refused_levels={"none": "which {model} cannot guarantee"},
+        **_GEMINI,
     ),
-    Host(
+    _vendor(
         "anthropic",
-        "anthropic",
-        "https://api.anthropic.com/v1",
-        key_variables=("ANTHROPIC_API_KEY",),
+        "api.anthropic.com/v1",
+        "ANTHROPIC_API_KEY",
         batch=True,
-        catalog="anthropic",
         seller="anthropic",
         tiers={"fast": 2},
-        cache_write_factor=1.25,
-        levels=("none", "low", "medium", "high", "xhigh", "max"),
-        least_budget=1024,
+        **_CLAUDE,
     ),
-    Host(
+    _vendor(
         "deepseek",
-        "deepseek",
-        "https://api.deepseek.com",
-        key_variables=("DEEPSEEK_API_KEY",),
+        "api.deepseek.com",
+        "DEEPSEEK_API_KEY",
+        format="deepseek",
         catalog="deepseek",
         seller="deepseek",
         peak_hours=((1, 4), (6, 10)),
@@ -132,9 +174,17 @@ _ROWS = (
         no_budget='servers name the budget differently. Set server to "vllm", "llama.cpp" or '
         '"openrouter", or spell out the fields in effort_fields.',
     ),
-    Host("vllm", budget_field="thinking_token_budget", template_switch=True),
+    Host(
+        "vllm",
+        media=_NO_PDF,
+        base_url="http://127.0.0.1:8000/v1",
+        budget_field="thinking_token_budget",
+        template_switch=True,
+    ),
+    Host("sglang", media=_NO_PDF, base_url="http://127.0.0.1:30000/v1"),
     Host(
         "llama.cpp",
+        media=_NO_PDF,
         levels=("none",),
         refused_levels=dict.fromkeys(_ALL_LEVELS, "a level that llama.cpp may accept and ignore"),
         budget_field="thinking_budget_tokens",
@@ -143,14 +193,18 @@ _ROWS = (
     ),
     Host(
         "ollama",
+        media=_NO_PDF,
+        base_url="http://127.0.0.1:11434/v1",
         recognised_by=r"ollama\.com:\d*|.*:11434",
         levels=("none", "low", "medium", "high", "max"),
         family_levels={"gpt-oss": ("low", "medium", "high")},
         refused_levels=_treated_as("ollama", minimal="low", xhigh="max", ultra="max"),
         cuts_prompts=True,
     ),
-    Host(
+    _vendor(
         "openrouter",
+        "openrouter.ai/api/v1",
+        "OPENROUTER_API_KEY",
         recognised_by=r"(.*\.)?openrouter\.ai:\d*",
         vendors={"openai": "openai", "google": "gemini", "anthropic": "anthropic"},
         seller="openrouter",
@@ -172,6 +226,8 @@ _ROWS = (
     Host(
         "azure",
         "openai",
+        example_url="https://RESOURCE.openai.azure.com",
+        path=("", "/openai/v1"),
         recognised_by=r".*\.azure\.com:\d*",
         key_variables=("AZURE_OPENAI_API_KEY",),
         key_header="api-key",
@@ -184,10 +240,60 @@ _ROWS = (
         output_limit_field="max_completion_tokens",
         strict_schemas=True,
     ),
+    replace(
+        _BEDROCK,
+        family=(
+            "anthropic.",
+            replace(
+                _BEDROCK,
+                path=("", "/anthropic/v1"),
+                media={"image_bytes": 5_000_000, "request_bytes": 20_000_000},
+                **_CLAUDE,
+            ),
+        ),
+    ),
+    replace(
+        _VERTEX,
+        dialect="vertex gemini",
+        path=(_PLACE, "/publishers/google"),
+        family=(
+            "claude",
+            replace(
+                _VERTEX,
+                dialect="vertex claude",
+                path=(_PLACE, "/publishers/anthropic"),
+                media={"image_bytes": 5_000_000, "request_bytes": 30_000_000},
+                **_CLAUDE,
+            ),
+        ),
+        **_GEMINI,
+    ),
+    _vendor(
+        "groq",
+        "api.groq.com/openai/v1",
+        "GROQ_API_KEY",
+        seller="groq",
+        media=_NO_PDF,
+        tiers={"flex": 1},
+        batch=True,
+        batch_bytes=100_000_000,
+    ),
+    _vendor("together", "api.together.ai/v1", "TOGETHER_API_KEY", seller="together"),
+    _vendor("fireworks", "api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY", seller="fireworks"),
+    _vendor("mistral", "api.mistral.ai/v1", "MISTRAL_API_KEY", seller="mistral"),
+    _vendor("xai", "api.x.ai/v1", "XAI_API_KEY", seller="x-ai"),
+    _vendor("cerebras", "api.cerebras.ai/v1", "CEREBRAS_API_KEY", seller="cerebras"),
+    _vendor("deepinfra", "api.deepinfra.com/v1/openai", "DEEPINFRA_API_KEY"),
+    _vendor("sambanova", "api.sambanova.ai/v1", "SAMBANOVA_API_KEY"),
+    _vendor("moonshot", "api.moonshot.ai/v1", "MOONSHOTAI_API_KEY", seller="moonshotai"),
+    _vendor("zai", "api.z.ai/api/paas/v4", "ZAI_API_KEY", seller="zai"),
+    _vendor("alibaba", "dashscope-intl.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY"),
+    _vendor("nvidia", "integrate.api.nvidia.com/v1", "NVIDIA_NIM_API_KEY"),
 )
 HOSTS = {host.name: host for host in _ROWS}
-PROVIDERS = tuple(host.name for host in _ROWS if host.name == host.format)
-SERVERS = tuple(host.name for host in _ROWS if host.name != host.format)
+PROVIDERS = tuple(HOSTS)
+SERVERS = ("vllm", "sglang", "llama.cpp", "ollama", "openrouter", "azure")
+"""The rows that `server` can name, for their quirks without their address or key."""
 
 
 def behind(provider: str, server: str) -> Host | None:

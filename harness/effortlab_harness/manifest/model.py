@@ -1,6 +1,7 @@
 """`[[models]]`: whom to ask, and how fast."""
 
 import re
+from collections.abc import Mapping
 from datetime import date
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
@@ -11,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -23,6 +25,9 @@ if TYPE_CHECKING:
     Server = str
 else:
     Provider, Server = Literal[PROVIDERS], Literal[SERVERS]
+
+_FRAMING_HEADERS = ("content-length", "content-type", "transfer-encoding", "connection")
+_SECRET_HEADER = re.compile(r"(authorization|key|token|secret|password|cookie)$", re.I)
 
 
 class Price(Section):
@@ -47,10 +52,14 @@ class Price(Section):
 
 
 class Model(Section):
-    name: str = Field(min_length=1, description="The `model` column of the views; unique.")
+    name: str = Field(
+        "",
+        min_length=1,
+        description="The `model` column of the views; unique. Else `model`, after its last slash.",
+    )
     provider: Provider = Field(
-        description="The wire format: openai (Responses), gemini, anthropic, or Chat Completions "
-        "for deepseek and compatible."
+        description="The service, or `compatible` for any server of Chat Completions. It may "
+        'instead open `model`, as in `"openai/gpt-5.6-luna"`.'
     )
     model: str = Field(
         min_length=1, description="The provider's name for the model; on Azure, the deployment."
@@ -97,8 +106,20 @@ class Model(Section):
         description="The environment variable that holds the key; else the provider's usual one. "
         "`compatible` sends no key unless this is set.",
     )
+    api_key_command: tuple[str, ...] = Field(
+        (),
+        description="A command that prints a token, in place of a key. It is run again every five "
+        "minutes, before a JWT expires, and after a 401.",
+    )
+    headers: dict[str, str] = Field(
+        {}, description="Further HTTP headers. They are stored with the run, so give no secret."
+    )
+    header_env: dict[str, str] = Field(
+        {}, description="Headers whose values are secret, each with the variable that holds it."
+    )
     delivery: Literal["live", "batch"] = Field(
-        "live", description="`batch` uses the Batch API of openai, gemini or anthropic."
+        "live",
+        description="`batch` uses the Batch API of openai, gemini, anthropic, azure or groq.",
     )
     stream: bool = Field(
         True,
@@ -152,8 +173,27 @@ class Model(Section):
 
     @property
     def host(self) -> Host:
-        server = self.served_by
-        return (behind(self.provider, server) if server else None) or HOSTS[self.provider]
+        server, host = self.served_by, HOSTS[self.provider]
+        if host.family and host.family[0] in self.model:
+            return host.family[1]
+        return (behind(self.provider, server) if server else None) or host
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelled_out(cls, given: Any) -> Any:
+        """One string, such as "openai/gpt-5.6-luna", can stand for the first three keys."""
+        table = {"model": given} if isinstance(given, str) else given
+        if not isinstance(table, Mapping) or not isinstance(model := table.get("model"), str):
+            return given
+        if "provider" not in table and (table is not given or "/" in model):
+            provider, _, model = model.strip().partition("/")
+            if provider.lower() not in HOSTS or not model:
+                raise ValueError(
+                    'names no provider; write it as "openai/gpt-5.6-luna", with one of '
+                    + ", ".join(PROVIDERS)
+                )
+            table = {**table, "provider": provider.lower(), "model": model}
+        return {"name": model.rpartition("/")[2] or model, **table}
 
     @field_validator("efforts")
     @classmethod
@@ -168,13 +208,28 @@ class Model(Section):
     @field_validator("api_key_env")
     @classmethod
     def _names_a_variable(cls, name: str | None) -> str | None:
-        # The value is never repeated: it may be the key itself.
-        if name is not None and (
-            not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
-            or (re.search(r"[A-Za-z0-9]{24}", name) and not name.isupper())
-        ):
-            raise ValueError("must be the name of an environment variable, not the key itself")
+        if name is not None:
+            _check_variable(name)
         return name
+
+    @field_validator("headers", "header_env")
+    @classmethod
+    def _plain_headers(cls, headers: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+                raise ValueError("has a name that no header can have; use letters, digits and -")
+            if name.lower() in _FRAMING_HEADERS:
+                raise ValueError(f'has "{name}", which each call sets for itself; remove it')
+            if info.field_name == "header_env":
+                _check_variable(value)
+            elif _SECRET_HEADER.search(name):
+                raise ValueError(
+                    f'has "{name}", whose value would be stored with the run; put it in a '
+                    f'variable, and write header_env = {{ "{name}" = "THE_VARIABLE" }}'
+                )
+            elif not (value.isascii() and value.isprintable()):
+                raise ValueError(f'has a line break or a character beyond ASCII in "{name}"')
+        return headers
 
     @field_validator("base_url")
     @classmethod
@@ -197,18 +252,30 @@ class Model(Section):
                     f'effort_fields and thinking_budgets both set "{effort}"; keep one'
                 )
         if not self.base_urls:
-            raise ValueError('base_url is missing; give one such as "http://127.0.0.1:8000/v1"')
+            example = HOSTS[self.provider].example_url
+            raise ValueError(f'base_url is missing; give one such as "{example}"')
+        if self.api_key_env and self.api_key_command:
+            raise ValueError("api_key_env and api_key_command are both set; keep one")
         if self.server and not behind(self.provider, self.server):
             raise ValueError(f'server "{self.server}" needs provider = "compatible"')
         if self.server and self.base_url is None:
             raise ValueError(f'base_url is missing; server "{self.server}" needs one')
         if self.delivery == "batch" and not self.host.batch:
             raise ValueError(
-                f'delivery is "batch", but {self.provider} has no Batch API; use "live"'
+                f'delivery is "batch", but {self.provider} has no Batch API of a known shape; '
+                'use "live"'
             )
         if self.off_peak_only and not self.host.peak_hours:
             raise ValueError("off_peak_only is for deepseek, whose prices vary by hour; remove it")
         return self
+
+
+def _check_variable(name: str) -> None:
+    # The value is never repeated: it may be the key itself.
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or (
+        re.search(r"[A-Za-z0-9]{24}", name) and not name.isupper()
+    ):
+        raise ValueError("must be the name of an environment variable, not the key itself")
 
 
 def _check_address(url: str) -> None:
@@ -233,6 +300,9 @@ TRANSPORT_KEYS = frozenset(
     {
         "base_url",
         "api_key_env",
+        "api_key_command",
+        "headers",
+        "header_env",
         "delivery",
         "stream",
         "prompt_cache",

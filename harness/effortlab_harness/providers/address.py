@@ -1,7 +1,7 @@
 """Where a model is served."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from effortlab_harness.manifest.model import Model
@@ -29,4 +29,11 @@ class Address:
 
 
 def addresses_of(model: Model) -> tuple[Address, ...]:
-    return tuple(dict.fromkeys(map(Address.parse, model.base_urls)))
+    addresses = [Address.parse(url) for url in model.base_urls]
+    if model.host.path and model.host.name == model.provider:
+        short, rest = model.host.path
+        addresses = [
+            replace(each, path=each.path + rest) if re.fullmatch(short, each.path) else each
+            for each in addresses
+        ]
+    return tuple(dict.fromkeys(addresses))

@@ -10,16 +10,17 @@ import orjson
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Attachment, Prompt
-from effortlab_harness.manifest.hosts import Format
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.address import addresses_of
 from effortlab_harness.providers.caching import Marks, SharedOpenings, own_marks
+from effortlab_harness.providers.catalog import look_up
 from effortlab_harness.providers.cut_prompts import why_cut
 from effortlab_harness.providers.dialects.anthropic import Messages
 from effortlab_harness.providers.dialects.base import Dialect, Structure
 from effortlab_harness.providers.dialects.chat import Chat, DeepSeek
 from effortlab_harness.providers.dialects.gemini import Gemini
 from effortlab_harness.providers.dialects.responses import Responses
+from effortlab_harness.providers.dialects.vertex import VertexGemini, VertexMessages
 from effortlab_harness.providers.documents import merged, parse, string
 from effortlab_harness.providers.efforts import controls_of
 from effortlab_harness.providers.extras import CACHING, STREAMING, Extras
@@ -31,12 +32,14 @@ from effortlab_harness.providers.reply import REPLIES, Cause, ParsedReply, Quota
 from effortlab_harness.providers.schemas import instruction
 from effortlab_harness.providers.streams import BROKEN, Incoming
 
-_DIALECTS: dict[Format, type[Dialect]] = {
+_DIALECTS: dict[str, type[Dialect]] = {
     "openai": Responses,
     "gemini": Gemini,
     "anthropic": Messages,
     "deepseek": DeepSeek,
     "compatible": Chat,
+    "vertex gemini": VertexGemini,
+    "vertex claude": VertexMessages,
 }
 _FRAMES_KEPT = 256
 _BYTES_PER_TOKEN = 3
@@ -59,6 +62,10 @@ class Arm:
         self.effort = effort
         self.control = controls[effort]
         self.endpoint = model.identity or f"{host.format} {addresses[0].url()}"
+        # A beta feature can change an answer, which no other header does.
+        for name, value in sorted((name.lower(), value) for name, value in model.headers.items()):
+            if name.endswith("-beta"):
+                self.endpoint += f" {name}={value}"
         self.simulated = self.endpoint.startswith("simulated")
         self.urls = tuple(address.url(dialect.route) for address in addresses)
         streamed = dialect.stream_route or (dialect.route,)
@@ -76,6 +83,12 @@ class Arm:
         self._openings = openings
         # By the schema's id. Each entry holds its schema, so that the id cannot be reused.
         self._frames: dict[tuple[int, bytes, Extras | None], tuple[bytes, str, object]] = {}
+
+    @property
+    def rerouted_to(self) -> str | None:
+        """The other model that answers under this one's retired name, at its maker's own API."""
+        info = look_up(self.model.host.name, self.model.model)
+        return info.rerouted_to if info else None
 
     def headers(self, api_key: str | None) -> dict[str, str]:
         return {"Content-Type": "application/json", **self._dialect.authorization(api_key)}
@@ -271,7 +284,7 @@ def _base64(file: Attachment) -> str:
 def arms_of(model: Model) -> list[Arm]:
     """A model's arms, the baseline first. An `InputError` starts with the manifest key at fault."""
     host = model.host
-    dialect = _DIALECTS[host.format](model)
+    dialect = _DIALECTS[host.dialect or host.format](model)
     controls = controls_of(dialect)
     check_fields("fields", model.fields)
     check_beside_efforts("fields", model.fields, dialect, controls)

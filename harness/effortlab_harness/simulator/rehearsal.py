@@ -33,10 +33,12 @@ def _stand_in(model: Model, simulator: Simulator) -> Model:
     return model.model_copy(
         update={
             "identity": identity if identity.startswith("simulated") else f"simulated {identity}",
-            "base_url": simulator.base_url(model.provider),
+            "base_url": simulator.base_url(model.host.format),
             # A server that was known by its address keeps its quirks at the new one.
             "server": model.served_by,
             "api_key_env": _KEY_VARIABLE,
+            "api_key_command": (),
+            "header_env": {},
             "poll_seconds": 0.1,
             "requests_per_minute": None,
             "tokens_per_minute": None,

@@ -15,9 +15,9 @@ from aiohttp import web
 from effortlab_harness.simulator.account import Account, refusing_malformed
 from effortlab_harness.simulator.batches.anthropic import AnthropicQueue
 from effortlab_harness.simulator.batches.gemini import GeminiQueue
-from effortlab_harness.simulator.batches.openai import OpenAIQueue
+from effortlab_harness.simulator.batches.openai import CompatibleQueue, OpenAIQueue
 from effortlab_harness.simulator.batches.queue import Queue
-from effortlab_harness.simulator.dialects.anthropic import Anthropic
+from effortlab_harness.simulator.dialects.anthropic import Anthropic, AnthropicOnVertex
 from effortlab_harness.simulator.dialects.base import Dialect
 from effortlab_harness.simulator.dialects.chat import Chat, DeepSeekChat, OpenAIChat
 from effortlab_harness.simulator.dialects.gemini import Gemini
@@ -33,10 +33,14 @@ _LIVE_ROUTES: dict[str, dict[str, Dialect]] = {
     "deepseek": {"/v1/chat/completions": DeepSeekChat(), "/chat/completions": DeepSeekChat()},
     "compatible": {"/v1/chat/completions": Chat()},
     "gemini": {"/{version:v1|v1beta}/models/{model}:{verb:(streamG|g)enerateContent}": Gemini()},
-    "anthropic": {"/v1/messages": Anthropic()},
+    "anthropic": {
+        "/v1/messages": Anthropic(),
+        "/v1/models/{model}:{verb:(streamR|r)awPredict}": AnthropicOnVertex(),
+    },
 }
 _QUEUES: dict[str, type[Queue]] = {
     "openai": OpenAIQueue,
+    "compatible": CompatibleQueue,
     "gemini": GeminiQueue,
     "anthropic": AnthropicQueue,
 }

@@ -8,6 +8,7 @@ from effortlab_harness.providers.batch.openai import OpenAIBatches
 
 _APIS: dict[str, type[BatchApi]] = {
     "openai": OpenAIBatches,
+    "compatible": OpenAIBatches,
     "gemini": GeminiBatches,
     "anthropic": AnthropicBatches,
 }

@@ -6,10 +6,11 @@ from urllib.parse import quote
 
 import orjson
 
+from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.batch.base import BatchApi, Call, Remote, Result, moment, successes
 from effortlab_harness.providers.documents import count, string, table, tables
 
-_ENDPOINT = "/v1/responses"
+_ENDPOINTS = {"openai": "/v1/responses", "compatible": "/v1/chat/completions"}
 _ENDED = ("completed", "failed", "expired", "cancelled")
 _NEVER_RAN = ("batch_expired", "batch_cancelled")
 
@@ -18,9 +19,19 @@ class OpenAIBatches(BatchApi):
     most_requests = 50_000
     most_bytes = 200_000_000
 
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._endpoint = _ENDPOINTS[model.host.format]
+        self.most_bytes = model.host.batch_bytes or self.most_bytes
+
     def line(self, key: str, body: bytes) -> bytes:
         return orjson.dumps(
-            {"custom_id": key, "method": "POST", "url": _ENDPOINT, "body": orjson.Fragment(body)}
+            {
+                "custom_id": key,
+                "method": "POST",
+                "url": self._endpoint,
+                "body": orjson.Fragment(body),
+            }
         )
 
     def upload(self, label: str, opened: Mapping[str, str]) -> Call:
@@ -46,7 +57,7 @@ class OpenAIBatches(BatchApi):
     def create(self, label: str, file: str | None) -> Call:
         body = {
             "input_file_id": file,
-            "endpoint": _ENDPOINT,
+            "endpoint": self._endpoint,
             "completion_window": "24h",
             "metadata": {"effortlab": label},
         }

@@ -74,6 +74,7 @@ class _Events(Assembler):
 class Messages(Dialect):
     route = "/messages"
     takes = media.ANTHROPIC
+    key_header = "x-api-key"
     assembler = _Events
     # Input and output have separate allowances. Input is the one that can be paced in advance.
     quota_headers = (
@@ -93,7 +94,7 @@ class Messages(Dialect):
             self.unsent = ("temperature", "top_p", "top_k")
 
     def authorization(self, api_key: str | None) -> dict[str, str]:
-        return {"anthropic-version": API_VERSION} | ({"x-api-key": api_key} if api_key else {})
+        return {"anthropic-version": API_VERSION} | super().authorization(api_key)
 
     def level(self, level: str) -> Mapping[str, Any]:
         if level == "none":

@@ -1,8 +1,9 @@
 """What each wire format supplies, and the parts that they share."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from effortlab_harness.errors import InputError
@@ -35,6 +36,7 @@ class Dialect(ABC):
     """Follows the base URL."""
     stream_route: tuple[str, str] | None = None
     """The route and query of a stream, where it has its own."""
+    key_header = "Authorization"
     assembler: type[Assembler]
     quota_headers = (
         "x-ratelimit-limit-requests",
@@ -53,16 +55,18 @@ class Dialect(ABC):
     def __init__(self, model: Model) -> None:
         self.model = model
         self.host = model.host
-        self.info = look_up(self.host.catalog, model.model)
+        self.info = look_up(self.host.catalog, re.sub(self.host.decoration, "", model.model))
+        self.takes = replace(self.takes, **self.host.media)
         self.extras: dict[Extra, Mapping[str, Any]] = {"stream": {"stream": True}}
         """The fields of each extra that the format has."""
 
     def authorization(self, api_key: str | None) -> dict[str, str]:
         if not api_key:
             return {}
-        if self.host.key_header and not api_key.startswith("eyJ"):
-            return {self.host.key_header: api_key}
-        return {"Authorization": f"Bearer {api_key}"}
+        name = self.host.key_header or self.key_header
+        if name == "Authorization" or (self.host.key_header and api_key.startswith("eyJ")):
+            return {"Authorization": f"Bearer {api_key}"}
+        return {name: api_key}
 
     @abstractmethod
     def level(self, level: str) -> Mapping[str, Any]:

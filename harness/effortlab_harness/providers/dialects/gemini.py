@@ -94,6 +94,7 @@ class _Partials(Assembler):
 
 
 class Gemini(Dialect):
+    key_header = "x-goog-api-key"
     assembler = _Partials
     takes = media.GEMINI
     late_system_messages = False
@@ -103,9 +104,6 @@ class Gemini(Dialect):
         self.route = f"{model_route(model)}:generateContent"
         self.stream_route = f"{model_route(model)}:streamGenerateContent", "alt=sse"
         self.extras["stream"] = {}
-
-    def authorization(self, api_key: str | None) -> dict[str, str]:
-        return {"x-goog-api-key": api_key} if api_key else {}
 
     def level(self, level: str) -> Mapping[str, Any]:
         if level == "none":

@@ -165,3 +165,11 @@ class OpenAIQueue(Queue):
             },
             **batch.details,
         }
+
+
+class CompatibleQueue(OpenAIQueue):
+    """The same protocol for Chat Completions alone, as at Groq."""
+
+    def dialect_of(self, batch: Batch) -> Dialect:
+        require(batch.details["endpoint"] == "/v1/chat/completions", "Invalid 'endpoint'.")
+        return self.dialect

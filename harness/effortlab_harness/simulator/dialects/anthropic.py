@@ -168,6 +168,13 @@ class Anthropic(Dialect):
         return headers
 
 
+class AnthropicOnVertex(Anthropic):
+    def read(self, body: Json, model: str) -> Question:
+        rest = dict(body)
+        require(rest.pop("anthropic_version") and "model" not in rest, "The URL names the model.")
+        return super().read(rest, model)
+
+
 def _effort(model: str, body: Json, effort: str | None) -> str:
     family: _Family = by_prefix(_FAMILIES, model, _UNKNOWN)
     mode = body.get("thinking", {}).get("type", family.modes[0])

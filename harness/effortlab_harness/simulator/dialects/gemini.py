@@ -66,7 +66,7 @@ class Gemini(Dialect):
     keepalive = b"\r\n\r\n"
 
     def key(self, headers: Mapping[str, str]) -> str:
-        return headers.get("x-goog-api-key", "")
+        return headers.get("x-goog-api-key") or super().key(headers)
 
     def read(self, body: Json, model: str) -> Question:
         body = camel(body)
