@@ -1,5 +1,6 @@
 """A request and its reply, in no provider's dialect."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,8 +19,15 @@ THINKING_TOKENS = {
 """About how long a simulated model thinks at each effort."""
 
 
+_FILE_TOKENS = 250
+
+
+def file_words(data: bytes) -> str:
+    return f"[file {hashlib.sha256(data).hexdigest()[:16]}]"
+
+
 def count_tokens(text: str) -> int:
-    return (len(text) + 3) // 4
+    return (len(text) + 3) // 4 + _FILE_TOKENS * text.count("[file ")
 
 
 @dataclass(frozen=True, slots=True)

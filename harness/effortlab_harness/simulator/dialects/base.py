@@ -1,5 +1,6 @@
 """What every wire format must say."""
 
+import base64
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
@@ -7,7 +8,14 @@ from typing import Any
 
 import orjson
 
-from effortlab_harness.simulator.question import Completion, Json, Question, Refusal, require
+from effortlab_harness.simulator.question import (
+    Completion,
+    Json,
+    Question,
+    Refusal,
+    file_words,
+    require,
+)
 from effortlab_harness.simulator.quota import Bucket
 
 THOUGHTS = "Simulated reasoning."
@@ -78,7 +86,17 @@ def text_of(content: Any) -> str:
     """A message's content, which is a string or a list of parts."""
     if isinstance(content, str):
         return content
-    return "".join(part.get("text", "") for part in content)
+    return "".join(part["text"] if "text" in part else _file_in(part) for part in content)
+
+
+def _file_in(part: Json) -> str:
+    """An image or a PDF, as the words that stand for it in a `Question`."""
+    inline = part.get("source") or part.get("inlineData")
+    holder = part.get("file") or part.get("image_url") or part
+    uri = holder if isinstance(holder, str) else holder.get("url") or holder.get("file_data", "")
+    data = base64.b64decode(inline["data"] if inline else uri.partition(";base64,")[2])
+    require(data.startswith((b"%PDF", b"\x89PNG", b"\xff\xd8", b"GIF8", b"RIFF")), "Invalid file.")
+    return file_words(data)
 
 
 def split_messages(messages: Any, roles: Collection[str]) -> tuple[str, str]:

@@ -1,0 +1,126 @@
+"""Whole runs of prompts with attachments and feedback."""
+
+import json
+
+import pytest
+from anthropic.types import MessageParam
+from google.genai.types import Content
+from openai.types.chat import ChatCompletionUserMessageParam
+from openai.types.responses import EasyInputMessageParam
+from pydantic import TypeAdapter
+
+from effortlab.running import plan_manifest
+from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.attachments import Attachments
+from effortlab_harness.job import Prompt
+from effortlab_harness.manifest.model import Model
+from effortlab_harness.providers.arm import arms_of
+from effortlab_harness.simulator.question import file_words
+from tests.harness.desk import NUMBER
+from tests.prompts import image, pdf
+from tests.simulated import BATCH_PROVIDERS, MODELS
+
+FILES = {"a.png": image(), "b.pdf": pdf("x" * 30_000, pages=2), "copy.png": image()}
+SCANS = {"file": "scans", "system": "Read it."}
+
+
+def scans(desk, files=FILES):
+    (desk.folder / "scans").mkdir(exist_ok=True)
+    for name, content in files.items():
+        (desk.folder / "scans" / name).write_bytes(content)
+    desk.answer = lambda question, _: question.user
+
+
+@pytest.mark.parametrize(
+    ("provider", "member", "kind"),
+    [
+        ("openai", "input", EasyInputMessageParam),
+        ("compatible", "messages", ChatCompletionUserMessageParam),
+        ("anthropic", "messages", MessageParam),
+        ("gemini", "contents", Content),
+    ],
+)
+def test_a_message_with_files_is_one_that_the_vendors_sdk_describes(provider, member, kind):
+    files = [Attachments([], []).load(content) for content in (FILES["a.png"], FILES["b.pdf"])]
+    model = Model(
+        name="m", provider=provider, model=MODELS[provider], base_url="http://127.0.0.1/v1"
+    )
+    body = arms_of(model)[0].outgoing(Prompt([{"role": "user", "content": [*files, "What?"]}]))
+    [sent] = json.loads(body)[member]
+    adapter = TypeAdapter(kind)
+    read = adapter.validate_json(json.dumps(sent))
+    if kind is Content:
+        assert [part.inline_data.data for part in read.parts[:2]] == [file.read() for file in files]
+    else:
+        assert list(read["content"]) == sent["content"]
+
+
+def test_files_reach_every_provider_live_and_by_batch_and_are_stored_once(desk):
+    scans(desk)
+    live = [desk.model(provider) for provider in ("compatible", *BATCH_PROVIDERS)]
+    batched = [
+        desk.model(p, name=f"{p}-batch", identity=f"simulated {p}", delivery="batch")
+        for p in BATCH_PROVIDERS
+    ]
+    manifest = desk.manifest(*live, *batched, prompts=SCANS)
+    desk.run(manifest)
+    answers = desk.rows("SELECT id, text, count(*) FROM answers GROUP BY ALL ORDER BY id")
+    assert answers == [(name, file_words(content), 7) for name, content in FILES.items()]
+    assert desk.bought() == 2 * 7
+    stored = desk.rows("SELECT content FROM files ORDER BY media_type DESC")
+    assert stored == [(FILES["a.png"],), (FILES["b.pdf"],)]
+    assert desk.rows("SELECT count(*) FROM log_files") == [(1 + 3,)]
+
+
+def test_content_decides_what_is_bought_and_the_plan_counts_its_tokens(desk):
+    scans(desk, {"a.png": image(size=(280, 280)), "b.pdf": pdf(pages=2)})
+    manifest = desk.manifest(desk.model("gemini"), prompts=SCANS)
+    assert plan_manifest(manifest, desk.store).input_tokens == pytest.approx(
+        1120 + 2 * 560, abs=250
+    )
+    desk.run(manifest)
+    (desk.folder / "scans/b.pdf").rename(desk.folder / "scans/moved.pdf")
+    scans(desk, {"a.png": image("blue")})
+    desk.run(manifest)
+    assert (desk.bought(), desk.states()) == (3, {"valid": 2})
+
+
+def test_the_cap_counts_a_files_pages(desk):
+    scans(desk, {"long.pdf": pdf(pages=100)})
+    model = desk.model(price={"input": 1, "output": 0.001})
+    assert desk.run(desk.manifest(model, prompts=SCANS, budget_usd=0.1)).pending == 1
+    assert not desk.bought()
+
+
+@pytest.mark.parametrize(
+    ("provider", "content", "cause"),
+    [
+        ("deepseek", lambda: image(), "takes text"),
+        ("gemini", lambda: image(kind="GIF"), "image/gif"),
+        ("anthropic", lambda: image(size=(8001, 1)), "8,000 pixels"),
+        ("anthropic", lambda: image() + bytes(8_000_000), "7.5 MB"),
+        ("anthropic", lambda: pdf(pages=601), "600 images and pages"),
+    ],
+)
+def test_a_file_that_a_model_cannot_take_stops_the_run_before_it_sends(
+    desk, provider, content, cause
+):
+    scans(desk, {"z.png": content()})
+    with pytest.raises(InputError, match=f'"z.png": .*{cause}'):
+        desk.run(desk.manifest(desk.model(), desk.model(provider), prompts=SCANS))
+    assert not desk.bought()
+
+
+@pytest.mark.parametrize("delivery", ["live", "batch"])
+def test_feedback_tells_a_reask_what_was_wrong_and_serves_only_jobs_that_give_it(desk, delivery):
+    told = "\n\nThat reply cannot be used: breaks the schema"
+    desk.answer = lambda question, _: (
+        '{"n": 1}' if '{"n": "x"}' + told in question.user else '{"n": "x"}'
+    )
+    (desk.folder / "p.csv").write_text("prompt\nCount.\n")
+    model = desk.model("openai", delivery=delivery)
+    for name, feedback in ("told", True), ("again", True), ("untold", False):
+        prompts = {"file": "p.csv", "feedback": feedback}
+        desk.run(desk.manifest(model, name=name, prompts=prompts, schema=NUMBER))
+    states = dict(desk.rows("SELECT run, state FROM answers"))
+    assert (states, desk.bought()) == ({"told": "valid", "again": "valid", "untold": "invalid"}, 3)
