@@ -21,7 +21,7 @@ from effortlab_harness.store.database import Connection, file_literal, literal
 _REPLIES = ", ".join(map(literal, sorted(REPLIES)))
 _COLUMNS = (
     "position, arm, key, new_prompt, prompt_slot, weight, replies, refusals, "
-    "failures, billed_failures, was_rejected::INT"
+    "failures, billed_failures, was_rejected::INT, own_key"
 )
 
 
@@ -72,7 +72,7 @@ class PendingRequests:
             for row in group[first:] + group[:first]:
                 arm = self.arms[int(row[1])]
                 body = arm.encode(task.prompt) if task else b""
-                if task is None or task_key(arm, task, body) != row[2]:
+                if task is None or task_key(arm, task, body) != (row[11] or row[2]):
                     raise InputChanged
                 # The fields of a request follow the order of `_COLUMNS`.
                 size = arm.size(task.prompt, body)
@@ -91,7 +91,7 @@ class PendingRequests:
             )
         con.execute(
             f"""CREATE OR REPLACE TEMP TABLE unsettled AS
-            SELECT position, arm, weight, prompt_slot, standing,
+            SELECT position, arm, weight, prompt_slot, standing, own_key,
                 CASE WHEN standing = 'pending' THEN key END AS key,
                 CASE WHEN standing = 'pending' THEN prompt_hash END AS prompt_hash,
                 state IS NOT DISTINCT FROM 'rejected' AS was_rejected
@@ -153,6 +153,7 @@ class PendingRequests:
                 GROUP BY key
             )
             SELECT position, arm, key, weight, prompt_slot, was_rejected, reopened_at, has_replies,
+                own_key,
                 CASE WHEN prompt_hash NOT IN (SELECT prompt_hash FROM log_prompts)
                     THEN prompt_hash END AS new_prompt,
                 coalesce(replies, 0) AS replies, coalesce(refusals, 0) AS refusals,
@@ -176,9 +177,9 @@ class PendingRequests:
         )
         by_key = (list(rows) for _, rows in itertools.groupby(stored, key=lambda row: row[2]))
         with settled_keys.open("w", encoding="ascii") as file:
-            for request, row in self.build((*rows[0][:11], rows) for rows in by_key):
+            for request, row in self.build((*rows[0][:12], rows) for rows in by_key):
                 request.replies = 0
-                for *_, attempt, outcome, reason, received_at, counts, text in row[11]:
+                for *_, attempt, outcome, reason, received_at, counts, text in row[12]:
                     reply = ParsedReply(outcome, text, reason=reason)
                     moment = received_at.replace(tzinfo=UTC)
                     if self.recorder.judge(request, attempt, reply, moment, counts=counts):

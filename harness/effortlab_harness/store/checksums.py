@@ -69,6 +69,8 @@ def mismatches(
 def _scope(table: str, columns: schema.Columns) -> str:
     if "run" in columns:
         return "run"
+    if table == "files":  # Bulky, so only a check of the whole store reads them.
+        return "'files'"
     # Each input row has a digest of its own, which would make as many sums.
     return "digest" if "digest" in columns and table != "inputs" else "NULL::VARCHAR"
 

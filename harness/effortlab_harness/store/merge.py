@@ -47,7 +47,10 @@ _ATTEMPTS = """SELECT a.* REPLACE (
         CASE WHEN is_new OR (name, key) IN (SELECT (run, key) FROM gaps) THEN name
             ELSE coalesce(apart, a.run) END AS run)
     FROM log_attempts AS a ANTI JOIN our_attempts USING (attempt) LEFT JOIN routes USING (run)"""
-_HOLDS = """SELECT h.* REPLACE (CASE WHEN is_new THEN name ELSE coalesce(apart, h.run) END AS run)
+# A hold names no request. It stays with a run that the source may have been filling.
+_HOLDS = """SELECT h.* REPLACE (
+        CASE WHEN is_new OR name IN (SELECT run FROM gaps) THEN name
+            ELSE coalesce(apart, h.run) END AS run)
     FROM log_holds AS h ANTI JOIN log_attempts USING (attempt)
     ANTI JOIN our_attempts USING (attempt) ANTI JOIN our_holds USING (attempt)
     LEFT JOIN routes USING (run)"""
@@ -58,11 +61,14 @@ _BATCHES = """SELECT b.* REPLACE (
         ) THEN name ELSE coalesce(apart, b.run) END AS run)
     FROM log_batches AS b ANTI JOIN our_batches USING (batch) LEFT JOIN routes USING (run)"""
 # A task that was reopened here is not closed again by the same failure there.
-_FILLING = """SELECT v.* REPLACE (name AS run)
+_FILLING = """SELECT v.* REPLACE (
+        name AS run, greatest(v.decided_at, g.decided_at + INTERVAL 1 MICROSECOND) AS decided_at)
     FROM verdicts AS v JOIN routes AS r USING (run)
     JOIN gaps AS g ON g.run = r.name AND g.key = v.key
     WHERE v.state IN ('valid', 'repaired') OR (v.state = 'invalid' AND NOT g.reopened)
-    QUALIFY row_number() OVER (PARTITION BY name, v.key ORDER BY v.state DESC, v.decided_at) = 1"""
+        OR (v.state = 'rejected' AND NOT (g.reopened OR g.rejected))
+    QUALIFY row_number() OVER (
+        PARTITION BY name, v.key ORDER BY v.state = 'rejected', v.state DESC, v.decided_at) = 1"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,8 +154,10 @@ def _stage(con: Connection, folder: Path) -> Merged:
     routes = _route(con)
     con.execute(
         f"""CREATE TEMP TABLE gaps AS
-            SELECT run, key, bool_or(decided_at IS NOT NULL) AS reopened FROM our_states
-            WHERE state = 'pending' AND run IN (SELECT name FROM routes) GROUP BY run, key;
+            SELECT run, key, max(decided_at) AS decided_at, bool_or(state = 'rejected') AS rejected,
+                bool_or(state = 'pending' AND decided_at IS NOT NULL) AS reopened
+            FROM our_states WHERE state NOT IN ('valid', 'repaired', 'invalid', 'missed')
+                AND run IN (SELECT name FROM routes) GROUP BY run, key;
         CREATE TEMP VIEW filling AS {_FILLING}"""
     )
     added = {}

@@ -93,10 +93,8 @@ def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_vi
         rows = schema.migrated(name, f"store.{table}", stored[name], format)
         if name in filled:
             rows += f" UNION ALL FROM memory.new_{table}"
-            if schema.is_snapshot(name):
-                con.execute(
-                    f"DELETE FROM {table} WHERE digest IN (SELECT digest FROM store.{table})"
-                )
+            if by := schema.content_column(name):
+                con.execute(f"DELETE FROM {table} WHERE {by} IN (SELECT {by} FROM store.{table})")
         con.execute(f"ALTER TABLE {table} RENAME TO new_{table}; CREATE VIEW {table} AS {rows}")
 
 

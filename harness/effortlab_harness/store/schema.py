@@ -61,8 +61,11 @@ def tables_in(con: Connection, catalog: str) -> dict[str, dict[str, str]]:
     return found
 
 
-def is_snapshot(table: str) -> bool:
-    return table != "parts" and "digest" in tables()[table]
+def content_column(table: str) -> str | None:
+    """The hash that names rows which several runs may bring, and which are stored once."""
+    if table == "prompts":
+        return "prompt_hash"
+    return "digest" if table != "parts" and "digest" in tables()[table] else None
 
 
 def refuse_newer(format: int, path: Path) -> None:

@@ -54,8 +54,8 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loa
 
     def insert(table: str, source: str, present: Collection[str]) -> None:
         rows = schema.migrated(table, source, present, format_of(segment))
-        # Two runs that start together both bring the snapshots that they share.
-        known = f"ANTI JOIN log_{table} USING (digest)" * schema.is_snapshot(table)
+        name = schema.content_column(table)
+        known = f"ANTI JOIN log_{table} USING ({name})" if name else ""
         con.execute(f"INSERT INTO log_{table} BY NAME FROM ({rows}) {known}")
         filled.add(table)
 

@@ -146,3 +146,15 @@ def test_an_open_batch_comes_along_and_is_not_bought_again(tmp_path, simulator, 
     assert merge(ours, theirs).attempts == 0
     assert len(simulator.ledger.charges) == 3
     assert rows(ours, "SELECT run, state FROM batches") == [("test", "collected")]
+
+
+def test_a_rejection_fills_a_pending_request_and_an_answer_fills_a_rejected_one(tmp_path):
+    ours, theirs = (write_run(tmp_path / f"{n}.duckdb", "abc", "") for n in ("ours", "theirs"))
+    answer(theirs, "a")
+    answer(theirs, "b", state="rejected")
+    answer(theirs, "c", state="invalid")
+    answer(ours, "ac", state="rejected")
+    assert [merge(ours, theirs).arrivals[0].filled for _ in range(2)] == [3, 0]
+    found = rows(ours, "SELECT state FROM answers ORDER BY id")
+    assert found == [("valid",), ("rejected",), ("invalid",)]
+    assert rows(ours, "SELECT count(*) FROM prompts") == [(3,)]
