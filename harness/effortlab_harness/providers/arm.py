@@ -133,7 +133,7 @@ class Arm:
                 marks = own_marks(prompt, len(turns))
             elif shared:
                 marks = {shared[0]: [(sys.maxsize, {})]}
-            elif len(system) + sum(len(turn["content"]) for turn in turns) < _NEVER_CACHED:
+            elif not files and len(system) + sum(len(t["content"]) for t in turns) < _NEVER_CACHED:
                 extras -= CACHING
         try:
             which = id(prompt.schema), orjson.dumps(prompt.fields) if prompt.fields else b"", extras
