@@ -163,6 +163,8 @@ class Job(ABC):
     """It lists only today's work. What the run settled or stored earlier stands."""
     gives_feedback: bool = False
     """A re-ask shows the model its reply, and what was wrong with it."""
+    buys: bool = True
+    """If not, nothing is `due`, and a run only records what the job now asks for."""
     has_rounds: bool = False
     """Its tasks depend on what the store holds, so `next_round` is called."""
 
@@ -173,6 +175,21 @@ class Job(ABC):
         round ends with nothing pending. `store` is read-only.
         """
         return None if round.number else self
+
+    def due(self) -> Mapping[str, Sequence[str]] | None:
+        """Which of the listed requests to buy in this round, or None for all.
+
+        It is a table, as columns among `id`, `model`, `effort` and `variant`. The other requests
+        stay pending, or are `skipped` if `facts` has a true `rest_skipped`.
+        """
+        return None
+
+    def follow_ups_from(self) -> int | None:
+        """The position of the first task that exists only because an earlier one was answered.
+
+        A pilot holds back none of those.
+        """
+        return None
 
     def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:
         """Why it cannot continue a run that recorded these `facts` last, if so."""

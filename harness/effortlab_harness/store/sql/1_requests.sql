@@ -120,15 +120,23 @@ QUALIFY row_number() OVER (
              state IN ('valid', 'repaired') DESC, decided_at DESC, attempt
 ) = 1;
 
+-- Runs that need no more answers, as when a race is settled. What they lack is `skipped`.
+CREATE OR REPLACE VIEW settled_runs AS
+SELECT run FROM log_revisions GROUP BY run
+HAVING arg_max(facts, recorded_at)::JSON ->> 'rest_skipped' = 'true';
+
 -- `answers` without the text, for counting.
 CREATE OR REPLACE VIEW states AS
-SELECT run, id, model, effort, generation, key, coalesce(state, 'pending') AS state, reason,
-       attempt, decided_at, labels, prompt_hash, variant
+SELECT run, id, model, effort, generation, key,
+       coalesce(nullif(state, 'pending'), if(run IN (FROM settled_runs), 'skipped', 'pending'))
+           AS state,
+       reason, attempt, decided_at, labels, prompt_hash, variant
 FROM wanted LEFT JOIN verdicts USING (run, key);
 
 CREATE OR REPLACE VIEW answers AS
 SELECT w.run, w.id, w.model, w.effort, w.generation, w.key,
-       coalesce(v.state, 'pending') AS state,
+       coalesce(nullif(v.state, 'pending'), if(w.run IN (FROM settled_runs), 'skipped', 'pending'))
+           AS state,
        CASE WHEN v.state IN ('valid', 'repaired') THEN coalesce(v.text, a.text) END AS text,
        v.reason, v.attempt, a.received_at, w.labels, w.prompt_hash,
        w.variant, w.input_row, w.input_digest

@@ -1,0 +1,1 @@
+"""A comparison of arms on labelled rows: its truth column, its judge and its race."""
