@@ -22,6 +22,7 @@ TEXT_PATHS = {
     "anthropic": "$.content[#-1].text",
     "gemini": "$.candidates[0].content.parts[0].text",
 }
+STEADY_OLLAMA = {"server": "ollama", "fields": {"temperature": 0}}
 QUESTIONS = {"france": "What is the capital of France?", "sky": "What colour is the sky?"}
 
 
@@ -29,7 +30,7 @@ def manifest_for(folder, provider, url, questions=QUESTIONS, schema=None, **sett
     lines = [json.dumps({"id": name, "prompt": text}) for name, text in questions.items()]
     (folder / "questions.jsonl").write_text("\n".join(lines))
     model = {"name": "smol", "provider": provider, "model": "smol", "base_url": url}
-    model |= {"max_output_tokens": 24, "concurrency": 1, "api_key_env": "WITNESS_KEY", **settings}
+    model |= {"max_output_tokens": 40, "concurrency": 1, "api_key_env": "WITNESS_KEY", **settings}
     prompts = {"file": "questions.jsonl"}
     return write_manifest(folder, [model], prompts=prompts, schema=schema, reasks=0)
 
@@ -49,7 +50,7 @@ def assert_streamed_and_bought_once(cli, folder, provider, url, key="unused-key"
         assert text.strip()
         assert in_body.strip() == text.strip()
         assert tokens_in > 5
-        assert 0 < tokens_out <= 24
+        assert 0 < tokens_out <= 40
         assert 0 < first_token < seconds
 
 
@@ -89,7 +90,7 @@ def test_a_key_that_the_gateway_refuses_stops_the_run_and_is_not_kept(gateway, c
 
 def test_ollama_enforces_the_schema_that_it_is_sent(ollama, cli, tmp_path):
     url = f"{ollama}/v1"
-    manifest = manifest_for(tmp_path, "compatible", url, schema=SCHEMA, server="ollama")
+    manifest = manifest_for(tmp_path, "compatible", url, schema=SCHEMA, **STEADY_OLLAMA)
     cli("run", manifest, env={"WITNESS_KEY": "unused-key"})
     answers = rows(tmp_path / "cache.duckdb", "SELECT state, text ->> 'colour' FROM answers")
     assert len(answers) == len(QUESTIONS)
@@ -100,7 +101,7 @@ def test_a_prompt_that_ollama_cuts_to_its_context_is_not_answered(ollama, cli, t
     long = " ".join(f"Item {number} is blue." for number in range(400)) + " Is item 3 blue?"
     questions = {"long": long, "short": QUESTIONS["sky"]}
     manifest = manifest_for(
-        tmp_path, "compatible", f"{ollama}/v1", questions, SCHEMA, server="ollama"
+        tmp_path, "compatible", f"{ollama}/v1", questions, SCHEMA, **STEADY_OLLAMA
     )
     cli("run", manifest, env={"WITNESS_KEY": "unused-key"})
     [(state, reason), (short, _)] = rows(
