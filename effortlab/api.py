@@ -49,6 +49,7 @@ class RunOptions(TypedDict, total=False):
     """The flags of `effortlab run`, and a `check` to use in place of `prompts.check`."""
 
     limit: int | None
+    sample: int | None
     rehearse: bool
     detach: bool
     redo_invalid: bool
@@ -201,8 +202,9 @@ def _started(
 ) -> Iterator[tuple[Future[Progress], Options]]:
     """The run gets a thread for its event loop, since the caller's may have one already."""
     loaded = as_manifest(manifest)
-    if flags.get("limit") is not None and flags["limit"] < 1:
-        raise InputError("limit must be 1 or more. Leave it out to ask everything.")
+    for pilot in ("limit", "sample"):
+        if flags.get(pilot) is not None and flags[pilot] < 1:
+            raise InputError(f"{pilot} must be 1 or more. Leave it out to ask everything.")
 
     def work() -> Progress:
         progress = run_manifest(loaded, store, options, rehearse=rehearse, check=check)

@@ -19,6 +19,12 @@ def run(
         int | None,
         typer.Option(min=1, metavar="N", help="A pilot: ask each arm only the first N tasks."),
     ] = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="A pilot: ask only N random rows, the same each time."
+        ),
+    ] = None,
     rehearse: Annotated[
         bool, typer.Option("--rehearse", help="Play it against the simulator, for free.")
     ] = False,
@@ -45,6 +51,7 @@ def run(
     with watching() as watch:
         options = Options(
             limit=limit,
+            sample=sample,
             detach=detach,
             redo_invalid=redo_invalid,
             accept_revised_data=accept_revised_data,

@@ -54,6 +54,8 @@ class _Event(threading.Event):
 class Options:
     limit: int | None = None
     """Buy only among the job's first so many tasks."""
+    sample: int | None = None
+    """Buy only for so many of its ids, chosen at random but the same each time."""
     detach: bool = False
     redo_invalid: bool = False
     accept_revised_data: bool = False
@@ -183,7 +185,7 @@ def _run_round(
                     _note_stop(runner, "its process ended abruptly, as in a kill or a power cut")
                 supervise(runners, folder, options.stop, options.abandon, options.watch)
         finally:
-            _close(job, runners, options.limit)
+            _close(job, runners, options)
     if folder.obstacle:
         log("unfolded", why=folder.obstacle, safe_in=layout.journal, until="the next run")
     if journal.unwritten:
@@ -213,7 +215,14 @@ def _approve(
         return None
     with connect(layout.database, lean=True, memory_mb=MEMORY_MB) as con:
         plan = make_plan(
-            con, manifest, job, arms, listing, options.limit, redo_invalid=options.redo_invalid
+            con,
+            manifest,
+            job,
+            arms,
+            listing,
+            options.limit,
+            sample=options.sample,
+            redo_invalid=options.redo_invalid,
         )
     buying = [arm for arm in plan.arms if arm.to_send]
     for part in buying:
@@ -229,12 +238,17 @@ def _approve(
     return progress
 
 
-def _close(job: Job, runners: Sequence[ModelRunner], limit: int | None) -> None:
+def _close(job: Job, runners: Sequence[ModelRunner], options: Options) -> None:
+    pilot = (
+        f"--sample {options.sample}"
+        if options.sample
+        else options.limit and f"--limit {options.limit}"
+    )
     for runner in runners:
         if not runner.state.stopped:
             progress = runner.state.progress
-            limited = progress.settled < progress.requests and limit is not None
-            progress.note = f"--limit {limit} was given" if limited else None
+            limited = progress.settled < progress.requests and pilot
+            progress.note = f"{pilot} was given" if limited else None
         if runner.had_work:
             _note_stop(runner, runner.state.progress.note)
     recorder, counts = runners[0].recorder, runners[0].recorder.progress.counts
@@ -293,7 +307,9 @@ def _prepare(
     ).fetchall()
     progress.unconfirmed_usd = sum(unconfirmed for *_, unconfirmed in spend)
     paid = {model: cost for model, cost, _ in spend if cost is not None}
-    pending = PendingRequests(job, arms, listing, recorder, datetime.now(UTC), options.limit)
+    pending = PendingRequests(
+        job, arms, listing, recorder, datetime.now(UTC), options.limit, options.sample
+    )
     budget = Budget(manifest.budget_usd, sum(paid.values()) + progress.unconfirmed_usd)
     wakeup = Wakeup()
     if manifest.budget_usd is not None and paid:

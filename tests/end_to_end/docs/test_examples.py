@@ -4,6 +4,7 @@ Each page gets its own copy of a folder in which `effortlab init` and `effortlab
 Queries go to a store that holds the demo and a rehearsal of the example prompts.
 """
 
+import json
 import os
 import re
 import shutil
@@ -27,16 +28,15 @@ SHELL = """set -eo pipefail
 effortlab() {
     local code=0
     command effortlab "$@" || code=$?
-    if [[ $code == 3 && " $* " =~ \\ --(limit|detach)[\\ =] ]]; then code=0; fi
+    if [[ $code == 3 && " $* " =~ \\ --(limit|sample|detach)[\\ =] ]]; then code=0; fi
     [[ $code == 0 ]] || echo "exit $code: effortlab $*" >&2
     return $code
 }
 """
-# As in a notebook, a block may use `await` at its top level.
-NOTEBOOK = """import ast, asyncio, sys
-code = compile(sys.stdin.read(), "page", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-if waiting := eval(code, {"__name__": "__main__"}):
-    asyncio.run(waiting)
+# Each block is a cell of a notebook, in a real kernel.
+NOTEBOOK = """import json, sys, nbclient, nbformat.v4 as v4
+cells = list(map(v4.new_code_cell, json.load(sys.stdin)))
+nbclient.execute(v4.new_notebook(cells=cells), timeout=900)
 """
 
 
@@ -100,7 +100,8 @@ def store(workspace, tmp_path_factory, execute):
 def test_the_commands_and_code_of_a_page_run(page, workspace, execute, tmp_path):
     folder = shutil.copytree(workspace, tmp_path / "workspace")
     execute(folder, "bash", "-c", SHELL + "\n".join(blocks(page, "sh")))
-    execute(folder, sys.executable, "-c", NOTEBOOK, script="\n".join(blocks(page, "python")))
+    if cells := blocks(page, "python"):
+        execute(folder, sys.executable, "-c", NOTEBOOK, script=json.dumps(cells))
 
 
 @pages_with("sql")

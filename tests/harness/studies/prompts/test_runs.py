@@ -124,3 +124,17 @@ def test_feedback_tells_a_reask_what_was_wrong_and_serves_only_jobs_that_give_it
         desk.run(desk.manifest(model, name=name, prompts=prompts, schema=NUMBER))
     states = dict(desk.rows("SELECT run, state FROM answers"))
     assert (states, desk.bought()) == ({"told": "valid", "again": "valid", "untold": "invalid"}, 3)
+
+
+def test_a_sample_is_spread_out_and_is_the_same_in_any_order_and_within_a_larger_one(desk):
+    def answered(**options):
+        desk.run(manifest, **options)
+        return {int(id[1:]) for (id,) in desk.rows("SELECT id FROM answers WHERE state = 'valid'")}
+
+    manifest = desk.manifest(prompts=100)
+    pilot = answered(sample=5)
+    assert len(pilot) == 5 and max(pilot) > 50
+    rows = desk.folder / "test.jsonl"
+    rows.write_text("".join(reversed(rows.read_text().splitlines(True))))
+    assert answered(sample=8) > pilot
+    assert desk.bought() == 8
