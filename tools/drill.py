@@ -2,7 +2,8 @@
 
     python -m tools.drill --requests 100000 --kills 100
 
-The simulator's ledger is the judge. Exits 1 if anything was lost, misfiled or bought twice.
+The simulator's ledger is the judge. Exits 1 if anything was lost, misfiled or bought twice, or if
+the bill passed a cap. Between kills, some runs are hung up on, and some are given a tight cap.
 """
 
 import argparse
@@ -21,10 +22,12 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from threading import Timer
+from typing import Any
 
 from effortlab_harness.simulator.faults import Mishap
 from effortlab_harness.simulator.question import count_tokens
 from effortlab_harness.simulator.server import PROVIDERS, Simulator
+from effortlab_harness.store.reader import connect
 from tools.drill_audit import (
     EFFORTS,
     INPUT_PRICE,
@@ -33,6 +36,7 @@ from tools.drill_audit import (
     Findings,
     answer,
     audit,
+    due_usd,
     prompt_of,
 )
 
@@ -45,6 +49,9 @@ RATES: dict[Mishap, float] = {
     "reset": 0.005,
     "dropped": 0.005,
     "garbage": 0.005,
+    "stream_cut": 0.003,
+    "stream_error": 0.002,
+    "late_error": 0.002,
     "fenced": 0.02,
     "prose": 0.01,
     "malformed": 0.01,
@@ -59,6 +66,24 @@ RATES: dict[Mishap, float] = {
     "line_unknown": 0.005,
     "download_cut": 0.1,
 }
+TROUBLES: tuple[dict[str, Any], ...] = (
+    {"outage": "overloaded"},
+    {"outage": "server_error"},
+    {"outage": "reset"},
+    {"outage": "not_found"},
+    {"rates": RATES | {"server_error": 0.35, "overloaded": 0.55}},  # a brownout
+    {"rates": RATES | {"stream_cut": 1}},  # a gateway that cuts every stream
+    {"streams": "ignored", "idle_seconds": 0.03},  # one that buffers them, and gives up
+    {},
+    {},
+)
+_CALM = {"outage": None, "streams": "served", "idle_seconds": None}
+_PROGRAM = (
+    "import effortlab_harness.batch.limits as limits; limits.VISIBLE_WITHIN_SECONDS = 3; "
+    "from effortlab.cli import main; main()"
+)
+"""The command itself, except that a batch that never arrived takes 18 seconds to prove it."""
+_KILLS_PER_GENTLE_RUN = 3
 _MODELS = {
     "openai": "gpt-5.6-luna",
     "deepseek": "deepseek-flash",
@@ -94,6 +119,11 @@ class Drill:
         self._startup_seconds = math.inf
         self._kill_marks: list[int] = []
         self._moments: Counter[str] = Counter()
+        self._may_have_calls_out = False
+        self._hung_up: list[int] = []
+        self._capped: list[int] = []
+        self._caps_passed = 0
+        self._calm_again: list[Timer] = []
 
     def run(self) -> Findings:
         self._prepare()
@@ -101,6 +131,9 @@ class Drill:
         for _ in range(2 * self._kills):
             if self._moments.total() < self._kills:
                 self._live_and_die()
+                gentle = len(self._hung_up) + len(self._capped)
+                if _KILLS_PER_GENTLE_RUN * (gentle + 1) <= self._moments.total():
+                    (self._run_to_a_cap if gentle % 2 else self._hang_up)()
                 print(
                     f"{time.monotonic() - started:.0f} s, {self._moments.total()} kills, "
                     f"{len(self._ledger.charges):,} replies billed",
@@ -108,15 +141,25 @@ class Drill:
                 )
         self._allowed = self._prompts
         self._set_quotas()
-        # A batch that never arrived takes 20 seconds to prove it, and there are enough by now.
+        for timer in self._calm_again:
+            timer.join()
+        # A batch that never arrived is slow to prove it, and there are enough by now.
         calmer = RATES | {"create_failed": 0, "throttled": 0}
         self._simulator.set_faults(requests_per_minute=None, queued_tokens=None, rates=calmer)
         for _ in range(_LAST_RUNS):
             if self._run_to_the_end():
                 break
         store = self._folder / "cache.duckdb"
-        found = audit(store, self._ledger, self._prompts * _ARMS, self._kill_marks, CONCURRENCY)
-        return replace(found, kills_while=dict(self._moments))
+        requests, gentle = self._prompts * _ARMS, self._hung_up + self._capped
+        found = audit(store, self._ledger, requests, self._kill_marks, CONCURRENCY, gentle)
+        return replace(
+            found,
+            kills=self._moments.total(),
+            faults=found.faults | {"bill above the cap": self._caps_passed},
+            hang_ups=len(self._hung_up),
+            capped_runs=len(self._capped),
+            kills_while=dict(self._moments),
+        )
 
     def _prepare(self) -> None:
         ids = (f"q{number}" for number in range(self._prompts))
@@ -132,10 +175,11 @@ class Drill:
             invisible_seconds=0.1,
             result_lag_seconds=0.1,
         )
+        self._simulator.set_faults("deepseek", unbounded_tokens=20_000)
 
-    def _start(self, *options: str) -> Process:
+    def _start(self, *options: str, cap_usd: float = 1e6, piped: bool = False) -> Process:
         """Start the same run again. Now and then its Batch models are switched to live."""
-        text = 'name = "drill"\nreasks = 10\nbudget_usd = 1e6\n'
+        text = f'name = "drill"\nreasks = 10\nbudget_usd = {cap_usd}\n'
         text += '[prompts]\nfile = "prompts.jsonl"\nschema = "reply.json"\n'
         for provider, model in _MODELS.items():
             by_batch = provider in BATCH_PROVIDERS and self._random.random() < 0.85
@@ -157,26 +201,56 @@ class Drill:
         manifest.write_text(text, encoding="utf-8")
         with (self._folder / "log.txt").open("ab") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", "effortlab", "run", manifest.name, *options],
+                [sys.executable, "-c", _PROGRAM, "run", manifest.name, *options],
                 cwd=self._folder,
                 env=os.environ | {"DRILL_KEY": "simulated-drill-key"},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
-                stderr=log,
+                stderr=subprocess.PIPE if piped else log,
                 start_new_session=True,
             )
-        if len(self._kill_marks) < self._moments.total():
+        if self._may_have_calls_out:
             # The last life's calls are still being read and billed, and this one has sent none.
             time.sleep(_SETTLING_SECONDS)
             self._kill_marks.append(len(self._ledger.charges))
+        self._may_have_calls_out = False
         return process
 
-    def _live_and_die(self) -> None:
+    def _allow_more(self, share: float = 1) -> list[str]:
         kills_left = self._kills - self._moments.total()
-        self._allowed += (self._prompts - self._allowed) / (kills_left + 1)
+        self._allowed += share * (self._prompts - self._allowed) / (kills_left + 1)
         self._set_quotas()
+        return ["--limit", str(math.ceil(self._allowed))]
+
+    def _hang_up(self) -> None:
+        """As a terminal or a scheduler does: a signal to all, and output that leads nowhere."""
+        process = self._start(*self._allow_more(0.5), piped=True)
+        assert process.stderr
+        process.stderr.close()
+        self._hung_up.append(len(self._kill_marks))
+        self._await_the_moment(process, "working")
+        if process.poll() is None:
+            os.killpg(process.pid, self._random.choice((signal.SIGHUP, signal.SIGTERM)))
+        self._check_exit(process.wait())
+        self._kill_marks.append(len(self._ledger.charges))
+
+    def _run_to_a_cap(self) -> None:
+        """The cap leaves room for about half of what this run is allowed to buy."""
+        with connect(self._folder / "cache.duckdb", lean=True) as con:
+            query = "SELECT sum(coalesce(cost_usd, 0) + unconfirmed_usd) FROM spend"
+            counted_usd = con.execute(query).fetchall()[0][0] or 0.0
+        before, limit = self._allowed, self._allow_more(0.5)
+        cap_usd = counted_usd + 0.1 + 0.003 * _ARMS * (self._allowed - before)
+        process = self._start(*limit, "--detach", cap_usd=cap_usd)
+        self._capped.append(len(self._kill_marks))
+        self._check_exit(process.wait())
+        self._kill_marks.append(len(self._ledger.charges))
+        self._caps_passed += math.fsum(map(due_usd, self._ledger.charges)) > cap_usd
+
+    def _live_and_die(self) -> None:
+        limit = self._allow_more()
         with_folding = self._random.random() < 1 / 3
-        process = self._start("--limit", str(math.ceil(self._allowed)))
+        process = self._start(*limit)
         try:
             moment = self._await_the_moment(process)
         finally:
@@ -188,6 +262,7 @@ class Drill:
             process.wait()
         if was_alive:
             self._moments[moment] += 1
+            self._may_have_calls_out = True
         else:
             self._check_exit(process.returncode)
 
@@ -207,10 +282,10 @@ class Drill:
                 provider, requests_per_minute=round(60 * per_second), queued_tokens=round(queue)
             )
 
-    def _await_the_moment(self, process: Process) -> str:
+    def _await_the_moment(self, process: Process, moment: str | None = None) -> str:
         """Wait until the run is starting, at work, or has just had a batch accepted or fetched."""
         ledger, draw, started = self._ledger, self._random, time.monotonic() - _SETTLING_SECONDS
-        [moment] = draw.choices(list(_MOMENTS), list(_MOMENTS.values()))
+        moment = moment or draw.choices(list(_MOMENTS), list(_MOMENTS.values()))[0]
         share, count, outage = draw.random(), draw.randint(1, 5), self._draw_outage()
 
         def wait_until(reached: Callable[[], bool], seconds: float) -> bool:
@@ -238,14 +313,15 @@ class Drill:
         return "working"
 
     def _draw_outage(self) -> Callable[[], None]:
-        """A function that takes one provider down for a while, which may outlast this life."""
+        """A function that troubles one provider for a while, which may outlast this life."""
         provider = self._random.choice(PROVIDERS)
-        kind = self._random.choice(("overloaded", "server_error", "reset", None, None))
+        trouble, calm = self._random.choice(TROUBLES), _CALM | {"rates": RATES}
         seconds = self._random.uniform(0.2, 3)
 
         def begin() -> None:
-            self._simulator.set_faults(provider, outage=kind)
-            Timer(seconds, self._simulator.set_faults, [provider], {"outage": None}).start()
+            self._simulator.set_faults(provider, **trouble)
+            self._calm_again.append(Timer(seconds, self._simulator.set_faults, [provider], calm))
+            self._calm_again[-1].start()
 
         return begin
 

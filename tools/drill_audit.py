@@ -5,7 +5,7 @@ import json
 import math
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,7 +24,7 @@ SCHEMA = {
 INPUT_PRICE, OUTPUT_PRICE = 1, 2
 _USABLE = (None, "fenced", "prose")
 """After any other mishap, asking again is right."""
-_UNDELIVERED = ("dropped", "garbage")
+_UNDELIVERED = ("dropped", "garbage", "stream_cut", "stream_error", "late_error", "timeout")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,8 @@ class Findings:
     """Live replies that were billed but on their way when the run was killed."""
     faults: dict[str, int]
     """Every count must be 0."""
+    hang_ups: int = 0
+    capped_runs: int = 0
     kills_while: dict[str, int] = field(default_factory=dict)
 
 
@@ -57,15 +59,23 @@ def answer(question: Question, rng: random.Random) -> str:
     return json.dumps({"prompt": fingerprint(question.user), "arm": arm})
 
 
-def _due_usd(charge: Charge) -> float:
+def due_usd(charge: Charge) -> float:
     usd = (INPUT_PRICE * charge.input_tokens + OUTPUT_PRICE * charge.output_tokens) / 1e6
     return usd / 2 if charge.batch else usd
 
 
 def audit(
-    store: Path, ledger: Ledger, requests: int, kill_marks: Sequence[int], concurrency: int
+    store: Path,
+    ledger: Ledger,
+    requests: int,
+    kill_marks: Sequence[int],
+    concurrency: int,
+    gentle: Collection[int] = (),
 ) -> Findings:
-    """`kill_marks` holds the number of charges made up to each kill."""
+    """`kill_marks` holds the number of charges made up to the end of each process but the last.
+
+    The processes whose numbers are in `gentle` were not killed, and may lose nothing.
+    """
     with connect(store) as con:
         answers = con.execute("SELECT id, model, effort, text FROM answers").fetchall()
         receipts = con.execute(
@@ -76,7 +86,7 @@ def audit(
             "SELECT coalesce(sum(cost_usd), 0), coalesce(sum(unconfirmed_usd), 0), "
             "(SELECT count(*) FROM open_batches) FROM spend"
         ).fetchall()
-    billed_usd = math.fsum(map(_due_usd, ledger.charges))
+    billed_usd = math.fsum(map(due_usd, ledger.charges))
     model_ids = {charge.provider: charge.model for charge in ledger.charges}
     answered = [row for row in answers if row[3] is not None]
     misfiled = sum(
@@ -111,7 +121,7 @@ def audit(
             *counts, cost_usd = stored[charge.reply_id]
             if counts != [charge.input_tokens, charge.output_tokens]:
                 faults["booked with other token counts"] += 1
-            elif not math.isclose(cost_usd or 0.0, _due_usd(charge)):
+            elif not math.isclose(cost_usd or 0.0, due_usd(charge)):
                 faults["booked at another price"] += 1
         elif charge.mishap in _UNDELIVERED:
             continue
@@ -124,13 +134,13 @@ def audit(
         elif charge.mishap in _USABLE and charge.reply_id in stored:
             settled[charge.request] = "stored answers bought again"
     faults["live replies lost beyond those in flight"] = sum(
-        max(0, lost - (concurrency if life < len(kill_marks) else 0))
+        max(0, lost - (concurrency if life < len(kill_marks) and life not in gentle else 0))
         for (life, _), lost in in_flight.items()
     )
     in_batches = sum(charge.batch is not None for charge in ledger.charges)
     return Findings(
         requests=requests,
-        kills=len(kill_marks),
+        kills=len(kill_marks) - len(gentle),
         batches=len(ledger.batches),
         billed_live=len(ledger.charges) - in_batches,
         billed_in_batches=in_batches,

@@ -14,7 +14,7 @@ from tools.drill_audit import EFFORTS, INPUT_PRICE, OUTPUT_PRICE, SCHEMA, answer
 def test_kills_and_faults_lose_nothing_and_buy_no_batch_line_twice(tmp_path):
     findings = drill(tmp_path, requests=2000, kills=6, seed=0)
     assert not any(findings.faults.values()), findings
-    assert findings.kills == 6
+    assert (findings.kills, findings.hang_ups, findings.capped_runs) == (6, 1, 1)
     assert min(findings.billed_live, findings.billed_in_batches, findings.spoiled_replies) > 0
 
 
@@ -35,8 +35,10 @@ def test_the_audit_names_each_planted_fault_and_no_other(tmp_path):
     first, *rest = simulator.ledger.charges
     unstored = replace(first, reply_id="never stored", input_tokens=0, output_tokens=0)
 
-    def faults(charges, requests=4, kill_marks=()):
-        found = audit(store, replace(simulator.ledger, charges=charges), requests, kill_marks, 1)
+    def faults(charges, requests=4, kill_marks=(), gentle=()):
+        found = audit(
+            store, replace(simulator.ledger, charges=charges), requests, kill_marks, 1, gentle
+        )
         assert found.faults.pop("filed under the wrong id") == 1
         return {name for name, count in found.faults.items() if count}
 
@@ -53,6 +55,7 @@ def test_the_audit_names_each_planted_fault_and_no_other(tmp_path):
     assert faults([unstored, first, *rest], kill_marks=[1]) == set()
     assert faults([unstored, unstored, first, *rest], kill_marks=[2]) == {in_flight}
     assert faults([unstored, first, *rest]) == {in_flight}
+    assert faults([unstored, first, *rest], kill_marks=[1], gentle=[0]) == {in_flight}
     assert faults([replace(unstored, batch="b"), first, *rest]) == {
         "Batch replies lost",
         "Batch lines bought again",

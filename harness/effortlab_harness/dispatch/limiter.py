@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from effortlab_harness.dispatch.consecutive import ConsecutiveFailures
+from effortlab_harness.dispatch.tokens import TokenMeter
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import Quota
@@ -127,8 +128,10 @@ class Limiter:
         self.concurrency = concurrency
         self.in_flight = 0
         self.paused_until = 0.0
+        self.meter = TokenMeter()
         self._requests = Pace(requests_per_minute)
         self._tokens = Pace(tokens_per_minute)
+        self._output = Pace(None)
         self._inferred = InferredPace()
         self._refusals = ConsecutiveFailures()
         self._pause = 0.0
@@ -138,20 +141,24 @@ class Limiter:
         """Seconds until the next call may leave; infinite until one in flight ends."""
         if self.in_flight >= self.concurrency:
             return math.inf
-        paces = (self._requests.ready_at, self._tokens.ready_at, self._inferred.ready_at)
-        return max(self.paused_until, *paces) - now
+        paces = (self._requests.ready_at, self._tokens.ready_at, self._output.ready_at)
+        return max(self.paused_until, self._inferred.ready_at, *paces) - now
 
-    def admit(self, tokens: float, now: float) -> int:
+    def admit(self, tokens: float, now: float, output_tokens: float = 0) -> int:
         """Count a call as it leaves, and return its number."""
         self.in_flight += 1
         self._requests.spend(1, now)
         self._tokens.spend(tokens, now)
+        self._output.spend(output_tokens, now)
         self._inferred.spend(now)
         return self._refusals.next()
 
-    def served(self, extra_tokens: float, sent_at: float, now: float) -> None:
-        """`extra_tokens` is what the call really used, less what it was admitted with."""
+    def served(
+        self, extra_tokens: float, sent_at: float, now: float, extra_output: float = 0
+    ) -> None:
+        """The extras are what the call really used, less what it was admitted with."""
         self._tokens.spend(extra_tokens, now)
+        self._output.spend(extra_output, now)
         if sent_at > self._paused_at:
             self._pause = 0.0
 
@@ -166,6 +173,7 @@ class Limiter:
     def advertise(self, quota: Quota) -> None:
         self._requests.advertise(quota.requests_per_minute)
         self._tokens.advertise(quota.tokens_per_minute)
+        self._output.advertise(quota.output_tokens_per_minute)
 
 
 def quota_groups(arms: Sequence[Arm]) -> list[list[Model]]:

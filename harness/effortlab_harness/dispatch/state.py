@@ -12,6 +12,8 @@ from effortlab_harness.log import log
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.transport.auth import Auth
 
+_TOKENS_KEPT = 4
+
 
 class ModelState:
     def __init__(self, arms: Sequence[Arm], progress: ModelProgress, wakeup: Wakeup) -> None:
@@ -23,7 +25,8 @@ class ModelState:
         self.auth = Auth(arms[0].headers, None)
         self.stopped = False
         self.finished = False
-        self._redacted: list[str] = []
+        self._secrets_seen = 0
+        self._first_secrets: list[str] = []
         self._redactor = Redactor(())
 
     def pause(self, why: str) -> None:
@@ -54,7 +57,10 @@ class ModelState:
             await anyio.sleep(min(left, 0.2))
 
     def redact(self, body: bytes, *, is_error: bool = True) -> bytes:
-        if self._redacted != self.auth.secrets:
-            self._redacted = list(self.auth.secrets)
-            self._redactor = Redactor(self._redacted)
+        secrets = self.auth.secrets
+        if len(secrets) != self._secrets_seen:
+            # A token that has been renewed several times since is on no call that is still out.
+            self._secrets_seen = len(secrets)
+            self._first_secrets = self._first_secrets or list(secrets)
+            self._redactor = Redactor(list({*self._first_secrets, *secrets[-_TOKENS_KEPT:]}))
         return self._redactor.redact(body, is_error=is_error)

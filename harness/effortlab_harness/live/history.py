@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from effortlab_harness.dispatch.consecutive import ConsecutiveFailures
-from effortlab_harness.dispatch.policy import Failure, FailurePolicy
+from effortlab_harness.dispatch.policy import MOST_BILLED_FAILURES, Failure, FailurePolicy
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.providers.reply import ParsedReply
 
@@ -35,9 +35,10 @@ class CallHistory:
         # Further generations of one prompt are no fresh evidence.
         repeated = request.prompt_slot == self._last_prompt.get(effort)
         self._last_prompt[effort] = request.prompt_slot
+        is_suspect = request.isolated_failures or request.billed_failures >= MOST_BILLED_FAILURES
         return Position(
             self._calls,
-            None if request.isolated_failures else self._fatal.next(),
+            None if is_suspect else self._fatal.next(),
             None if repeated else self._refusals[effort].next(),
         )
 

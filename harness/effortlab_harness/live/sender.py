@@ -1,7 +1,6 @@
 """Live calls for one model: one loop admits them, and each then runs in a task of its own."""
 
 import asyncio
-import heapq
 import math
 import time
 from collections.abc import Iterator
@@ -25,6 +24,7 @@ from effortlab_harness.dispatch.recorder import Unusable
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.job import InputChanged
 from effortlab_harness.live.history import CallHistory, Position
+from effortlab_harness.live.queue import RequestQueue
 from effortlab_harness.live.replicas import Replica, choose
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
@@ -33,8 +33,6 @@ from effortlab_harness.transport.pool import Fault, Reply, open_session
 
 FIRST_CALLS = 4
 """A bad key shows at once, so only this many calls go out in the first half second."""
-MAX_WAITING = 2000
-"""No fresh request is taken up while this many more than can be in flight wait for a retry."""
 
 
 @dataclass(slots=True)
@@ -46,7 +44,8 @@ class _Call:
     replica: Replica
     in_replica: int | None
     in_quota: int
-    tokens: int
+    tokens: float
+    output_tokens: float
     hold: Hold
     may_be_billed: bool = False
 
@@ -64,14 +63,11 @@ class LiveSender:
         self._why_waiting: str | None = None
         self._replicas = [Replica(index) for index in range(len(self._state.arms[0].urls))]
         self._callers: dict[str, list[Caller]] = {}
-        self._fresh: Iterator[Request] | None = requests
-        self._retries: list[tuple[float, int, Request]] = []
-        self._retry_is_next = True
+        self._queue = RequestQueue(requests, limiter.concurrency)
         self._started = time.monotonic()
         self._failing_since: float | None = None
         self._last_failure = ""
         self._quota_read_at = -math.inf
-        self._tokens_per_byte = 0.3
 
     async def run(self) -> None:
         state = self._state
@@ -91,7 +87,7 @@ class LiveSender:
 
     async def _admit(self) -> _Call | None:
         """Wait until a request may leave. None once there will be no more."""
-        state, request = self._state, None
+        state, queue, request = self._state, self._queue, None
         while not state.stopped:
             if error := self._recorder.write_error:
                 state.stop(error)
@@ -99,15 +95,15 @@ class LiveSender:
             now = time.monotonic()
             replica, wait = choose(self._replicas, now)
             wait = max(wait, self._limiter.wait(now), self._hold_back(now))
-            if request is None and (wait <= 0 or not self._retries):
-                request = self._take(now)
+            if request is None and (wait <= 0 or not queue.retries):
+                request = queue.take(now)
             if request is None:
-                if not (self._retries or state.progress.in_flight):
+                if queue.next_due == math.inf and not state.progress.in_flight:
                     if not self._held_reasks:
                         return None
                     self._release_reasks(None)
                     continue
-                wait = max(wait, self._retries[0][0] - now if self._retries else math.inf)
+                wait = max(wait, queue.next_due - now)
             elif request.is_overdue:
                 self._recorder.miss(request)
                 request = None
@@ -138,30 +134,20 @@ class LiveSender:
         pricing = self._state.model.off_peak_only and self._state.arms[0].pricing
         return pricing.seconds_to_off_peak(datetime.now(UTC)) if pricing else 0.0
 
-    def _take(self, now: float) -> Request | None:
-        """Retries and fresh requests alternate, so that a later success soon follows a failure."""
-        retry_is_due = bool(self._retries) and self._retries[0][0] <= now
-        has_room = len(self._retries) < MAX_WAITING + self._limiter.concurrency
-        if self._fresh and has_room and not (retry_is_due and self._retry_is_next):
-            self._retry_is_next = True
-            if request := next(self._fresh, None):
-                return request
-            self._fresh = None
-        if retry_is_due:
-            self._retry_is_next = False
-            return heapq.heappop(self._retries)[2]
-        return None
-
     def _begin(self, request: Request, replica: Replica, hold: Hold, now: float) -> _Call:
         attempt, position = self._recorder.new_attempt(), self._history.sending(request)
         if hold.usd:
             self._recorder.hold(attempt, self._state.model.name, hold.usd)
-        tokens = request.arm.quota_tokens(int(request.size * self._tokens_per_byte), None)
+        meter = self._limiter.meter
+        tokens = meter.estimate(request.arm, request.size)
+        output = meter.mean_output.get(request.arm, 0.0)
         replica.sending(now)
         self._state.progress.in_flight += 1
         in_replica = replica.failures.next() if position.in_model else None
-        in_quota = self._limiter.admit(tokens, now)
-        return _Call(request, attempt, now, position, replica, in_replica, in_quota, tokens, hold)
+        in_quota = self._limiter.admit(tokens, now, output)
+        return _Call(
+            request, attempt, now, position, replica, in_replica, in_quota, tokens, output, hold
+        )
 
     async def _call(self, call: _Call) -> None:
         request, journal = call.request, self._recorder.journal
@@ -195,6 +181,8 @@ class LiveSender:
             self._quota_read_at = now
             if quota := request.arm.quota(result.headers):
                 self._limiter.advertise(quota)
+                self._limiter.meter.observe(request.arm, quota, reply.usage)
+        self._queue.ended(request, now, answered=reply.outcome in REPLIES)
         if reply.outcome in REPLIES:
             self._on_reply(call, reply, now, received_at)
         else:
@@ -251,12 +239,11 @@ class LiveSender:
         if self._deferred:
             self._settle_deferred(call)
         self._failing_since = None
-        used = call.tokens
+        extra = extra_output = 0.0
         if usage := reply.usage:
-            used = request.arm.quota_tokens(usage.input_tokens, usage.output_tokens)
-            measured = usage.input_tokens / request.size
-            self._tokens_per_byte += 0.1 * (measured - self._tokens_per_byte)
-        self._limiter.served(used - call.tokens, call.sent_at, now)
+            extra = self._limiter.meter.measure(request.arm, request.size, usage) - call.tokens
+            extra_output = usage.output_tokens - call.output_tokens
+        self._limiter.served(extra, call.sent_at, now, extra_output)
         if self._state.progress.note and call.replica.down_since is None:
             self._state.resume()
         verdict = self._recorder.judge(request, call.attempt, reply, received_at)
@@ -298,8 +285,7 @@ class LiveSender:
     def _act(self, call: _Call, decision: Decision, why: str | None) -> None:
         match decision:
             case Retry(delay_s):
-                due = time.monotonic() + delay_s
-                heapq.heappush(self._retries, (due, call.position.number, call.request))
+                self._queue.retry(call.request, time.monotonic() + delay_s)
             case Defer():
                 self._deferred.append((call, why))
             case Wait():
@@ -349,11 +335,11 @@ class LiveSender:
 
     def _is_out_of_evidence(self, request: Request) -> bool:
         """At the end of a job, no other request may be left that could succeed."""
-        if self._fresh or self._state.progress.in_flight:
+        if self._queue.has_untried or self._state.progress.in_flight:
             return False
         if request.isolated_failures:
-            return all(other.isolated_failures for *_, other in self._retries)
-        return len(self._retries) < 2
+            return all(other.isolated_failures for *_, other in self._queue.retries)
+        return len(self._queue.retries) < 2
 
     def _explain_wait(self, now: float) -> None:
         state = self._state

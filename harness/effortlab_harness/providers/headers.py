@@ -9,6 +9,7 @@ from effortlab_harness.providers.documents import amount
 from effortlab_harness.providers.reply import Quota
 
 _REQUEST_IDS = ("x-request-id", "request-id", "x-ds-trace-id", "apim-request-id")
+_OUTPUT_LIMIT = "anthropic-ratelimit-output-tokens-limit"
 _UNIT_S = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,12})?)(ms|s|m|h)")
 
@@ -57,4 +58,5 @@ def quota(headers: Mapping[str, str], names: tuple[str, str, str, str]) -> Quota
         return None
     requests, tokens, requests_left, tokens_left = (amount(headers.get(name)) for name in names)
     # A limit of zero means "not metered" on some gateways; it cannot be paced against.
-    return Quota(requests or None, tokens or None, requests_left, tokens_left)
+    output = amount(headers.get(_OUTPUT_LIMIT))
+    return Quota(requests or None, tokens or None, requests_left, tokens_left, output or None)

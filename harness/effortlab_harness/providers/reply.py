@@ -73,3 +73,4 @@ class Quota:
     tokens_per_minute: float | None = None
     requests_left: float | None = None
     tokens_left: float | None = None
+    output_tokens_per_minute: float | None = None

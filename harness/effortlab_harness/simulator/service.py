@@ -21,6 +21,7 @@ UPLOAD_SESSIONS = "/upload/v1beta/sessions/"
 
 _GARBAGE = (b"", b"\n\n\n", b"<html>Bad gateway</html>", b"{}", b"\xff\xfe\x00")
 _LOST = Refusal("server_error", "The server had an error while it was replying.")
+_LATE_SECONDS = 0.6
 _EVENT_STREAM = "text/event-stream"
 _BODY = web.RequestKey("body", dict)
 _QUOTA = web.RequestKey("quota", Quota)
@@ -113,13 +114,18 @@ class Service:
         mishap = luck.draw(*CALL_MISHAPS)
         if mishap in ("server_error", "overloaded", "throttled", "reset"):
             await self._fail(mishap)
-        # Billed before the wait: a caller who hangs up pays all the same.
-        completion = self.account.complete(question, dialect.question_alone(body), fate=mishap)
-        quota.add_output(completion.output_tokens)
         spread = luck.faults.latency_spread_seconds * luck.random.random()
         latency, idle = luck.faults.latency_seconds + spread, luck.faults.idle_seconds
+        if mishap == "late_error":
+            latency = max(latency, _LATE_SECONDS)
+        streams = streams and mishap not in ("dropped", "late_error", "silent", "garbage")
+        times_out = not streams and idle and latency > idle
+        # Billed before the wait: a caller who hangs up pays all the same.
+        fate = "timeout" if times_out else mishap
+        completion = self.account.complete(question, dialect.question_alone(body), fate=fate)
+        quota.add_output(completion.output_tokens)
         reply = dialect.reply(question, completion)
-        if streams and mishap not in ("dropped", "late_error", "silent", "garbage"):
+        if streams:
             events = list(dialect.events(reply, body))
             if mishap:
                 events[len(events) // 2 :] = [dialect.error_event(_LOST)] * (
@@ -128,7 +134,7 @@ class Service:
             return await self._stream(request, dialect, events, latency, cut=mishap == "stream_cut")
         if latency:
             await asyncio.sleep(min(latency, idle or latency))
-        if idle and latency > idle:
+        if times_out:
             raise Refusal("timeout", "The gateway timed out.")
         if mishap in ("dropped", "stream_cut", "stream_error"):
             await web.StreamResponse(headers={"Content-Type": "application/json"}).prepare(request)

@@ -81,7 +81,6 @@ def test_the_cap_holds_when_reasoning_is_billed_beside_the_output_limit(desk, de
 
 
 def test_a_late_502_counts_against_the_cap(desk):
-    desk.simulator.set_faults(latency_seconds=0.6)
     desk.simulator.script("compatible", ["late_error"] * 2)
     progress = desk.run(desk.manifest(desk.model(price=PRICE), prompts=2))
     assert desk.rows("SELECT count(unconfirmed_usd) FROM attempts WHERE status = 502") == [(2,)]
