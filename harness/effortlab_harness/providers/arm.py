@@ -75,6 +75,8 @@ class Arm:
             dialect.extras
         )
         """What a live call adds to the body, unless the server refuses it."""
+        self.context_tokens: int | None = None
+        """What a server that cuts prompts last said of its context."""
         self.key_variables = (model.api_key_env,) if model.api_key_env else host.key_variables
         self.pricing = pricing_of(model, self.control)
         self._takes = dialect.takes
@@ -205,7 +207,7 @@ class Arm:
             if (
                 read
                 and self._dialect.may_have_cut(document, read)
-                and (why := why_cut(prompt, read))
+                and (why := why_cut(prompt, read, self.context_tokens))
             ):
                 # Not the model's fault: with a larger context, the next run can have its answer.
                 reading.outcome, reading.reason = "rejected", why

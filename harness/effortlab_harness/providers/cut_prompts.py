@@ -3,6 +3,10 @@
 import re
 
 from effortlab_harness.job import Prompt
+from effortlab_harness.providers.documents import count, parse, table, tables
+
+LOADED_MODELS = "/api/ps"
+"""Ollama's route, beside its /v1, that tells each model's context."""
 
 _PIECES = re.compile(r"[A-Za-z_]{1,12}|\d{1,3}|[^\W\d]{1,6}|[^\w\s]+")
 _TOKENS_PER_PIECE = 0.85
@@ -15,14 +19,26 @@ def fills_a_context(input_tokens: int) -> bool:
     return any(abs(input_tokens - 2**power) <= 4 for power in range(9, 21))
 
 
-def why_cut(prompt: Prompt, input_tokens: int) -> str | None:
-    """A reason, if the prompt cannot have had as few tokens as the server read."""
+def may_be_a_context(body: bytes) -> bool:
+    """Whether a reply's input is as round a number as people give their contexts."""
+    read = count(table(table(parse(body)).get("usage")).get("prompt_tokens"))
+    return bool(read and (read % 256 == 0 or read % 500 == 0))
+
+
+def context_of(model_id: str, loaded_models: bytes) -> int | None:
+    names = (model_id.lower(), f"{model_id.lower()}:latest")
+    models = tables(table(parse(loaded_models)).get("models"))
+    own = (each for each in models if str(each.get("name")).lower() in names)
+    return count(next(own, {}).get("context_length"))
+
+
+def why_cut(prompt: Prompt, input_tokens: int, context: int | None) -> str | None:
+    """A reason, if the prompt filled the context, or cannot have had as few tokens as were read."""
     texts = (message["content"] for message in prompt.messages)
     pieces = sum(len(_PIECES.findall(text)) for text in texts if type(text) is str)
-    least = int(_TOKENS_PER_PIECE * pieces)
-    if least < input_tokens + _LEAST_LOST:
+    if input_tokens != context and _TOKENS_PER_PIECE * pieces < input_tokens + _LEAST_LOST:
         return None
     return (
-        f"the server cut the prompt to fit its context: it read {input_tokens:,} tokens of at "
-        f"least {least:,}. Raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH)"
+        f"the server cut the prompt to fit its context, and read only {input_tokens:,} tokens. "
+        "Raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH)"
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from effortlab_harness.providers.documents import table, tables
+from effortlab_harness.providers.documents import parse, table, tables
 
 BROKEN = "stream_broken"
 """The one member that we add to a reply: why its stream is not whole."""
@@ -72,7 +72,7 @@ class Incoming:
         """One JSON document, if it was a stream. `broke` is why the connection ended early."""
         stream = self.stream
         if stream is None:
-            return bytes(self._unread)
+            return self._from_list() or bytes(self._unread)
         self._read(stream, self._text())
         self._unread.clear()
         document = stream.document()
@@ -81,6 +81,14 @@ class Incoming:
         elif self._damage or not stream.ended or (broke and not stream.counted):
             document[BROKEN] = broke or self._damage or "it stopped before the reply had ended"
         return _dump(document)
+
+    def _from_list(self) -> bytes | None:
+        """Gemini streams a JSON list when a gateway has dropped the query that asks for events."""
+        if not (self._assembler and self._unread.startswith(b"[")):
+            return None
+        stream = self._assembler()
+        stream.take(tables(parse(bytes(self._unread))))
+        return _dump(stream.document()) if stream.ended else None
 
     def _text(self) -> bytes:
         text = bytes(self._unread)

@@ -1,14 +1,17 @@
 """Putting one arm's prompts to one replica, in a form that the server there takes."""
 
+from contextlib import suppress
+
 import aiohttp
 
 from effortlab_harness.job import Prompt
 from effortlab_harness.log import log
 from effortlab_harness.providers.arm import Arm
+from effortlab_harness.providers.cut_prompts import LOADED_MODELS, context_of, may_be_a_context
 from effortlab_harness.providers.extras import STREAMING, Extras, refused
 from effortlab_harness.transport.auth import Auth
 from effortlab_harness.transport.call import Route
-from effortlab_harness.transport.pool import Fault, Reply
+from effortlab_harness.transport.pool import Fault, Reply, proxy_for
 
 _GATEWAY_TIMEOUTS = (502, 504, 524)
 
@@ -17,6 +20,10 @@ class Caller:
     def __init__(self, session: aiohttp.ClientSession, arm: Arm, replica: int, auth: Auth) -> None:
         self._arm = arm
         self._auth = auth
+        self._session = session
+        self._loaded_models = None
+        if arm.model.host.cuts_prompts and "/v1/" in arm.urls[replica]:
+            self._loaded_models = arm.urls[replica].rpartition("/v1/")[0] + LOADED_MODELS
         self._plain = Route(session, arm.urls[replica])
         self._own_route = arm.stream_urls != arm.urls
         self._stream = Route(session, arm.stream_urls[replica]) if self._own_route else self._plain
@@ -47,7 +54,21 @@ class Caller:
             if result.uncounted and self._traded_for_counts is None:
                 self._traded_for_counts = self._extras & STREAMING
                 self._drop(STREAMING, "the server's streams have no token counts")
+            if self._loaded_models and may_be_a_context(result.body):
+                await self._learn_context(self._loaded_models)
         return result
+
+    async def _learn_context(self, url: str) -> None:
+        """A prompt that was cut by a little shows only in filling the context exactly."""
+        with suppress(aiohttp.ClientError, OSError):
+            async with self._session.get(
+                url,
+                headers=await self._auth.headers(),
+                proxy=proxy_for(url),
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=5),
+            ) as response:
+                self._arm.context_tokens = context_of(self._arm.model.model, await response.read())
 
     def _drop(self, unwanted: Extras, why: str) -> None:
         if dropped := self._extras & unwanted:

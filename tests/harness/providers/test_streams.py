@@ -150,6 +150,10 @@ def test_a_reply_that_has_ended_survives_a_break_after_it(provider):
     assert decode(provider, framed(EVENTS[provider]), broke="reset").outcome == "answered"
 
 
+def test_a_stream_that_comes_as_a_json_list_is_put_together_too():
+    assert json.loads(assemble("gemini", json.dumps(EVENTS["gemini"]).encode())) == GEMINI
+
+
 def test_a_break_before_the_token_counts_is_a_break():
     stream = framed([chunk(content="Four."), chunk("stop")])
     assert decode("compatible", stream, broke="reset").outcome == "failed"

@@ -157,8 +157,8 @@ class Responses(Dialect):
         return reading
 
     def _silently_cut(self, document: dict[str, Any]) -> bool:
-        """llama.cpp says `completed` at the limit too, and never sends `incomplete_details`."""
-        if "incomplete_details" in document:
+        """Ollama and llama.cpp say `completed` at the limit too."""
+        if self.model.base_url is None:
             return False
         usage = self.usage(document)
         return usage is not None and usage.output_tokens == self.model.max_output_tokens

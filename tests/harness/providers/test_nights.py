@@ -1,0 +1,101 @@
+"""What reading a reply rightly does for a whole run."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.harness.desk import Desk
+from tests.simulated import KEY_ENV
+
+HANDBOOK = "Follow the handbook. " * 400
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with Desk(tmp_path) as made:
+        yield made
+
+
+@contextmanager
+def serving(answer):
+    """A server of plain JSON, which `answer(body)` gives; a GET has no body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer(json.loads(sent or "null"))).encode())
+
+        do_GET = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+def completion(**usage):
+    return {"choices": [{"message": {"content": "Yes."}, "finish_reason": "stop"}], "usage": usage}
+
+
+def write(desk, rows):
+    (desk.folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return {"file": "rows.jsonl"}
+
+
+def test_a_shared_system_message_is_cached_live_and_by_batch_and_stays_out_of_the_key(desk):
+    system = {"role": "system", "content": HANDBOOK}
+    rows = write(desk, [{"messages": [system, {"role": "user", "content": q}]} for q in "abcd"])
+
+    def run(**settings):
+        models = (
+            desk.model("openai", **settings),
+            desk.model("anthropic", delivery="batch", **settings),
+        )
+        return desk.run(desk.manifest(*models, prompts=rows), environment=KEY_ENV)
+
+    assert run().counts["valid"] == 8
+    # One write at a quarter more, and three reads at a tenth, of 2,100 tokens.
+    saved = 2100 * (3 * 0.9 - 0.25) / 1e6
+    assert dict(desk.rows("SELECT model, cache_saved_usd FROM spend")) == pytest.approx(
+        {"openai": saved * 0.2, "anthropic": saved * 3 / 2}
+    )
+    assert desk.rows("SELECT count(first_token_seconds) FROM attempts") == [(4,)]
+    assert (run(prompt_cache=False, stream=False).counts["valid"], desk.bought()) == (8, 8)
+
+
+def test_tokens_that_show_only_in_the_total_stop_at_the_cap(desk):
+    bought = []
+
+    def answer(body):
+        bought.append(0.004)
+        return completion(prompt_tokens=10, completion_tokens=10, total_tokens=4000)
+
+    with serving(answer) as url:
+        model = desk.model(base_url=url, price={"input": 1, "output": 1}, max_output_tokens=4000)
+        desk.run(desk.manifest(model, prompts=100, budget_usd=0.1))
+    assert 0.08 < sum(bought) <= 0.1
+    assert desk.rows("SELECT cost_usd FROM spend") == [(pytest.approx(sum(bought)),)]
+
+
+def test_ollama_is_asked_whether_a_round_count_is_its_whole_context(desk):
+    def answer(body):
+        if body is None:
+            return {"models": [{"name": "simulated-local:latest", "context_length": 512}]}
+        words = len(body["messages"][0]["content"].split())
+        return completion(prompt_tokens=min(words, 512), completion_tokens=1)
+
+    rows = write(desk, [{"id": n, "prompt": "word " * n} for n in (256, 511, 520, 9000)])
+    with serving(answer) as url:
+        desk.run(desk.manifest(desk.model(base_url=url, server="ollama"), prompts=rows))
+    assert desk.rows("SELECT state, reason LIKE '%cut%context%' FROM answers ORDER BY id") == [
+        *[("valid", None)] * 2,
+        *[("rejected", True)] * 2,
+    ]
