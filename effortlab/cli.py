@@ -20,6 +20,7 @@ COMMANDS = (
     "fetch",
     "read",
     "plan",
+    "check",
     "run",
     "status",
     "view",

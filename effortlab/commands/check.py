@@ -1,0 +1,96 @@
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from effortlab.commands.options import DEFAULT_STORE, JsonOption, ManifestArgument, StoreOption
+
+if TYPE_CHECKING:
+    from effortlab_harness.runner.check import ArmCheck
+
+_HEADS = ("model", "effort", "result", "served by", "reasoning", "schema", "req/min", "tokens/min")
+
+
+def check(
+    manifest: ManifestArgument,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Check against the simulator, for free.")
+    ] = False,
+) -> None:
+    """Try each arm with one tiny paid call: its key, model, effort, schema and limits."""
+    import orjson
+
+    from effortlab.terminal import harmless
+
+    checks = _check(manifest, store, rehearse)
+    if as_json:
+        print(orjson.dumps(checks, option=orjson.OPT_INDENT_2).decode())
+    else:
+        print(harmless(_describe(checks) + " All of it was simulated." * rehearse))
+    raise typer.Exit(1 if any(arm.problem for arm in checks) else 0)
+
+
+def _check(path: Path, store: Path, rehearse: bool) -> "list[ArmCheck]":
+    import os
+    import tempfile
+    from contextlib import ExitStack, suppress
+
+    from effortlab.running import _dotenv, find_store
+    from effortlab_harness.job import NothingDue
+    from effortlab_harness.runner.check import check_arms
+    from effortlab_harness.runner.plan import first_round
+    from effortlab_harness.runner.run import all_arms
+    from effortlab_harness.store.reader import connect
+    from effortlab_harness.studies.manifest import build_job, load_manifest
+
+    manifest = load_manifest(path)
+    arms, store = all_arms(manifest), find_store(manifest, store, rehearse)
+    job, example = build_job(manifest, store), None
+    with suppress(NothingDue):
+        if job.has_rounds:
+            with connect(store, lean=True) as con:
+                job = first_round(con, manifest, job)
+        example = next((task.prompt for task in job.tasks()), None)
+    environment: Mapping[str, str] = {**_dotenv(manifest), **os.environ}
+    with ExitStack() as stack:
+        if rehearse:
+            from effortlab_harness.simulator.rehearsal import ENVIRONMENT, rehearsal
+
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="effortlab-")))
+            arms = all_arms(stack.enter_context(rehearsal(manifest, folder)))
+            environment = ENVIRONMENT
+        return check_arms(arms, example, environment, manifest.source)
+
+
+def _describe(checks: "list[ArmCheck]") -> str:
+    from effortlab.display import dollars
+    from effortlab.terminal import aligned
+
+    def number(value: float | None) -> str:
+        return "-" if value is None else f"{value:,.0f}"
+
+    rows = [
+        (
+            arm.model,
+            arm.effort,
+            "FAILED" if arm.problem else "ok",
+            arm.served_model or "-",
+            number(arm.reasoning_tokens),
+            {True: "met", False: "not met", None: "-"}[arm.schema_met],
+            number(arm.requests_per_minute),
+            number(arm.tokens_per_minute),
+        )
+        for arm in checks
+    ]
+    problems = [f"{a.model} at {a.effort}: {a.problem.rstrip('.')}." for a in checks if a.problem]
+    costs = [arm.cost_usd for arm in checks if arm.cost_usd is not None]
+    verdict = (
+        f"{len(problems)} of {len(checks)} arms failed."
+        if problems
+        else "Every arm's key, model and effort were accepted."
+    )
+    spent = f" The check cost {dollars(sum(costs))}." if costs else ""
+    return "\n".join([aligned(_HEADS, rows, left=4), *problems, verdict + spent])
