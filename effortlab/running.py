@@ -1,5 +1,6 @@
 """Running, planning and opening a manifest: what the commands and the Python API share."""
 
+import importlib.util
 import io
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -15,11 +16,14 @@ from effortlab.stores import rehearsal_store as rehearsal_store
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, NothingDue
+from effortlab_harness.log import log
 from effortlab_harness.runner import verify
+from effortlab_harness.runner.carry_over import carry_over
 from effortlab_harness.runner.listing import list_requests
 from effortlab_harness.runner.plan import Plan, first_round, make_plan
 from effortlab_harness.runner.protocol import edits_since, latest_revision
 from effortlab_harness.runner.run import Options, all_arms, run_job
+from effortlab_harness.runner.shard import require_divisible
 from effortlab_harness.source import read_text
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
@@ -48,8 +52,9 @@ def run_manifest(
     rehearse: bool = False,
     job: Job | None = None,
     check: Callable[..., object] | None = None,
+    dask: str | None = None,
 ) -> Progress:
-    """Buy what the store lacks, and return where the run stands."""
+    """Buy what the store lacks, here or on the `dask` cluster, and return where the run stands."""
     manifest = as_manifest(manifest)
     options = options or Options()
     # The manifest as written is checked first, and so is a rehearsal of it.
@@ -59,15 +64,37 @@ def run_manifest(
     job = job or build_job(manifest, store, check)
     if unnamed and not rehearse:
         note_store(manifest, store)
+    if options.shard:
+        require_divisible(manifest, job, "--shard")
+        if unnamed:
+            shard, store = options.shard.beside(store)
+            options = replace(options, shard=shard)
+        log("shard", store=store, when_all_have_ended="effortlab merge STORE...")
+    options = replace(options, environment=environment_of(manifest, options.environment, rehearse))
     with ExitStack() as stack:
         played = manifest
-        environment = {**_dotenv(manifest), **options.environment}
         if rehearse:
-            from effortlab_harness.simulator.rehearsal import ENVIRONMENT, rehearsal
+            from effortlab_harness.simulator.rehearsal import rehearsal
 
             played = stack.enter_context(rehearsal(manifest, Layout(store).work / "simulator"))
-            environment = ENVIRONMENT
-        return run_job(played, job, store, replace(options, environment=environment))
+        if dask is None:
+            return run_job(played, job, store, options)
+        if not importlib.util.find_spec("distributed"):
+            raise InputError('--dask needs Dask. Install it with: pip install "effortlab[dask]"')
+        from effortlab.cluster.client import run_on_cluster
+
+        return run_on_cluster(dask, played, job, store, options, rehearse)
+
+
+def environment_of(
+    manifest: Manifest, given: Mapping[str, str], rehearse: bool
+) -> Mapping[str, str]:
+    """Where API keys are looked up. A rehearsal sees no real one."""
+    if rehearse:
+        from effortlab_harness.simulator.rehearsal import ENVIRONMENT
+
+        return ENVIRONMENT
+    return {**_dotenv(manifest), **given}
 
 
 def _dotenv(manifest: Manifest) -> dict[str, str]:
@@ -95,6 +122,7 @@ def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | Non
             except NothingDue as why:
                 return Plan(manifest.name, budget_usd=manifest.budget_usd, cautions=[f"{why}."])
             listing = list_requests(manifest, job, arms, scratch)
+            listing = carry_over(con, manifest.name, job, arms, listing)
             return make_plan(con, manifest, job, arms, listing, limit)
 
 

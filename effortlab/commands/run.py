@@ -38,6 +38,16 @@ def run(
         bool,
         typer.Option("--accept-revised-data", help="Buy answered dates again on revised data."),
     ] = False,
+    shard: Annotated[
+        str | None,
+        typer.Option(
+            metavar="I/N", help="Buy part I of N, counted from 0, into a store of its own."
+        ),
+    ] = None,
+    dask: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Buy on the workers of this Dask scheduler."),
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before spending.")] = False,
 ) -> None:
     """Buy the answers that the store lacks. Run it again to resume."""
@@ -45,6 +55,7 @@ def run(
     from effortlab.running import rehearsal_store, run_manifest
     from effortlab.terminal import harmless
     from effortlab_harness.runner.run import Options
+    from effortlab_harness.runner.shard import Shard
 
     _outlive_stderr()
     asks = sys.stdin is not None and sys.stdin.isatty() and not (yes or rehearse)
@@ -57,10 +68,13 @@ def run(
             accept_revised_data=accept_revised_data,
             confirm=_confirm if asks else None,
             watch=watch,
+            shard=None if shard is None else Shard.parse(shard),
         )
-        progress = run_manifest(manifest, store, options, rehearse=rehearse)
+        # Workers have other working folders.
+        path = manifest if dask is None else manifest.resolve()
+        progress = run_manifest(path, store, options, rehearse=rehearse, dask=dask)
     print(harmless(summary(progress, simulated=rehearse)), file=sys.stderr)
-    if rehearse:
+    if rehearse and not shard:
         print(f"Nothing was paid. The rehearsal is in {rehearsal_store(store)}.", file=sys.stderr)
     raise typer.Exit(0 if progress.is_finished else 3)
 

@@ -122,9 +122,13 @@ def live_runs(layout: Layout) -> dict[str, Progress]:
         with suppress(OSError, ValueError):
             stored = orjson.loads(path.read_bytes())
             if is_held(layout.lock("run", stored["run"])):
-                models = {name: _model(fields) for name, fields in stored.pop("models").items()}
-                runs[stored["run"]] = Progress(models=models, **stored)
+                runs[stored["run"]] = progress_from(stored)
     return runs
+
+
+def progress_from(stored: dict[str, Any]) -> Progress:
+    models = {name: _model(fields) for name, fields in stored.pop("models").items()}
+    return Progress(models=models, **stored)
 
 
 def _model(fields: dict[str, Any]) -> ModelProgress:

@@ -28,20 +28,20 @@ class FileBacklog:
         self._pending = pending
         self._progress = progress
         self._journal = recorder.journal
-        self._path = recorder.layout.work_file(
+        self.path = recorder.layout.work_file(
             "backlog", f"{recorder.run}\n{progress.name}", ".csv"
         )
 
     def __iter__(self) -> Iterator[Request]:
         if not self.count:
             return
-        with self._path.open(encoding="ascii", newline="") as file:
+        with self.path.open(encoding="ascii", newline="") as file:
             # Requests that were refused before come last, so they cannot block the rest again.
             for _, rows in itertools.groupby(csv.reader(file), key=lambda row: row[7] != "0"):
                 yield from (request for request, _ in self._pending.build(rows))
 
     def read(self, con: Connection) -> None:
-        self.count, self.claimed = self._pending.find(con, self._progress, self._path)
+        self.count, self.claimed = self._pending.find(con, self._progress, self.path)
         self._pending.recorder.judged_until[self._progress.name] = datetime.now(UTC)
 
     async def refresh(self) -> None:
@@ -57,7 +57,7 @@ class FileBacklog:
             return False
         lacking = f"SELECT key FROM open_batch_keys SEMI JOIN ({self.wanted}) USING (key)"
         if self.count:
-            lacking += f""" UNION ALL SELECT key FROM read_csv({file_literal(self._path)},
+            lacking += f""" UNION ALL SELECT key FROM read_csv({file_literal(self.path)},
                 header = false, all_varchar = true, delim = ',', hive_partitioning = false
             ) AS backlog(position, arm, key)"""
         theirs = f"read_parquet({file_literal(Path(listing))}, hive_partitioning = false)"
@@ -73,4 +73,4 @@ class FileBacklog:
         return connect(self._journal.layout.database, lean=True, memory_mb=MEMORY_MB)
 
     def close(self) -> None:
-        self._path.unlink(missing_ok=True)
+        self.path.unlink(missing_ok=True)

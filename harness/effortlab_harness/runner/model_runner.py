@@ -64,7 +64,7 @@ class ModelRunner:
 
     async def run(self) -> None:
         try:
-            if self.has_work and await self._wait_for_turn() and await self._pass_admission():
+            if self.has_work and await self.wait_for_turn() and await self._pass_admission():
                 if self.uses_batches or self.backlog.claimed:
                     await self._send_batches()
                 else:
@@ -125,7 +125,7 @@ class ModelRunner:
         self.backlog.listing.path.unlink(missing_ok=True)
         self.state.stop(str(error).rstrip(".") or "the input changed during the run")
 
-    async def _wait_for_turn(self) -> bool:
+    async def wait_for_turn(self) -> bool:
         state, backlog = self.state, self.backlog
         ahead = self.claims.ahead_of(state.model.name)
         while ahead and not state.stopped:

@@ -26,6 +26,7 @@ from effortlab_harness.log import log
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm, arms_of
 from effortlab_harness.runner.backlog import FileBacklog
+from effortlab_harness.runner.carry_over import carry_over
 from effortlab_harness.runner.claims import Claims
 from effortlab_harness.runner.listing import MEMORY_MB, Listing, list_requests
 from effortlab_harness.runner.model_runner import ModelRunner
@@ -34,8 +35,9 @@ from effortlab_harness.runner.orphans import with_open_batches
 from effortlab_harness.runner.pending import PendingRequests
 from effortlab_harness.runner.plan import Plan, make_plan
 from effortlab_harness.runner.register import register
+from effortlab_harness.runner.shard import Shard
 from effortlab_harness.runner.status import commonest_failures
-from effortlab_harness.runner.supervisor import supervise
+from effortlab_harness.runner.supervisor import Buyer, supervise
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
@@ -67,6 +69,10 @@ class Options:
     confirm: Callable[[Plan], bool] | None = None
     """Asked once, before a run with no cap spends real money."""
     watch: Callable[[Progress], None] | None = None
+    shard: Shard | None = None
+    buyer: Buyer | None = None
+    """Given one, this process sends nothing and needs no key."""
+    journal: Callable[[Path], Journal] = Journal
 
 
 def all_arms(manifest: Manifest) -> list[Arm]:
@@ -154,14 +160,21 @@ def _run_round(
     store = layout.database
     with ExitStack() as stack:
         listing = list_requests(manifest, job, arms, layout)
-        if declined := _approve(manifest, job, arms, layout, listing, options):
+        with connect(store, lean=True, memory_mb=MEMORY_MB) as con:
+            listing = carry_over(con, manifest.name, job, arms, listing)
+        # A shard records the whole run, and buys its own part.
+        own, part = manifest, listing
+        if options.shard:
+            own, part = options.shard.narrow(manifest, listing, layout)
+            arms = all_arms(own)
+        if declined := _approve(own, job, arms, layout, part, options):
             return declined
         # Made before the store is read: what is pending then, no later run will buy.
-        claims = stack.enter_context(Claims(layout, manifest.name, arms, listing))
+        claims = stack.enter_context(Claims(layout, manifest.name, arms, part))
         with ExitStack() as reading:
             con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
             folder = stack.enter_context(FoldProcess(layout))
-            journal = stack.enter_context(Journal(store))
+            journal = stack.enter_context(options.journal(store))
             register(
                 con,
                 journal,
@@ -175,7 +188,7 @@ def _run_round(
             if options.redo_invalid:
                 con.close()
                 con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
-            runners = _prepare(con, manifest, job, arms, listing, journal, claims, options)
+            runners = _prepare(con, own, job, arms, part, journal, claims, options)
         progress = runners[0].recorder.progress
         try:
             if any(runner.has_work for runner in runners):
@@ -183,7 +196,9 @@ def _run_round(
                     log("note", about_the_data=caution)
                 for runner in runners:
                     _note_stop(runner, "its process ended abruptly, as in a kill or a power cut")
-                supervise(runners, folder, options.stop, options.abandon, options.watch)
+                supervise(
+                    runners, folder, options.stop, options.abandon, options.watch, options.buyer
+                )
         finally:
             _close(job, runners, options)
     if folder.obstacle:
@@ -206,7 +221,11 @@ def _approve(
     for arm in {arm.model.name: arm for arm in arms}.values():
         try:
             # A server of one's own has no price and takes no key.
-            if auth_for(arm, options.environment, manifest.source).key or arm.pricing:
+            if (
+                options.buyer
+                or auth_for(arm, options.environment, manifest.source).key
+                or arm.pricing
+            ):
                 paying.add(arm.model.name)
         except InputError as error:
             keyless[arm.model.name] = error
@@ -347,7 +366,7 @@ def _prepare(
         runner.had_work = runner.has_work
         if not runner.has_work:
             runner.close()
-        else:
+        elif not options.buyer:
             runner.state.auth = auth_for(own[0], options.environment, manifest.source)
         runners.append(runner)
     return runners

@@ -25,6 +25,8 @@ _ECHO_SECONDS = 0.1
 """Wrappers such as `timeout` and `uv run` deliver one signal twice."""
 
 Watch = Callable[[Progress], None]
+Buyer = Callable[[Sequence[ModelRunner]], None]
+"""Has the runners' backlogs bought elsewhere, and their records brought to the store. It blocks."""
 
 
 def supervise(
@@ -33,13 +35,16 @@ def supervise(
     stop: threading.Event,
     abandon: threading.Event,
     watch: Watch | None,
+    buyer: Buyer | None = None,
 ) -> None:
     async def work() -> None:
         async with anyio.create_task_group() as everything:
             everything.start_soon(_stop_when_asked, runners, stop, abandon, everything.cancel_scope)
             everything.start_soon(_report_and_fold, runners[0].recorder, folder, watch)
             async with anyio.create_task_group() as working:
-                for runner in runners:
+                if buyer:
+                    working.start_soon(_delegate, runners, buyer)
+                for runner in () if buyer else runners:
                     working.start_soon(runner.run)
             everything.cancel_scope.cancel()
 
@@ -54,6 +59,17 @@ def supervise(
         gc.unfreeze()
         withdraw(recorder.layout, recorder.run)
     _show(watch, recorder.progress)
+
+
+async def _delegate(runners: Sequence[ModelRunner], buyer: Buyer) -> None:
+    try:
+        for runner in runners:
+            if runner.has_work:
+                await runner.wait_for_turn()
+        await anyio.to_thread.run_sync(buyer, runners)
+    finally:
+        for runner in runners:
+            runner.close()
 
 
 def _show(watch: Watch | None, progress: Progress) -> None:

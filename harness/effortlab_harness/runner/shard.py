@@ -1,0 +1,122 @@
+"""A shard wants the whole job and buys one part of it, so merged shards are the unsharded run."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self, TypeVar
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Job
+from effortlab_harness.manifest.root import Manifest
+from effortlab_harness.providers.reply import REPLIES
+from effortlab_harness.runner.listing import MEMORY_MB, Listing
+from effortlab_harness.store.database import file_literal, literal
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
+
+MOST_SHARDS = 100_000
+_LIMITS = ("requests_per_minute", "tokens_per_minute", "batch_queued_tokens")
+
+M = TypeVar("M", bound=Manifest)
+
+
+def shard_of(count: int) -> str:
+    """SQL for a listed request's shard. It keeps a task's arms together, and equal prompts too."""
+    return f"(('0x' || md5(prompt_hash)[:12])::BIGINT + generation) % {count:d}"
+
+
+def with_share(manifest: M, share: float, budget_usd: float | None) -> M:
+    """The manifest with that cap, and that share of each stated limit."""
+    models = [
+        model.model_copy(
+            update={
+                key: type(limit)(limit * share) or 1
+                for key in _LIMITS
+                if (limit := getattr(model, key))
+            }
+        )
+        for model in manifest.models
+    ]
+    return manifest.model_copy(update={"models": tuple(models), "budget_usd": budget_usd})
+
+
+def require_divisible(manifest: Manifest, job: Job, option: str) -> None:
+    if job.has_rounds:
+        raise InputError(
+            f"{manifest.source}: a race or a forward study decides each step from all the answers "
+            f"so far, so it cannot be split. Leave out {option}."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _Part(Listing):
+    condition: str
+
+    @property
+    def table(self) -> str:
+        return f"(FROM {self._whole.table} WHERE {self.condition})"
+
+    def in_sample(self, size: int) -> str:
+        return self._whole.in_sample(size)
+
+    @property
+    def _whole(self) -> Listing:
+        return Listing(self.path, self.digest, self.inputs)
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    index: int
+    count: int
+    home: Path | None = None
+    """The store that the shards will be merged into. What it has paid for is not bought again."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+        if not found or not int(found[1]) < int(found[2]) <= MOST_SHARDS:
+            raise InputError(
+                f"--shard {text}: write it as I/N, where I counts from 0 to N - 1, such as 0/4. "
+                f"N may be up to {MOST_SHARDS:,}."
+            )
+        return cls(int(found[1]), int(found[2]))
+
+    def beside(self, home: Path) -> tuple[Self, Path]:
+        """This shard with a store of its own beside `home`."""
+        name, dot, rest = home.name.partition(".")
+        pattern = re.compile(rf"{re.escape(name)}\.shard-\d+-of-(\d+){re.escape(dot + rest)}")
+        for path in home.parent.glob("*.shard-*"):
+            found = pattern.fullmatch(path.name.removesuffix(".journal"))
+            if found and int(found[1]) != self.count:
+                raise InputError(
+                    f"{path} is one of {found[1]} shards, not {self.count}, so its answers would "
+                    "be bought again. Merge those stores and move them away, or keep their number."
+                )
+        own = home.with_name(f"{name}.shard-{self.index}-of-{self.count}{dot}{rest}")
+        return replace(self, home=home), own
+
+    def narrow(self, manifest: M, listing: Listing, layout: Layout) -> tuple[M, Listing]:
+        """Its share of the cap and the limits, and its requests."""
+        condition, spent = f"{shard_of(self.count)} = {self.index:d}", 0.0
+        if self.home and Layout(self.home).exists():
+            paid = layout.work_file("paid-at-home", manifest.name, ".parquet")
+            spent = _read_home(self.home, manifest.name, paid)
+            keys = f"read_parquet({file_literal(paid)}, hive_partitioning = false)"
+            condition += f" AND key NOT IN (FROM {keys})"
+        cap = manifest.budget_usd and max(manifest.budget_usd - spent, 0) / self.count
+        part = _Part(listing.path, listing.digest, listing.inputs, condition)
+        return with_share(manifest, 1 / self.count, cap), part
+
+
+def _read_home(home: Path, run: str, keys: Path) -> float:
+    """Write the keys that have a reply or an open batch there, and return what the run spent."""
+    replies = ", ".join(map(literal, sorted(REPLIES)))
+    with connect(home, lean=True, memory_mb=MEMORY_MB) as con:
+        con.execute(
+            f"""COPY (
+                SELECT key FROM log_attempts WHERE outcome IN ({replies})
+                UNION ALL SELECT key FROM open_batch_keys
+            ) TO {literal(keys)} (FORMAT parquet)"""
+        )
+        query = "SELECT sum(coalesce(cost_usd, 0) + unconfirmed_usd) FROM spend WHERE run = ?"
+        return float(con.execute(query, [run]).fetchall()[0][0] or 0)
