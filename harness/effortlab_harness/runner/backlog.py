@@ -28,9 +28,7 @@ class FileBacklog:
         self._pending = pending
         self._progress = progress
         self._journal = recorder.journal
-        self.path = recorder.layout.work_file(
-            "backlog", f"{recorder.run}\n{progress.name}", ".csv"
-        )
+        self.path = recorder.layout.work_file("backlog", f"{recorder.run}\n{progress.name}", ".csv")
 
     def __iter__(self) -> Iterator[Request]:
         if not self.count:
