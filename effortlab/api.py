@@ -17,9 +17,9 @@ from effortlab.running import (
     as_manifest,
     open_run,
     plan_manifest,
-    rehearsal_store,
     run_manifest,
 )
+from effortlab.stores import find_store
 from effortlab.terminal import harmless
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
@@ -29,7 +29,6 @@ from effortlab_harness.store import reader
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.studies.prompts.checks import UserCheck
-from effortlab_harness.studies.prompts.job import PromptsJob
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,21 +90,26 @@ def plan(manifest: ManifestLike, store: str | Path = STORE, *, limit: int | None
 
 
 def answers(
-    manifest: ManifestLike, store: str | Path = STORE, *, rehearse: bool = False
+    manifest: ManifestLike,
+    store: str | Path = STORE,
+    *,
+    details: bool = False,
+    wide: bool = False,
+    rehearse: bool = False,
 ) -> pd.DataFrame:
     """The table that `effortlab export` writes."""
-    return to_pandas(answers_in_arrow(manifest, store, rehearse))
+    return to_pandas(answers_in_arrow(manifest, store, rehearse, details=details, wide=wide))
 
 
-def answers_in_arrow(manifest: ManifestLike, store: str | Path, rehearse: bool) -> pa.Table:
-    import pyarrow as pa
+def answers_in_arrow(
+    manifest: ManifestLike, store: str | Path, rehearse: bool, **shape: bool
+) -> pa.Table:
+    from effortlab.exporting.table import answer_table, rows_job
 
-    from effortlab.exporting.table import answer_table
-
-    loaded, path = as_manifest(manifest), rehearsal_store(store) if rehearse else Path(store)
-    job = PromptsJob(loaded.prompts, store=path) if loaded.prompts else None
-    with answer_table(path, loaded.name, job) as rows:
-        return pa.Table.from_batches(rows.batches(), rows.schema)
+    loaded = as_manifest(manifest)
+    path = find_store(loaded, store, rehearse)
+    with answer_table(path, loaded.name, rows_job(loaded, path), **shape) as table:
+        return table.arrow()
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:

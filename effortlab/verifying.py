@@ -10,6 +10,7 @@ from effortlab_harness.job import NothingDue
 from effortlab_harness.runner.carry_over import carry_over
 from effortlab_harness.runner.listing import list_requests
 from effortlab_harness.runner.plan import first_round
+from effortlab_harness.runner.protocol import edits_since, latest_revision
 from effortlab_harness.runner.run import all_arms
 from effortlab_harness.runner.verify import Findings, verify_job, verify_store
 from effortlab_harness.store.layout import Layout
@@ -31,6 +32,13 @@ def findings_of(manifest: Path | None, store: Path, rehearse: bool = False) -> F
         job = build_job(loaded, store)
         if job.append_only:
             found.unchecked.append("A forward run's requests are checked by `verify_chain`.")
+            return found
+        last = latest_revision(con, run)
+        if changed := [e for e in edits_since(last, loaded) if e.kind == "default"] if last else []:
+            found.unchecked.append(
+                f"Keys and verdicts were not recomputed. A default has changed: {changed[0]}. "
+                "State the earlier value in the manifest."
+            )
             return found
         with suppress(NothingDue):
             job = first_round(con, loaded, job)

@@ -13,12 +13,14 @@ class Format(StrEnum):
     parquet = "parquet"
     csv = "csv"
     jsonl = "jsonl"
+    xlsx = "xlsx"
 
 
 def export(
     manifest: ManifestArgument,
     out: Annotated[
-        Path | None, typer.Option(help="A .parquet, .csv or .jsonl file. By default, stdout.")
+        Path | None,
+        typer.Option(help="A .parquet, .csv, .jsonl or .xlsx file. By default, stdout."),
     ] = None,
     form: Annotated[
         Format | None, typer.Option("--format", help="By default, the suffix of --out, or jsonl.")
@@ -26,33 +28,44 @@ def export(
     answers_only: Annotated[
         bool, typer.Option("--answers-only", help="Leave out the input rows and schema's fields.")
     ] = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Add reasoning, tokens, dollars and seconds.")
+    ] = False,
+    wide: Annotated[
+        bool, typer.Option("--wide", help="One row for each input row, with columns for each arm.")
+    ] = False,
     rehearse: RehearseOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write a run's answers beside their input rows, with the schema's fields as columns."""
-    from effortlab.exporting.files import WRITERS, write_file
-    from effortlab.exporting.table import answer_table
+    from effortlab.exporting.files import MEMORY_MB, WRITERS, write_file, write_stream
+    from effortlab.exporting.table import answer_table, rows_job
     from effortlab.stores import find_store
     from effortlab_harness.studies.manifest import load_manifest
-    from effortlab_harness.studies.prompts.job import PromptsJob
 
     chosen = form or (out.suffix.lower().removeprefix(".") if out else Format.jsonl)
     if chosen not in WRITERS:
-        raise InputError(f"{out}: name a .parquet, .csv or .jsonl file, or give --format.")
-    if chosen == Format.parquet and not out:
-        raise InputError("Parquet is not text. Name a file with --out.")
+        raise InputError(f"{out}: name a .parquet, .csv, .jsonl or .xlsx file, or give --format.")
+    if chosen in (Format.parquet, Format.xlsx) and not out:
+        raise InputError(f"{chosen} is not text. Name a file with --out.")
     loaded = load_manifest(manifest)
-    prompts = loaded.prompts
     store = find_store(loaded, store, rehearse)
-    needed = [manifest, store, *([prompts.file] if prompts else [])]
-    if out and out.exists() and any(path.exists() and path.samefile(out) for path in needed):
+    job = None if answers_only else rows_job(loaded, store)
+    needed = [
+        manifest,
+        store,
+        loaded.prompts and loaded.prompts.file,
+        *((job and job.files()) or ()),
+    ]
+    if out and out.exists() and any(p and p.exists() and p.samefile(out) for p in needed):
         raise InputError(f"{out}: the run needs this file. Choose another --out.")
-    job = PromptsJob(prompts) if prompts and not answers_only else None
-    with answer_table(store, loaded.name, job) as table:
+    with answer_table(
+        store, loaded.name, job, details=details, wide=wide, memory_mb=MEMORY_MB
+    ) as table:
         if out:
             write_file(table, out, chosen)
         else:
-            WRITERS[chosen](table, sys.stdout.buffer)
+            write_stream(table, sys.stdout.buffer, chosen)
     counts = ", ".join(f"{count:,} {state}" for state, count in table.states.items())
     label = " (simulated)" if table.simulated else ""
     print(f"Wrote {counts}{label}" + (f" to {out}." if out else "."), file=sys.stderr)

@@ -1,65 +1,63 @@
-"""The Arrow types of exported columns, and fitting values to them."""
+"""The types of exported columns, written as DuckDB's `json_transform` takes them."""
 
-from collections.abc import Collection
-from datetime import date, datetime
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import orjson
-import pyarrow as pa
 
 from effortlab_harness.inputs.schema import follow
 
-TEXT = pa.large_string()
-"""Also the type of whatever has no other: objects and mixtures, as JSON."""
+Shape = str | list["Shape"] | dict[str, "Shape"]
+"""A type's name, a list of one shape, or a struct."""
 
-_INT64 = range(-(2**63), 2**63)
-_MAX_LIST_DEPTH = 8
-_OF_PYTHON = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), date: pa.date32()}
-_OF_JSON = {"boolean": pa.bool_(), "integer": pa.int64(), "number": pa.float64()}
+TEXT = "VARCHAR"
+"""Also the type of whatever has no other, such as a mixture, which is given as JSON."""
 
-
-def type_of(value: Any) -> pa.DataType:
-    if isinstance(value, datetime):
-        return pa.timestamp("us", "UTC" if value.tzinfo else None)
-    if type(value) is int and value not in _INT64:
-        return TEXT
-    return _OF_PYTHON.get(type(value), TEXT)
-
-
-def common_type(types: Collection[pa.DataType]) -> pa.DataType:
-    if set(types) == {pa.int64(), pa.float64()}:
-        return pa.float64()
-    return next(iter(types)) if len(set(types)) == 1 else TEXT
+_MAX_DEPTH = 8
+_MAX_FIELDS = 1000
+_OF_JSON = {"boolean": "BOOLEAN", "integer": "BIGINT", "number": "DOUBLE"}
+_OF_PYTHON = {
+    "bool": "BOOLEAN",
+    "int": "BIGINT",
+    "float": "DOUBLE",
+    "date": "DATE",
+    "datetime": "TIMESTAMP",
+    "instant": "TIMESTAMPTZ",
+}
 
 
-def schema_fields(schema: dict[str, Any]) -> dict[str, pa.DataType]:
+def shape_of_kinds(kinds: Iterable[str]) -> Shape:
+    """The type of a column that holds these Python types."""
+    return _common([_OF_PYTHON.get(kind, TEXT) for kind in kinds])
+
+
+def shape_of_structure(seen: Any, depth: int = _MAX_DEPTH) -> Shape:
+    """From what DuckDB's `json_group_structure` saw."""
+    if isinstance(seen, list) and depth:
+        return [shape_of_structure(seen[0], depth - 1)]
+    if isinstance(seen, dict) and depth:
+        return _struct({name: shape_of_structure(inner, depth - 1) for name, inner in seen.items()})
+    if seen in ("UBIGINT", "HUGEINT"):
+        return "BIGINT"
+    return str(seen) if seen in _OF_JSON.values() else TEXT
+
+
+def schema_fields(schema: dict[str, Any]) -> dict[str, Shape]:
     """The type of each top-level property of a JSON schema."""
-    found: dict[str, list[pa.DataType]] = {}
-    for choice in _choices(schema, schema):
-        for name, inner in choice.get("properties", {}).items():
-            found.setdefault(name, []).append(_type_in(inner, schema, _MAX_LIST_DEPTH))
-    return {name: common_type(types) for name, types in found.items()}
+    return _properties(_choices(schema, schema), schema, (id(schema),))
 
 
-def fit(value: Any, kind: pa.DataType) -> Any:
-    """The value as that type holds it. None where it cannot, so that no reply stops an export."""
-    if value is None:
-        return None
-    if kind == TEXT:
-        return as_text(value)
-    if pa.types.is_list(kind):
-        return [fit(item, kind.value_type) for item in value] if isinstance(value, list) else None
-    if kind == pa.int64() and isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if kind == pa.float64() and type(value) is int:
-        return float(value)
-    return value if type_of(value) == kind else None
+def _common(shapes: list[Shape]) -> Shape:
+    distinct = {orjson.dumps(shape) for shape in shapes}
+    if distinct == {b'"BIGINT"', b'"DOUBLE"'}:
+        return "DOUBLE"
+    return shapes[0] if len(distinct) == 1 else TEXT
 
 
-def as_text(value: Any) -> str:
-    if isinstance(value, dict | list | bool):
-        return orjson.dumps(value, default=str).decode()
-    return str(value)
+def _struct(fields: Mapping[str, Shape]) -> Shape:
+    """DuckDB's structs need a field, and tell no two names apart by their case."""
+    names = {name.lower() for name in fields if name}
+    return dict(fields) if 0 < len(names) == len(fields) <= _MAX_FIELDS else TEXT
 
 
 def _choices(node: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
@@ -75,16 +73,34 @@ def _choices(node: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
     return list(choices.values())
 
 
-def _type_in(node: Any, root: dict[str, Any], depth: int) -> pa.DataType:
-    types = []
-    for choice in _choices(node, root):
+def _properties(
+    choices: list[dict[str, Any]], root: dict[str, Any], above: tuple[int, ...]
+) -> dict[str, Shape]:
+    found: dict[str, list[Shape]] = {}
+    for choice in choices:
+        for name, inner in choice.get("properties", {}).items():
+            found.setdefault(name, []).append(_shape_in(inner, root, above))
+    return {name: _common(shapes) for name, shapes in found.items()}
+
+
+def _shape_in(node: Any, root: dict[str, Any], above: tuple[int, ...]) -> Shape:
+    choices = _choices(node, root)
+    if len(above) > 2 * _MAX_DEPTH or any(id(choice) in above for choice in choices):
+        return TEXT  # A tree has no fixed type.
+    above = (*above, *map(id, choices))
+    shapes: list[Shape] = []
+    for choice in choices:
         names = choice.get("type", [])
         for name in [names] if isinstance(names, str) else names:
-            if name == "array" and depth and "prefixItems" not in choice:
-                types.append(pa.list_(_type_in(choice.get("items"), root, depth - 1)))
+            if name == "array" and "prefixItems" not in choice:
+                shapes.append([_shape_in(choice.get("items"), root, above)])
+            elif name == "object":
+                # A mapping's keys are data, which a struct would drop.
+                is_mapping = choice.get("additionalProperties") or "patternProperties" in choice
+                shapes.append(TEXT if is_mapping else _struct(_properties(choices, root, above)))
             elif name != "null":
-                types.append(_OF_JSON.get(name, TEXT))
+                shapes.append(_OF_JSON.get(name, TEXT))
         if not names:
             allowed = choice.get("enum", [choice.get("const")])
-            types += [type_of(value) for value in allowed if value is not None]
-    return common_type(types)
+            shapes += [shape_of_kinds([type(v).__name__]) for v in allowed if v is not None]
+    return _common(shapes)

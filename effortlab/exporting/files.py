@@ -1,69 +1,129 @@
-"""Writing a table of answers as Parquet, CSV or JSON Lines."""
+"""Writing a table of answers as Parquet, CSV, JSON Lines or an Excel workbook."""
 
-import csv
-import io
 import secrets
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import BinaryIO
 
-import orjson
-import pyarrow as pa
-import pyarrow.parquet as pq
+import duckdb
 
-from effortlab.exporting.columns import as_text
-from effortlab.exporting.table import AnswerTable
-from effortlab_analysis.spreadsheet import inert
+from effortlab.exporting.columns import TEXT
+from effortlab.exporting.table import AnswerTable, Column
+from effortlab_analysis.spreadsheet import inert, inert_in_sql
 from effortlab_harness.errors import InputError
+from effortlab_harness.log import log
+from effortlab_harness.store.database import literal, rows_of, transaction
 
-_ROW_GROUP_BYTES = 32 * 2**20
+MEMORY_MB = 350
+"""What DuckDB may use for an export. Beyond it, it spills to the store's work folder."""
+_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 2**20, 2**14, 32_767
+_CUT = " [cut]"
 
 
 def write_file(table: AnswerTable, out: Path, form: str) -> None:
     """The file appears whole or not at all."""
-    draft = out.with_name(f".{out.name}.{secrets.token_hex(4)}")
+    draft = out.with_name(f".{out.name}.{secrets.token_hex(4)}").absolute()
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("xb") as file:
-                WRITERS[form](table, file)
+            draft.touch()
+            transaction(table.con, partial(WRITERS[form], table, draft))
             draft.replace(out)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
+    except (OSError, duckdb.IOException) as error:
+        why = getattr(error, "strerror", error)
+        raise InputError(f"{out}: cannot be written ({why}). Choose another --out.") from None
+
+
+def write_stream(table: AnswerTable, out: BinaryIO, form: str) -> None:
+    with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
+        write_file(table, path := Path(folder) / "answers", form)
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, out)
+
+
+def _copy(cell: Callable[[Column], str], options: str, table: AnswerTable, path: Path) -> None:
+    query = table.query(cell)
+    table.con.execute(f"COPY ({query}) TO {literal(path)} ({options}, USE_TMP_FILE false)")
+
+
+def _as_text(column: Column) -> str:
+    return f"({column.sql} ->> '$')" if column.is_json else column.sql
+
+
+def _csv_cell(column: Column) -> str:
+    is_text = column.is_json or column.shape == TEXT
+    return inert_in_sql(_as_text(column)) if is_text else column.sql
+
+
+def _csv(table: AnswerTable, path: Path) -> None:
+    names = {inert(name): column for name, column in table.columns.items()}
+    _copy(_csv_cell, "FORMAT csv, NEW_LINE '\\r\\n'", replace(table, columns=names), path)
+
+
+def _excel_cell(column: Column) -> str:
+    """Excel has no time zones and no nested values."""
+    if isinstance(column.shape, str) and column.shape != "TIMESTAMPTZ":
+        return column.typed()
+    return _as_text(column)
+
+
+def _excel(table: AnswerTable, path: Path) -> None:
+    import xlsxwriter
+
+    [(count,)] = table.con.execute(f"SELECT count(*) FROM ({table.source})").fetchall()
+    if count >= _EXCEL_ROWS or len(table.columns) > _EXCEL_COLUMNS:
         raise InputError(
-            f"{out}: cannot be written ({error.strerror}). Choose another --out."
-        ) from None
+            f"{count:,} rows of {len(table.columns):,} columns do not fit a worksheet. "
+            "Export to Parquet or CSV."
+        )
+    options = {
+        "constant_memory": True,
+        "use_zip64": True,
+        "strings_to_formulas": False,
+        "strings_to_urls": False,
+        "nan_inf_to_errors": True,
+        "default_date_format": "yyyy-mm-dd",
+    }
+    cut = 0
+    with xlsxwriter.Workbook(path, options) as book:
+        sheet = book.add_worksheet("answers")
+        sheet.freeze_panes(1, 0)
+        bold, moment = (
+            book.add_format({"bold": True}),
+            book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
+        )
+        for place, name in enumerate(table.columns):
+            sheet.set_column(place, place, 20)
+            sheet.write_string(0, place, name, bold)
+        for number, row in enumerate(rows_of(table.con, table.query(_excel_cell)), 1):
+            for place, value in enumerate(row):
+                if isinstance(value, str):
+                    if len(value) > _EXCEL_CHARACTERS:
+                        value, cut = value[: _EXCEL_CHARACTERS - len(_CUT)] + _CUT, cut + 1
+                    sheet.write_string(number, place, value)
+                elif type(value) is int and abs(value) >= 10**15:  # Excel keeps 15 digits.
+                    sheet.write_string(number, place, str(value))
+                elif value is not None:
+                    sheet.write(
+                        number, place, value, moment if isinstance(value, datetime) else None
+                    )
+    if cut:
+        log("cut", cells=cut, why="a cell holds 32,767 characters; Parquet and CSV have no limit")
 
 
-def _parquet(table: AnswerTable, file: IO[bytes]) -> None:
-    with pq.ParquetWriter(file, table.schema, compression="zstd") as writer:
-        group: list[pa.RecordBatch] = []
-        for batch in table.batches():
-            group.append(batch)
-            if sum(part.nbytes for part in group) > _ROW_GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group.clear()
-        if group:
-            writer.write_table(pa.Table.from_batches(group))
-
-
-def _json_lines(table: AnswerTable, file: IO[bytes]) -> None:
-    names = table.schema.names
-    for record in table.records:
-        line = dict(zip(names, record, strict=True))
-        file.write(orjson.dumps(line, default=str, option=orjson.OPT_APPEND_NEWLINE))
-
-
-def _csv(table: AnswerTable, file: IO[bytes]) -> None:
-    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, table.schema.names))
-    writer.writerows(map(_cell, record) for record in table.records)
-    text.detach()
-
-
-def _cell(value: Any) -> str:
-    return "" if value is None else inert(as_text(value))
-
-
-WRITERS = {"parquet": _parquet, "csv": _csv, "jsonl": _json_lines}
+WRITERS: dict[str, Callable[[AnswerTable, Path], None]] = {
+    "parquet": partial(
+        _copy, Column.typed, "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 8192"
+    ),
+    "csv": _csv,
+    # The values as they were read.
+    "jsonl": partial(_copy, lambda column: column.sql, "FORMAT json"),
+    "xlsx": _excel,
+}

@@ -3,6 +3,7 @@ import io
 import json
 from datetime import date
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -102,7 +103,7 @@ def test_field_types_are_found_through_references_and_unions():
             "anything": True,
         },
     }
-    assert list(schema_fields(schema).values()) == [pa.int64(), TEXT, pa.list_(TEXT), TEXT]
+    assert list(schema_fields(schema).values()) == ["BIGINT", TEXT, [TEXT], TEXT]
 
 
 def test_show_finds_a_request_by_the_start_of_its_key_and_lists_its_repairs(done, command):
@@ -122,3 +123,63 @@ def test_show_prints_every_attempt_with_control_characters_spelled_out(done, com
         command("show", "", *done[1:])
     with pytest.raises(InputError, match="no request"):
         command("show", "zz", *done[1:])
+
+
+@pytest.fixture(scope="module")
+def nested(tmp_path_factory):
+    """Two arms and two rows, with objects in the input and in the replies."""
+    folder = tmp_path_factory.mktemp("nested")
+    item = {"type": "object", "properties": {"name": {"type": "string"}, "usd": {"type": "number"}}}
+    schema = {"type": "object", "properties": {"a/b 'c'": {"type": "array", "items": item}}}
+    rows = [
+        {"id": "b", "prompt": "=1+1", "meta": {"page": 3}, "big": 2**62, "note": "x" * 40_000},
+        {"id": "a", "prompt": "\u00a0@two", "meta": None},
+    ]
+    (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    reply = json.dumps({"a/b 'c'": [{"name": "tea", "usd": 2}]})
+    with Simulator(answer=lambda *_: reply) as simulator:
+        asked = model(simulator, efforts=["none", "low"], price={"input": 1, "output": 1})
+        manifest = write_manifest(folder, [asked], prompts={"file": "rows.jsonl"}, schema=schema)
+        effortlab.run(manifest, folder / "cache.duckdb")
+    return manifest, "--store", folder / "cache.duckdb"
+
+
+def test_objects_stay_typed_and_details_add_up_to_the_spend(nested, command):
+    command("export", *nested, "--details", "--out", "answers.parquet")
+    table = pq.read_table("answers.parquet")
+    assert table["a/b 'c'"][0].as_py() == [{"name": "tea", "usd": 2.0}]
+    assert table["meta"].to_pylist() == [{"page": 3}] * 2 + [None] * 2
+    frame = effortlab.answers(nested[0], nested[2], details=True)
+    assert list(frame.columns) == table.column_names
+    assert frame["a/b 'c'"][3][0] == {"name": "tea", "usd": 2.0}
+    with effortlab.connect(nested[2]) as con:
+        [(spent,)] = con.execute("SELECT cost_usd FROM spend").fetchall()
+    assert frame["cost_usd"].sum() == pytest.approx(spent) and spent > 0
+
+
+def test_wide_has_a_row_for_each_input_row_and_columns_for_each_arm(nested, command):
+    first, second = csv.DictReader(
+        io.StringIO(command("export", *nested, "--wide", "--format=csv"))
+    )
+    assert (first["id"], first["prompt"], second["prompt"]) == ("b", "'=1+1", "'\u00a0@two")
+    for arm in "compatible/none", "compatible/low":
+        assert json.loads(first[arm])["a/b 'c'"] == json.loads(first[f"{arm}:a/b 'c'"])
+        assert first[f"{arm}:state"] == "valid"
+
+
+def test_a_workbook_holds_text_as_text_and_marks_what_it_cuts(nested, command):
+    command("export", *nested, "--out", "answers.xlsx")
+    names, first, *rest = openpyxl.load_workbook("answers.xlsx").active.rows
+    cells = {name.value: cell for name, cell in zip(names, first, strict=True)}
+    assert (cells["prompt"].value, cells["prompt"].data_type, len(rest)) == ("=1+1", "s", 3)
+    assert (cells["big"].value, cells["generation"].value) == (str(2**62), 1)
+    assert cells["note"].value.endswith("x [cut]")
+
+
+def test_a_column_that_was_added_after_the_run_is_exported(done, command, tmp_path):
+    manifest, *store = done
+    for name in "test.toml", "template.txt", "test.schema.json":
+        (tmp_path / name).write_bytes(manifest.with_name(name).read_bytes())
+    pq.write_table(pa.table(ROWS | {"late": [1, 2, 3, 4]}), "rows.parquet")
+    lines = command("export", "test.toml", *store).splitlines()
+    assert [json.loads(line)["late"] for line in lines] == [1, 2, 3, 4]

@@ -1,5 +1,8 @@
 """The frozen protocol: what a run was asked to do, and how a manifest differs from that."""
 
+import hashlib
+import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +12,7 @@ import orjson
 from pydantic import BaseModel
 
 from effortlab_harness.dispatch.key import NEUTRAL_FIELDS
+from effortlab_harness.job import Job
 from effortlab_harness.manifest.model import TRANSPORT_KEYS, Model
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.manifest.section import BY_NAME, Section
@@ -153,3 +157,21 @@ def _kind(path: tuple[str, ...], located: set[tuple[str, ...]], before: Flat, af
     if path in located and before.get(path) is not None:
         return "data"
     return "substantive"
+
+
+def hash_files(job: Job) -> dict[str, str]:
+    def sha256(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    paths = {path.absolute() for path in job.files() or ()}
+    return {name: sha256(path) for name, path in sorted(_short_names(paths).items())}
+
+
+def _short_names(paths: set[Path]) -> dict[str, Path]:
+    """Each file by the shortest end of its path that no other shares."""
+    ends = Counter(path.parts[-n:] for path in paths for n in range(1, len(path.parts) + 1))
+    return {
+        "/".join(next(p.parts[-n:] for n in itertools.count(1) if ends[p.parts[-n:]] == 1)): p
+        for p in paths
+    }

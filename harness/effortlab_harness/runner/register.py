@@ -1,14 +1,10 @@
 """Recording what a run wants, as one atomic revision, before any of it is bought."""
 
-import hashlib
-import itertools
 import secrets
 import shutil
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import orjson
@@ -18,7 +14,13 @@ from effortlab_harness.job import Job
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.runner.listing import Listing
-from effortlab_harness.runner.protocol import Revision, edits_since, latest_revision, settings_of
+from effortlab_harness.runner.protocol import (
+    Revision,
+    edits_since,
+    hash_files,
+    latest_revision,
+    settings_of,
+)
 from effortlab_harness.runner.snapshots import Snapshots
 from effortlab_harness.store.database import Connection, literal
 from effortlab_harness.store.journal import Journal
@@ -95,11 +97,10 @@ def register(
         raise InputError(f"{manifest.source}: {why}")
     relisted = last is not None and last.listing != listing.digest
     changes = compare(con, run, job, listing) if relisted else Changes()
-    inputs = _hash_inputs(job)
     notes = _notes(last, manifest, job, changes) if last else {}
     if last and not accept_revised_data:
         _refuse_new_defaults(last, manifest, changes)
-    if last and _is_revised_data(last, manifest, job, inputs, changes):
+    if last and _is_revised_data(last, manifest, job, changes):
         if not accept_revised_data:
             raise InputError(_revised_data_message(manifest, changes))
         notes.setdefault("substantive", []).append("revised input data was accepted")
@@ -131,7 +132,7 @@ def register(
         "manifest": manifest.text,
         "settings": _json(settings_of(manifest)),
         "hashes": _json(dict(job.hashes())),
-        "inputs": _json(inputs),
+        "inputs": _json(hash_files(job)),
         "facts": facts,
         "arms": _json([_describe_arm(arm) for arm in arms]),
         "code_version": code_version(),
@@ -198,24 +199,6 @@ def _count_kept(con: Connection, listing: Listing) -> int:
     return int(con.execute(f"SELECT count(own_key) FROM {listing.table}").fetchall()[0][0])
 
 
-def _hash_inputs(job: Job) -> dict[str, str]:
-    def sha256(path: Path) -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    paths = {path.absolute() for path in (job.guards_revisions and job.files()) or ()}
-    return {name: sha256(path) for name, path in sorted(_short_names(paths).items())}
-
-
-def _short_names(paths: set[Path]) -> dict[str, Path]:
-    """Each file by the shortest end of its path that no other shares."""
-    ends = Counter(path.parts[-n:] for path in paths for n in range(1, len(path.parts) + 1))
-    return {
-        "/".join(next(p.parts[-n:] for n in itertools.count(1) if ends[p.parts[-n:]] == 1)): p
-        for p in paths
-    }
-
-
 def _notes(last: Revision, manifest: Manifest, job: Job, changes: Changes) -> dict[str, list[str]]:
     """What changed since the last revision, in words, by kind of amendment."""
     notes: dict[str, list[str]] = {}
@@ -249,9 +232,7 @@ def _refuse_new_defaults(last: Revision, manifest: Manifest, changes: Changes) -
         )
 
 
-def _is_revised_data(
-    last: Revision, manifest: Manifest, job: Job, inputs: dict[str, str], changes: Changes
-) -> bool:
+def _is_revised_data(last: Revision, manifest: Manifest, job: Job, changes: Changes) -> bool:
     if not (job.guards_revisions and changes.answered_with_new_prompt):
         return False
     edited = last.hashes != job.hashes() or any(
@@ -259,7 +240,7 @@ def _is_revised_data(
         for edit in edits_since(last, manifest)
     )
     templates = set(job.hashes().values())
-    new_data = set(inputs.values()) - set(last.inputs.values()) - templates
+    new_data = set(hash_files(job).values()) - set(last.inputs.values()) - templates
     return bool(new_data) or not edited
 
 

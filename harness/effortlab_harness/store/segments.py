@@ -67,7 +67,7 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loa
             if file.suffix == ".parquet":
                 insert(table, _parquet(file), columns[table].keys() & _columns(con, file))
             else:
-                insert(table, _rows(table, _lines(file, {table: columns[table]})), columns[table])
+                insert(table, rows_in(file, table), columns[table])
         return Loaded(filled, 0)
     # Snapshots come only in bundles, and a wide row type would slow every line.
     columns = {table: kinds for table, kinds in columns.items() if "digest" not in kinds}
@@ -87,6 +87,11 @@ def _is_torn(segment: Path) -> bool:
     with segment.open("rb") as file:
         file.seek(-1, os.SEEK_END)
         return file.read() != b"\n"
+
+
+def rows_in(file: Path, table: str) -> str:
+    """SQL for one table's rows in a file of lines."""
+    return _rows(table, _lines(file, {table: schema.tables()[table]}))
 
 
 def _files(segment: Path) -> list[Path]:

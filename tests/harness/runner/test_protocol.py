@@ -2,8 +2,7 @@ import hashlib
 
 import orjson
 
-from effortlab_harness.runner.protocol import Revision, edits_since, settings_of
-from effortlab_harness.runner.register import _hash_inputs
+from effortlab_harness.runner.protocol import Revision, edits_since, hash_files, settings_of
 from effortlab_harness.shipped import MANIFESTS
 from effortlab_harness.studies.manifest import load_manifest
 
@@ -41,12 +40,10 @@ def test_input_files_of_one_name_keep_a_hash_each(tmp_path):
         (tmp_path / name).write_text(name)
 
     class Job:
-        guards_revisions = True
-
         def files(self):
             return [tmp_path / name for name in names]
 
-    assert _hash_inputs(Job()) == {
+    assert hash_files(Job()) == {
         name.replace("2024/news", "news"): hashlib.sha256(name.encode()).hexdigest()
         for name in names
     }

@@ -1,0 +1,96 @@
+"""The input rows that go beside a run's answers."""
+
+from pathlib import Path
+
+import orjson
+
+from effortlab.exporting.columns import Shape, shape_of_kinds, shape_of_structure
+from effortlab_harness.dispatch.key import prompt_hash
+from effortlab_harness.errors import InputError
+from effortlab_harness.runner.input_rows import InputRows
+from effortlab_harness.runner.protocol import hash_files
+from effortlab_harness.store import segments
+from effortlab_harness.store.database import Connection, file_literal, literal
+from effortlab_harness.studies.prompts.job import PromptsJob
+
+
+def attach_inputs(con: Connection, run: str, job: PromptsJob, scratch: Path) -> dict[str, Shape]:
+    """Define the view `input_rows` (id, input_row, input), and return its inputs' columns.
+
+    They are the store's own copy, unless the files have changed or the store has none.
+    """
+    [(hashes, files, columns)] = con.execute(
+        "SELECT hashes, inputs, input_columns FROM log_revisions WHERE run = ? "
+        "ORDER BY recorded_at DESC LIMIT 1",
+        [run],
+    ).fetchall()
+    stored, now = orjson.loads(hashes), job.hashes()
+    if stored.get("schema") != now.get("schema"):
+        raise _changed(run, "its schema")
+    same_files = job.files() is None or orjson.loads(files) == hash_files(job)
+    if columns and same_files and all(stored.get(n) == now[n] for n in now.keys() - {"check"}):
+        places = (
+            f"(SELECT DISTINCT id, input_row, input_digest FROM wanted WHERE run = {literal(run)})"
+        )
+        rows = "log_inputs"
+    else:
+        places, rows, columns = _read_again(con, run, job, scratch)
+    con.execute(
+        f"CREATE TEMP VIEW input_rows AS SELECT id, input_row, input FROM {places} "
+        f"JOIN {rows} ON digest = input_digest"
+    )
+    ids = {"id", "Id", "ID"} if job.id_name.lower() == "id" else set()
+    return {
+        name: _shape(con, name, kinds)
+        for name, kinds in orjson.loads(columns).items()
+        if name not in ids
+    }
+
+
+def pointer(name: str) -> str:
+    """SQL for the JSON pointer to a top-level key."""
+    return literal("/" + name.replace("~", "~0").replace("/", "~1"))
+
+
+def _shape(con: Connection, name: str, kinds: list[str]) -> Shape:
+    if kinds not in (["dict"], ["list"]):
+        return shape_of_kinds(kinds)
+    query = f"SELECT json_group_structure(input -> {pointer(name)}) FROM input_rows"
+    return shape_of_structure(orjson.loads(con.execute(query).fetchall()[0][0]))
+
+
+def _read_again(con: Connection, run: str, job: PromptsJob, scratch: Path) -> tuple[str, str, str]:
+    """A row that was edited or moved must never appear beside another's answer."""
+    folder, listed = scratch / "inputs", scratch / "listed.jsonl"
+    with InputRows(folder) as rows, listed.open("wb") as file:
+        for _, task in job.rows():
+            asked = prompt_hash(orjson.dumps(task.prompt.messages))
+            row = {"id": task.id, "variant": task.variant, "prompt_hash": asked, **rows.add(task)}
+            file.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
+    con.execute(
+        f"""CREATE TEMP TABLE listed AS FROM read_json({file_literal(listed)}, columns = {{
+            id: 'VARCHAR', variant: 'VARCHAR', prompt_hash: 'VARCHAR', input_row: 'BIGINT',
+            input_digest: 'VARCHAR'}}, hive_partitioning = false)"""
+    )
+    changed = con.execute(
+        """SELECT id FROM (
+            SELECT id, list(DISTINCT (variant, prompt_hash)) AS asked FROM wanted WHERE run = ?
+            GROUP BY id
+        ) FULL JOIN listed USING (id)
+        WHERE NOT coalesce(list_contains(asked, (variant, prompt_hash)), false)
+            OR id IN (SELECT id FROM listed GROUP BY id HAVING count(*) > 1)
+        ORDER BY input_row, id LIMIT 1""",
+        [run],
+    ).fetchone()
+    if changed:
+        raise _changed(run, f"the prompt with the id {changed[0]!r}")
+    [lines] = folder.glob("*.jsonl")
+    columns = (folder / "columns.json").read_text(encoding="utf-8")
+    return "listed", segments.rows_in(lines, "inputs"), columns
+
+
+def _changed(run: str, what: str) -> InputError:
+    return InputError(
+        f"{what} has changed since {run!r} was last run, so the inputs no longer match the "
+        "answers. Run the manifest again, or export with --answers-only."
+    )
