@@ -99,7 +99,7 @@ def wait_until(reached: Callable[[], bool], process: Process) -> bool:
     return True
 
 
-def _write_job(folder: Path, simulator: Simulator, prompts: int) -> None:
+def write_job(folder: Path, simulator: Simulator, prompts: int) -> None:
     rows = ({"id": f"q{n}", "prompt": prompt_of(f"q{n}")} for n in range(prompts))
     (folder / "prompts.jsonl").write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
     (folder / "reply.json").write_text(json.dumps(SCHEMA), encoding="utf-8")
@@ -130,7 +130,7 @@ def drill(folder: Path, requests: int, kills: int, seed: int) -> Findings:
         Simulator(seed=seed, answer=answer, keep_calls=False) as simulator,
         Cluster(folder, 2, KEY) as cluster,
     ):
-        _write_job(folder, simulator, prompts)
+        write_job(folder, simulator, prompts)
         simulator.set_faults(rates=RATES, latency_seconds=0.2, latency_spread_seconds=0.3)
         charges = simulator.ledger.charges
         command = ("effortlab", "run", "drill.toml", "--dask", cluster.address)
