@@ -1,12 +1,13 @@
 """The files that `effortlab init` writes."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.shipped import MANIFESTS, PROMPTS
 
-_PRICES = Path("manifests/data/generated-prices.csv")
+_GENERATED = ("prices", "news", "companies", "estimates")
 _KEYS = """\
 # Copy this file to .env and fill in the keys that you use. The environment's own values win.
 OPENAI_API_KEY=
@@ -42,13 +43,15 @@ def _contents(store: Path) -> dict[Path, Callable[[], bytes]]:
         if path.is_file()
     }
     return shipped | {
-        _PRICES: _generated_prices,
+        **{Path(f"manifests/data/generated-{n}.csv"): partial(_generated, n) for n in _GENERATED},
         Path(".env.example"): _KEYS.encode,
         Path(".gitignore"): f".env\n{store.stem}*{store.suffix}*\n".encode,
     }
 
 
-def _generated_prices() -> bytes:
+def _generated(name: str) -> bytes:
     from effortlab_harness.simulator.market import generate_market
 
-    return generate_market(names=30).prices.to_csv(index=False, float_format="%.4f").encode()
+    market = generate_market(names=30)
+    table = market.estimates() if name == "estimates" else getattr(market, name)
+    return str(table.to_csv(index=False, float_format="%.4f")).encode()

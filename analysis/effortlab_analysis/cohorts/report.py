@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+import duckdb
 import pandas as pd
 
 from effortlab_analysis.cohorts import summary
 from effortlab_analysis.cohorts.attribution.sections import attribution
+from effortlab_analysis.cohorts.contrasts.report import with_contrasts
+from effortlab_analysis.cohorts.contrasts.variation import Variation
 from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
 from effortlab_analysis.cohorts.hindsight.section import hindsight
 from effortlab_analysis.cohorts.precision.portfolios import Portfolios
@@ -17,7 +20,7 @@ from effortlab_analysis.cohorts.precision.sections import (
     size_needed,
 )
 from effortlab_analysis.cohorts.precision.sharp import sharp_effects
-from effortlab_analysis.cohorts.primary.answer import answer, headline, study_cautions
+from effortlab_analysis.cohorts.primary.answer import answer, headline, spending, study_cautions
 from effortlab_analysis.cohorts.primary.audit import audit_section
 from effortlab_analysis.cohorts.primary.books import (
     Book,
@@ -44,7 +47,15 @@ from effortlab_analysis.report.inputs import data_notes
 from effortlab_analysis.report.shared import protocol_section, run_cautions
 
 
-def report(study: Study, probes: ProbeAnswers | None = None, *, draws: bool = False) -> Report:
+def report(
+    study: Study,
+    probes: ProbeAnswers | None = None,
+    *,
+    draws: bool = False,
+    con: duckdb.DuckDBPyConnection | None = None,
+    variation: Variation | None = None,
+) -> Report:
+    """With `con`, the positions behind a difference come with what each arm saw and said."""
     comparisons, books, portfolios = Comparisons(study), open_books(study), Portfolios(study)
     found, sharp, counts = pilots(portfolios), sharp_effects(portfolios), positions(study, books)
     paper = [pilot for pilot in found if pilot.estimator == "book"]
@@ -81,7 +92,7 @@ def report(study: Study, probes: ProbeAnswers | None = None, *, draws: bool = Fa
     tables = tables_of(appendix)
     untold = [p for p, clear in zip(paper, upward["supported"], strict=True) if not clear]
     size = size_needed(untold, study.settings.threshold_bps)
-    return Report(
+    of_efforts = Report(
         run=study.record.run,
         simulated=study.record.simulated,
         headline=headline(upward),
@@ -101,6 +112,14 @@ def report(study: Study, probes: ProbeAnswers | None = None, *, draws: bool = Fa
             summary.next_steps(study, upward, tables),
         ],
         appendix=appendix,
+    )
+    if study.chain:
+        return of_efforts
+    shared = Part(
+        memory.sections, [f"What did it cost? {spending(study, costs[:0])}", *sources.answer]
+    )
+    return with_contrasts(
+        of_efforts, portfolios, shared, summary.precautions(study, tables), con, variation
     )
 
 

@@ -3,14 +3,21 @@
 import duckdb
 
 from effortlab_analysis.cohorts import report as backtest
+from effortlab_analysis.cohorts.contrasts.variation import Variation
 from effortlab_analysis.cohorts.forward import report as forward
 from effortlab_analysis.cohorts.hindsight.probes import load_probes
 from effortlab_analysis.cohorts.primary.data import load_study
 from effortlab_analysis.report.document import Report
 
 
-def report(con: duckdb.DuckDBPyConnection, run: str, *, draws: bool = False) -> Report:
+def report(
+    con: duckdb.DuckDBPyConnection,
+    run: str,
+    *,
+    draws: bool = False,
+    variation: Variation | None = None,
+) -> Report:
     study = load_study(con, run)
     if study.chain:
         return forward.report(study, draws=draws)
-    return backtest.report(study, load_probes(con, run), draws=draws)
+    return backtest.report(study, load_probes(con, run), draws=draws, con=con, variation=variation)

@@ -60,7 +60,15 @@ def next_steps(study: Study, effects: pd.DataFrame, tables: Tables) -> Section:
             f"Draw no conclusion for {_where(untold)}. {_longer(untold, tables)}"
             'The command "effortlab power" prices a longer study for any target.'
         )
-    models = exposure(study)
+    steps += precautions(study, tables)
+    if len(effects) and len(study.generations) == 1:
+        steps.append("To see whether the answers repeat, add [study.audit] to the manifest.")
+    return Section("What to do next", steps)
+
+
+def precautions(study: Study, tables: Tables) -> list[str]:
+    """The steps against hindsight."""
+    models, steps = exposure(study), []
     if len(unknown := models[models["unknown"] > 0]):
         steps.append(
             f"Set knowledge_cutoff for {listed(list(unknown['model']))} in the manifest and run "
@@ -75,9 +83,7 @@ def next_steps(study: Study, effects: pd.DataFrame, tables: Tables) -> Section:
         steps.append(
             f"To rule out hindsight, run the study forward: leave out its end date.{probe}"
         )
-    if len(effects) and len(study.generations) == 1:
-        steps.append("To see whether the answers repeat, add [study.audit] to the manifest.")
-    return Section("What to do next", steps)
+    return steps
 
 
 def _where(rows: pd.DataFrame) -> str:

@@ -5,7 +5,8 @@ import re
 import tomllib
 import typing
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,8 +50,15 @@ def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
 
 
 def parse(kind: type[M], settings: Mapping[str, Any], folder: Path, source: str) -> M:
-    try:
+    with describe_faults(kind, source):
         return kind.model_validate(settings, context={"folder": folder})
+
+
+@contextmanager
+def describe_faults(kind: type[BaseModel], source: str) -> Iterator[None]:
+    """Turn what is wrong with the settings of a `kind` into an `InputError`."""
+    try:
+        yield
     except ValidationError as error:
         # An unknown key usually explains the missing one, and a bad entry its empty list.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
@@ -59,7 +67,7 @@ def parse(kind: type[M], settings: Mapping[str, Any], folder: Path, source: str)
         raise InputError("\n".join(list(lines)[:10])) from None
 
 
-def _describe(kind: type[Manifest], fault: ErrorDetails) -> str:
+def _describe(kind: type[BaseModel], fault: ErrorDetails) -> str:
     designs = _designs(kind)
     # Pydantic adds the names of union members, such as `tuple[str, ...]`, to the location.
     steps = [s for s in fault["loc"] if s not in designs and s != "str" and "[" not in str(s)]
@@ -82,7 +90,7 @@ def _describe(kind: type[Manifest], fault: ErrorDetails) -> str:
     return f"{key}: {fault['msg'].replace('Input should', 'should')}."
 
 
-def _designs(kind: type[Manifest]) -> dict[int | str, type[BaseModel]]:
+def _designs(kind: type[BaseModel]) -> dict[int | str, type[BaseModel]]:
     """The sections that share a key and are told apart by their `design`."""
     return {
         design: section
@@ -92,7 +100,7 @@ def _designs(kind: type[Manifest]) -> dict[int | str, type[BaseModel]]:
     }
 
 
-def _suggest(kind: type[Manifest], location: tuple[int | str, ...]) -> str:
+def _suggest(kind: type[BaseModel], location: tuple[int | str, ...]) -> str:
     *parents, unknown = location
     sections: list[type[BaseModel]] = [kind]
     for step in parents:

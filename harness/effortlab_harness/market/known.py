@@ -50,8 +50,7 @@ def own_features(
             found = sheet.match(_OWN)
             if "known_at" not in found:
                 raise sheet.lacks("known_at", _NO_TIME)
-            # An unnamed column is the index that a DataFrame was saved with.
-            others = [at for at, name in enumerate(sheet.names) if _is_named(name)]
+            others = [at for at, name in enumerate(sheet.names) if is_named(name)]
             if columns:
                 others = list(sheet.match({}, {name: name for name in columns}).values())
             chosen = {_name(sheet.names[at]): at for at in others if at not in found.values()}
@@ -124,6 +123,10 @@ def latest_instant(moment: date | None, data: MarketData) -> datetime:
     if moment is None:
         raise ValueError("gives no time, so the row could be from the future. Fill it in.")
     zone = data.news_time_zone
+    if isinstance(moment, datetime) and moment.tzinfo:
+        # A date that was padded with the exchange's midnight may since have been turned into UTC.
+        local = moment.astimezone(ZoneInfo(data.time_zone))
+        moment = local if local.time() == time() else moment
     if not isinstance(moment, datetime) or moment.time() == time():
         moment, zone = datetime.combine(moment, time.max), data.time_zone
     if moment.tzinfo:
@@ -152,7 +155,8 @@ def _sheets(path: Path, data: MarketData) -> Iterator[Sheet]:
         yield without_footer(sheet)
 
 
-def _is_named(header: str) -> bool:
+def is_named(header: str) -> bool:
+    """An unnamed column is the index that a DataFrame was saved with."""
     return not re.fullmatch(r"|unnamed\d+|indexlevel\d+", plain(header))
 
 

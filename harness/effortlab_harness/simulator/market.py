@@ -14,6 +14,8 @@ MOMENTUM_BPS = 12
 """Daily drift for each standard deviation of a stock's rank by its past 21 sessions' return."""
 NEWS_BPS = 15
 """Daily drift in the direction of a story's tone, for five sessions from the next open."""
+ESTIMATE_SKILL = 0.15
+"""About the correlation of an estimate's revision with the next week's relative return."""
 
 _SECTORS = ("Energy", "Foods", "Health", "Metals", "Software", "Transport")
 _SYLLABLES = [consonant + vowel for consonant in "bdfgkmnprstvz" for vowel in "aeiou"]
@@ -33,6 +35,17 @@ class Market:
     """ticker, published_at, publisher, title, text"""
     companies: pd.DataFrame
     """ticker, name, sector"""
+
+    def estimates(self, seed: int = 0) -> pd.DataFrame:
+        """A user's own features, known each Friday night. The first hints at the coming week."""
+        rng = np.random.default_rng(seed)
+        close = self.prices.pivot(index="date", columns="ticker", values="close")
+        fridays = close[pd.DatetimeIndex(close.index).weekday == 4]
+        ahead = (fridays.shift(-1) / fridays - 1).dropna()
+        hint = ahead.sub(ahead.mean(axis=1), axis=0).div(ahead.std(axis=1), axis=0)
+        rows = (ESTIMATE_SKILL * hint + rng.normal(size=hint.shape)).round(2).stack()
+        table = rows.rename_axis(["known_at", "ticker"]).to_frame("estimate_revision").reset_index()
+        return table.assign(earnings_yield=rng.uniform(0.02, 0.09, len(table)).round(3))
 
     def write(self, folder: Path) -> None:
         """Write prices.parquet, news.parquet and companies.csv."""

@@ -77,7 +77,8 @@ SELECT '{RUN}' AS run, model, effort, generation, state, tokens,
                               materiality: 0.5, uncertainty: 1 - confidence, abstain: abstain}})}})
            AS text
 FROM given GROUP BY model, effort, generation, state, tokens, condition, formation_date, chunk;
-INSERT INTO log_wanted BY NAME SELECT run, id, model, effort, generation, key, labels FROM made;
+INSERT INTO log_wanted BY NAME
+SELECT run, id, model, effort, generation, key, labels, 'default' AS variant FROM made;
 INSERT INTO log_attempts BY NAME
 SELECT key AS attempt, key, run, model, effort, text, 'answered' AS outcome, model AS served_model,
        1000 AS input_tokens, 500 + tokens AS output_tokens, tokens AS reasoning_tokens,

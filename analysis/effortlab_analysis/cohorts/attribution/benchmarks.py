@@ -1,20 +1,20 @@
 """Scores that cost nothing, through the paper's portfolio: was the model worth calling at all?"""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.attribution.holding import first_day_flags
+from effortlab_analysis.cohorts.attribution.holding import by_holding_day, first_day_flags
 from effortlab_analysis.cohorts.precision.portfolios import (
     BPS_COLUMNS,
     Portfolios,
     centred,
     estimate,
     in_bps,
-    sharp_weights,
 )
 from effortlab_analysis.cohorts.precision.sharp import with_holm
-from effortlab_analysis.cohorts.primary.data import Arm
-from effortlab_analysis.cohorts.primary.portfolio import Legs, select_legs
+from effortlab_analysis.cohorts.primary.data import Arm, Scores
 from effortlab_analysis.stats.means import Floats
 
 MOMENTUM = ("momentum_252", "momentum_126", "momentum_63")
@@ -24,17 +24,23 @@ RIDGE_PENALTY = 0.1
 """As a share of the features' mean sum of squares. It is fixed, so no result can choose it."""
 
 
-def benchmark_scores(books: Portfolios) -> dict[str, Floats]:
-    """Momentum, reversal and ridge where the study has their features, then the user's files."""
+def free_scores(books: Portfolios) -> dict[str, Floats]:
+    """Momentum, reversal and ridge, where the study has their features."""
     features, scores = books.study.features, {}
     for rival, sign, choices in ("momentum", 1, MOMENTUM), ("reversal", -1, REVERSAL):
         if usable := [name for name in choices if name in features]:
-            scores[rival] = sign * features[usable[0]]
+            scores[rival] = np.where(books.active, sign * features[usable[0]], np.nan)
     if features:
-        scores["ridge"] = ridge_scores(books)
+        scores["ridge"] = np.where(books.active, ridge_scores(books), np.nan)
+    return scores
+
+
+def benchmark_scores(books: Portfolios) -> dict[str, Floats]:
+    """The free scores, then the user's files."""
+    scores = free_scores(books)
     for name, own in books.study.benchmarks.items():
-        scores[f"{name} (file)" if name in scores else name] = own
-    return {name: np.where(books.active, score, np.nan) for name, score in scores.items()}
+        scores[f"{name} (file)" if name in scores else name] = np.where(books.active, own, np.nan)
+    return scores
 
 
 def ridge_scores(books: Portfolios) -> Floats:
@@ -42,7 +48,7 @@ def ridge_scores(books: Portfolios) -> Floats:
     targets = centred(books.holding_returns)
     products = np.cumsum(books.feature_products, axis=0)
     moments = np.cumsum((targets[:, None] @ books.features)[:, 0], axis=0)
-    closed = np.searchsorted(books.sessions[:, -1], books.sessions[:, 0])
+    closed = np.searchsorted(books.sessions[:, 0] + books.study.holds - 1, books.sessions[:, 0])
     ready = closed >= RIDGE_COHORTS
     products, moments = products[closed[ready] - 1], moments[closed[ready] - 1]
     size = moments.shape[1]
@@ -60,10 +66,11 @@ def rival_effects(books: Portfolios) -> pd.DataFrame:
     as it is when a score is dated by the close that it was made from.
     """
     study, rows, scores = books.study, [], benchmark_scores(books)
-    legs = {name: select_legs(score, study.settings.legs) for name, score in scores.items()}
+    legs = {name: study.legs(Scores.of(score)) for name, score in scores.items()}
     files = list(scores)[len(scores) - len(study.benchmarks) :]
-    leaking = _leaking(books, {name: (scores[name], legs[name]) for name in files})
-    sparse = f"the rival never scores the {2 * study.settings.legs} active names that a book needs"
+    leaks = leaking(books, {name: scores[name] for name in files})
+    needed = study.settings.quantiles or 2 * study.settings.legs
+    sparse = f"the rival never scores the {needed} active names that a book needs"
     for arm in study.arms:
         for name, rival in legs.items():
             formed = books.complete(arm) & rival.formed
@@ -74,17 +81,16 @@ def rival_effects(books: Portfolios) -> pd.DataFrame:
             found = estimate(ours - theirs, "the arm and the rival earned the same on every date")
             levels = estimate(ours).mean, estimate(theirs).mean
             reason = sparse if name in files and not rival.formed.any() else found.reason
-            values = *levels, *in_bps(found).values(), name in leaking, reason
+            values = *levels, *in_bps(found).values(), name in leaks, reason
             rows.append((*arm, name, found.n, *values))
     columns = [*Arm._fields, "rival", "return_dates", "arm_bps", "rival_bps", *BPS_COLUMNS]
     return with_holm(pd.DataFrame(rows, columns=[*columns, "possible_leak", "reason"]))
 
 
-def _leaking(books: Portfolios, files: dict[str, tuple[Floats, Legs]]) -> set[str]:
-    earnings = {}
-    for name, (score, legs) in files.items():
-        earned = books.earned(sharp_weights(score, legs.weights), "sharp")
-        earnings[name,] = earned[legs.formed & books.known[:, -1]]
+def leaking(books: Portfolios, files: Mapping[str, Floats]) -> set[str]:
+    """The signals that earn mostly on the first holding day."""
+    held = {name: books.weights_of(Scores.of(score)) for name, score in files.items()}
+    earnings = {(name,): by_holding_day(books, w.sharp, w.complete) for name, w in held.items()}
     flags = first_day_flags(earnings, ["rival"])
     return set(flags.loc[flags["flagged"], "rival"])
 

@@ -14,6 +14,7 @@ from effortlab_analysis.cohorts.precision.portfolios import (
 )
 from effortlab_analysis.cohorts.precision.sharp import with_holm
 from effortlab_analysis.cohorts.primary.data import Arm
+from effortlab_analysis.cohorts.primary.portfolio import Flags
 from effortlab_analysis.stats.means import Floats
 
 NO_VIEW = "the arm gave every stock the same score"
@@ -60,5 +61,10 @@ def first_day_flags(earnings: Mapping[Any, Floats], key: Sequence[str]) -> pd.Da
 
 
 def _earned(books: Portfolios, arm: Arm) -> Floats:
-    closed = books.complete(arm) & books.known[:, -1]
-    return books.earned(books.weights(arm, "sharp"), "sharp")[closed]
+    return by_holding_day(books, books.weights(arm, "sharp"), books.complete(arm))
+
+
+def by_holding_day(books: Portfolios, sharp: Floats, formed: Flags) -> Floats:
+    """What each closed cohort earned, on the holding days that all of them have."""
+    shortest = books.study.holds.min(initial=books.hold)
+    return books.earned(sharp, "sharp")[formed & books.closed, :shortest]

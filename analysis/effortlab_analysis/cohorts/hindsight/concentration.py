@@ -41,7 +41,7 @@ def skill_concentration(books: Portfolios, probes: ProbeAnswers) -> pd.DataFrame
         asked, groups = (arm.model, arm.effort), {}
         if asked in recalled:
             groups["recall"] = recalled[asked]
-        if asked in named and arm.condition == "masked":
+        if asked in named and arm.inputs == "masked":
             groups["unmask"] = named[asked] == 1, named[asked] == 0
         for probe, pair in groups.items():
             known, other, stock_se = _skill_of(books, arm, *pair)
@@ -70,7 +70,7 @@ def best_recalled(books: Portfolios, said: Floats, own: Floats) -> tuple[Flags, 
         ranks = centred(midranks(np.where(absent, np.nan, values)))
         agreement *= ranks / np.maximum((~absent).sum(axis=1, keepdims=True), 1)
     starts = books.study.formation_sessions
-    ended = np.searchsorted(starts + books.hold, starts, side="right")
+    ended = np.searchsorted(starts + books.study.holds, starts, side="right")
     total, count = (
         np.vstack([np.zeros(said.shape[1]), np.cumsum(each, axis=0)])[ended]
         for each in (agreement, ~absent)
@@ -85,7 +85,7 @@ def _skill_of(
 ) -> tuple[Floats, Floats, float]:
     """Each group's skill on the closed cohorts that have both, and the gap's error by stock."""
     stocks = books.active.sum(axis=1, keepdims=True)
-    dates = books.complete(arm) & books.known[:, -1] & known.any(axis=1) & other.any(axis=1)
+    dates = books.complete(arm) & books.closed & known.any(axis=1) & other.any(axis=1)
     earned = (stocks * books.weights(arm, "sharp") * books.hedged.mean(axis=1))[dates]
     skill, influence = [], []
     for group in known[dates], other[dates]:

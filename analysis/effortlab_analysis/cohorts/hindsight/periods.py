@@ -28,7 +28,7 @@ def periods(study: Study, model: str) -> dict[str, Flags]:
     if cutoff is None:
         return {}
     day = pd.Timestamp(cutoff)
-    ends = np.minimum(study.formation_sessions + study.settings.holding_days, len(study.sessions))
+    ends = np.minimum(study.formation_sessions + study.holds, len(study.sessions))
     after = np.asarray(study.formation_dates > day)
     return {BEFORE: ~after & (ends <= study.sessions.searchsorted(day, side="right")), AFTER: after}
 

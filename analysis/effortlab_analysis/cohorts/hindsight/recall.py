@@ -31,7 +31,7 @@ def own_returns(books: Portfolios) -> Floats:
     market = np.nansum(returns, axis=1) / np.maximum(known.sum(axis=1), 1)
     swings = centred(np.where(known, market[:, None], np.nan).T).T
     squares = (swings**2).sum(axis=0)
-    fitted = (known.sum(axis=0) >= 2 * books.hold) & (squares > 0)
+    fitted = (known.sum(axis=0) >= 2 * books.overlap) & (squares > 0)
     beta = np.nansum(swings * returns, axis=0) / np.where(fitted, squares, 1)
     return np.asarray(returns - np.where(fitted, beta, 1) * market[:, None])
 

@@ -107,13 +107,18 @@ class Replay:
         others, dates = [], self.books.complete(*arms)
         for generation in self.books.study.generations[1:]:
             shared = dates & self.books.complete(*arms, generation=generation)
-            if shared.sum() >= self.books.hold:
+            if shared.sum() >= self.books.overlap:
                 others.append(generation)
                 dates = shared
         return others, dates
 
     def _noise(self, differences: list[Floats], complete: Flags) -> Noise | None:
         """Complete dates are taken as consecutive, so a gap only loses some persistence."""
+        if self.books.study.settings.period > 1:
+            # A weekly or monthly book is the same for days on end, so its own days are enough.
+            daily = np.array([self.books.daily(w, self.estimator, complete) for w in differences])
+            variance = round(float(np.mean(daily**2)), 18) if daily.size else 0.0
+            return Noise(variance, 0.0, 1) if daily.shape[1] >= FEWEST_DAYS else None
         hold, dates = self.books.hold, np.flatnonzero(complete)
         newest = _spaced(np.arange(hold - 1, len(dates)), MOST_PORTFOLIOS)
         # Scores can depend on past returns, so a portfolio never meets a day before its own.

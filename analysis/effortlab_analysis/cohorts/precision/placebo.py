@@ -51,10 +51,11 @@ def variance_split(books: Portfolios) -> pd.DataFrame:
     rows = []
     for contrast in books.study.contrasts:
         dates = int(books.complete(*contrast.arms).sum())
+        days = dates * books.study.settings.period
         for replay in replays:
             noise, placebo = replay.of_contrast(contrast), replay.of_placebo(contrast.arms[1])
-            se, share = (noise.se_bps(dates), noise.sampling_share) if noise else (math.nan,) * 2
-            band = float(ndtri(0.975)) * placebo.se_bps(dates) if placebo and dates else math.nan
+            se, share = (noise.se_bps(days), noise.sampling_share) if noise else (math.nan,) * 2
+            band = float(ndtri(0.975)) * placebo.se_bps(days) if placebo and dates else math.nan
             reason = "the two arms held the same" if se == 0 else NO_REPEATS
             parts = se * math.sqrt(share), se * math.sqrt(1 - share)
             values = se, *parts, share, band, reason if math.isnan(share) else None

@@ -9,8 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from effortlab_analysis.cohorts.precision.hedge import Hedge, estimate_hedge
-from effortlab_analysis.cohorts.primary.data import Arm, Contrast, Scores, Study
+from effortlab_analysis.cohorts.primary.data import Arm, Contrast, Pair, Scores, Study
 from effortlab_analysis.cohorts.primary.portfolio import Flags, Integers
+from effortlab_analysis.cohorts.primary.rules import groups_of
 from effortlab_analysis.stats.association import normal_scores
 from effortlab_analysis.stats.means import Estimate, Floats, ewc
 from effortlab_analysis.stats.paired import FEWEST_DATES, IDENTICAL
@@ -39,13 +40,19 @@ class Portfolios:
 
     def __init__(self, study: Study, hedge: Hedge | None = None) -> None:
         self.study = study
-        self.hold = study.settings.holding_days
+        self.hold = int(study.holds.max(initial=1))
+        """The longest that a cohort is held."""
+        self.overlap = study.settings.holding_days // study.settings.period
+        """How many cohorts are held at once."""
         self.active: Flags = study.chunks >= 0
         if hedge:
             self.hedge = hedge
         self.sessions: Integers = study.formation_sessions[:, None] + np.arange(self.hold)
-        self.known: Flags = self.sessions < len(study.sessions)
-        """False for a holding day that has not happened yet."""
+        self.known: Flags = (self.sessions < len(study.sessions)) & (
+            np.arange(self.hold) < study.holds[:, None]
+        )
+        """False for a holding day that has not happened yet, or is past the cohort's last."""
+        self.closed: Flags = study.formation_sessions + study.holds <= len(study.sessions)
         self.memo: dict[Hashable, Any] = {}
         """What several analyses would otherwise each work out."""
 
@@ -70,7 +77,7 @@ class Portfolios:
     @cached_property
     def holding_returns(self) -> Floats:
         """Each active stock's compounded return, as a fraction; NaN until the cohort has closed."""
-        closed = self.active & self.known[:, -1:]
+        closed = self.active & self.closed[:, None]
         return np.where(closed, (1 + self.held / 1e4).prod(axis=1) - 1, np.nan)
 
     @cached_property
@@ -94,7 +101,7 @@ class Portfolios:
     def generations(self) -> Mapping[Arm, Mapping[int, Weights]]:
         found: dict[Arm, dict[int, Weights]] = {}
         for (arm, generation), scores in self.study.scores.items():
-            found.setdefault(arm, {})[generation] = self._weights(scores)
+            found.setdefault(arm, {})[generation] = self.weights_of(scores)
         return found
 
     def returns(self, estimator: Estimator) -> Floats:
@@ -111,7 +118,7 @@ class Portfolios:
             self.memo[arm] = total / np.maximum(count, 1)[:, None]
         return np.asarray(self.memo[arm])
 
-    def difference(self, contrast: Contrast, estimator: Estimator) -> Floats:
+    def difference(self, contrast: Contrast | Pair, estimator: Estimator) -> Floats:
         treated, baseline = contrast.arms
         return self.weights(treated, estimator) - self.weights(baseline, estimator)
 
@@ -132,20 +139,25 @@ class Portfolios:
         live = self.known & formed[:, None]
         cohorts = np.bincount(self.sessions[live])
         total = np.bincount(self.sessions[live], earned[live])
-        days = np.flatnonzero(cohorts)[self.hold - 1 :]
+        days = np.flatnonzero(cohorts)[self.study.warm_up :]
         return np.asarray(total[days] / cohorts[days], dtype=np.float64)
 
     def extra_cost(self, book: Floats, other: Floats, formed: Flags) -> Floats:
         """What `book` pays to trade on each return date, less what `other` pays, in bps."""
-        traded = [self.study.ledger(weights, formed).traded for weights in (book, other)]
-        return self.study.settings.charge_bps() * (traded[0] - traded[1])
+        charge = self.study.settings.charge_bps()
+        costs = [self.study.ledger(weights, formed).costs_bps(charge) for weights in (book, other)]
+        return costs[0] - costs[1]
 
-    def _weights(self, scores: Scores) -> Weights:
+    def weights_of(self, scores: Scores) -> Weights:
         book = self.study.legs(scores).weights
-        pending = (self.active & np.isnan(scores.signal)).any(axis=1)
+        pending = (self.active & np.isnan(scores.signal)).any(axis=1) & (not scores.sparse)
         complete = np.asarray(book.any(axis=1) & ~pending)
         book = book * complete[:, None]
-        return Weights(complete, book, sharp_weights(views(scores), book))
+        # A book that is picked within sectors earns nothing from a view of one against another.
+        sharp, signal = np.zeros(book.shape), views(scores)
+        for group in groups_of(self.study.sectors, self.study.settings):
+            sharp[:, group] = sharp_weights(signal[:, group], book[:, group])
+        return Weights(complete, book, sharp)
 
 
 def views(scores: Scores) -> Floats:

@@ -37,7 +37,10 @@ class Design(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Pilot:
-    """What one contrast's complete dates say about one estimator."""
+    """What one contrast's complete dates say about one estimator.
+
+    With weekly or monthly formation, dates here and in each `Design` are trading days.
+    """
 
     contrast: Contrast
     estimator: Estimator
@@ -102,19 +105,21 @@ def power_of_run(
             f'Each model of run "{run}" has one effort, so there is no effect to detect. '
             "List two `efforts` for a model, and run a pilot with `effortlab run --limit`."
         )
-    if (most := max(books.complete(*c.arms).sum() for c in books.study.contrasts)) < books.hold:
-        tasks = books.study.tasks
-        dates = books.study.formation_dates[: max(books.hold, FEWEST_DATES)]
-        if len(dates) < books.hold or books.study.chain:
+    if (most := max(books.complete(*c.arms).sum() for c in books.study.contrasts)) < books.overlap:
+        tasks, enough = books.study.tasks, math.ceil(FEWEST_DATES / books.study.settings.period)
+        dates = books.study.formation_dates[: max(books.overlap, enough)]
+        if len(dates) < books.overlap or books.study.chain:
             raise AnalysisError(
                 f'Run "{run}" has {most} formation dates complete in both arms of a contrast, and '
-                f"power needs {books.hold}. "
+                f"power needs {books.overlap}. "
                 + ("Wait for more mornings." if books.study.chain else "Move `end` later.")
             )
-        needed = tasks[tasks["formation_date"].isin(dates)].drop_duplicates(["id", "generation"])
+        needed = tasks[tasks["formation_date"].isin(dates)].drop_duplicates(
+            ["id", "generation", "variant"]
+        )
         raise AnalysisError(
             f'Run "{run}" has {most} formation dates complete in both arms of a contrast. Power '
-            f"needs {books.hold}, and does better with {FEWEST_DATES}. Repeat your `effortlab run` "
+            f"needs {books.overlap}, and does better with {enough}. Repeat your `effortlab run` "
             f"command with `--limit {len(needed)}`; stored answers are not bought again."
         )
     return power(books, target_bps, **limits)
@@ -143,7 +148,7 @@ def power(
         if not least <= limit <= most:
             raise AnalysisError(f"The limit on {name} is {limit:,}. Give {least} to {most:,}.")
     found = pilots(books)
-    planned = len(books.study.formation_dates)
+    planned = books.study.trading_days
     return Power(
         books.study.record.simulated,
         target,
@@ -155,20 +160,23 @@ def power(
 
 def pilots(books: Portfolios, estimators: Sequence[Estimator] = ESTIMATORS) -> list[Pilot]:
     replays = [Replay(books, estimator) for estimator in estimators]
-    found, family = [], len(books.study.contrasts)
+    found, family, period = [], len(books.study.contrasts), books.study.settings.period
     for contrast in books.study.contrasts:
         complete = books.complete(*contrast.arms)
         dates = int(complete.sum())
         price = _price_per_date(books, contrast, books.study.formation_dates[complete])
         for replay in replays:
             noise, reason = replay.of_contrast(contrast), None
-            if dates < books.hold:
-                reason = f"{dates} formation dates are complete in both arms; {books.hold} needed"
+            if dates < books.overlap:
+                reason = (
+                    f"{dates} formation dates are complete in both arms; {books.overlap} needed"
+                )
             elif noise is None:
                 reason = f"fewer than {FEWEST_DAYS} return dates follow the first complete dates"
             elif noise.daily == 0:
                 noise, reason = None, "the two arms held the same on every complete date"
-            found.append(Pilot(contrast, replay.estimator, dates, noise, *price, reason, family))
+            size, daily = dates * period, (price[0] / period, price[1] / period)
+            found.append(Pilot(contrast, replay.estimator, size, noise, *daily, reason, family))
     return found
 
 

@@ -130,7 +130,7 @@ def placebo_section(books: Portfolios) -> Section:
 
 def power_section(books: Portfolios, found: list[Pilot]) -> Section:
     threshold = books.study.settings.threshold_bps
-    designs = design_grid(found, len(books.study.formation_dates))
+    designs = design_grid(found, books.study.trading_days)
     targets = sorted({threshold, *TARGETS_BPS} - {0.0})
     cheapest = pd.concat([cheapest_designs(found, target) for target in targets])
     # The index is the pilot's position, so this puts each contrast's targets together.

@@ -1,6 +1,7 @@
 """The effect of effort from every score and generation, raw and hedged; and on rank IC."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from effortlab_analysis.cohorts.precision.portfolios import (
     views,
 )
 from effortlab_analysis.cohorts.precision.power import pilots
-from effortlab_analysis.cohorts.primary.data import Arm, Contrast
+from effortlab_analysis.cohorts.primary.data import Arm, Contrast, Pair
 from effortlab_analysis.stats.association import spearman
 from effortlab_analysis.stats.means import Estimate, Floats
 from effortlab_analysis.stats.multiple import holm
@@ -25,7 +26,7 @@ from effortlab_analysis.stats.paired import decide
 _SHARP: tuple[Estimator, ...] = ("sharp", "all_scores")
 
 
-def net_differences(books: Portfolios, contrast: Contrast) -> dict[str, Floats]:
+def net_differences(books: Portfolios, contrast: Contrast | Pair) -> dict[str, Floats]:
     """Daily effort minus baseline in bps, as `book`, `all_scores` (unhedged) and `sharp`.
 
     All three bear the trading `cost` of the paper's book. The sharp weights are a way to
@@ -48,9 +49,11 @@ def net_differences(books: Portfolios, contrast: Contrast) -> dict[str, Floats]:
 
 
 def sharp_estimate(
-    books: Portfolios, contrast: Contrast, daily_bps: Floats, estimator: Estimator = "sharp"
+    books: Portfolios, contrast: Contrast | Pair, daily_bps: Floats, estimator: Estimator = "sharp"
 ) -> Estimate:
     """The mean with its EWC error. On hedged returns that is widened for the luck of a tilt."""
+    if reason := books.study.too_few_periods:
+        return replace(estimate(daily_bps), se=math.nan, reason=reason)
     if estimator != "sharp":
         return estimate(daily_bps)
     luck = tilt_luck(books, books.difference(contrast, "sharp"), books.complete(*contrast.arms))
@@ -75,7 +78,7 @@ def sharp_effects(books: Portfolios) -> pd.DataFrame:
             row += [detectable[contrast, estimator], ratio]
         plain = estimate(daily["sharp"])
         cost = estimate(daily["cost"]).mean
-        rows.append([*row, plain.se, cost, paper.mean_bps, paper.se_bps, plain.reason])
+        rows.append([*row, plain.se, cost, paper.mean_bps, paper.se_bps, found.reason])
     judged = "decision", "mde_bps", "se_ratio"
     unhedged = "bps", "se_bps", "low_bps", "high_bps", "p", *judged
     columns = [
@@ -91,7 +94,7 @@ def rank_ic_effects(books: Portfolios) -> pd.DataFrame:
     daily = {arm: _rank_ic(books, arm) for arm in books.study.arms}
     rows = []
     for contrast in books.study.contrasts:
-        closed = books.complete(*contrast.arms) & books.known[:, -1]
+        closed = books.complete(*contrast.arms) & books.closed
         treated, baseline = (daily[arm][closed] for arm in contrast.arms)
         found = estimate(treated - baseline, "the two arms ranked equally well on every date")
         levels = estimate(baseline).mean, estimate(treated).mean

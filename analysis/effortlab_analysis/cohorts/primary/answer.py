@@ -74,7 +74,7 @@ def study_cautions(study: Study, counts: pd.DataFrame) -> list[str]:
             f"Over all arms, held names had no price on {counted(unpriced, 'position-day')}, "
             "and earned nothing then."
         )
-    exits = study.formation_sessions + study.settings.holding_days
+    exits = study.formation_sessions + study.holds
     # A forward run always has open cohorts.
     if not study.chain and (unfinished := int((exits > len(study.sessions)).sum())):
         last = "cohort" if unfinished == 1 else f"{unfinished} cohorts"

@@ -35,7 +35,7 @@ def agreement(study: Study, a: Scores, b: Scores) -> dict[str, float]:
         return dict.fromkeys(MEASURES, np.nan)
     x, y = first.weights[dates], second.weights[dates]
     shared, same_side = (x * y != 0).sum(axis=1), (x * y > 0).sum(axis=1)
-    held = 2 * study.settings.legs
+    held = (np.count_nonzero(x, axis=1) + np.count_nonzero(y, axis=1)) / 2
     signals = a.signal[dates].round(12), b.signal[dates].round(12)
     return {
         "spearman": float(pd.Series(spearman(*signals)).mean()),

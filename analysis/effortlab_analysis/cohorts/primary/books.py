@@ -85,7 +85,7 @@ def held_on(study: Study, books: Iterable[Book]) -> pd.DataFrame:
     """Session x ticker: whether any arm held the name."""
     ever = np.any([book.legs.weights != 0 for book in books], axis=0)
     held = np.zeros(study.close_to_close.shape, dtype=np.bool_)
-    for age in range(study.settings.holding_days):
+    for age in range(study.holds.max(initial=0)):
         days = study.formation_sessions + age
         held[days[days < len(held)]] |= ever[days < len(held)]
     return pd.DataFrame(held, study.sessions, list(study.tickers))
@@ -93,7 +93,7 @@ def held_on(study: Study, books: Iterable[Book]) -> pd.DataFrame:
 
 def positions(study: Study, books: Iterable[Book]) -> pd.DataFrame:
     """How often a rule, and not a score or a price, decided what an arm held or earned."""
-    last_days = study.formation_sessions + study.settings.holding_days - 1
+    last_days = study.formation_sessions + study.holds - 1
     delisted_by_exit = study.delisted[np.minimum(last_days, len(study.sessions) - 1)]
     rows = []
     for book in books:

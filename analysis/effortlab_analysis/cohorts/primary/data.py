@@ -1,7 +1,8 @@
 """A cohort study, read once from the store's views into arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import duckdb
@@ -15,12 +16,15 @@ from effortlab_analysis.cohorts.primary.portfolio import (
     Ledger,
     Legs,
     cohort_ledger,
-    select_legs,
 )
 from effortlab_analysis.cohorts.primary.portfolio import signal as signal_of
+from effortlab_analysis.cohorts.primary.rules import FEWEST_PERIODS, form_legs
+from effortlab_analysis.cohorts.primary.rules import Settings as Settings
 from effortlab_analysis.report.record import RunRecord, load_record, load_tasks, refuse_pending
+from effortlab_analysis.stats.association import midranks
 from effortlab_analysis.stats.means import Floats
 from effortlab_analysis.stats.paired import PairedEffect, paired_effect
+from effortlab_analysis.stats.performance import SESSIONS_A_YEAR
 
 REPLY_FIELDS = ("score", "confidence", "materiality", "uncertainty")
 LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -29,7 +33,28 @@ LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 class Arm(NamedTuple):
     model: str
     condition: str
+    """Where the study has several prompts, `condition/variant`."""
     effort: str
+
+    @property
+    def inputs(self) -> str:
+        """The condition alone."""
+        return self.condition.partition("/")[0]
+
+    @property
+    def variant(self) -> str:
+        return self.condition.partition("/")[2]
+
+
+class Pair(NamedTuple):
+    """Any arm minus any other."""
+
+    arm: Arm
+    baseline: Arm
+
+    @property
+    def arms(self) -> tuple[Arm, Arm]:
+        return self
 
 
 class Contrast(NamedTuple):
@@ -56,31 +81,6 @@ class Contrast(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
-    """The keys of the frozen `[study]` that the analysis uses. The defaults are the paper's."""
-
-    conditions: Sequence[str] = ("numerical",)
-    legs: int = 10
-    holding_days: int = 5
-    cost_bps: float = 10
-    cost_convention: str = "full"
-    threshold_bps: float = 0.25
-    lags: int = 5
-    sensitivity_costs_bps: Sequence[float] = (5, 10, 20, 50)
-    widths: Sequence[int] = (5, 10, 15, 20)
-    bootstrap_draws: int = 50_000
-    bootstrap_blocks: Sequence[int] = (5, 10, 20)
-    bootstrap_seed: int = 0
-    capital_usd: float = 1_000_000
-    confirmatory_chain: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
-
-    def charge_bps(self, cost_bps: float | None = None) -> float:
-        """What a dollar traded costs under the study's convention, by default at its own rate."""
-        rate = self.cost_bps if cost_bps is None else cost_bps
-        return rate / 2 if self.cost_convention == "half" else rate
-
-
-@dataclass(frozen=True, slots=True)
 class Scores:
     """One generation of one arm, as formation dates by assets."""
 
@@ -90,6 +90,43 @@ class Scores:
     imputed: Flags
     means: Mapping[str, float] = field(default_factory=dict)
     """Of each reply field, and the spread of `score`, over the rows that were not imputed."""
+    sparse: bool = False
+    """A NaN says only that the asset has no score, as in a user's file. None is still to come."""
+
+    @classmethod
+    def of(cls, signal: Floats) -> "Scores":
+        """Scores that no model made."""
+        nothing = np.zeros(signal.shape, dtype=np.bool_)
+        return cls(signal, nothing, nothing, sparse=True)
+
+
+@dataclass(frozen=True, slots=True)
+class OwnValues:
+    """What the user's files add to the portfolio's rules."""
+
+    stocks: Mapping[str, Floats] = field(default_factory=dict)
+    """`cost_bps`, `borrow_bps` and `market_value`, as formation dates by assets."""
+    benchmark: pd.DataFrame | None = None
+    """An index's `open_to_close` and `close_to_close`, by date."""
+    factors: pd.DataFrame | None = None
+    """Fractions by date; if `monthly`, by each month's first day."""
+    monthly: bool = False
+
+    @classmethod
+    def of(cls, long: pd.DataFrame, dates: pd.Index, tickers: pd.Index) -> "OwnValues":
+        """From rows of the view `own_values`."""
+        long = long.astype({"date": "datetime64[s]", "value": float})
+
+        def series(*kinds: str) -> pd.DataFrame | None:
+            rows = long[long["kind"].isin(kinds)]
+            return rows.pivot(index="date", columns="name", values="value") if len(rows) else None
+
+        stocks = {
+            str(name): wide(rows, "date", dates, tickers, ["value"])["value"]
+            for name, rows in long[long["kind"] == "stock"].groupby("name")
+        }
+        monthly = bool((long["kind"] == "monthly_factor").any())
+        return cls(stocks, series("benchmark"), series("factor", "monthly_factor"), monthly)
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +159,7 @@ class Study:
     """The view `cohort_tasks`, with each task's tokens and `cost_usd`."""
     chain: Chain | None = None
     """A forward run's record. Its `scores` hold only what that lets count."""
+    own: OwnValues = field(default_factory=OwnValues)
 
     @property
     def arms(self) -> list[Arm]:
@@ -143,23 +181,86 @@ class Study:
         """The row of `sessions` for each formation date; past the end where none exists yet."""
         return np.asarray(self.sessions.searchsorted(self.formation_dates), dtype=np.int64)
 
+    @property
+    def holds(self) -> Integers:
+        """Sessions that each cohort is held. A weekly or monthly one lasts until it is replaced."""
+        starts, rules = self.formation_sessions, self.settings
+        holds = np.full(len(starts), rules.holding_days)
+        if rules.period > 1:
+            periods = rules.holding_days // rules.period
+            replaced = starts[periods:] - starts[:-periods]
+            # Where scores stop for a while, their last cohort is not kept on through the gap.
+            longest = int(np.median(replaced)) + rules.period // 2 if len(replaced) else 0
+            holds[: len(replaced)] = np.minimum(replaced, longest)
+        return holds
+
+    @property
+    def trading_days(self) -> int:
+        """That the formation dates stand for."""
+        return len(self.formation_dates) * self.settings.period
+
+    @property
+    def warm_up(self) -> int:
+        """The first return dates, on which overlapping cohorts are still building up."""
+        return self.settings.holding_days - self.settings.period
+
+    @property
+    def too_few_periods(self) -> str | None:
+        count, rules = len(self.formation_dates), self.settings
+        if rules.period == 1 or count >= FEWEST_PERIODS:
+            return None
+        return f"too few {rules.formation} periods: {count}, where a test needs {FEWEST_PERIODS}"
+
     def legs(self, scores: Scores, names_per_side: int | None = None) -> Legs:
-        return select_legs(scores.signal, names_per_side or self.settings.legs, scores.abstain)
+        rules = self.settings
+        if names_per_side:
+            rules = replace(rules, legs=names_per_side, quantiles=None)
+        sizes = self.own.stocks.get("market_value")
+        return form_legs(scores.signal, scores.abstain, rules, self.sectors, sizes)
 
     def ledger(self, weights: Floats, formed: Flags | None = None) -> Ledger:
         """By default every row that holds something opens a cohort."""
-        return cohort_ledger(
-            weights,
-            self.formation_sessions,
-            self.open_to_close,
-            self.close_to_close,
-            self.settings.holding_days,
+        rules, stocks = self.settings, self.own.stocks
+        hold = partial(
+            cohort_ledger,
+            formation_sessions=self.formation_sessions,
+            hold=self.holds,
             formed=np.asarray(weights.any(axis=1)) if formed is None else formed,
+            warm_up=self.warm_up,
         )
+        returns = {"open_to_close": self.open_to_close, "close_to_close": self.close_to_close}
+        costs = {}
+        if "cost_bps" in stocks:
+            costs["relative_cost"] = self._rates("cost_bps", rules.cost_bps) / rules.cost_bps
+        if "borrow_bps" in stocks or rules.borrow_bps:
+            costs["daily_borrow_bps"] = (
+                self._rates("borrow_bps", rules.borrow_bps) / SESSIONS_A_YEAR
+            )
+        ledger = hold(weights, **returns, **costs)
+        if not rules.long_only:
+            return ledger
+        if self.own.benchmark is not None:
+            index = self.own.benchmark.reindex(self.sessions)
+            bars = {name: index[[name]].to_numpy() for name in returns}
+            return ledger.less(hold(np.ones((len(weights), 1)), **bars))
+        sizes = np.where(
+            self.chunks >= 0, stocks["market_value"] if rules.weights == "value" else 1, 0
+        )
+        return ledger.less(hold(sizes / sizes.sum(axis=1, keepdims=True), **returns))
+
+    def _rates(self, name: str, usual: float) -> Floats:
+        """A stock that is no longer scored is sold at its last known cost."""
+        known = self.own.stocks.get(name, np.full(self.chunks.shape, np.nan))
+        return pd.DataFrame(known).ffill().fillna(usual).to_numpy()
 
     def effect(self, diff_bps: Floats) -> PairedEffect:
-        settings = self.settings
-        return paired_effect(diff_bps, lags=settings.lags, threshold_bps=settings.threshold_bps)
+        test = partial(
+            paired_effect, lags=self.settings.lags, threshold_bps=self.settings.threshold_bps
+        )
+        if not (self.too_few_periods and len(diff_bps)):
+            return test(diff_bps)
+        described = {"return_dates": len(diff_bps), "mean_bps": float(diff_bps.mean())}
+        return replace(test(diff_bps[:0]), **described, reason=self.too_few_periods)
 
 
 def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool = False) -> Study:
@@ -167,13 +268,18 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
     chain = read_chain(con, run) if "forward" in record.facts else None
     if not (allow_pending or chain):
         refuse_pending(con, run)
-    frozen = record.settings["study"]
-    settings = Settings(**{f.name: frozen[f.name] for f in fields(Settings) if f.name in frozen})
+    settings = Settings.of(record.settings["study"])
+    if variants := record.settings["study"].get("templates", {}).get("variants"):
+        worded = [f"{each}/{variant}" for each in settings.conditions for variant in variants]
+        settings = replace(settings, conditions=worded)
 
     def rows(columns: str, view: str) -> pd.DataFrame:
         return con.execute(f"SELECT {columns} FROM {view} WHERE run = ?", [run]).df()
 
     members = rows("formation_date, asset, ticker, sector, chunk", "members")
+    # A forward run may have asked about a day on which the exchange then stayed shut.
+    shut = pd.to_datetime(record.facts.get("forward", {}).get("holidays", []))
+    members = members[~members["formation_date"].isin(shut)]
     names = members.sort_values(["asset", "formation_date"]).drop_duplicates("asset", keep="last")
     tickers = pd.Index(names["ticker"])
     dates = pd.DatetimeIndex(members["formation_date"].unique()).sort_values()
@@ -181,6 +287,8 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
     sessions = pd.DatetimeIndex(returns["date"].unique()).sort_values()
     sessions = pd.DatetimeIndex(sessions.union(dates[dates <= sessions.max()]))
     tasks = load_tasks(con, run, "cohort_tasks")
+    if variants:
+        tasks["condition"] += "/" + tasks["variant"]
 
     def by_date(long: pd.DataFrame, *columns: str) -> dict[str, Floats]:
         return wide(long, "formation_date", dates, tickers, columns)
@@ -189,6 +297,14 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
     ranks = rows("formation_date, ticker, COLUMNS('(.*)_now') AS \"\\1\"", "features")
     ranks = ranks.dropna(axis="columns", how="all") if len(ranks) else ranks.iloc[:, :2]
     files = rows("rival, formation_date, ticker, score", "rival_scores").groupby("rival")
+    own = rows("kind, name, date, ticker, value", "own_values")
+    features = by_date(ranks, *ranks.columns[2:])
+    for name, long in own[own["kind"] == "feature"].groupby("name"):
+        places = midranks(wide(long, "date", dates, tickers, ["value"])["value"])
+        known = (~np.isnan(places)).sum(axis=1, keepdims=True)
+        features[f"{name}_own" if name in features else str(name)] = (2 * places - 1) / np.maximum(
+            known, 1
+        ) - 1
     return Study(
         record=record,
         settings=settings,
@@ -205,10 +321,11 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
         scores=_load_scores(
             con, record, _arms(record, settings), tasks, dates, names["asset"], chain
         ),
-        features=by_date(ranks, *ranks.columns[2:]),
+        features=features,
         benchmarks={str(name): by_date(long, "score")["score"] for name, long in files},
         tasks=tasks,
         chain=chain,
+        own=OwnValues.of(own, dates, tickers),
     )
 
 
@@ -295,6 +412,7 @@ def _score_batches(
         WITH layers AS (
             SELECT unnest($models) AS model, unnest($conditions) AS condition,
                    unnest($efforts) AS effort, unnest($generations) AS generation,
+                   unnest($variants) AS variant,
                    generate_subscripts($models, 1) - 1 AS layer
         ), days AS (
             SELECT unnest($dates) AS formation_date, generate_subscripts($dates, 1) - 1 AS day
@@ -302,13 +420,14 @@ def _score_batches(
             SELECT unnest($assets) AS asset, generate_subscripts($assets, 1) - 1 AS name
         )
         SELECT layer, day, name, {", ".join(REPLY_FIELDS)}, abstain, imputed
-        FROM scores JOIN layers USING (model, condition, effort, generation)
+        FROM scores JOIN layers USING (model, condition, variant, effort, generation)
         JOIN days USING (formation_date) JOIN names USING (asset) WHERE run = $run
         """,
         params={
             "run": run,
             "models": [arm.model for arm, _ in keys],
-            "conditions": [arm.condition for arm, _ in keys],
+            "conditions": [arm.inputs for arm, _ in keys],
+            "variants": [arm.variant or "default" for arm, _ in keys],
             "efforts": [arm.effort for arm, _ in keys],
             "generations": [generation for _, generation in keys],
             "dates": list(dates.date),

@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 from effortlab_analysis.cohorts.primary import figures
-from effortlab_analysis.cohorts.primary.data import Study
+from effortlab_analysis.cohorts.primary.data import Settings, Study
 from effortlab_analysis.report.cells import counted, headed
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 
@@ -27,13 +27,15 @@ def design_section(study: Study) -> Section:
         for model, efforts in study.record.efforts.items()
     )
     active = int((study.chunks >= 0).sum(axis=1).max())
+    size = f"1/{settings.quantiles}" if settings.quantiles else settings.legs
+    sides = f"{size} long" + ("" if settings.long_only else f", {size} short")
     stages = [
-        ("Same input", "\n".join(settings.conditions)),
+        ("Same input", "\n".join(list(dict.fromkeys(arm.inputs for arm in study.arms))[:3])),
         ("Effort varies", "the baseline, or\nmore reasoning"),
         ("Scores", f"{active} stocks\non each date"),
         (
             "Cohort",
-            f"{settings.legs} long, {settings.legs} short,\n{settings.holding_days} sessions",
+            f"{sides},\n{settings.holding_days} sessions",
         ),
         ("Net return", f"{settings.cost_bps:g} bps\none way"),
         ("Paired effect", "the difference on\neach return date"),
@@ -64,28 +66,38 @@ def design_section(study: Study) -> Section:
 
 
 def _assumptions(study: Study) -> list[str]:
-    settings = study.settings
     memory = (
         "Every score was stored before its returns existed."
         if study.chain
         else "A model may remember the period from its training, and masking names does not rule "
         "that out."
     )
-    base = "half of all" if settings.cost_convention == "half" else "all"
     return [
         "A stock's signal is its score times (0.5 + 0.5 \N{MULTIPLICATION SIGN} confidence), and 0 "
-        f"if the model abstained or the score was imputed. A cohort buys the top {settings.legs} "
-        f"and shorts the bottom {settings.legs} at equal weights, one dollar a side. Names that "
-        f"the model abstained on are left out unless fewer than {2 * settings.legs} would remain. "
-        "The opaque identifier breaks ties.",
-        "A cohort enters at the open of its formation date and is held for "
-        f"{counted(settings.holding_days, 'session')}. The portfolio is the simple average of "
-        "active cohorts, at constant weights, and the days on which the first ones build up are "
-        "dropped. A name that passes from an old cohort to a new one pays no cost and misses that "
-        "night's gap.",
-        f"Trades are netted across cohorts, and {settings.cost_bps:g} bps is charged on {base} "
-        "that is bought or sold. The final closing trade is not charged. Market impact, borrowing "
-        "fees, the supply of shares to short and delays in execution are not modelled.",
+        "if the model abstained or the score was imputed. Names that the model abstained on are "
+        "left out unless too few would remain to fill both legs.",
+        *portfolio_rules(study.settings, "at the open of its formation date"),
         f"The unit of evidence is the return date, not the score. {memory} The results hold for "
         "these models, inputs, dates and portfolio rules alone.",
+    ]
+
+
+def portfolio_rules(settings: Settings, entry: str) -> list[str]:
+    held = f"for {counted(settings.holding_days, 'session')}"
+    if settings.period > 1:
+        periods = settings.holding_days // settings.period
+        held = f"for {counted(periods, settings.formation.removesuffix('ly'))}"
+    measured = "Its return is measured beyond the benchmark's" if settings.long_only else ""
+    gap = " and misses that night's gap" if "open" in entry else ""
+    base = "half of all" if settings.cost_convention == "half" else "all"
+    return [
+        f"A cohort {settings.described}. {measured or 'Each side is one dollar'}. An opaque "
+        "identifier breaks ties.",
+        f"A cohort enters {entry} and is held {held}. The portfolio is the simple average of "
+        "active cohorts, at constant weights, and the days on which the first ones build up are "
+        f"dropped. A name that passes from an old cohort to a new one pays no cost{gap}.",
+        f"Trades are netted across cohorts, and {settings.cost_bps:g} bps is charged on {base} "
+        f"that is bought or sold, and {settings.borrow_bps:g} bps a year on what is held short, "
+        "unless a file of costs gives a stock its own. The final closing trade is not charged. "
+        "Market impact, the supply of shares to short and delays in execution are not modelled.",
     ]

@@ -31,6 +31,7 @@ def inference_costs(study: Study, effects: pd.DataFrame) -> pd.DataFrame:
         rows[f"{prefix}dates"] = np.array([dates.get(arm, np.nan) for arm in arms])
     rows["extra_usd"] = rows["cost_usd"] - rows["baseline_cost_usd"]
     a_day = rows["cost_usd"] / rows["dates"] - rows["baseline_cost_usd"] / rows["baseline_dates"]
+    a_day /= study.settings.period
     capital = study.settings.capital_usd
     gained = effects["supported"] & (effects["mean_bps"] > 0)
     return rows.assign(

@@ -62,10 +62,14 @@ def finding(rows: pd.DataFrame) -> str:
     return f"There is a clear gain or loss in {found} of {counted(tested, 'comparison')}."
 
 
+def findings_column(rows: pd.DataFrame) -> pd.Series:
+    clear = rows["decision"].map({"material_benefit": "gain", "harm": "loss"})
+    return clear.where(rows["supported"], rows["decision"].map(_UNCLEAR))
+
+
 def effects_section(settings: Settings, rows: pd.DataFrame) -> Section:
     """`rows` are the `effects`, with each arm's own net return."""
     threshold, page = f"{settings.threshold_bps:g}", with_contrast(rows)
-    clear = rows["decision"].map({"material_benefit": "gain", "harm": "loss"})
     table = Table(
         "effects",
         "Each portfolio's net return and their difference, in bps a day",
@@ -75,15 +79,14 @@ def effects_section(settings: Settings, rows: pd.DataFrame) -> Section:
         CONTRAST_HEADINGS
         | {"baseline_net_bps": "Baseline earns", "net_bps": "Effort earns", "mean_bps": "Effect"}
         | {INTERVAL: "95% interval", "finding": "Finding", "reason": ""},
-        page=page.assign(finding=clear.where(rows["supported"], rows["decision"].map(_UNCLEAR))),
+        page=page.assign(finding=findings_column(rows)),
     )
     if rows.empty:
         return Section("The effect", [table])
     introduction = (
-        f"On each date a model scored the same stocks at each effort. Each effort's "
-        f"{settings.legs} best were bought and its {settings.legs} worst sold short, for "
-        f"{counted(settings.holding_days, 'day')}. The effect is the daily difference between two "
-        f"such portfolios, after trading costs. {finding(rows)}"
+        f"On each date a model scored the same stocks at each effort. Each effort's portfolio "
+        f"{settings.described}, for {counted(settings.holding_days, 'day')}. The effect is the "
+        f"daily difference between two such portfolios, after trading costs. {finding(rows)}"
     )
     forest = Figure(
         "forest",

@@ -23,13 +23,20 @@ RIGHT: dict[str, Any] = {"ha": "right", "va": "center"}
 def forest(figure: Figure, rows: pd.DataFrame, threshold_bps: float) -> None:
     axes = figure.subplots()
     for y, row in zip(_effect_axes(axes, rows), rows.to_dict("records"), strict=True):
-        kind = CONDITIONS.index(row["condition"])
+        kind = _kind(row["condition"], rows)
         colour = PALETTE[kind]
         bar = [row["calibrated_low_bps"], row["calibrated_high_bps"]]
         axes.plot(bar, [y, y], color=colour, lw=2.2, solid_capstyle="butt")
         face = colour if row["supported"] else "white"
         axes.plot(row["mean_bps"], y, MARKERS[kind], color=colour, mfc=face, ms=5.5)
     axes.axvline(threshold_bps, color=MUTED, lw=0.7, ls=(0, (4, 3)), zorder=1)
+
+
+def _kind(condition: str, rows: pd.DataFrame) -> int:
+    """The paper's conditions keep their colours from one report to the next."""
+    used = list(rows["condition"].unique())
+    order = CONDITIONS if set(used) <= set(CONDITIONS) else used
+    return order.index(condition) % min(len(PALETTE), len(MARKERS))
 
 
 def generations(figure: Figure, rows: pd.DataFrame) -> None:
@@ -39,7 +46,7 @@ def generations(figure: Figure, rows: pd.DataFrame) -> None:
     effects = single["mean_bps"].to_numpy().reshape(len(averages), -1)
     lines = zip(_effect_axes(axes, averages), averages.to_dict("records"), effects, strict=True)
     for y, row, each in lines:
-        colour = PALETTE[CONDITIONS.index(row["condition"])]
+        colour = PALETTE[_kind(row["condition"], rows)]
         axes.plot(
             [row["calibrated_low_bps"], row["calibrated_high_bps"]], [y, y], color=colour, lw=1.2
         )

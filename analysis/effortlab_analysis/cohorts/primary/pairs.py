@@ -28,7 +28,10 @@ EFFECT_HEADINGS = {
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """The treated arm minus the baseline, on each return date and for each cohort."""
+    """The treated arm minus the baseline, on each return date and for each cohort.
+
+    Only the cost of trading is kept apart, so `gross_bps` is after borrowing fees.
+    """
 
     sessions: Integers
     gross_bps: Floats
@@ -51,10 +54,10 @@ def difference(
     a, b = (study.ledger(side.weights, formed) for side in legs)
     return Difference(
         a.sessions,
-        a.gross_bps - b.gross_bps,
-        a.traded - b.traded,
-        (a.cohort_gross_bps - b.cohort_gross_bps)[formed],
-        (a.cohort_traded - b.cohort_traded)[formed],
+        a.net_bps(0) - b.net_bps(0),
+        a.charged - b.charged,
+        (a.cohort_net_bps(0) - b.cohort_net_bps(0))[formed],
+        (a.cohort_charged - b.cohort_charged)[formed],
     )
 
 

@@ -102,7 +102,7 @@ def _failed_cells(study: Study, failed_tasks: pd.DataFrame, contrast: Contrast) 
     cells = np.zeros(study.chunks.shape, dtype=np.bool_)
     days = study.formation_dates.get_indexer(pd.Index(ours["formation_date"]))
     for day, chunk in zip(days, ours["chunk"], strict=True):
-        cells[day] |= study.chunks[day] == chunk
+        cells[day] |= (study.chunks[day] == chunk) & (day >= 0)
     return cells
 
 

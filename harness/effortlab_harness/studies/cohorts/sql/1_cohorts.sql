@@ -81,7 +81,7 @@ CREATE OR REPLACE VIEW cohort_tasks AS
 SELECT run, id, model, effort, labels ->> 'condition' AS condition, generation,
        try_cast(labels ->> 'formation_date' AS DATE) AS formation_date,
        try_cast(labels ->> 'chunk' AS INTEGER) AS chunk, state, reason, key,
-       coalesce(list_contains(audit_dates, labels ->> 'formation_date'), false) AS audit
+       coalesce(list_contains(audit_dates, labels ->> 'formation_date'), false) AS audit, variant
 FROM states
 JOIN (
     SELECT run, from_json(facts -> 'audit_dates', '["VARCHAR"]') AS audit_dates
@@ -92,7 +92,7 @@ WHERE (labels ->> 'chunk') IS NOT NULL;
 -- Intention to treat: an asset with no usable answer stays in, as zeros marked `imputed`.
 CREATE OR REPLACE VIEW scores AS
 WITH finished AS (
-    SELECT run, model, effort, generation, state, labels ->> 'condition' AS condition,
+    SELECT run, model, effort, variant, generation, state, labels ->> 'condition' AS condition,
            try_cast(labels ->> 'formation_date' AS DATE) AS formation_date,
            try_cast(labels ->> 'chunk' AS INTEGER) AS chunk,
            try(from_json(text, '{"items": [{
@@ -113,5 +113,5 @@ WITH finished AS (
 SELECT run, model, effort, condition, generation, formation_date, asset, ticker,
        coalesce(item.score, 0) AS score, coalesce(item.confidence, 0) AS confidence,
        coalesce(item.materiality, 0) AS materiality, coalesce(item.uncertainty, 0) AS uncertainty,
-       coalesce(item.abstain, false) AS abstain, item IS NULL AS imputed, chunk, state
+       coalesce(item.abstain, false) AS abstain, item IS NULL AS imputed, chunk, state, variant
 FROM aligned;

@@ -1,0 +1,70 @@
+"""The contrasts' place in a cohort study's report."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import duckdb
+
+from effortlab_analysis.cohorts.contrasts import sections
+from effortlab_analysis.cohorts.contrasts.drivers import drivers, drivers_section, with_evidence
+from effortlab_analysis.cohorts.contrasts.factors import factor_table
+from effortlab_analysis.cohorts.contrasts.family import Family
+from effortlab_analysis.cohorts.contrasts.variation import Variation, beside
+from effortlab_analysis.cohorts.precision.portfolios import Portfolios
+from effortlab_analysis.report.document import Block, Part, Report, Section, Table
+
+
+def with_contrasts(
+    of_efforts: Report,
+    books: Portfolios,
+    shared: Part,
+    precautions: Sequence[str],
+    con: duckdb.DuckDBPyConnection | None,
+    variation: Variation | None,
+) -> Report:
+    """The contrasts lead unless the study asks the paper's question: what more effort buys.
+
+    `shared` has the sections and the first screen's lines that stand whichever leads.
+    """
+    study = books.study
+    family = Family(books, study.record.facts.get("contrasts", ()))
+    rows, levels = family.contrasts(), sections.levels_table(family, family.levels())
+    behind = drivers(family)
+    if con and len(behind):
+        behind = with_evidence(behind, family, con)
+    added = [drivers_section(behind, rows)]
+    factors = [factor_table(family)] if study.own.factors is not None else []
+
+    report = of_efforts
+    if family.pairs and (family.declared or study.arms[0].variant or not study.contrasts):
+        displaced = [
+            block for s in report.sections if s not in shared.sections for block in s.blocks
+        ]
+        kept: list[Block] = [block for block in displaced if not isinstance(block, str)]
+        added.append(Section("Each effort against its model's first, and tokens used", kept))
+        report = replace(
+            report,
+            headline=sections.headline(rows),
+            answer=[*sections.answer(rows), *shared.answer],
+            sections=[
+                sections.effect_section(family, rows, "The effect"),
+                Section("What each arm earned and cost", [levels, sections.paths_figure(family)]),
+                sections.certainty_section(rows),
+                *shared.sections,
+                Section("What to do next", [*sections.next_steps(rows), *precautions]),
+            ],
+        )
+    elif len(family.pairs) > len(study.contrasts):
+        added.insert(0, sections.effect_section(family, rows, "Every arm against its neighbours"))
+    elif family.pairs:
+        # The page has these very rows already.
+        added.append(Section("", [Table("contrasts", "Contrasts", "The effects, by arm.", rows)]))
+
+    main, cautions = list(report.sections), report.cautions
+    if factors:
+        main[2] = Section(main[2].title, [*main[2].blocks, *factors])
+    if variation:
+        part = beside(study, rows, variation)
+        main[0] = Section(main[0].title, [*main[0].blocks, *part.sections[0].blocks])
+        added, cautions = [*part.appendix, *added], [*part.cautions, *cautions]
+    return replace(report, cautions=cautions, sections=main, appendix=[*added, *report.appendix])
