@@ -1,8 +1,11 @@
 """Tables as CSV and LaTeX, in which text from outside stays text."""
 
+from functools import cache
 from pathlib import Path
 
+import duckdb
 import pandas as pd
+import pyarrow as pa
 
 from effortlab_analysis.report.cells import MINUS, grid
 from effortlab_analysis.report.document import Table
@@ -27,12 +30,38 @@ LATEX = str.maketrans(
 
 
 def write_csv(rows: pd.DataFrame, path: Path, *, simulated: bool) -> None:
-    safe = rows.assign(simulated=True) if simulated else rows.copy(deep=False)
-    for name in rows.select_dtypes(["object", "str", "category"]):
-        texts = (value for value in rows[name].unique() if isinstance(value, str))
-        if formulas := {text: inert(text) for text in texts if inert(text) != text}:
-            safe[name] = rows[name].astype(object).replace(formulas)
-    safe.to_csv(path, index=False, encoding="utf-8", lineterminator="\r\n")
+    """By DuckDB, which is several times as fast as pandas, in the spellings that pandas has."""
+    rows = rows.assign(simulated=True) if simulated else rows
+    header = pd.DataFrame(columns=[inert(str(name)) for name in rows]).to_csv(
+        index=False, lineterminator="\r\n"
+    )
+    # Written first, so that a file which another program holds gives the usual error.
+    path.write_bytes(header.encode("utf-8"))
+    if not rows.empty:
+        cells = pa.table({f"c{i}": _spelt(column) for i, (_, column) in enumerate(rows.items())})
+        copy = "COPY cells TO ? (FORMAT csv, HEADER false, PREFIX ?, SUFFIX ?, NEW_LINE ?)"
+        with _writer().cursor() as con:
+            con.register("cells", cells).execute(
+                copy, [str(path.absolute()), header, "\r\n", "\r\n"]
+            )
+
+
+@cache
+def _writer() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect()
+
+
+def _spelt(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "iuf":
+        return pa.array(column)
+    codes, values = column.factorize()
+    texts = [
+        inert(t) if isinstance(v, str) else t
+        for v, t in zip(values, values.astype(str), strict=True)
+    ]
+    return pa.array([text or None for text in texts], pa.string()).take(
+        pa.array(codes, mask=codes < 0)
+    )
 
 
 def latex(table: Table, *, simulated: bool) -> str:

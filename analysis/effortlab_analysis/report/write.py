@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
+import duckdb
 import jinja2
 
 from effortlab_analysis.errors import AnalysisError
@@ -21,6 +22,8 @@ def write_report(report: Report, out: str | Path) -> Path:
     out = Path(out)
     try:
         return _write(report, out)
+    except duckdb.IOException as error:
+        raise AnalysisError(f"{out}: cannot be written ({error}).") from None
     except OSError as error:
         raise AnalysisError(
             f"{error.filename or out}: cannot be written ({error.strerror}). "

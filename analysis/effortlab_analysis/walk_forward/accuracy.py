@@ -6,12 +6,12 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit
 
 from effortlab_analysis.stats.multiple import holm
 from effortlab_analysis.walk_forward.baselines import RIDGE
 from effortlab_analysis.walk_forward.data import Arm
-from effortlab_analysis.walk_forward.forecasts import Cell, stacked
+from effortlab_analysis.walk_forward.forecasts import Cell, cells_of, stacked
 from effortlab_analysis.walk_forward.inference import (
     LEVEL,
     dependence_days,
@@ -29,10 +29,8 @@ SPA_TRUSTED_BLOCKS = 12
 
 def forecasts(cells: Sequence[Cell]) -> pd.DataFrame:
     return stacked(
-        pd.DataFrame({"score": scores.stack(), "realized": cell.realized.stack()})
-        .dropna(subset="score")
-        .reset_index()
-        .assign(forecaster=name, **cell.key)
+        {"forecaster": name, **cell.key}
+        | cells_of(scores.notna().to_numpy(), score=scores, realized=cell.realized)
         for cell in cells
         for name, scores in cell.scores.items()
     )
@@ -41,9 +39,8 @@ def forecasts(cells: Sequence[Cell]) -> pd.DataFrame:
 def by_date(cells: Sequence[Cell]) -> pd.DataFrame:
     measures = "ranking_loss", "squared_error", "dispersion"
     return stacked(
-        pd.DataFrame({measure: getattr(cell, measure)[name] for measure in measures})
-        .reset_index()
-        .assign(forecaster=name, **cell.key)
+        {"forecaster": name, **cell.key, "date": cell.realized.index}
+        | {each: getattr(cell, each)[name].reindex(cell.realized.index) for each in measures}
         for cell in cells
         for name in cell.scores
     )
@@ -156,7 +153,7 @@ def across_universes(cells: Sequence[Cell], horizon: int, measure: str, name: st
 def _over_windows(means: pd.Series) -> dict[str, float]:
     """The paper's own summary: the mean of the test windows' means, with a t interval."""
     n = len(means)
-    margin = stats.t.ppf(0.975, n - 1) * stats.sem(means) if n > 1 else math.nan
+    margin = stdtrit(n - 1, 0.975) * means.std() / math.sqrt(n) if n > 1 else math.nan
     return {
         "windows": n,
         "window_ranking_loss": means.mean(),

@@ -24,17 +24,19 @@ def legs(
     Names that tie across the edge of a leg share its remaining places, so neither row order nor
     spelling decides anything, and a date of equal scores holds nothing.
     """
-    names = scores.count(axis=1)
-    weights = pd.DataFrame(0.0, scores.index, scores.columns)
-    split = pd.DataFrame(False, scores.index, scores.columns)
-    for sign, fraction in ((1, long_fraction), (-1, short_fraction)):
-        size = (fraction * names + 1e-9).floordiv(1).clip(lower=1)  # 0.29 * 100 is under 29
-        first, last = (scores.rank(axis=1, ascending=sign < 0, method=m) for m in ("min", "max"))
-        share = ((first - 1).rsub(size, axis=0) / (last - first + 1)).clip(0, 1).fillna(0)
-        weights += sign * share.div(size, axis=0)
+    names = scores.count(axis=1).to_numpy()[:, None]
+    lowest, highest = (scores.rank(axis=1, method=m).to_numpy() for m in ("min", "max"))
+    weights, split = np.zeros(scores.shape), np.zeros(scores.shape, dtype=np.bool_)
+    for sign, fraction, ahead in (
+        (1, long_fraction, names - highest),
+        (-1, short_fraction, lowest - 1),
+    ):
+        size = np.maximum(np.floor(fraction * names + 1e-9), 1)  # 0.29 * 100 is under 29
+        share = np.nan_to_num(np.clip((size - ahead) / (highest - lowest + 1), 0, 1))
+        weights += sign * share / size
         split |= (share > 0) & (share < 1)
     weights = weights.round(12)
-    return weights, int((split & (weights != 0)).to_numpy().sum())
+    return pd.DataFrame(weights, scores.index, scores.columns), int((split & (weights != 0)).sum())
 
 
 def hold(targets: pd.DataFrame, horizon: int, turnover_cap: float | None) -> pd.DataFrame:
@@ -81,5 +83,6 @@ def ledger(
 
 def net_bps(daily: pd.DataFrame, costs: Costs, cost_scale: float = 1.0) -> pd.Series:
     """The paper's equation 1."""
-    charges = daily["traded"] * costs.one_way_bps + daily["short"] * costs.borrow_bps
-    return daily["gross_bps"] - cost_scale * charges
+    gross, traded, short = (daily[name].to_numpy() for name in ("gross_bps", "traded", "short"))
+    charges = traded * costs.one_way_bps + short * costs.borrow_bps
+    return pd.Series(gross - cost_scale * charges, daily.index)

@@ -21,8 +21,8 @@ def calibrate(
 ) -> pd.DataFrame:
     """Z-score, rescale to the training returns, then winsorise within each date."""
     rescaled = standardise(scores).mul(train_sd, axis=0).add(train_mean, axis=0)
-    low, high = (rescaled.quantile(share, axis=1) for share in (winsor_share, 1 - winsor_share))
-    return rescaled.clip(low, high, axis=0)
+    low, high = rescaled.quantile([winsor_share, 1 - winsor_share], axis=1).to_numpy()[:, :, None]
+    return pd.DataFrame(rescaled.to_numpy().clip(low, high), rescaled.index, rescaled.columns)
 
 
 def blend(calibrated: pd.DataFrame, ridge: pd.DataFrame, weight: float = 0.5) -> pd.DataFrame:

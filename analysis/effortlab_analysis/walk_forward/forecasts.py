@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import duckdb
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.stats.association import spearman
@@ -72,9 +75,17 @@ class Cell:
         return spread.mask(self.failed.reindex(columns=spread.columns, fill_value=False))
 
 
-def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """One long table, with the forecaster and its cell first."""
-    return pd.concat(frames).set_index(["forecaster", "universe", "horizon"]).reset_index()
+def stacked(parts: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    """One long table. In each part, a label stands for as many rows as its arrays have."""
+    spread = [dict(zip(p, np.broadcast_arrays(*p.values()), strict=True)) for p in parts]
+    return pd.DataFrame({name: np.concatenate([p[name] for p in spread]) for name in spread[0]})
+
+
+def cells_of(where: NDArray[np.bool_], **frames: pd.DataFrame) -> dict[str, Any]:
+    """The `date`, the `ticker` and each frame's value, for the cells that are marked."""
+    (days, names), first = np.nonzero(where), next(iter(frames.values()))
+    labels = {"date": first.index.to_numpy()[days], "ticker": first.columns.to_numpy()[names]}
+    return labels | {name: frame.to_numpy()[where] for name, frame in frames.items()}
 
 
 def walk_forward(
@@ -128,7 +139,7 @@ def _cell(
     for arm in study.arms:
         own = answers[(answers["model"] == arm.model) & (answers["effort"] == arm.effort)]
         failed[arm.name] = own.groupby("date")["imputed"].all()
-        raw = scores[arm.name] = wide(own, "score")
+        raw = scores[arm.name] = wide(own, "score").reindex_like(ridge)
         calibrated = calibrate(
             raw, by_date["train_mean"], by_date["train_sd"], settings.winsor_share
         )

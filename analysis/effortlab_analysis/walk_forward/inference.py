@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from arch.bootstrap import SPA
-from numpy.typing import ArrayLike
+from arch.bootstrap import StationaryBootstrap
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, ndtri, stdtr
 
 from effortlab_analysis.stats.means import Floats, as_series, ewc, most_cautious, newey_west
@@ -116,19 +117,33 @@ def spa(
         needed = FEWEST_BLOCKS * block
         return Superiority(reason=f"too few dates: {len(base_loss)}, where it needs {needed}")
     gains = losses.rsub(base_loss, axis=0)
-    # arch gives p = 0 to a candidate whose gain never varies, even when that gain is zero.
+    # A gain that never varies has no error to be scaled by.
     gains = gains.loc[:, gains.max() - gains.min() > ROUNDING]
     if gains.empty:
         return Superiority(reason="no candidate's loss moves apart from the base's")
-    # Scaled here, once, as Hansen does; arch would studentise each resample anew.
-    scaled = gains / gains.apply(lambda gain: _stationary_se(gain.to_numpy(), block))
-    test = SPA(
-        np.zeros(len(scaled)), -scaled.to_numpy(), block, resamples, studentize=False, seed=seed
+    n, values = len(gains), gains.to_numpy()
+    scaled = values / [_stationary_se(gain, block) for gain in values.T]
+    t = scaled.mean(axis=0)
+    # The consistent p-value leaves a candidate that is far worse than the base where it is.
+    centre = np.where(t >= -math.sqrt(2 * math.log(math.log(n))), t, 0.0)
+    exceedances = sum(
+        int(((counts @ scaled / n - centre).max(axis=1) > t.max()).sum())
+        for counts in np.array_split(
+            _stationary_counts(n, block, resamples, seed), 1 + resamples // 2000
+        )
     )
-    test.compute()
-    exceedances = round(test.pvalues["consistent"] * resamples)
-    t = scaled.mean()
-    return Superiority(str(t.idxmax()), float(t.max()), resampled_p(exceedances, resamples))
+    best = str(gains.columns[t.argmax()])
+    return Superiority(best, float(t.max()), resampled_p(exceedances, resamples))
+
+
+@lru_cache(maxsize=3)
+def _stationary_counts(n: int, block: int, resamples: int, seed: int) -> NDArray[np.uint8]:
+    """Resample x date: how often it was drawn. Every universe of a horizon shares these."""
+    bootstrap = StationaryBootstrap(block, np.arange(n), seed=seed)
+    counts = np.empty((resamples, n), dtype=np.uint8)
+    for row in counts:
+        row[:] = np.bincount(bootstrap.update_indices(), minlength=n)
+    return counts
 
 
 def resampled_p(exceedances: int, resamples: int) -> float:

@@ -1,20 +1,19 @@
 """Each forecaster's book: P&L, Sharpe ranks, exposures and the deflated Sharpe ratio."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import statsmodels.api as sm
 
 from effortlab_analysis.stats.bootstrap import moving_block_means, summarise
-from effortlab_analysis.stats.means import Interval, is_constant
+from effortlab_analysis.stats.means import Floats, Interval, bartlett_sum, is_constant
 from effortlab_analysis.stats.performance import SESSIONS_A_YEAR, performance
 from effortlab_analysis.walk_forward.backtest import BPS, hold, ledger, legs, net_bps
 from effortlab_analysis.walk_forward.baselines import RIDGE
 from effortlab_analysis.walk_forward.data import CLOSE, NEXT_OPEN, Study
-from effortlab_analysis.walk_forward.forecasts import Cell, stacked
+from effortlab_analysis.walk_forward.forecasts import Cell, cells_of, stacked
 from effortlab_analysis.walk_forward.inference import (
     FEWEST_BLOCKS,
     deflated_sharpe,
@@ -45,22 +44,16 @@ class Book:
 
 
 def trade(study: Study, cells: Sequence[Cell]) -> list[Book]:
-    return [_book(study, cell, name, s) for cell in cells for name, s in cell.scores.items()]
+    return [book for cell in cells for book in _books(study, cell)]
 
 
 def weights(books: Sequence[Book]) -> pd.DataFrame:
-    return stacked(
-        pd.DataFrame({"weight": book.weights.stack()})
-        .reset_index()
-        .query("weight != 0")
-        .assign(**book.key)
-        for book in books
-    )
+    return stacked(b.key | cells_of(b.weights.to_numpy() != 0, weight=b.weights) for b in books)
 
 
 def daily(books: Sequence[Book]) -> pd.DataFrame:
     return stacked(
-        rows.reset_index().assign(**book.key, trade_at=trade_at)
+        {**book.key, "date": rows.index, **dict(rows), "trade_at": trade_at}
         for book in books
         for trade_at, rows in book.daily.items()
     )
@@ -156,25 +149,28 @@ def exposures(study: Study, books: Sequence[Book]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _book(study: Study, cell: Cell, name: str, scores: pd.DataFrame) -> Book:
-    settings, sessions = study.settings, study.close_to_close.index
+def _books(study: Study, cell: Cell) -> Iterator[Book]:
+    settings, sessions, asked = study.settings, study.close_to_close.index, cell.realized
     # The last session has no next one to earn.
-    dates = sessions[:-1][(sessions[:-1] >= scores.index[0]) & (sessions[:-1] <= scores.index[-1])]
-    targets, tied = legs(scores, settings.long_fraction, settings.short_fraction)
-    held = hold(targets.reindex(dates, fill_value=0.0), cell.horizon, settings.turnover_cap)
+    dates = sessions[:-1][(sessions[:-1] >= asked.index[0]) & (sessions[:-1] <= asked.index[-1])]
     returns, intraday = (
-        frame.shift(-1).reindex_like(held) for frame in (study.close_to_close, study.open_to_close)
+        frame.shift(-1).reindex(index=dates, columns=asked.columns).to_numpy()
+        for frame in (study.close_to_close, study.open_to_close)
     )
-    known = returns.fillna(0).to_numpy()
-    days = {CLOSE: ledger(held, known)}
+    timings: dict[str, Floats | None] = {CLOSE: None}
     if study.open_to_close.notna().any(axis=None):
         # With no open, the whole day's move is taken to come before the trade.
-        days[NEXT_OPEN] = ledger(held, known, intraday.fillna(0).to_numpy())
-    for rows in days.values():
-        rows.insert(0, "return_date", sessions[sessions.get_indexer(dates) + 1])
-        rows["net_bps"] = net_bps(rows, settings.costs)
-    unpriced = int(((held != 0) & returns.isna()).to_numpy().sum())
-    return Book(name, cell, held, days, days[study.trade_at], tied, unpriced)
+        timings[NEXT_OPEN] = np.nan_to_num(intraday)
+    return_dates = sessions[sessions.get_indexer(dates) + 1]
+    for name, scores in cell.scores.items():
+        targets, tied = legs(scores, settings.long_fraction, settings.short_fraction)
+        held = hold(targets.reindex(dates, fill_value=0.0), cell.horizon, settings.turnover_cap)
+        days = {at: ledger(held, np.nan_to_num(returns), by_day) for at, by_day in timings.items()}
+        for rows in days.values():
+            rows.insert(0, "return_date", return_dates)
+            rows["net_bps"] = net_bps(rows, settings.costs)
+        unpriced = int(((held.to_numpy() != 0) & np.isnan(returns)).sum())
+        yield Book(name, cell, held, days, days[study.trade_at], tied, unpriced)
 
 
 def _intervals(study: Study, series: np.ndarray, horizon: int) -> list[Interval]:
@@ -198,6 +194,7 @@ def _factor_returns(study: Study, cell: Cell) -> pd.DataFrame:
 
 
 def _betas(gross: pd.Series, factors: pd.DataFrame, horizon: int) -> dict[str, tuple[float, float]]:
+    """Least squares, with Newey-West errors."""
     lags = dependence_days(horizon)
     design = factors.assign(alpha=1.0)
     if (
@@ -206,5 +203,8 @@ def _betas(gross: pd.Series, factors: pd.DataFrame, horizon: int) -> dict[str, t
         or np.linalg.matrix_rank(design.to_numpy()) < design.shape[1]
     ):
         return {}
-    fit = sm.OLS(gross, design).fit(cov_type="HAC", cov_kwds={"maxlags": lags})
-    return {factor: (fit.params[factor], fit.bse[factor]) for factor in factors.columns}
+    weights = np.linalg.pinv(design.to_numpy()).T
+    betas = gross.to_numpy() @ weights
+    residuals = gross.to_numpy() - design.to_numpy() @ betas
+    errors = np.sqrt(np.diag(bartlett_sum(weights * residuals[:, None], lags)))
+    return {factor: (betas[i], errors[i]) for i, factor in enumerate(factors.columns)}

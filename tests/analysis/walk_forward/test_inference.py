@@ -5,9 +5,13 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from arch.bootstrap import SPA
+from statsmodels.regression.linear_model import OLS
 
 from effortlab_analysis.walk_forward import inference
 from effortlab_analysis.walk_forward.hypotheses import trend
+from effortlab_analysis.walk_forward.inference import _stationary_se, spa
+from effortlab_analysis.walk_forward.trading import _betas
 
 
 @pytest.fixture
@@ -70,3 +74,28 @@ def test_slope_and_curvature_are_for_ten_more_names():
     loss = pd.DataFrame([0.9 + 0.002 * sizes, 0.9 + 0.0001 * sizes**2, np.ones(4)], columns=sizes)
     assert list(trend(loss, 1)[[0, 2]]) == [pytest.approx(0.02), 0]
     assert list(trend(loss, 2)) == [0, pytest.approx(0.01), 0]
+
+
+@pytest.mark.parametrize("block", [5, 20])
+def test_spa_gives_the_p_value_that_arch_does(block):
+    rng = np.random.default_rng(0)
+    # The last candidate is so poor that the consistent p-value leaves it uncentred.
+    base, losses = (
+        pd.Series(rng.normal(size=90)),
+        pd.DataFrame(rng.normal([-0.2, 0, 2], 1, (90, 3))),
+    )
+    gains = losses.rsub(base, axis=0)
+    scaled = gains / [_stationary_se(gains[name].to_numpy(), block) for name in gains]
+    theirs = SPA(np.zeros(90), -scaled, block, 500, studentize=False, seed=3)
+    theirs.compute()
+    ours = spa(base, losses, block=block, resamples=500, seed=3)
+    assert ours.p == pytest.approx((1 + 500 * theirs.pvalues["consistent"]) / 501)
+
+
+def test_betas_and_their_errors_match_statsmodels():
+    rng = np.random.default_rng(1)
+    factors = pd.DataFrame(rng.normal(size=(80, 2)), columns=["market", "momentum"])
+    gross = 2 * factors["market"] + rng.normal(size=80).cumsum()
+    fit = OLS(gross, factors.assign(alpha=1.0)).fit(cov_type="HAC", cov_kwds={"maxlags": 5})
+    for name, found in _betas(gross, factors, 1).items():
+        assert found == pytest.approx((fit.params[name], fit.bse[name]), rel=1e-9)

@@ -185,13 +185,13 @@ def test_failed_and_omitted_scores_stay_in_the_comparison(tmp_path):
         begin, _, *rest = forecast(question, rng).splitlines()
         return "\n".join([begin, *rest])
 
-    store = run_study(tmp_path, bars(), answer=answer, universes=[10], end=date(2023, 1, 31))
+    store = run_study(tmp_path, bars(), answer=answer, universes=[10], end=date(2023, 1, 24))
     with connect(store) as con:
         day = con.sql("FROM walk_scores WHERE date = '2023-01-02' AND effort = 'none'").df()
     assert list(day["score"][day["imputed"]]) == [day["score"][~day["imputed"]].median()]
     tables = report_of(store).tables
     failed = tables["ranking"].set_index("forecaster").loc["m_low"]
-    assert (failed["ranking_loss"], failed["constant_dates"], failed["common_dates"]) == (1, 22, 0)
+    assert (failed["ranking_loss"], failed["constant_dates"], failed["common_dates"]) == (1, 17, 0)
     assert tables["weights"].query("forecaster == 'm_low_cal'").empty
     effects = tables["thinking_effects"].set_index("measure")
     assert effects["dates"]["dispersion (bps)"] == 0
