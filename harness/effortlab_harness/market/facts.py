@@ -17,7 +17,7 @@ _LISTED = 200
 _COUNTED = {
     "repeated_rows": "Rows that repeated another exactly, and were read once",
     "other_series": "Rows of other series than ordinary shares, left out",
-    "closing_notes": "Notes and totals under a table, left out",
+    "closing_notes": "Titles, repeated headers, notes, totals and other sheets, left out",
     "no_adjusted_close": "Bars with a close but no adjusted close, read as days without a price",
     "bad_prints": "Bars left out as bad prints, as corporate_actions says",
     "jumps_elsewhere": "Unexplained jumps in stocks that the study cannot hold, left as written",

@@ -69,7 +69,7 @@ class Bars:
     fields: dict[str, NDArray[np.float64]]
     other_series: int = 0
     notes: int = 0
-    """Closing notes and totals, which are no bars."""
+    """Titles, notes and totals, which are no bars."""
 
 
 def is_price_header(names: Sequence[str], data: MarketData) -> bool:
@@ -96,7 +96,7 @@ def _is_merged_row(names: Sequence[str]) -> bool:
 
 def read_bars(sheet: Sheet, data: MarketData) -> Bars:
     body = without_footer(sheet)
-    return replace(_any_layout(body, data), notes=len(sheet) - len(body))
+    return replace(_any_layout(body, data), notes=sheet.left_out + len(sheet) - len(body))
 
 
 def _any_layout(sheet: Sheet, data: MarketData) -> Bars:

@@ -95,7 +95,7 @@ def read_news(files: Sequence[Path], data: MarketData, links: dict[str, str] | N
     parts, footers = [], 0
     for sheet in read_sheets(files, is_header, data.encoding):
         body = without_footer(sheet)
-        footers += len(sheet) - len(body)
+        footers += sheet.left_out + len(sheet) - len(body)
         parts += _stories(body, data, among_several=len(files) > 1)
     rows = pd.concat(parts, ignore_index=True)
     date_only = int(rows.pop("date_only").sum())

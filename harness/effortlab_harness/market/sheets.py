@@ -1,10 +1,12 @@
 """Find market files, hold each table whole, and match its columns by meaning."""
 
+import gc
 import glob
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import groupby
@@ -45,6 +47,8 @@ class Sheet:
     names: list[str]
     columns: list[pa.Array]
     lines: NDArray[np.int64]
+    left_out: int = 0
+    """Titles, repeated headers and other sheets that came with it."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -183,7 +187,7 @@ def read_sheets(
     """Every table that has rows. It is an error if there is none."""
     empty = True
     for file in files:
-        blocks = read_blocks(file, is_header, size=8192, encoding=encoding)
+        blocks = read_blocks(file, is_header, size=1024, encoding=encoding)
         for (origin, names), run in groupby(blocks, lambda block: (block.origin, block.names)):
             empty = False
             yield _whole(origin, names, run)
@@ -192,9 +196,17 @@ def read_sheets(
 
 
 def _whole(origin: Origin, names: Sequence[str], blocks: Iterable[Block]) -> Sheet:
-    parts = [([_array(c) for c in block.columns], np.asarray(block.lines)) for block in blocks]
-    columns = [_joined([arrays[at] for arrays, _ in parts]) for at in range(len(names))]
-    return Sheet(origin, list(names), columns, np.concatenate([lines for _, lines in parts]))
+    # The collector would walk each block's rows again and again, though they hold no cycle.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        parts = [([*map(_array, b.columns)], np.asarray(b.lines), len(b.left_out)) for b in blocks]
+    finally:
+        if collecting:
+            gc.enable()
+    arrays, lines, left_out = zip(*parts, strict=True)
+    columns = [_joined(list(column)) for column in zip(*arrays, strict=True)]
+    return Sheet(origin, list(names), columns, np.concatenate(lines), sum(left_out))
 
 
 def without_footer(sheet: Sheet) -> Sheet:
@@ -217,10 +229,10 @@ def without_footer(sheet: Sheet) -> Sheet:
 def _array(cells: Any) -> pa.Array:
     if isinstance(cells, pa.Array):
         return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-    kinds = set(map(type, cells))
-    if kinds <= {str}:
-        return pa.array(cells, pa.large_string())
-    if kinds <= {float, type(None)}:
+    if isinstance(cells[0], str):
+        with suppress(pa.ArrowTypeError):
+            return pa.array(cells, pa.large_string()).fill_null("")
+    if set(map(type, cells)) <= {float, type(None)}:
         return pa.array(cells, pa.float64())
     return pa.array([_written(cell) for cell in cells], pa.large_string())
 
