@@ -187,7 +187,7 @@ def read_sheets(
     """Every table that has rows. It is an error if there is none."""
     empty = True
     for file in files:
-        blocks = read_blocks(file, is_header, size=1024, encoding=encoding)
+        blocks = read_blocks(file, is_header, size=8192, encoding=encoding)
         for (origin, names), run in groupby(blocks, lambda block: (block.origin, block.names)):
             empty = False
             yield _whole(origin, names, run)
