@@ -1,5 +1,6 @@
 """The command line. Exit codes: 0 done, 2 bad input with nothing sent, 3 stopped with work left."""
 
+import gc
 import importlib
 import io
 import signal
@@ -70,6 +71,8 @@ def _group(
 
 
 def main() -> None:
+    # Commands make objects by the million and few cycles, so the collector can run seldom.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # A pipe on Windows would otherwise take only the local code page.
@@ -83,3 +86,5 @@ def main() -> None:
         sys.exit(2)
     except SystemExit as leaving:
         sys.exit(3 if leaving.code == _INTERRUPTED else leaving.code)
+    finally:
+        gc.freeze()  # Or it would walk every module once more on the way out.

@@ -19,7 +19,7 @@ from effortlab_harness.job import Job, NothingDue
 from effortlab_harness.log import log
 from effortlab_harness.runner import verify
 from effortlab_harness.runner.carry_over import carry_over
-from effortlab_harness.runner.listing import list_requests
+from effortlab_harness.runner.listing import list_for_plan
 from effortlab_harness.runner.plan import Plan, first_round, make_plan
 from effortlab_harness.runner.protocol import edits_since, latest_revision
 from effortlab_harness.runner.run import Options, all_arms, run_job
@@ -112,7 +112,6 @@ def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | Non
     manifest = as_manifest(manifest)
     store = find_store(manifest, store)
     arms, job = all_arms(manifest), build_job(manifest, store)
-    # Listed in a folder of its own, so that a plan neither waits for a run nor leaves a trace.
     with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
         scratch = Layout(Path(folder) / "plan")
         scratch.prepare()
@@ -121,7 +120,7 @@ def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | Non
                 job = first_round(con, manifest, job)
             except NothingDue as why:
                 return Plan(manifest.name, budget_usd=manifest.budget_usd, cautions=[f"{why}."])
-            listing = list_requests(manifest, job, arms, scratch)
+            listing = list_for_plan(manifest, job, arms, Layout(store), scratch)
             listing = carry_over(con, manifest.name, job, arms, listing)
             return make_plan(con, manifest, job, arms, listing, limit)
 

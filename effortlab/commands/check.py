@@ -1,4 +1,3 @@
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,7 +37,7 @@ def _check(path: Path, store: Path, rehearse: bool) -> "list[ArmCheck]":
     import tempfile
     from contextlib import ExitStack, suppress
 
-    from effortlab.running import _dotenv, find_store
+    from effortlab.running import environment_of, find_store
     from effortlab_harness.job import NothingDue
     from effortlab_harness.runner.check import check_arms
     from effortlab_harness.runner.plan import first_round
@@ -54,14 +53,13 @@ def _check(path: Path, store: Path, rehearse: bool) -> "list[ArmCheck]":
             with connect(store, lean=True) as con:
                 job = first_round(con, manifest, job)
         example = next((task.prompt for task in job.tasks()), None)
-    environment: Mapping[str, str] = {**_dotenv(manifest), **os.environ}
+    environment = environment_of(manifest, os.environ, rehearse)
     with ExitStack() as stack:
         if rehearse:
-            from effortlab_harness.simulator.rehearsal import ENVIRONMENT, rehearsal
+            from effortlab_harness.simulator.rehearsal import rehearsal
 
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="effortlab-")))
             arms = all_arms(stack.enter_context(rehearsal(manifest, folder)))
-            environment = ENVIRONMENT
         return check_arms(arms, example, environment, manifest.source)
 
 

@@ -70,13 +70,11 @@ class Prompt(NamedTuple):
 
     @property
     def attachments(self) -> list[Attachment]:
-        return [
-            part
-            for message in self.messages
-            if type(message["content"]) is list
-            for part in message["content"]
-            if type(part) is Attachment
-        ]
+        files: list[Attachment] = []
+        for message in self.messages:
+            if type(parts := message["content"]) is list:
+                files += (part for part in parts if type(part) is Attachment)
+        return files
 
 
 @dataclass(frozen=True, slots=True)

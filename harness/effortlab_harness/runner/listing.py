@@ -10,6 +10,7 @@ import secrets
 import shutil
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,7 +61,9 @@ class Listing:
         return f"key IN (SELECT key FROM {self.table} WHERE id IN ({ids}))"
 
 
-def list_requests(manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout) -> Listing:
+def list_requests(
+    manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout, *, copies_inputs: bool = True
+) -> Listing:
     """The caller holds the run's lock."""
     stem = layout.work_file("listing", manifest.name, "").name
     fingerprint = _fingerprint(manifest, job, arms)
@@ -72,7 +75,7 @@ def list_requests(manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Lay
         (shutil.rmtree if path.is_dir() else os.unlink)(path)
     lines, draft = (layout.work / f"{stem}-draft{suffix}" for suffix in (".jsonl", ".part"))
     try:
-        digest = _write_lines(manifest, job, arms, lines, inputs)
+        digest = _write_lines(manifest, job, arms, lines, inputs, copies_inputs)
         _tabulate(job, arms, lines, draft)
     finally:
         lines.unlink(missing_ok=True)
@@ -80,6 +83,18 @@ def list_requests(manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Lay
         fingerprint = secrets.token_hex(8)
     path = draft.rename(layout.work / f"{stem}-{fingerprint}-{digest}.parquet")
     return Listing(path, digest, inputs)
+
+
+def list_for_plan(
+    manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout, scratch: Layout
+) -> Listing:
+    """Listed in `scratch`, so that a plan neither waits for a run nor leaves a trace."""
+    stem = layout.work_file("listing", manifest.name, "").name
+    for path in layout.work.glob(f"{stem}-{_fingerprint(manifest, job, arms)}-*.parquet"):
+        with suppress(OSError):  # A run may be replacing it.
+            copy = Path(shutil.copy(path, scratch.work))
+            return Listing(copy, path.stem.rpartition("-")[2], scratch.work / "inputs")
+    return list_requests(manifest, job, arms, scratch, copies_inputs=False)
 
 
 def _fingerprint(manifest: Manifest, job: Job, arms: Sequence[Arm]) -> str:
@@ -101,7 +116,7 @@ def _fingerprint(manifest: Manifest, job: Job, arms: Sequence[Arm]) -> str:
 
 
 def _write_lines(
-    manifest: Manifest, job: Job, arms: Sequence[Arm], path: Path, inputs: Path
+    manifest: Manifest, job: Job, arms: Sequence[Arm], path: Path, inputs: Path, copies_inputs: bool
 ) -> str:
     named = [(index, arm, (arm.model.name, arm.effort)) for index, arm in enumerate(arms)]
     digest = hashlib.sha256(orjson.dumps([name for *_, name in named]))
@@ -109,7 +124,7 @@ def _write_lines(
         for position, task in enumerate(job.tasks()):
             hashed = prompt_hash(orjson.dumps(task.prompt.messages))
             labels = orjson.dumps(task.labels).decode() if task.labels else None
-            extras = rows.add(task)
+            extras = rows.add(task) if copies_inputs else {}
             if task.variant != "default":
                 extras = {**extras, "variant": task.variant}
             if own := {k: v for k, v in (task.prompt.fields or {}).items() if k in EDITABLE_FIELDS}:

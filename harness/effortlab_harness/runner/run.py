@@ -1,5 +1,6 @@
 """A run from start to end: list, register, find what is pending, then run every model."""
 
+import functools
 import itertools
 import os
 import threading
@@ -43,7 +44,7 @@ from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout, try_lock
 from effortlab_harness.store.reader import connect
-from effortlab_harness.transport.auth import auth_for
+from effortlab_harness.transport.auth import Auth, auth_for
 
 
 class _Event(threading.Event):
@@ -159,21 +160,26 @@ def _run_round(
 ) -> Progress:
     store = layout.database
     with ExitStack() as stack:
+        folder = stack.enter_context(FoldProcess(layout))
+        if not layout.database.exists():
+            folder.start()
         listing = list_requests(manifest, job, arms, layout)
-        with connect(store, lean=True, memory_mb=MEMORY_MB) as con:
-            listing = carry_over(con, manifest.name, job, arms, listing)
+        if layout.exists():
+            with connect(store, lean=True, memory_mb=MEMORY_MB) as con:
+                listing = carry_over(con, manifest.name, job, arms, listing)
         # A shard records the whole run, and buys its own part.
         own, part = manifest, listing
         if options.shard:
             own, part = options.shard.narrow(manifest, listing, layout)
             arms = all_arms(own)
-        if declined := _approve(own, job, arms, layout, part, options):
+        # Once for each model, since an api_key_command may be slow.
+        auth_of = functools.cache(lambda arm: auth_for(arm, options.environment, manifest.source))
+        if declined := _approve(own, job, arms, layout, part, auth_of, options):
             return declined
         # Made before the store is read: what is pending then, no later run will buy.
         claims = stack.enter_context(Claims(layout, manifest.name, arms, part))
         with ExitStack() as reading:
             con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
-            folder = stack.enter_context(FoldProcess(layout))
             journal = stack.enter_context(options.journal(store))
             register(
                 con,
@@ -188,7 +194,7 @@ def _run_round(
             if options.redo_invalid:
                 con.close()
                 con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
-            runners = _prepare(con, own, job, arms, part, journal, claims, options)
+            runners = _prepare(con, own, job, arms, part, journal, claims, auth_of, options)
         progress = runners[0].recorder.progress
         try:
             if any(runner.has_work for runner in runners):
@@ -214,18 +220,16 @@ def _approve(
     arms: Sequence[Arm],
     layout: Layout,
     listing: Listing,
+    auth_of: Callable[[Arm], Auth],
     options: Options,
 ) -> Progress | None:
     """Before anything is recorded: the keys, then the user's yes. Returns how a no leaves it."""
     paying, keyless = set(), {}
-    for arm in {arm.model.name: arm for arm in arms}.values():
+    for model in manifest.models:
+        arm = next(arm for arm in arms if arm.model is model)
         try:
             # A server of one's own has no price and takes no key.
-            if (
-                options.buyer
-                or auth_for(arm, options.environment, manifest.source).key
-                or arm.pricing
-            ):
+            if options.buyer or auth_of(arm).key or arm.pricing:
                 paying.add(arm.model.name)
         except InputError as error:
             keyless[arm.model.name] = error
@@ -315,6 +319,7 @@ def _prepare(
     listing: Listing,
     journal: Journal,
     claims: Claims,
+    auth_of: Callable[[Arm], Auth],
     options: Options,
 ) -> list[ModelRunner]:
     """Every model's runner, with its backlog. All that can be wrong with the input shows here."""
@@ -338,7 +343,7 @@ def _prepare(
     models = [[arm for arm in arms if arm.model is model] for model in manifest.models]
     for former in (list(own) for own in collecting if own[0] not in arms):
         with suppress(InputError):
-            auth_for(former[0], options.environment, manifest.source)
+            auth_of(former[0])
             models.append(former)
     limiters = limiters_of([arm for own in models for arm in own])
     runners = []
@@ -367,7 +372,7 @@ def _prepare(
         if not runner.has_work:
             runner.close()
         elif not options.buyer:
-            runner.state.auth = auth_for(own[0], options.environment, manifest.source)
+            runner.state.auth = auth_of(own[0])
         runners.append(runner)
     return runners
 

@@ -6,6 +6,7 @@ notebook that holds the database may be the very process that runs the job.
 """
 
 import functools
+import gc
 import os
 import shutil
 import signal
@@ -177,9 +178,11 @@ def _sweep(layout: Layout) -> None:
 
 
 def _serve(layout: Layout) -> None:
-    # Ctrl-C reaches the whole process group, and the run still wants its last fold.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # Ctrl-C and a hang-up reach the whole process group, and the run still wants its last fold.
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    gc.freeze()  # Or it would walk every module once more on the way out, while the run waits.
     for _ in sys.stdin:
         try:
             fold(layout)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Self
 
 from effortlab_harness.store.layout import Layout
@@ -35,6 +36,11 @@ class FoldProcess:
         if self._process:
             self._process.communicate()
 
+    def start(self) -> None:
+        """Let the process load while the run does other work. It folds nothing yet."""
+        with suppress(OSError):
+            self._spawn()
+
     def nudge(self) -> bool:
         """Start a fold in the background; False if one is under way."""
         if self._thread and self._thread.is_alive():
@@ -43,22 +49,25 @@ class FoldProcess:
         self._thread.start()
         return True
 
+    def _spawn(self) -> None:
+        if self._process is None or self._process.poll() is not None:
+            # -P keeps the user's own modules, such as a `secrets.py`, from being imported.
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "effortlab_harness.store.fold",
+                    self._layout.database,
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            )
+
     def _fold(self) -> None:
         try:
-            if self._process is None or self._process.poll() is not None:
-                # -P keeps the user's own modules, such as a `secrets.py`, from being imported.
-                self._process = subprocess.Popen(
-                    [
-                        sys.executable,
-                        "-P",
-                        "-m",
-                        "effortlab_harness.store.fold",
-                        self._layout.database,
-                    ],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                )
-            assert self._process.stdin and self._process.stdout
+            self._spawn()
+            assert self._process and self._process.stdin and self._process.stdout
             self._process.stdin.write(b"\n")
             self._process.stdin.flush()
             answer = self._process.stdout.readline().decode()

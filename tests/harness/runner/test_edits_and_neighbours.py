@@ -5,6 +5,7 @@ import json
 import pytest
 
 from effortlab.display import summary
+from effortlab.running import plan_manifest
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.server import Simulator
 from tests import simulated
@@ -76,3 +77,12 @@ def test_the_last_lines_give_the_commonest_failure_and_the_next_command(desk):
     text = summary(desk.run(desk.manifest(prompts=10, schema=NUMBER)), False)
     [(reason,)] = desk.rows("SELECT DISTINCT reason FROM answers WHERE state = 'invalid'")
     assert "3 of the requests (30.0%)" in text and reason in text and "--redo-invalid" in text
+
+
+def test_a_plan_reuses_the_listing_of_a_pilot(desk, monkeypatch):
+    monkeypatch.setattr("effortlab_harness.runner.listing._SETTLED_SECONDS", 0)
+    manifest = desk.manifest(prompts=5)
+    desk.run(manifest, limit=2)
+    monkeypatch.delattr("effortlab_harness.runner.listing._write_lines")
+    plan = plan_manifest(manifest, desk.store)
+    assert (plan.cached, plan.to_send, plan.changes) == (2, 3, [])

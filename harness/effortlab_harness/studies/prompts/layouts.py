@@ -43,13 +43,17 @@ def _listed(row: Cells) -> str:
 
 
 def render(template: "Template", row: Cells) -> str:
-    values = {name: row[column] for name, column in spellings(tuple(row)).items()}
-    return template.render({"row": row, **values})
+    return template.render({"row": row, **_by_spelling(row)})
+
+
+def _by_spelling(row: Cells) -> Cells:
+    names = spellings(tuple(row))
+    return row if len(names) == len(row) else {name: row[column] for name, column in names.items()}
 
 
 def messages_in(row: Cells, files: Attachments, system_prompt: bool, bare: bool) -> list[Message]:
     """`bare` lets a row ask with its attachments alone."""
-    cell = {name: row[column] for name, column in spellings(tuple(row)).items()}
+    cell = _by_spelling(row)
     prompt, written = cell.get("prompt"), cell.get("messages")
     if prompt and written:
         raise InputError('it has both "prompt" and "messages". Keep one.')
