@@ -1,8 +1,6 @@
 """Find market files, hold each table whole, and match its columns by meaning."""
 
 import gc
-import glob
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,6 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.inputs.files import files_at
 from effortlab_harness.inputs.readers.grid import IsHeader
 from effortlab_harness.inputs.rows import Block, Origin
 from effortlab_harness.inputs.tables import (
@@ -147,34 +146,17 @@ def find_files(*locations: Path) -> list[Path]:
     """The data files at each location: itself, those under a folder, or a pattern's matches."""
     found: list[Path] = []
     for location in locations:
-        if location.is_file():
-            found.append(location)
-            continue
-        matches = [location] if location.is_dir() else _matches(location)
-        if not matches:
-            raise InputError(f"{location}: there is no such file or folder. Check the path.")
-        files = [file for match in matches for file in _data_files(match)]
+        files = [file for file in files_at(location) if _is_data(file, location)]
         if not files:
             raise InputError(f"{location}: holds no CSV, Parquet, Excel or JSON file.")
-        found += sorted(files)
+        found += files
     return list(dict.fromkeys(found))
 
 
-def _matches(pattern: Path) -> list[Path]:
-    # A folder that exists is taken literally, even if its name holds brackets.
-    base = next((parent for parent in pattern.parents if parent.is_dir()), Path())
-    names = glob.glob(str(pattern.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
-    return [base / name for name in names]
-
-
-def _data_files(path: Path) -> Iterator[Path]:
-    if path.is_file() and not path.name.startswith("~$"):
-        yield path
-    for folder, folders, names in os.walk(path):
-        folders[:] = [name for name in folders if not name.startswith((".", "_"))]
-        for file in (Path(folder, name) for name in names if not name.startswith((".", "~$"))):
-            if file.suffix.lower() in SUFFIXES + COMPRESSED and file.stem.lower() not in NOT_DATA:
-                yield file
+def _is_data(file: Path, location: Path) -> bool:
+    """What the path names itself, or a table that lies in a folder."""
+    is_table = file.suffix.lower() in SUFFIXES + COMPRESSED and file.stem.lower() not in NOT_DATA
+    return is_table or file == location or (not location.is_dir() and file.match(location.name))
 
 
 def read_sheets(

@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import nbclient
@@ -61,6 +62,7 @@ class Office(Desk):
 
         def has_ended():
             nonlocal peak
+            time.sleep(0.2)
             try:
                 family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
