@@ -38,7 +38,7 @@ def export(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write a run's answers beside their input rows, with the schema's fields as columns."""
-    from effortlab.exporting.files import MEMORY_MB, WRITERS, write_file, write_stream
+    from effortlab.exporting.files import WRITERS, write_file, write_stream
     from effortlab.exporting.table import answer_table, rows_job
     from effortlab.stores import find_store
     from effortlab_harness.studies.manifest import load_manifest
@@ -51,17 +51,11 @@ def export(
     loaded = load_manifest(manifest)
     store = find_store(loaded, store, rehearse)
     job = None if answers_only else rows_job(loaded, store)
-    needed = [
-        manifest,
-        store,
-        loaded.prompts and loaded.prompts.file,
-        *((job and job.files()) or ()),
-    ]
+    read = (job.files() if job else None) or ()
+    needed = [manifest, store, loaded.prompts and loaded.prompts.file, *read]
     if out and out.exists() and any(p and p.exists() and p.samefile(out) for p in needed):
         raise InputError(f"{out}: the run needs this file. Choose another --out.")
-    with answer_table(
-        store, loaded.name, job, details=details, wide=wide, memory_mb=MEMORY_MB
-    ) as table:
+    with answer_table(store, loaded.name, job, details=details, wide=wide) as table:
         if out:
             write_file(table, out, chosen)
         else:

@@ -17,10 +17,8 @@ from effortlab.exporting.table import AnswerTable, Column
 from effortlab_analysis.spreadsheet import inert, inert_in_sql
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
-from effortlab_harness.store.database import literal, rows_of, transaction
+from effortlab_harness.store.database import literal, rows_of
 
-MEMORY_MB = 350
-"""What DuckDB may use for an export. Beyond it, it spills to the store's work folder."""
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 2**20, 2**14, 32_767
 _CUT = " [cut]"
 
@@ -32,7 +30,7 @@ def write_file(table: AnswerTable, out: Path, form: str) -> None:
         out.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.touch()
-            transaction(table.con, partial(WRITERS[form], table, draft))
+            WRITERS[form](table, draft)
             draft.replace(out)
         finally:
             draft.unlink(missing_ok=True)
@@ -49,8 +47,8 @@ def write_stream(table: AnswerTable, out: BinaryIO, form: str) -> None:
 
 
 def _copy(cell: Callable[[Column], str], options: str, table: AnswerTable, path: Path) -> None:
-    query = table.query(cell)
-    table.con.execute(f"COPY ({query}) TO {literal(path)} ({options}, USE_TMP_FILE false)")
+    with table.query(cell) as (con, query):
+        con.execute(f"COPY ({query}) TO {literal(path)} ({options}, USE_TMP_FILE false)")
 
 
 def _as_text(column: Column) -> str:
@@ -77,7 +75,7 @@ def _excel_cell(column: Column) -> str:
 def _excel(table: AnswerTable, path: Path) -> None:
     import xlsxwriter
 
-    [(count,)] = table.con.execute(f"SELECT count(*) FROM ({table.source})").fetchall()
+    count = len(table.rows)
     if count >= _EXCEL_ROWS or len(table.columns) > _EXCEL_COLUMNS:
         raise InputError(
             f"{count:,} rows of {len(table.columns):,} columns do not fit a worksheet. "
@@ -92,7 +90,7 @@ def _excel(table: AnswerTable, path: Path) -> None:
         "default_date_format": "yyyy-mm-dd",
     }
     cut = 0
-    with xlsxwriter.Workbook(path, options) as book:
+    with xlsxwriter.Workbook(path, options) as book, table.query(_excel_cell) as (con, query):
         sheet = book.add_worksheet("answers")
         sheet.freeze_panes(1, 0)
         bold, moment = (
@@ -102,7 +100,7 @@ def _excel(table: AnswerTable, path: Path) -> None:
         for place, name in enumerate(table.columns):
             sheet.set_column(place, place, 20)
             sheet.write_string(0, place, name, bold)
-        for number, row in enumerate(rows_of(table.con, table.query(_excel_cell)), 1):
+        for number, row in enumerate(rows_of(con, query), 1):
             for place, value in enumerate(row):
                 if isinstance(value, str):
                     if len(value) > _EXCEL_CHARACTERS:
@@ -120,7 +118,9 @@ def _excel(table: AnswerTable, path: Path) -> None:
 
 WRITERS: dict[str, Callable[[AnswerTable, Path], None]] = {
     "parquet": partial(
-        _copy, Column.typed, "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 8192"
+        _copy,
+        Column.typed,
+        "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 8192",
     ),
     "csv": _csv,
     # The values as they were read.

@@ -1,27 +1,31 @@
-"""A run's answers in the order of its input rows, as a query that DuckDB runs and writes."""
+"""A run's answers in the order of its input rows."""
 
-from __future__ import annotations
-
+import os
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import orjson
+import pyarrow as pa
 
 from effortlab.exporting.columns import TEXT, Shape, schema_fields
 from effortlab.exporting.inputs import attach_inputs, pointer
+from effortlab.exporting.ordering import OrderedRows, ordered_rows
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.database import Connection, literal, transaction
+from effortlab_harness.store.database import Connection, engine, literal
+from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.manifest import Manifest
 from effortlab_harness.studies.prompts.job import PromptsJob
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
+_MEMORY_MB = 256
+"""What DuckDB may use to find the rows. Beyond it, it spills to the store's work folder."""
+_ARROW_ROWS = 8192
+_TOKEN: dict[str, Shape] = {"token": TEXT, "logprob": "DOUBLE"}
+_LOGPROBS: Shape = [{**_TOKEN, "top_logprobs": [_TOKEN]}]
 _DETAILS = {
     "reasoning": TEXT,
     **dict.fromkeys(("input_tokens", "output_tokens", "reasoning_tokens"), "BIGINT"),
@@ -42,22 +46,30 @@ class Column:
         return f"json_transform({self.sql}, {literal(orjson.dumps(self.shape).decode())})"
 
 
+_GENERATION = {"generation": Column("generation::BIGINT", "BIGINT")}
+
+
 @dataclass(frozen=True, slots=True)
 class AnswerTable:
-    con: Connection
+    rows: OrderedRows
     columns: dict[str, Column]
-    source: str
-    """A query whose rows are in order, and which the columns are computed from."""
+    parsed: dict[str, str]
+    """SQL by name for the values that several columns take from one parse."""
     states: dict[str, int]
     simulated: bool
 
-    def query(self, cell: Callable[[Column], str] = Column.typed) -> str:
+    @contextmanager
+    def query(self, cell: Callable[[Column], str]) -> Iterator[tuple[Connection, str]]:
         named = (f"{cell(column)} AS {_quoted(name)}" for name, column in self.columns.items())
-        return f"SELECT {', '.join(named)} FROM ({self.source})"
+        parsed = "".join(f", {sql} AS {name}" for name, sql in self.parsed.items())
+        with engine(threads=1) as con:
+            con.execute("SET TimeZone = 'UTC'; SET arrow_large_buffer_size = true")
+            con.register("ordered", self.rows.__arrow_c_stream__())
+            yield con, f"SELECT {', '.join(named)} FROM (SELECT *{parsed} FROM ordered)"
 
     def arrow(self) -> pa.Table:
-        self.con.execute("SET arrow_large_buffer_size = true")
-        return transaction(self.con, lambda: self.con.sql(self.query()).to_arrow_table())
+        with self.query(Column.typed) as (con, query):
+            return con.sql(query).to_arrow_table(_ARROW_ROWS)
 
 
 def rows_job(manifest: Manifest, store: Path) -> PromptsJob | None:
@@ -67,120 +79,107 @@ def rows_job(manifest: Manifest, store: Path) -> PromptsJob | None:
 
 @contextmanager
 def answer_table(
-    store: Path,
-    run: str,
-    job: PromptsJob | None,
-    *,
-    details: bool = False,
-    wide: bool = False,
-    memory_mb: int = 1024,
+    store: Path, run: str, job: PromptsJob | None, *, details: bool = False, wide: bool = False
 ) -> Iterator[AnswerTable]:
     """One record for each answer. With `job`, its input row and the schema's fields as well."""
-    with connect(store, memory_mb=memory_mb) as con, tempfile.TemporaryDirectory() as scratch:
-        con.execute("SET TimeZone = 'UTC'")
-        found = con.execute("SELECT simulated, arms FROM runs WHERE run = ?", [run]).fetchone()
-        if found is None:
-            raise InputError(
-                f"{store} has no run named {run!r}. Run the manifest first, name another "
-                "--store, or add --rehearse for a rehearsal."
-            )
-        counts = con.execute(
-            "SELECT model, effort, variant, state, count(*) FROM states WHERE run = ? "
-            "GROUP BY ALL ORDER BY state DESC",
-            [run],
-        ).fetchall()
-        states: dict[str, int] = {}
-        for *_, state, count in counts:
-            states[state] = states.get(state, 0) + count
-        arms = sorted({row[:3] for row in counts})
-        inputs = attach_inputs(con, run, job, Path(scratch)) if job else {}
-        schema = job.reply_schema() if job else None
-        fields = schema_fields(schema.document) if schema else {}
-        answers = _Answers(
-            run, inputs if job else None, fields, details, _has_logprobs(con, details)
-        )
-        source, columns = answers.wide(arms) if wide else answers.long(arms)
-        yield AnswerTable(con, columns, source, states, found[0])
-
-
-def _has_logprobs(con: Connection, details: bool) -> bool:
-    query = "SELECT 1 FROM log_attempts WHERE logprobs IS NOT NULL LIMIT 1"
-    return details and con.execute(query).fetchone() is not None
+    # Beside the store if possible: the system's temporary folder may be small, or held in memory.
+    work = Layout(store).work
+    home = work if os.access(work, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="export-", dir=home) as scratch:
+        with connect(store, memory_mb=_MEMORY_MB) as con:
+            found = con.execute("SELECT simulated FROM runs WHERE run = ?", [run]).fetchone()
+            if found is None:
+                raise InputError(
+                    f"{store} has no run named {run!r}. Run the manifest first, name another "
+                    "--store, or add --rehearse for a rehearsal."
+                )
+            arms, states = _count(con, run)
+            inputs = attach_inputs(con, run, job, Path(scratch)) if job else {}
+            schema = job.reply_schema() if job else None
+            fields = schema_fields(schema.document) if schema else {}
+            shape = _wide if wide else _long
+            query, order, columns, parsed = shape(run, arms, fields, _extras(con, details))
+            if job:
+                query, order[0] = f"FROM ({query}) JOIN input_rows USING (id)", "input_row"
+                parsed["cells"] = _split("input", inputs)
+            rows = ordered_rows(con, query, order, Path(scratch) / "rows.arrow")
+        yield AnswerTable(rows, _with_inputs(columns, inputs), parsed, states, found[0])
 
 
 Arms = list[tuple[str, str, str]]
+Shaped = tuple[str, list[str], dict[str, Column], dict[str, str]]
+"""A query, the columns that order its rows, the table's columns, and what they parse."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Answers:
-    run: str
-    inputs: Mapping[str, Shape] | None
-    fields: Mapping[str, Shape]
-    details: bool
-    logprobs: bool
+def _count(con: Connection, run: str) -> tuple[Arms, dict[str, int]]:
+    counts = con.execute(
+        "SELECT model, effort, variant, state, count(*) FROM states WHERE run = ? "
+        "GROUP BY ALL ORDER BY state DESC",
+        [run],
+    ).fetchall()
+    states: Counter[str] = Counter()
+    for *_, state, count in counts:
+        states[state] += count
+    return sorted({row[:3] for row in counts}), states
 
-    def long(self, arms: Arms) -> tuple[str, dict[str, Column]]:
-        names = ["id", "model", "effort", *["variant"] * _has_variants(arms)]
-        leading = {name: Column(name) for name in names}
-        leading |= {"generation": Column("generation::BIGINT", "BIGINT"), "state": Column("state")}
-        trailing = {"text": Column("text"), "problem": Column("reason"), **self._details("")}
-        trailing["key"] = Column("key")
-        # Where names collide, the answer's own columns keep theirs, and then the schema's fields.
-        taken = set(leading | trailing)
-        reply = _free(_parts("reply", self.fields), "reply_", taken)
-        inputs = _free(_parts("cells", self.inputs or {}), "input_", taken)
-        order = "model, effort, variant, generation"
-        rows = self._sorted(self._rows, order)
-        source = f"SELECT *, {_split('text', self.fields)} AS reply FROM ({rows})"
-        return source, leading | inputs | reply | trailing
 
-    def wide(self, arms: Arms) -> tuple[str, dict[str, Column]]:
-        joined = f"(SELECT DISTINCT id, generation FROM wanted WHERE run = {literal(self.run)})"
-        leading = {"id": Column("id"), "generation": Column("generation::BIGINT", "BIGINT")}
-        columns, replies = {}, []
-        for number, arm in enumerate(arms):
-            name, at = "/".join(arm if _has_variants(arms) else arm[:2]), f"arm{number}"
-            kept = ["state", "text", *self._details("")]
-            joined += (
-                f" LEFT JOIN (SELECT id, generation, {', '.join(f'{c} AS {at}_{c}' for c in kept)} "
-                f"FROM {self._rows} WHERE (model, effort, variant) = "
-                f"({', '.join(map(literal, arm))})) USING (id, generation)"
-            )
-            replies.append(f"{_split(f'{at}_text', self.fields)} AS {at}_reply")
-            own = {"state": Column(f"{at}_state"), **self._details(f"{at}_")}
-            parts = _free(_parts(f"{at}_reply", self.fields), "reply_", set(own)) | own
-            columns[name] = Column(f"{at}_text")
-            columns |= {f"{name}:{part}": column for part, column in parts.items()}
-        taken = set(leading)
-        columns = _free(columns, "arm_", taken)
-        inputs = _free(_parts("cells", self.inputs or {}), "input_", taken)
-        source = f"SELECT *, {', '.join(replies)} FROM ({self._sorted(joined, 'generation')})"
-        return source, leading | inputs | columns
+def _extras(con: Connection, details: bool) -> dict[str, Shape]:
+    if not details:
+        return {}
+    asked = con.execute("SELECT 1 FROM log_attempts WHERE logprobs IS NOT NULL LIMIT 1").fetchone()
+    return {**_DETAILS, **({"logprobs": _LOGPROBS} if asked else {})}
 
-    @property
-    def _rows(self) -> str:
-        view = "results" if self.details else "answers"
-        kept = ", ".join(
-            ["id, model, effort, variant, generation, state, text, reason, key", *self._details("")]
+
+def _rows(run: str, extras: Mapping[str, Shape]) -> str:
+    kept = ", ".join(["id, model, effort, variant, generation, state, text, reason, key", *extras])
+    return f"SELECT {kept} FROM {'results' if extras else 'answers'} WHERE run = {literal(run)}"
+
+
+def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, Column]:
+    return {
+        name: Column(f"{prefix}{name}::JSON", shape, is_json=True)
+        if isinstance(shape, list)
+        else Column(prefix + name, shape)
+        for name, shape in extras.items()
+    }
+
+
+def _long(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]) -> Shaped:
+    names = ["id", "model", "effort", *["variant"] * _has_variants(arms)]
+    leading = {name: Column(name) for name in names} | _GENERATION | {"state": Column("state")}
+    trailing = {"text": Column("text"), "problem": Column("reason"), **_extra_columns(extras)}
+    trailing["key"] = Column("key")
+    # Where names collide, the answer's own columns keep theirs, and then the schema's fields.
+    reply = _free(_parts("reply", fields), "reply_", set(leading | trailing))
+    parsed = {"reply": _split("text", fields)}
+    return _rows(run, extras), [*names, "generation"], leading | reply | trailing, parsed
+
+
+def _wide(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]) -> Shaped:
+    query = f"FROM (SELECT DISTINCT id, generation FROM wanted WHERE run = {literal(run)})"
+    columns, parsed = {}, {}
+    for number, arm in enumerate(arms):
+        name, at = "/".join(arm if _has_variants(arms) else arm[:2]), f"arm{number}_"
+        kept = ", ".join(f"{column} AS {at}{column}" for column in ("state", "text", *extras))
+        query += (
+            f" LEFT JOIN (SELECT id, generation, {kept} FROM ({_rows(run, extras)}) WHERE "
+            f"(model, effort, variant) = ({', '.join(map(literal, arm))})) USING (id, generation)"
         )
-        return f"(SELECT {kept} FROM {view} WHERE run = {literal(self.run)})"
-
-    def _sorted(self, rows: str, order: str) -> str:
-        if self.inputs is None:
-            return f"FROM {rows} ORDER BY id, {order}"
-        joined = f"FROM {rows} JOIN input_rows USING (id) ORDER BY input_row, {order}"
-        return f"SELECT *, {_split('input', self.inputs)} AS cells FROM ({joined})"
-
-    def _details(self, prefix: str) -> dict[str, Column]:
-        shapes = _DETAILS if self.details else {}
-        columns = {name: Column(prefix + name, shape) for name, shape in shapes.items()}
-        if self.logprobs:
-            columns["logprobs"] = Column(f"{prefix}logprobs", _LOGPROBS, is_json=True)
-        return columns
+        parsed[f"{at}reply"] = _split(f"{at}text", fields)
+        own = {"state": Column(f"{at}state"), **_extra_columns(extras, at)}
+        parts = _free(_parts(f"{at}reply", fields), "reply_", set(own)) | own
+        columns[name] = Column(f"{at}text")
+        columns |= {f"{name}:{part}": column for part, column in parts.items()}
+    leading = {"id": Column("id")} | _GENERATION
+    return query, [*leading], leading | _free(columns, "arm_", set(leading)), parsed
 
 
-_TOKEN: dict[str, Shape] = {"token": TEXT, "logprob": "DOUBLE"}
-_LOGPROBS: Shape = [{**_TOKEN, "top_logprobs": [_TOKEN]}]
+def _with_inputs(columns: dict[str, Column], inputs: Mapping[str, Shape]) -> dict[str, Column]:
+    """The input's columns go after those that say which request a row is."""
+    named = list(columns.items())
+    place = list(columns).index("state" if "state" in columns else "generation") + 1
+    added = _free(_parts("cells", inputs), "input_", {name.lower() for name in columns})
+    return dict([*named[:place], *added.items(), *named[place:]])
 
 
 def _has_variants(arms: Arms) -> bool:
