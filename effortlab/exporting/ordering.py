@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -52,12 +53,19 @@ def ordered_rows(con: Connection, query: str, by: Sequence[str], path: Path) -> 
     def spool() -> tuple[pa.Schema, list[int]]:
         batches, starts = con.sql(query).to_arrow_reader(_BATCH_ROWS), [0]
         with pa.ipc.new_file(str(path), batches.schema) as file:
-            for batch in batches:
-                file.write_batch(batch)
-                starts.append(starts[-1] + len(batch))
+            try:
+                for batch in batches:
+                    file.write_batch(batch)
+                    starts.append(starts[-1] + len(batch))
+            except OSError as error:  # Arrow passes on DuckDB's message, but not its type.
+                if "Out of Memory" in str(error):
+                    raise duckdb.OutOfMemoryException(str(error)) from None
+                raise
         return batches.schema, starts
 
     con.execute("SET arrow_large_buffer_size = true")
+    # As written, the long texts stream past the small side of each join.
+    con.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
     schema, starts = transaction(con, spool)
     keys = pa.ipc.IpcReadOptions(included_fields=[schema.get_field_index(name) for name in by])
     with pa.OSFile(str(path)) as file:
