@@ -173,9 +173,9 @@ def describe_status(status: RunStatus) -> str:
         state = f"a forward run, last on {forward['last_morning']}{missed}; head {forward['head']}"
     else:
         state = "finished"
-    # Only a forward run can miss a task, and the table should fit in 80 columns.
+    # Few runs miss or skip a task, and the table should fit in 80 columns.
     counts = ["requests", "valid", "repaired", "invalid", "rejected"]
-    counts += ["missed"] * bool(progress.counts["missed"])
+    counts += [state for state in ("missed", "skipped") if progress.counts[state]]
     heads = ("model", "effort", *counts, "pending")
     rows = [
         (
@@ -228,7 +228,7 @@ def describe_plan(plan: Plan) -> str:
     lines += [f"{reason}." for reason in plan.changes]
     lines += [f"Note: {caution}" for caution in plan.cautions]
     if plan.cached + plan.to_send < plan.requests:
-        lines.append("The other requests repeat one of these, or are already in an open batch.")
+        lines.append("The others repeat one of these, are in an open batch, or were skipped.")
     if not plan.to_send:
         return "\n".join([*lines, "There is nothing to buy."])
     if plan.cache_saved_usd > 0:

@@ -54,10 +54,7 @@ def run_prompts(
     rows need a `prompt` or `messages` column. The other keywords are those of a manifest.
     """
     prompts = _as_table(prompts)
-    check = checks.wrap_check(given) if (given := flags.get("check")) else None
-    if isinstance(schema, type):
-        document = checks.schema_of(schema, "schema").document
-        check, schema = (check or checks.UserCheck()).with_model(schema), document
+    check, schema = as_check(flags.get("check"), schema)
     flags["check"] = check
     listed = [models] if isinstance(models, str | Mapping) else list(models)
     section = {
@@ -81,6 +78,17 @@ def run_prompts(
         run(manifest, store, **flags)
         table = answers_in_arrow(manifest, store, flags.get("rehearse", False))
     return _like(prompts, table)
+
+
+def as_check(
+    given: Any, schema: SchemaLike | None
+) -> tuple[checks.UserCheck | None, Mapping[str, Any] | None]:
+    """A pydantic model becomes a JSON schema, and its validators join the check."""
+    check = checks.wrap_check(given) if given else None
+    if isinstance(schema, type):
+        document = checks.schema_of(schema, "schema").document
+        check, schema = (check or checks.UserCheck()).with_model(schema), document
+    return check, schema
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -79,11 +80,25 @@ def progress_html(progress: Progress, ending: str | None = None) -> str:
 
 
 def report_html(report: Report) -> str:
-    """The first screen, and where the rest is."""
+    """The first screen and figure, and where the rest is."""
     headline = ("Simulated: " if report.simulated else "") + report.headline
     cautions = f"<p>Read with care:</p><ul>{_each('li', report.cautions)}</ul>"
     tables = ", ".join(_each("code", [name]) for name in report.tables)
     return (
         f"{_each('h3', [headline])}{_each('p', report.answer)}{cautions if report.cautions else ''}"
+        f"{_first_figure(report)}"
         f"<details><summary>In <code>.tables</code></summary>{tables}</details>"
     )
+
+
+def _first_figure(report: Report) -> str:
+    from effortlab_analysis.report.document import Figure
+    from effortlab_analysis.report.drawing import draw
+
+    for figure in (block for block in report.blocks if isinstance(block, Figure)):
+        image = base64.b64encode(draw(figure, simulated=report.simulated).svg.encode()).decode()
+        return (
+            f'<img src="data:image/svg+xml;base64,{image}" alt="{escape(figure.title)}" '
+            f'style="background: white">{_each("p", [figure.how_to_read])}'
+        )
+    return ""

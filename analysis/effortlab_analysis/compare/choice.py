@@ -27,6 +27,7 @@ class Choice:
     """For each (arm, baseline), where the baseline is the earlier of the two."""
     decisions: Mapping[tuple[int, int], str]
     p_holm: Floats
+    p_equivalent_holm: Floats
     best: int
     """The arm with the highest score on these rows."""
     chosen: int | None
@@ -101,8 +102,8 @@ def choose(
         for arm in arms
         if arm not in {*within, *behind} and (chosen is None or costs[arm] < costs[chosen])
     )
-    best = max(arms, key=score)
-    return Choice(len(scores), margin, levels, pairs, decisions, p_holm, best, chosen, undecided)
+    tests = pairs, decisions, p_holm, p_equal
+    return Choice(len(scores), margin, levels, *tests, max(arms, key=score), chosen, undecided)
 
 
 def rows_to_detect(gap: float, variance: float, one_sided_alpha: float) -> float:

@@ -35,6 +35,10 @@ class Interval:
     p_no_better: float = math.nan
     """Against a difference of the margin, or more."""
 
+    @property
+    def bounds(self) -> list[float]:
+        return [self.low, self.high]
+
 
 def level(scores: Floats, clusters: Codes | None = None, grades: Floats | None = None) -> Interval:
     """One arm's score: Wilson's interval for right-or-wrong scores, and otherwise Student's."""

@@ -17,6 +17,8 @@ import numpy as np
 
 from effortlab_analysis.errors import AnalysisError
 
+SCORERS = ("exact", "choice", "number", "contains", "f1", "judge")
+
 # A leading zero makes a code, such as 007, and not a number.
 _PLAIN_NUMBER = re.compile(
     r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*|0)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3})?"
@@ -46,7 +48,7 @@ _LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 @dataclass(frozen=True, slots=True)
 class Scorer:
     name: str
-    """exact, choice, number, contains or f1; any other name goes with a `function`."""
+    """One of `SCORERS`, or any other with a `function`. A judge's grades are read, not scored."""
     tolerance: float = 0.0
     relative_tolerance: float = 0.0
     function: Callable[[Any, Any], object] | None = None
@@ -81,8 +83,7 @@ class Scorer:
             case "f1":
                 said, meant = _items(answer), _items(truth)
                 return 2 * len(said & meant) / (len(said) + len(meant)) if said or meant else 1.0
-        first, second = normalised(answer), normalised(truth)
-        return float(_YES_OR_NO.get(first, first) == _YES_OR_NO.get(second, second))
+        return float(as_label(normalised(answer)) == as_label(normalised(truth)))
 
     def objection(self, truth: Any) -> str | None:
         """Why no answer could be scored against this truth."""
@@ -118,6 +119,11 @@ def normalised(value: Any) -> str:
         digits = f"{Decimal(text.replace(',', '')):zf}"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
     return _JOINER.sub(" ", text)
+
+
+def as_label(text: str) -> str:
+    """Normalised text, in which true, 1 and yes are one label, and so are their opposites."""
+    return _YES_OR_NO.get(text, text)
 
 
 def _text(value: Any) -> str:

@@ -21,12 +21,15 @@ class ArmProgress:
     invalid: int = 0
     rejected: int = 0
     missed: int = 0
+    skipped: int = 0
     cached: int = 0
     """Settled with nothing bought since this process started."""
 
     @property
     def settled(self) -> int:
-        return self.valid + self.repaired + self.invalid + self.rejected + self.missed
+        return (
+            self.valid + self.repaired + self.invalid + self.rejected + self.missed + self.skipped
+        )
 
 
 @dataclass(slots=True)
@@ -65,6 +68,8 @@ class Progress:
     unconfirmed_usd: float = 0.0
     budget_usd: float | None = None
     simulated: bool = False
+    pilot_is_done: bool = False
+    """All that is pending was held back on purpose, by a limit or a sample."""
     failures: list[str] = field(default_factory=list)
     """Once the run has ended, the commonest causes of its invalid and rejected requests."""
     open_batches: list[str] = field(default_factory=list)
@@ -75,7 +80,7 @@ class Progress:
     def counts(self) -> dict[str, int]:
         """The number of requests in each state."""
         arms = [arm for model in self.models.values() for arm in model.arms.values()]
-        states = ("valid", "repaired", "invalid", "rejected", "missed")
+        states = ("valid", "repaired", "invalid", "rejected", "missed", "skipped")
         counts = {state: sum(getattr(arm, state) for arm in arms) for state in states}
         return {**counts, "pending": sum(arm.requests - arm.settled for arm in arms)}
 
@@ -91,6 +96,18 @@ class Progress:
     def cost_usd(self) -> float:
         """Of the models that have a price."""
         return sum(model.cost_usd or 0.0 for model in self.models.values())
+
+    def count_cached(self, earlier: "Progress") -> int:
+        """All that is answered is cached, but for what `earlier` rounds bought. Returns that."""
+        bought = {
+            (name, effort): arm.settled - arm.skipped - arm.cached
+            for name, model in earlier.models.items()
+            for effort, arm in model.arms.items()
+        }
+        for name, model in self.models.items():
+            for effort, arm in model.arms.items():
+                arm.cached = max(arm.settled - arm.skipped - bought.get((name, effort), 0), 0)
+        return sum(bought.values())
 
     def measure_rates(self, window_seconds: float = 60.0) -> None:
         now = time.monotonic()

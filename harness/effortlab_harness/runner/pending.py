@@ -89,6 +89,21 @@ class PendingRequests:
                 "(SELECT id, model, effort, generation, state, decided_at FROM states "
                 "WHERE run = $run) AS v USING (id, model, effort, generation)"
             )
+        values: dict[str, Any] = {
+            "run": self.recorder.run,
+            "model": progress.name,
+            "started": self._started,
+        }
+        unanswered = "'pending'"
+        if (due := self.job.due()) is not None:
+            columns = ", ".join(f"unnest($due_{name}::VARCHAR[]) AS {name}" for name in due)
+            keys = f"SELECT key FROM {self.listing.table} SEMI JOIN (SELECT {columns})"
+            later = "'skipped'" if self.job.facts().get("rest_skipped") else "NULL"
+            unanswered = (
+                f"if(l.key IN ({keys} USING ({', '.join(due)})), 'pending', "
+                f"coalesce(nullif(state, 'pending'), {later}))"
+            )
+            values |= {f"due_{name}": column for name, column in due.items()}
         con.execute(
             f"""CREATE OR REPLACE TEMP TABLE unsettled AS
             SELECT position, arm, weight, prompt_slot, standing, own_key,
@@ -97,15 +112,17 @@ class PendingRequests:
                 state IS NOT DISTINCT FROM 'rejected' AS was_rejected
             FROM (
                 SELECT l.*, state,
-                    CASE WHEN state IS NULL OR (state = 'rejected' AND decided_at < $started)
-                        THEN 'pending' ELSE state END AS standing
+                    CASE WHEN coalesce(state, 'pending') = 'pending'
+                        OR (state = 'rejected' AND decided_at < $started)
+                        THEN {unanswered} ELSE state END AS standing
                 FROM {self.listing.table} AS l LEFT JOIN {verdict}
                 WHERE l.model = $model AND weight > 0
-            )""",
-            {"run": self.recorder.run, "model": progress.name, "started": self._started},
+            ) WHERE standing IS NOT NULL""",
+            values,
         )
         for arm in progress.arms.values():
-            arm.requests = arm.valid = arm.repaired = arm.invalid = arm.rejected = arm.missed = 0
+            arm.requests = arm.valid = arm.repaired = arm.invalid = arm.rejected = 0
+            arm.missed = arm.skipped = 0
         counts = con.execute("SELECT arm, standing, sum(weight) FROM unsettled GROUP BY ALL")
         for index, state, count in counts.fetchall():
             arm = progress.arms[self.arms[index].effort]
@@ -113,7 +130,9 @@ class PendingRequests:
             if state != "pending":
                 setattr(arm, state, count)
         con.execute(
-            "DELETE FROM unsettled WHERE standing <> 'pending' OR position >= ?", [self.limit]
+            "DELETE FROM unsettled WHERE standing <> 'pending' "
+            "OR position >= ? AND position < coalesce(?, position + 1)",
+            [self.limit, self.job.follow_ups_from()],
         )
         if self.sample:
             con.execute(f"DELETE FROM unsettled WHERE NOT {self.listing.in_sample(self.sample)}")

@@ -97,10 +97,10 @@ def make_plan(
             GROUP BY key
         ), listed AS (
             SELECT *, coalesce(state NOT IN ({reopened}), answered, false) AS cached,
-                key IN (SELECT key FROM open_batch_keys) AS claimed
+                $idle OR key IN (SELECT key FROM open_batch_keys) AS claimed
             FROM {listing.table} LEFT JOIN replies USING (key)
             LEFT JOIN (SELECT key, state FROM verdicts WHERE run = $run) USING (key)
-            WHERE position < coalesce($limit, position + 1)
+            WHERE (position < coalesce($limit, position + 1) OR position >= $follow_ups)
                 AND {listing.in_sample(sample) if sample else "true"}
         )
         SELECT arm, count(*), count(*) FILTER (cached),
@@ -108,7 +108,8 @@ def make_plan(
             avg(bytes) FILTER (weight > 0 AND NOT (cached OR claimed)),
             sum(input) / sum(bytes) FILTER (input IS NOT NULL), avg(output), avg(seconds)
         FROM listed GROUP BY arm ORDER BY arm""",
-        {"run": manifest.name, "limit": limit},
+        {"run": manifest.name, "limit": limit, "follow_ups": job.follow_ups_from()}
+        | {"idle": not job.buys or _is_settled(con, manifest, listing)},
     ).fetchall()
     plans = [_plan_arm(arms[row[0]], job, manifest.reasks, *row[1:7]) for row in rows]
     seconds = {row[0]: row[7] for row in rows}
@@ -129,6 +130,14 @@ def make_plan(
         cautions=list(job.facts().get("cautions", ())),
         changes=_explain_changes(con, manifest, job, listing),
     )
+
+
+def _is_settled(con: Connection, manifest: Manifest, listing: Listing) -> bool:
+    """Whether the run skipped what it lacks, and nothing has changed since."""
+    last = latest_revision(con, manifest.name)
+    if not (last and last.facts.get("rest_skipped") and last.listing == listing.digest):
+        return False
+    return all(edit.kind == "transport" for edit in edits_since(last, manifest))
 
 
 def _total(amounts: list[float | None]) -> float | None:

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable
 
-from effortlab_harness.simulator import analyst, forecaster, guesser, plain
+from effortlab_harness.simulator import analyst, forecaster, guesser, plain, tickets
 from effortlab_harness.simulator.question import Question
 
 Responder = Callable[[Question, random.Random], str | None]
@@ -13,6 +13,7 @@ RESPONDERS: tuple[Responder, ...] = (
     guesser.guess,  # probes
     analyst.analyse,  # cohort tasks
     forecaster.forecast,  # walk-forward tasks
+    tickets.route,  # the example of a comparison
 )
 
 

@@ -1,0 +1,121 @@
+"""A comparison's figures. Each model keeps one colour and one marker."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from effortlab_analysis.report.document import Figure
+from effortlab_analysis.report.style import DASHES, FAINT, INK, MARKERS, MUTED, PALETTE
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+    from matplotlib.axes import Axes
+
+
+def frontier(scores: pd.DataFrame) -> Figure | None:
+    priced = scores[scores["usd_per_1000"].notna()]
+    if len(priced) < 2:
+        return None
+
+    def draw(canvas: matplotlib.figure.Figure) -> None:
+        axes, prices = canvas.subplots(), priced["usd_per_1000"]
+        if "frontier" in priced:
+            edge = priced[priced["frontier"]].sort_values("usd_per_1000")
+            axes.step(edge["usd_per_1000"], 100 * edge["score"], where="post", color=FAINT, lw=3)
+        if prices.max() > 5 * prices.min() > 0:
+            axes.set_xscale("log")
+            axes.xaxis.set_minor_locator(_steps())
+            axes.xaxis.set_minor_formatter("${x:g}")
+        axes.xaxis.set_major_formatter("${x:g}")
+        _points(axes, scores, "usd_per_1000")
+        axes.set_xlabel("Dollars for 1,000 answers")
+
+    note = "Bars are 95% intervals. The grey line joins the arms that none beats on both counts."
+    if "frontier" not in priced:
+        note = "Each score is for the rows that the arm ran, so it describes and does not rank."
+    return Figure("frontier", "Score against price", f"{note} A ring marks the choice.", draw)
+
+
+def reasoning(scores: pd.DataFrame) -> Figure | None:
+    if len(scores) < 2 or not scores["reasoning_tokens"].max() > 0:
+        return None
+
+    def draw(canvas: matplotlib.figure.Figure) -> None:
+        axes = canvas.subplots()
+        for model, look in _looks(scores):
+            for _, line in model.sort_values("reasoning_tokens").groupby("variant"):
+                axes.plot(
+                    line["reasoning_tokens"], 100 * line["score"], color=look["color"], lw=0.7
+                )
+        _points(axes, scores, "reasoning_tokens")
+        axes.set_xlabel("Mean reasoning tokens for an answer")
+
+    note = "A line joins the efforts of one model and prompt. Providers count tokens differently."
+    return Figure("reasoning", "Score against reasoning", note, draw)
+
+
+def race(rounds: pd.DataFrame, total: int) -> Figure:
+    def draw(canvas: matplotlib.figure.Figure) -> None:
+        axes = canvas.subplots()
+        for position, (arm, own) in enumerate(rounds.groupby("arm", sort=False)):
+            colour, fate = PALETTE[position % len(PALETTE)], own["status"].iloc[-1]
+            dashes = DASHES[position // len(PALETTE) % len(DASHES)]
+            x, y = own["rows"].to_numpy(), 100 * own["score"].to_numpy()
+            marker = {"dropped": "X", "winner": "*"}.get(fate, "o")
+            axes.plot(x, y, color=colour, ls=dashes, lw=2 if fate == "winner" else 1)
+            size = 11 if fate == "winner" else 6
+            axes.plot(x[-1], y[-1], marker, color=colour, ms=size, label=f"{arm}: {fate}")
+        axes.axvline(total, color=MUTED, lw=0.6, ls=":")
+        axes.set(xscale="log", xlabel="Rows answered", ylabel="Score so far (%)")
+        axes.xaxis.set_minor_locator(_steps())
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.xaxis.set_minor_formatter("{x:,.0f}")
+        axes.grid(axis="y")
+        canvas.legend(loc="outside right upper")
+
+    note = "Each line ends where its arm stopped being asked. The dotted line is the whole table."
+    return Figure("race", "The race", note, draw)
+
+
+def _steps() -> Any:
+    from matplotlib.ticker import LogLocator
+
+    return LogLocator(subs=(2, 5))
+
+
+def _looks(scores: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
+    for position, (_, model) in enumerate(scores.groupby("model", sort=False)):
+        colour, marker = PALETTE[position % len(PALETTE)], MARKERS[position % len(MARKERS)]
+        yield model, {"color": colour, "marker": marker}
+
+
+def _points(axes: Axes, scores: pd.DataFrame, x: str) -> None:
+    for model, look in _looks(scores):
+        axes.plot(model[x], 100 * model["score"], ls="", **look)
+        axes.vlines(model[x], 100 * model["ci_low"], 100 * model["ci_high"], look["color"], lw=0.8)
+    chosen = scores[scores["chosen"]]
+    axes.plot(chosen[x], 100 * chosen["score"], "o", ms=12, mfc="none", mec=INK)
+    axes.margins(0.14)
+    axes.set_ylabel("Score (%)")
+    axes.grid(axis="y")
+    _label(axes, scores[scores[x].notna()].sort_values("score"), x)
+
+
+def _label(axes: Axes, scores: pd.DataFrame, x: str) -> None:
+    """Each name goes beside its point, and moves up until it is clear of those before it."""
+    axes.autoscale_view()
+    points = np.column_stack([scores[x], 100 * scores["score"]])
+    spots = axes.transData.transform(points) * 72 / axes.figure.dpi
+    taken: list[tuple[float, float, float]] = []
+    for name, point, (left, y) in zip(scores["arm"], points, spots, strict=True):
+        right, raised = left + 4 * len(name), y
+        for other_left, other_right, other_y in sorted(taken, key=lambda box: box[2]):
+            if left < other_right and other_left < right and abs(raised - other_y) < 8:
+                raised = other_y + 8
+        taken.append((left, right, raised))
+        offset = (8, raised - y)
+        axes.annotate(name, point, offset, textcoords="offset points", size=7.5, va="center")
