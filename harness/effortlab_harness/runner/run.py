@@ -117,14 +117,28 @@ def _run_rounds(manifest: Manifest, job: Job, store: str | Path, options: Option
     layout = Layout(store)
     layout.prepare()
     progress = Progress(manifest.name)
+    options = replace(options, confirm=options.confirm and _once(options.confirm))
     with ExitStack() as stack:
         stack.callback(_lock_run(layout, manifest.name, options.stop).release)
         for due in _rounds(manifest, job, layout, options) if job.has_rounds else [job]:
-            progress = _run_round(manifest, due, arms, layout, options)
-            if progress.pending or options.stop.is_set():
+            progress = _run_round(manifest, due, arms, layout, options, progress)
+            follows_up = progress.pilot_is_done and due.follow_ups_from() is not None
+            if options.stop.is_set() or (progress.pending and not follows_up):
                 break
-            options = replace(options, redo_invalid=False, confirm=None)
+            options = replace(options, redo_invalid=False)
     return progress
+
+
+def _once(confirm: Callable[[Plan], bool]) -> Callable[[Plan], bool]:
+    """The first round that costs money asks for them all."""
+    answers: list[bool] = []
+
+    def ask(plan: Plan) -> bool:
+        if not answers:
+            answers.append(confirm(plan))
+        return answers[0]
+
+    return ask
 
 
 def _rounds(manifest: Manifest, job: Job, layout: Layout, options: Options) -> Iterator[Job]:
@@ -156,7 +170,12 @@ def _rounds(manifest: Manifest, job: Job, layout: Layout, options: Options) -> I
 
 
 def _run_round(
-    manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout, options: Options
+    manifest: Manifest,
+    job: Job,
+    arms: Sequence[Arm],
+    layout: Layout,
+    options: Options,
+    earlier: Progress,
 ) -> Progress:
     store = layout.database
     with ExitStack() as stack:
@@ -196,9 +215,10 @@ def _run_round(
                 con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
             runners = _prepare(con, own, job, arms, part, journal, claims, auth_of, options)
         progress = runners[0].recorder.progress
+        had_bought = progress.count_cached(earlier)
         try:
             if any(runner.has_work for runner in runners):
-                for caution in job.facts().get("cautions", ()):
+                for caution in () if had_bought else job.facts().get("cautions", ()):
                     log("note", about_the_data=caution)
                 for runner in runners:
                     _note_stop(runner, "its process ended abruptly, as in a kill or a power cut")
@@ -275,6 +295,7 @@ def _close(job: Job, runners: Sequence[ModelRunner], options: Options) -> None:
         if runner.had_work:
             _note_stop(runner, runner.state.progress.note)
     recorder, counts = runners[0].recorder, runners[0].recorder.progress.counts
+    recorder.progress.pilot_is_done = not any(runner.state.stopped for runner in runners)
     failed = counts["invalid"] + counts["rejected"]
     if not (job.append_only or failed or any(runner.uses_batches for runner in runners)):
         return
@@ -366,8 +387,6 @@ def _prepare(
         if own in collecting:
             runner.expect_batches()
         runner.backlog.read(con)
-        for arm in shown.arms.values():
-            arm.cached = arm.settled
         runner.had_work = runner.has_work
         if not runner.has_work:
             runner.close()
