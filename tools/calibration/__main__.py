@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from effortlab_harness.errors import InputError
-from tools.calibration import checks, series
+from tools.calibration import checks, portfolios, series
 from tools.calibration.headline import headline
 from tools.calibration.markets import ELIGIBLE, generated_market, real_markets
 from tools.calibration.recall import concentration, recall
@@ -25,6 +25,8 @@ CHECKS = {
     "detection": checks.detection,
     "looks": checks.sequence_on_studies,
     "sequence": series.sequence_on_series,
+    "forms": portfolios.forms,
+    "rank-ic": portfolios.rank_ic,
     "recall": recall,
     "concentration": concentration,
 }

@@ -50,6 +50,8 @@ class RunRecord:
     """The SHA-256 of each file that the latest revision read."""
     reused: pd.DataFrame = field(default_factory=pd.DataFrame)
     """For each `earlier_run`, the `answers` that it bought before this protocol was frozen."""
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """Each revision's digest, as `effortlab freeze` prints it, with when it was first recorded."""
 
     @property
     def efforts(self) -> dict[str, list[str]]:
@@ -115,6 +117,13 @@ def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
         ),
         served_models=served_models,
         files=files,
+        digests=dict(
+            con.execute(
+                "SELECT digest, strftime(min(recorded_at), '%Y-%m-%d %H:%M') FROM protocols "
+                "WHERE run = ? AND (kind <> 'data' OR ?) GROUP BY 1 ORDER BY min(recorded_at)",
+                [run, "forward" not in facts],
+            ).fetchall()
+        ),
         reused=rows(
             "SELECT earlier_run, answers, first_bought_at, last_bought_at, frozen_at, "
             "array_to_string(differences, '; ') AS differences FROM reused_answers "

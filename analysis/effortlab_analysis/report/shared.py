@@ -152,6 +152,7 @@ def protocol_section(record: RunRecord) -> Section:
         "design": record.design,
         "started (UTC)": f"{record.started_at:%Y-%m-%d %H:%M}",
         "protocol version": str(record.protocol_version),
+        **{f"digest {n} ({at})": d for n, (d, at) in enumerate(record.digests.items(), start=1)},
         "code version": record.code_version,
         **{key: value for key, value in study.items() if key.endswith("seed")},
         **{f"SHA-256 of {name}": digest for name, digest in sorted(record.hashes.items())},

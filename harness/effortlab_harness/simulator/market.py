@@ -40,7 +40,7 @@ class Market:
         """A user's own features, known each Friday night. The first hints at the coming week."""
         rng = np.random.default_rng(seed)
         close = self.prices.pivot(index="date", columns="ticker", values="close")
-        fridays = close[pd.DatetimeIndex(close.index).weekday == 4]
+        fridays = close[pd.DatetimeIndex(close.index).day_of_week == 4]
         ahead = (fridays.shift(-1) / fridays - 1).dropna()
         hint = ahead.sub(ahead.mean(axis=1), axis=0).div(ahead.std(axis=1), axis=0)
         rows = (ESTIMATE_SKILL * hint + rng.normal(size=hint.shape)).round(2).stack()

@@ -41,7 +41,7 @@ def with_contrasts(
             block for s in report.sections if s not in shared.sections for block in s.blocks
         ]
         kept: list[Block] = [block for block in displaced if not isinstance(block, str)]
-        added.append(Section("Each effort against its model's first, and tokens used", kept))
+        added.append(Section("Efforts and tokens" if study.contrasts else "Tokens", kept))
         report = replace(
             report,
             headline=sections.headline(rows),

@@ -169,7 +169,7 @@ def paths_figure(family: Family) -> Figure:
 def next_steps(rows: pd.DataFrame) -> list[str]:
     won, steps = _winners(rows), []
     if len(paying := won[(won["net_bps"] > 0) & ~won["arm"].isin(won["baseline"])]):
-        steps.append(f"Prefer {listed(list(dict.fromkeys(paying['arm'])), 4)}.")
+        steps.append(f"Prefer {listed(list(paying['arm'] + ' to ' + paying['baseline']), 4)}.")
     if len(losing := won[won["net_bps"] <= 0]):
         steps.append(
             f"Do not trade {listed(list(dict.fromkeys(losing['arm'])), 4)}: it lost money."

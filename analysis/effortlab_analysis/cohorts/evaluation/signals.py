@@ -27,7 +27,8 @@ def forward_returns(study: Study, horizon: int) -> Floats:
     grown = 1 + study.open_to_close[np.minimum(starts, last)]
     for age in range(1, horizon):
         grown *= 1 + np.nan_to_num(study.close_to_close[np.minimum(starts + age, last)])
-    return np.where((starts + horizon - 1 <= last)[:, None], grown - 1, np.nan)
+    # Rounded, so that stocks which end where they began tie.
+    return np.where((starts + horizon - 1 <= last)[:, None], (grown - 1).round(14), np.nan)
 
 
 def quantiles_of(signal: Floats, count: int) -> Floats:

@@ -11,6 +11,7 @@ from effortlab_analysis.cohorts.primary.portfolio import Flags, Legs, select_leg
 from effortlab_analysis.stats.means import Floats
 
 PERIOD_SESSIONS = {"daily": 1, "weekly": 5, "monthly": 21}
+_PARTS = {2: "half", 3: "third", 4: "quarter", 5: "fifth", 10: "tenth"}
 FEWEST_PERIODS = 8
 """Weeks or months. With fewer, the days of a test all rest on a handful of decisions."""
 
@@ -52,7 +53,7 @@ class Settings:
     @property
     def described(self) -> str:
         """Such as "buys the top 10 and shorts the bottom 10 at equal weights"."""
-        size = f"1/{self.quantiles}" if self.quantiles else self.legs
+        size = _PARTS.get(self.quantiles, f"1/{self.quantiles}") if self.quantiles else self.legs
         sides = f"buys the top {size}" + (
             "" if self.long_only else f" and shorts the bottom {size}"
         )
