@@ -37,7 +37,8 @@ def _check(path: Path, store: Path, rehearse: bool) -> "list[ArmCheck]":
     import tempfile
     from contextlib import ExitStack, suppress
 
-    from effortlab.running import environment_of, find_store
+    from effortlab.running import environment_of
+    from effortlab.stores import find_store
     from effortlab_harness.job import NothingDue
     from effortlab_harness.runner.check import check_arms
     from effortlab_harness.runner.plan import first_round

@@ -68,7 +68,8 @@ def test_instant_resets_hold_none_of_the_cap(desk, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("delivery", "hidden"), [("live", 3000), ("live", 30_000), ("batch", 3000)]
+    ("delivery", "hidden"),
+    [("live", 3000), ("live", 30_000), pytest.param("batch", 3000, marks=pytest.mark.slow)],
 )
 def test_the_cap_holds_when_reasoning_is_billed_beside_the_output_limit(desk, delivery, hidden):
     desk.simulator.set_faults(unbounded_tokens=hidden, latency_seconds=0.02)
