@@ -21,7 +21,7 @@ def cost(study: Study, costs: pd.DataFrame) -> Section:
     priced = costs[costs["baseline_cost_usd"] > 0].dropna(subset="cost_usd")
     if len(priced):
         ratios = span(priced["cost_usd"] / priced["baseline_cost_usd"])
-        sentences.append(f"More reasoning cost {ratios} times as much as less.")
+        sentences.append(f"The higher effort cost {ratios} times as much as the lower.")
         sentences.append("The effects are before that bill, which does not grow with capital.")
     if (break_even := costs["break_even_usd"].max()) > 0:
         gains = "The gain covers" if costs["break_even_usd"].count() == 1 else "Each gain covers"
@@ -106,10 +106,10 @@ def _longer(untold: pd.DataFrame, tables: Tables) -> str:
             worst = rows.loc[rows["dates"].idxmax()]
             usd = rows["cost_usd"].max(skipna=False)
             price = "" if pd.isna(usd) else f", at up to {dollars(roughly(usd))} a comparison"
+            asked = f", each asked {most} times," if (most := rows["generations"].max()) > 1 else ""
             return (
-                f"Using every score, about {roughly(worst['dates']):,.0f} dates and "
-                f"{counted(rows['generations'].max(), 'generation')} would detect {target:g} bps "
-                f"a day{price}. "
+                f"Using every score, about {roughly(worst['dates']):,.0f} dates{asked} would "
+                f"detect {target:g} bps a day{price}. "
             )
     return ""
 

@@ -3,12 +3,15 @@
 import io
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import matplotlib.figure
 import matplotlib.style
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
+from pypdf import PdfReader, PdfWriter
 
 from effortlab_analysis.report.document import Figure
 from effortlab_analysis.report.style import PALETTE, SETTINGS, WARNING, WIDTH_INCHES
@@ -27,24 +30,43 @@ class Drawing:
         return re.sub(r'<g id="[^"]*"', "<g", self.svg[self.svg.index("<svg") :])
 
 
-def draw(figure: Figure, *, simulated: bool) -> Drawing:
-    settings = SETTINGS | {"axes.prop_cycle": cycler(color=PALETTE), "svg.hashsalt": figure.name}
-    margin = LABEL_INCHES if simulated else 0
-    height = figure.height_inches + margin
+def draw(figures: Sequence[Figure], *, simulated: bool) -> dict[str, Drawing]:
+    """The PDFs are cut from one document, as embedding a font takes longer than drawing a page."""
+    settings = SETTINGS | {"axes.prop_cycle": cycler(color=PALETTE)}
+    svgs, document = [], io.BytesIO()
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         # A browser finds its own font for a name in another script.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        layout = ConstrainedLayoutEngine(rect=(0, 0, 1, 1 - margin / height))
-        canvas = matplotlib.figure.Figure(figsize=(WIDTH_INCHES, height), layout=layout)
-        figure.draw(canvas)
-        # Laying out is most of the work, so it is done once for both files.
-        layout.execute(canvas)
-        canvas.set_layout_engine(None)
-        if simulated:
-            top = 1 - 0.03 / height
-            canvas.text(0.995, top, "SIMULATED", ha="right", va="top", color=WARNING, size=7.5)
-        svg, pdf = io.StringIO(), io.BytesIO()
-        undated = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        canvas.savefig(svg, format="svg", metadata=undated)
-        canvas.savefig(pdf, format="pdf", metadata={"Title": figure.title, "CreationDate": None})
-    return Drawing(svg.getvalue(), pdf.getvalue())
+        with PdfPages(document) as pages:
+            for figure in figures:
+                canvas, svg = _laid_out(figure, simulated), io.StringIO()
+                undated = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+                with matplotlib.rc_context({"svg.hashsalt": figure.name}):
+                    canvas.savefig(svg, format="svg", metadata=undated)
+                svgs.append(svg.getvalue())
+                pages.savefig(canvas)
+    drawings = {}
+    for figure, text, page in zip(
+        figures, svgs, PdfReader(document).pages if figures else (), strict=True
+    ):
+        single, pdf = PdfWriter(), io.BytesIO()
+        single.add_page(page)
+        single.add_metadata({"/Title": figure.title})
+        single.write(pdf)
+        drawings[figure.name] = Drawing(text, pdf.getvalue())
+    return drawings
+
+
+def _laid_out(figure: Figure, simulated: bool) -> matplotlib.figure.Figure:
+    """Laying out is much of the work, so it is done once for both files."""
+    margin = LABEL_INCHES if simulated else 0
+    height = figure.height_inches + margin
+    layout = ConstrainedLayoutEngine(rect=(0, 0, 1, 1 - margin / height))
+    canvas = matplotlib.figure.Figure(figsize=(WIDTH_INCHES, height), layout=layout)
+    figure.draw(canvas)
+    layout.execute(canvas)
+    canvas.set_layout_engine(None)
+    if simulated:
+        top = 1 - 0.03 / height
+        canvas.text(0.995, top, "SIMULATED", ha="right", va="top", color=WARNING, size=7.5)
+    return canvas

@@ -28,6 +28,7 @@ SETTINGS: dict[Any, Any] = {
     # Model names are the user's text, in which a dollar sign must stay a dollar sign.
     "text.parse_math": False,
     "axes.titlesize": 9,
+    "axes.titleweight": "bold",
     "axes.titlelocation": "left",
     "axes.labelcolor": INK,
     "axes.edgecolor": MUTED,

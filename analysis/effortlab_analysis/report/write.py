@@ -66,17 +66,16 @@ def _write(report: Report, out: Path) -> Path:
         (out / name).write_bytes(content.encode("utf-8") if isinstance(content, str) else content)
         written.append(name)
 
-    drawings = {}
-    for block in report.blocks:
-        if isinstance(block, Table):
-            write_csv(block.rows, out / f"{block.name}.csv", simulated=report.simulated)
-            written.append(f"{block.name}.csv")
-            if block.shown:
-                save(f"latex/{block.name}.tex", latex(block, simulated=report.simulated))
-        elif isinstance(block, Figure):
-            drawings[block.name] = drawing = draw(block, simulated=report.simulated)
-            save(f"figures/{block.name}.svg", drawing.svg)
-            save(f"figures/{block.name}.pdf", drawing.pdf)
+    for table in (block for block in report.blocks if isinstance(block, Table)):
+        write_csv(table.rows, out / f"{table.name}.csv", simulated=report.simulated)
+        written.append(f"{table.name}.csv")
+        if table.shown:
+            save(f"latex/{table.name}.tex", latex(table, simulated=report.simulated))
+    figures = [block for block in report.blocks if isinstance(block, Figure)]
+    drawings = draw(figures, simulated=report.simulated)
+    for name, drawing in drawings.items():
+        save(f"figures/{name}.svg", drawing.svg)
+        save(f"figures/{name}.pdf", drawing.pdf)
     save("report.html", page(report, drawings))
     save(CONTENTS, "\n".join(sorted(written)) + "\n")
     return out / "report.html"

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -66,8 +67,7 @@ class Estimate:
     def _margin(self, probability: float) -> float:
         if not self.se > 0:
             return math.nan
-        quantile = ndtri(probability) if self.df is None else stdtrit(self.df, probability)
-        return float(quantile) * self.se
+        return _quantile(probability, self.df) * self.se
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +135,11 @@ def as_series(series: ArrayLike) -> Floats:
 def is_constant(x: Floats) -> bool:
     """True also where only rounding varies, which would otherwise pass for a tiny error."""
     return bool(np.ptp(x) <= 1e-10 * np.abs(x).max())
+
+
+@lru_cache(maxsize=4096)
+def _quantile(probability: float, df: int | None) -> float:
+    return float(ndtri(probability) if df is None else stdtrit(df, probability))
 
 
 def _untestable(x: Floats, needed: int) -> Estimate | None:

@@ -13,6 +13,7 @@ from effortlab_analysis.report.cells import (
     number,
     p_value,
     places,
+    span,
     trading_days,
 )
 from effortlab_analysis.report.shared import taken_by
@@ -162,6 +163,13 @@ def _thinking(results: Results) -> str:
         for direction, verb in ((-1, "helped"), (1, "hurt"))
         if (loss["direction"] == direction).any()
     ]
+    helped = loss.loc[loss["direction"] == -1, ["forecaster", "horizon"]]
+    nets = measure_of(results, h.NET).merge(helped)[["forecaster_mean", "baseline_mean"]]
+    if len(nets) and (nets <= 0).all(axis=None):
+        clear.append(
+            f"But both books lost money: {span(-nets['forecaster_mean'], 0)} bps a day with "
+            f"thinking, and {span(-nets['baseline_mean'], 0)} without."
+        )
     text = (
         f"Did thinking help? {' '.join(clear) or 'The study could not tell.'} Ranking loss is 1 "
         f"for guessing and 0 for a perfect order. Over {dates}, thinking "
@@ -197,12 +205,12 @@ def _larger_universes(results: Results) -> str:
     if own.empty or own["p_holm"].isna().all():
         return ""
     sizes = results.study.settings.universes
-    span = f"from {sizes[0]} to {sizes[-1]} stocks"
+    growth = f"from {sizes[0]} to {sizes[-1]} stocks"
     rising = own[own["reading"] == "worsens with U"]
     verdict = (
-        f"Yes, {span}, for {names(results, rising)}. The appendix has the direct arms too."
+        f"Yes, {growth}, for {names(results, rising)}. The appendix has the direct arms too."
         if len(rising)
-        else f"No thinking arm's loss clearly rose {span}."
+        else f"No thinking arm's loss clearly rose {growth}."
     )
     return f"Was it worse with more stocks? {verdict}"
 

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from pypdf import PdfReader
 
 from effortlab_analysis.cohorts.primary.data import load_study
 from effortlab_analysis.cohorts.report import report
@@ -56,7 +57,8 @@ def test_each_table_and_figure_on_the_page_has_its_files(out):
         assert "(simulated)" in (out / f"latex/{name}.tex").read_text(encoding="utf-8")
     for name in figures:
         assert "SIMULATED" in ElementTree.parse(out / f"figures/{name}.svg").getroot().itertext()
-        assert (out / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
+        (drawn,) = PdfReader(out / f"figures/{name}.pdf", strict=True).pages
+        assert "SIMULATED" in drawn.extract_text()
 
 
 @pytest.mark.slow

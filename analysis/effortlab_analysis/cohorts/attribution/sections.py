@@ -93,17 +93,6 @@ def holding_section(books: Portfolios, leaks: pd.DataFrame) -> Section:
     if leaks["p"].notna().any():
         flagged = [label(row) for row in leaks[leaks["flagged"]].itertuples()]
         blocks.append(f"Flagged here: {'; '.join(flagged)}." if flagged else "No arm is flagged.")
-    if skill["p"].notna().any():
-        blocks.append(
-            Figure(
-                "skill_by_day",
-                "Skill by holding day",
-                "What a cohort's sharp weights earn on each day, hedged and before costs, with 95% "
-                "intervals. The first day runs from the open.",
-                partial(figures.skill_lines, skill=skill),
-                0.9 + 1.5 * skill["model"].nunique(),
-            )
-        )
     blocks += [
         Table("skill_by_day", "Skill by holding day", "One row for each arm and day.", skill),
         Table(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -139,11 +140,12 @@ class Family:
         }
 
     def _spent(self, arm: Arm) -> float:
-        if not arm.effort:
-            return 0.0
-        tasks = self.study.tasks
-        own = (tasks[list(Arm._fields)] == list(arm)).all(axis=1) & (tasks["generation"] == 1)
-        return float(tasks.loc[own, "cost_usd"].sum(min_count=1)) if own.any() else math.nan
+        return float(self._costs.get(arm, math.nan)) if arm.effort else 0.0
+
+    @cached_property
+    def _costs(self) -> dict[Any, float]:
+        primary = self.study.tasks[self.study.tasks["generation"] == 1]
+        return primary.groupby(list(Arm._fields))["cost_usd"].sum(min_count=1).to_dict()
 
 
 def natural_pairs(study: Study) -> Iterator[Pair]:

@@ -89,8 +89,9 @@ def _dates_in_doubt(models: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> st
                 f"On the dates after the cutoff alone, the effect is {listed(effects)}."
             )
     if len(skill := tables.get("cutoff_skill", models[:0])) and skill["p"].count():
-        who = _models(skill[skill["found"]]) or "no model"
-        sentences.append(f"Skill clearly dropped at the cutoff for {who}.")
+        who = _models(skill[skill["found"]])
+        whose = f"The skill of {who}" if who else "No model's skill"
+        sentences.append(f"{whose} clearly dropped at the cutoff.")
     return " ".join(sentences)
 
 

@@ -132,7 +132,7 @@ class Replay:
             total = np.zeros(share.shape)
             for cohorts, age in enumerate(reversed(range(hold)), start=1):
                 total += weights[dates[newest - age]] @ self.returns[age].T
-                variances[cohorts - 1] += (share * total**2).sum() / cohorts**2
+                variances[cohorts - 1] += np.vdot(share * total, total) / cohorts**2
         variances[variances < 1e-18] = 0.0
         return Noise(float(variances[-1]), float(variances[:-1].sum()), hold)
 

@@ -28,7 +28,8 @@ def sharp_table(sharp: pd.DataFrame) -> Table:
         "sharp_effects",
         "The effect estimated from every score, in bps a day",
         "The book's gain estimates the same effect as above, more precisely. The stock-specific "
-        "gain leaves out what came from stocks that move together, such as a sector or a style.",
+        "gain leaves out what came from stocks that move together, such as a sector or a style. "
+        "No interval is corrected for the number of rows.",
         sharp,
         CONTRAST_HEADINGS
         | {

@@ -216,7 +216,15 @@ class Study:
         if names_per_side:
             rules = replace(rules, legs=names_per_side, quantiles=None)
         sizes = self.own.stocks.get("market_value")
-        return form_legs(scores.signal, scores.abstain, rules, self.sectors, sizes)
+        # Most dates of a later generation have no score, and need no sorting.
+        scored = ~np.isnan(scores.signal).all(axis=1)
+        sizes = None if sizes is None else sizes[scored]
+        some = form_legs(scores.signal[scored], scores.abstain[scored], rules, self.sectors, sizes)
+        shape = scores.signal.shape
+        legs = Legs(np.zeros(shape), np.zeros(shape, dtype=np.bool_), np.zeros_like(scored))
+        legs.weights[scored], legs.tied[scored] = some.weights, some.tied
+        legs.fallback[scored] = some.fallback
+        return legs
 
     def ledger(self, weights: Floats, formed: Flags | None = None) -> Ledger:
         """By default every row that holds something opens a cohort."""

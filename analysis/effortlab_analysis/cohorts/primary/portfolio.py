@@ -125,31 +125,36 @@ def cohort_ledger(
 
     active = np.zeros(n_sessions, dtype=np.int64)
     newest = np.zeros(n_sessions, dtype=np.int64)
-    book = np.zeros(close_to_close.shape)
     for cohorts, days in reversed(ages):
         active[days] += 1
         newest[days] = cohorts
-        book[days] += weights[cohorts]
-    book /= np.maximum(active, 1)[:, None]
     sessions = np.flatnonzero(active)[longest - 1 if warm_up is None else warm_up :]
-    trades, rates = np.abs(np.diff(book, axis=0, prepend=0.0))[sessions], newest[sessions]
+    # The book has a row for each session that holds something, after a first row of zeros.
+    row = np.cumsum(active > 0) * (active > 0)
+    book = np.zeros((np.count_nonzero(active) + 1, weights.shape[1]))
+    for cohorts, days in reversed(ages):
+        book[row[days]] += weights[cohorts]
+    book[1:] /= active[active > 0, None]
+    now, rates = book[row[sessions]], newest[sessions]
+    trades = np.abs(now - book[np.r_[0, row][sessions]])
     traded = charged = trades.sum(axis=1)
     borrow = np.zeros(len(sessions))
     if relative_cost is not None:
         charged = (trades * relative_cost[rates]).sum(axis=1)
     if daily_borrow_bps is not None:
-        borrow = (np.maximum(-book[sessions], 0) * daily_borrow_bps[rates]).sum(axis=1)
+        borrow = (np.maximum(-now, 0) * daily_borrow_bps[rates]).sum(axis=1)
 
     share = np.zeros(n_sessions)
     share[sessions] = 1 / active[sessions]
     gross, cohort_gross, unpriced = np.zeros(n_sessions), np.zeros(len(weights)), 0
     for age, (cohorts, days) in enumerate(ages):
         held, returns = weights[cohorts], (close_to_close if age else open_to_close)[days]
-        missing = np.isnan(returns)
-        earned = 1e4 * share[days] * np.where(missing, 0.0, held * returns).sum(axis=1)
+        if (missing := np.isnan(returns)).any():
+            unpriced += int((missing & (held != 0))[share[days] > 0].sum())
+            returns[missing] = 0.0
+        earned = 1e4 * share[days] * np.vecdot(held, returns)
         gross[days] += earned
         cohort_gross[cohorts] += earned
-        unpriced += int((missing & (held != 0))[share[days] > 0].sum())
     # A date's trades are netted across cohorts, so its whole cost goes to the newest one.
     by_cohort = [np.bincount(rates, cost, len(weights)) for cost in (traded, charged, borrow)]
     return Ledger(

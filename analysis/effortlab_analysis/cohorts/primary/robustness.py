@@ -70,7 +70,11 @@ def failure_analyses(comparisons: Comparisons) -> pd.DataFrame:
         }
         for analysis, removed in removals.items():
             pair = [without(scores, removed) for scores in primary_scores(study, contrast)]
-            of = difference(study, pair[0], pair[1])
+            of = (
+                difference(study, pair[0], pair[1])
+                if removed.any()
+                else comparisons.difference(contrast)
+            )
             counts = {"cohorts": len(of.cohort_traded), "scores_removed": int(removed.sum())}
             rows.append(comparisons.row(contrast, of, analysis=analysis, **counts))
     return pd.DataFrame(rows)
