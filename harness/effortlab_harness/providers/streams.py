@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -36,6 +37,10 @@ class Assembler(ABC):
     counted = True
     """The tokens have been counted, where that comes apart from the ending."""
     error: Any = None
+
+    def condensed(self, events: list[bytes]) -> list[bytes]:
+        """The same stream in fewer events, since it is their number that costs time."""
+        return events
 
     @abstractmethod
     def take(self, events: list[Json]) -> None: ...
@@ -96,7 +101,7 @@ class Incoming:
 
     def _read(self, stream: Assembler, text: bytes) -> None:
         events = []
-        for event in text.split(b"\n\n"):
+        for event in stream.condensed(text.split(b"\n\n")):
             head, _, data = event.partition(b"data:")
             try:
                 value = orjson.loads(data)
@@ -129,6 +134,20 @@ class Incoming:
                 continue
         self._damage = "one of its events is unreadable"
         return []
+
+
+def join_like(events: list[bytes], opening: bytes, closing: bytes) -> list[bytes]:
+    """Make one event of each run of those that have only a string between these two parts."""
+    kept: list[bytes] = []
+    between = itemgetter(slice(len(opening), -len(closing)))
+    for alike, group in groupby(events, lambda e: e.startswith(opening) and e.endswith(closing)):
+        run = list(group)
+        if alike:
+            text = b"".join(map(between, run))
+            if b'"' not in text.replace(b"\\\\", b"").replace(b'\\"', b""):
+                run = [opening + text + closing]
+        kept += run
+    return kept
 
 
 def _dump(document: Json) -> bytes:

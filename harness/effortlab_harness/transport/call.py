@@ -9,6 +9,7 @@ No other file leans on aiohttp's internals, and pyproject.toml bounds its versio
 import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -17,6 +18,8 @@ from yarl import URL
 from effortlab_harness.providers.streams import Incoming
 from effortlab_harness.transport.pool import MAX_REPLY_BYTES, Fault, Reply, fault_of, proxy_for
 
+_GATHER_SECONDS = 0.25
+_BURST_BYTES = 2**16
 _LENGTH = "Content-Length"
 
 
@@ -71,6 +74,8 @@ class Route:
                         return Fault(
                             "cut", f"the reply is too large ({size // 2**20} MB so far)", begun=True
                         )
+                    if incoming.begun and len(chunk) < _BURST_BYTES:
+                        await _let_gather(content)
             # The pool keeps it only if the reply was read to its end.
             connection.release()
         except (aiohttp.ClientError, aiohttp.EofStream, HttpProcessingError, OSError) as error:
@@ -101,6 +106,14 @@ def _head_of(request: aiohttp.ClientRequest, own: Mapping[str, str]) -> bytes:
     lines = [f"{name}: {value}" for name, value in headers.items() if name != _LENGTH]
     assert all(line.isprintable() for line in lines)
     return "\r\n".join([f"POST {target} HTTP/1.1", *lines, f"{_LENGTH}: "]).encode()
+
+
+async def _let_gather(content: aiohttp.StreamReader) -> None:
+    """Wait a moment, or until the end. Waking for each token costs more than reading it."""
+    if not content.is_eof() and content.exception() is None:
+        with suppress(Exception):  # The next read raises it again, after what had arrived.
+            async with asyncio.timeout(_GATHER_SECONDS):
+                await content.wait_eof()
 
 
 def _arrived(content: aiohttp.StreamReader) -> bytes:

@@ -199,6 +199,24 @@ def test_thinking_that_comes_as_a_list_of_chunks_stays_apart_from_the_answer():
     assert (reply.text, reply.reasoning) == ("Four.", "Add them.")
 
 
+TEXTS = st.text(st.sampled_from('a"\\\n}\ud83d\ude00'), max_size=3)
+DELTAS = st.dictionaries(st.sampled_from(["content", "reasoning", "refusal"]), TEXTS, max_size=2)
+
+
+@given(st.lists(st.tuples(DELTAS, st.integers(1, 12), st.booleans()), max_size=8))
+def test_joining_like_chunks_before_they_are_parsed_changes_nothing(runs):
+    token = {"content": [{"token": "a"}]}
+    events = [
+        chunk(logprobs=token if scored else None, **delta)
+        for delta, times, scored in runs
+        for _ in range(times)
+    ]
+    joined = assemble("compatible", framed(events))
+    # With a member that differs in each, no two chunks are alike.
+    apart = [event | {"obfuscation": str(at)} for at, event in enumerate(events)]
+    assert joined == assemble("compatible", framed(apart))
+
+
 def test_a_long_stream_keeps_every_token_and_its_log_probability():
     tokens = [{"token": f"{number} ", "logprob": -1} for number in range(1500)]
     events = [chunk(content=token["token"], logprobs={"content": [token]}) for token in tokens]

@@ -1,5 +1,6 @@
 """Chat Completions: DeepSeek, vLLM, llama.cpp, Ollama, OpenRouter, Azure and their like."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,7 +22,7 @@ from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.fitting import fitted
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import openai_format
-from effortlab_harness.providers.streams import Assembler, Json, fused
+from effortlab_harness.providers.streams import Assembler, Json, fused, join_like
 
 _FINISHES: dict[str | None, Outcome] = {
     "stop": "answered",
@@ -41,6 +42,13 @@ _FINISHES: dict[str | None, Outcome] = {
     None: "failed",
 }
 
+_IDLE = rb'"\w+": ?(?:null|""|"assistant")'
+_ONE_TEXT = re.compile(
+    rb'(data:[^\[\n]*\[[^\[\n]*?"delta": ?\{(?:%s, ?)*"(?:content|reasoning|reasoning_content)": ?")'
+    rb'(?:[^"\\\n]|\\.)+("(?:, ?"\w+": ?(?:null|""))*\}[^\[\n]*)' % _IDLE
+)
+"""A chunk that adds one piece of text and nothing else, as what comes before and after that."""
+
 
 class _Chunks(Assembler):
     counted = False
@@ -50,6 +58,13 @@ class _Chunks(Assembler):
         self._choice: Json = {"index": 0, "message": None, "finish_reason": None}
         self._message: Json = {"role": "assistant", "content": None}
         self._logprobs: list[Json] = []
+
+    def condensed(self, events: list[bytes]) -> list[bytes]:
+        # Most chunks of a stream are alike, while it reasons and again while it answers.
+        for _ in range(2):
+            if len(events) > 8 and (sample := _ONE_TEXT.fullmatch(events[len(events) // 2])):
+                events = join_like(events, sample[1], sample[2])
+        return events
 
     def take(self, events: list[Json]) -> None:
         deltas = []
