@@ -234,6 +234,15 @@ def _run_round(
     return progress
 
 
+def _check_rerouting(arm: Arm, job: Job, source: str) -> None:
+    if other := arm.rerouted_to:
+        fact = f"{arm.model.model} is now answered, and billed, as {other}"
+        # A study's report would put the wrong name, and the wrong cutoff, to its findings.
+        if job.guards_revisions:
+            raise InputError(f'{source}: model "{arm.model.name}": {fact}. Name that model.')
+        log("note", model=arm.model.name, about_the_model=fact)
+
+
 def _approve(
     manifest: Manifest,
     job: Job,
@@ -248,6 +257,7 @@ def _approve(
     for model in manifest.models:
         arm = next(arm for arm in arms if arm.model is model)
         try:
+            _check_rerouting(arm, job, manifest.source)
             # A server of one's own has no price and takes no key.
             if options.buyer or auth_of(arm).key or arm.pricing:
                 paying.add(arm.model.name)

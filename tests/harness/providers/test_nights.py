@@ -7,6 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from effortlab.running import run_manifest
+from effortlab_harness.errors import InputError
+from effortlab_harness.runner.run import Options
+from effortlab_harness.studies.manifest import build_job, load_manifest
 from tests.harness.desk import Desk
 from tests.simulated import KEY_ENV
 
@@ -99,3 +103,15 @@ def test_ollama_is_asked_whether_a_round_count_is_its_whole_context(desk):
         *[("valid", None)] * 2,
         *[("rejected", True)] * 2,
     ]
+
+
+def test_a_study_refuses_a_name_that_another_model_answers_to(desk, capsys):
+    retired = desk.model("gemini", model="gemini-2.5-flash")
+    manifest = load_manifest(desk.manifest(retired, prompts=1))
+    job, options = build_job(manifest), Options(environment=KEY_ENV)
+    job.guards_revisions = True
+    with pytest.raises(InputError, match=r"billed, as gemini-3\.5-flash-lite"):
+        run_manifest(manifest, desk.store, options, job=job)
+    assert not desk.ledger.calls
+    assert run_manifest(manifest, desk.store, options).counts["valid"] == 1
+    assert "gemini-3.5-flash-lite" in capsys.readouterr().err

@@ -42,10 +42,10 @@ _FINISHES: dict[str | None, Outcome] = {
     None: "failed",
 }
 
-_IDLE = rb'"\w+": ?(?:null|""|"assistant")'
 _ONE_TEXT = re.compile(
-    rb'(data:[^\[\n]*\[[^\[\n]*?"delta": ?\{(?:%s, ?)*"(?:content|reasoning|reasoning_content)": ?")'
-    rb'(?:[^"\\\n]|\\.)+("(?:, ?"\w+": ?(?:null|""))*\}[^\[\n]*)' % _IDLE
+    rb'(data:[^\[\n]*\[[^\[\n]*?"delta": ?\{(?:"\w+": ?(?:null|""|"assistant"), ?)*'
+    rb'"(?:content|reasoning|reasoning_content)": ?")'
+    rb'(?:[^"\\\n]|\\.)+("(?:, ?"\w+": ?(?:null|""))*\}[^\[\n]*)'
 )
 """A chunk that adds one piece of text and nothing else, as what comes before and after that."""
 
