@@ -1,6 +1,7 @@
 """A cohort study's report, whether it looks back or runs forward."""
 
 import duckdb
+from threadpoolctl import threadpool_limits
 
 from effortlab_analysis.cohorts import report as backtest
 from effortlab_analysis.cohorts.contrasts.variation import Variation
@@ -18,6 +19,10 @@ def report(
     variation: Variation | None = None,
 ) -> Report:
     study = load_study(con, run)
-    if study.chain:
-        return forward.report(study, draws=draws)
-    return backtest.report(study, load_probes(con, run), draws=draws, con=con, variation=variation)
+    # The matrices are small, so more threads would only wait for each other.
+    with threadpool_limits(1, "blas"):
+        if study.chain:
+            return forward.report(study, draws=draws)
+        return backtest.report(
+            study, load_probes(con, run), draws=draws, con=con, variation=variation
+        )
