@@ -20,9 +20,8 @@ GATEWAY = "gateway-secret-0123456789"
 @pytest.mark.parametrize("delivery", ["live", "batch"])
 def test_a_token_is_renewed_once_after_a_401_and_no_secret_is_stored(tmp_path, delivery):
     with Desk(tmp_path) as desk:
-        # The first two are fetched as the run checks its keys and as it starts.
-        desk.simulator.set_faults(api_key="expiring-token-0003")
-        desk.answer = lambda *_: f"I was sent {GATEWAY} and expiring-token-0003."
+        desk.simulator.set_faults(api_key="expiring-token-0002")
+        desk.answer = lambda *_: f"I was sent {GATEWAY} and expiring-token-0002."
         model = desk.model(
             "openai",
             delivery=delivery,
@@ -33,12 +32,12 @@ def test_a_token_is_renewed_once_after_a_401_and_no_secret_is_stored(tmp_path, d
         )
         done = desk.run(desk.manifest(model, prompts=6), environment={"GATEWAY_KEY": GATEWAY})
         assert (done.counts["valid"], desk.bought()) == (6, 6)
-        assert (tmp_path / "runs").read_text() == "..." and desk.ledger.statuses[401]
+        assert (tmp_path / "runs").read_text() == ".." and desk.ledger.statuses[401]
         for call in desk.ledger.calls:
             sent = [call.headers[name] for name in ("x-team", "user-agent", "x-gateway-key")]
             assert sent == ["risk", "mine", GATEWAY]
         stored = str(desk.rows("FROM attempts") + desk.rows("SELECT manifest FROM log_revisions"))
-    assert "I was sent" in stored and GATEWAY not in stored and "token-0003" not in stored
+    assert "I was sent" in stored and GATEWAY not in stored and "token-0002" not in stored
 
 
 def jwt(expires):
