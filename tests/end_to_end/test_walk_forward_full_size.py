@@ -19,6 +19,13 @@ def test_the_shipped_manifest_runs_to_a_report_on_nifty(tmp_path, shared, cli):
     manifest = shutil.copy(MANIFESTS / "when-reasoning-fails.toml", tmp_path)
     (tmp_path / "data").mkdir()
     shutil.copy(shared / "data/nifty/prices.parquet", tmp_path / "data/nifty.parquet")
+    assert "TMPV.NS  2025-10-14" in cli("run", manifest, "--rehearse", code=2).stderr
+    asked = tmp_path / "jumps-to-confirm.csv"
+    rows = pd.read_csv(asked)
+    assert len(rows) <= 2
+    rows.assign(kind="demerger").to_csv(asked, index=False)
+    with open(manifest, "a", encoding="utf-8") as file:  # noqa: PTH123
+        file.write(f'corporate_actions = "{asked.name}"\n')
     cli("run", manifest, "--rehearse")
     done = cli("analyze", manifest, "--rehearse", "--out", "out")
     assert "window 24 of 24" in done.stderr

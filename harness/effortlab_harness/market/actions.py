@@ -60,8 +60,13 @@ class Action:
     amount: float = math.nan
 
 
-def read_actions(files: Sequence[Path], data: MarketData, close: pd.DataFrame) -> list[Action]:
-    """Those that fall within the prices. A row that is given twice counts once."""
+def read_actions(
+    files: Sequence[Path], data: MarketData, close: pd.DataFrame
+) -> tuple[list[Action], int]:
+    """Those that fall within the prices, and how many rows lack a kind or a ticker with prices.
+
+    A row that is given twice counts once.
+    """
     sheets = read_sheets(files, _is_header, data.encoding, may_be_empty=True)
     stated = [action for sheet in sheets for action in _rows(without_footer(sheet), data)]
     tickers = {loosely(ticker): ticker for ticker in close.columns} | {t: t for t in close.columns}
@@ -81,7 +86,8 @@ def read_actions(files: Sequence[Path], data: MarketData, close: pd.DataFrame) -
             f"{data.corporate_actions}: none of its tickers has prices. They look like "
             f"{stated[0].ticker}, and the prices' like {close.columns[0]}. Spell them alike."
         )
-    return list(found.values())
+    unused = sum(not action.kind or loosely(action.ticker) not in tickers for action in stated)
+    return list(found.values()), unused
 
 
 def _is_header(names: Sequence[str]) -> bool:

@@ -20,6 +20,7 @@ _COUNTED = {
     "closing_notes": "Titles, repeated headers, notes, totals and other sheets, left out",
     "no_adjusted_close": "Bars with a close but no adjusted close, read as days without a price",
     "bad_prints": "Bars left out as bad prints, as corporate_actions says",
+    "unused_actions": "Rows of corporate_actions with no kind, or a ticker without prices",
     "jumps_elsewhere": "Unexplained jumps in stocks that the study cannot hold, left as written",
     "zero_prices": "Closing prices of zero, read as missing",
     "empty_files": "Files without any row, passed over",

@@ -89,7 +89,7 @@ def clean(prices: Prices, data: MarketData) -> Panel:
     action_files = find_files(data.corporate_actions) if data.corporate_actions else []
     delistings = find_delistings(prices.fields, delisting_files, data)
     bars, fillers, shut = _traded_bars(prices.fields, data)
-    stated = read_actions(action_files, data, bars["close"]) if action_files else []
+    stated, unused = read_actions(action_files, data, bars["close"]) if action_files else ([], 0)
     bars = _without_misprints(bars, stated)
     close = bars["close"]
     dates = pd.DatetimeIndex(close.index)
@@ -129,6 +129,7 @@ def clean(prices: Prices, data: MarketData) -> Panel:
         counts={
             **prices.counts,
             "filler_bars": fillers,
+            "unused_actions": unused,
             "bad_prints": sum(action.kind == "bad_print" for action in stated),
             "no_adjusted_close": _without_adjusted_close(prices.fields),
             "splits_in_close": 0 if prices.basis else _splits_in_close(bars),

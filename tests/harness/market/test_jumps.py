@@ -132,6 +132,11 @@ def test_a_row_that_does_not_explain_the_jump_leaves_it_in_doubt(tmp_path, row, 
     assert doubts(told(with_gap(4), tmp_path, row, basis=basis)) == [("AAA", DAY)]
 
 
+def test_a_row_that_cannot_be_used_is_counted(tmp_path):
+    read = told(quiet_market(), tmp_path, ",,\nZZZ,2024-02-06,split,2,")
+    assert read.facts()["unused_actions"] == 2
+
+
 def test_a_confirmed_crash_is_a_return(tmp_path):
     read = told(with_gap(2), tmp_path, "real,,")
     assert read.close_to_close.loc[DAY, "AAA"] == pytest.approx(-0.5, abs=0.02)
