@@ -1,6 +1,5 @@
 """Running, planning and opening a manifest: what the commands and the Python API share."""
 
-import importlib.util
 import io
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -52,9 +51,9 @@ def run_manifest(
     rehearse: bool = False,
     job: Job | None = None,
     check: Callable[..., object] | None = None,
-    dask: str | None = None,
+    runner: Callable[[Manifest, Job, Path, Options], Progress] = run_job,
 ) -> Progress:
-    """Buy what the store lacks, here or on the `dask` cluster, and return where the run stands."""
+    """Buy what the store lacks, and return where the run stands."""
     manifest = as_manifest(manifest)
     options = options or Options()
     # The manifest as written is checked first, and so is a rehearsal of it.
@@ -77,13 +76,7 @@ def run_manifest(
             from effortlab_harness.simulator.rehearsal import rehearsal
 
             played = stack.enter_context(rehearsal(manifest, Layout(store).work / "simulator"))
-        if dask is None:
-            return run_job(played, job, store, options)
-        if not importlib.util.find_spec("distributed"):
-            raise InputError('--dask needs Dask. Install it with: pip install "effortlab[dask]"')
-        from effortlab.cluster.client import run_on_cluster
-
-        return run_on_cluster(dask, played, job, store, options, rehearse)
+        return runner(played, job, store, options)
 
 
 def environment_of(

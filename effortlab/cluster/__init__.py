@@ -3,3 +3,28 @@
 `client` lists, divides and stores. `worker` is an ordinary run whose journal is also posted to the
 `mailbox` on the scheduler, which outlives both a lost worker and a killed client.
 """
+
+import importlib.util
+from functools import partial
+from pathlib import Path
+
+from effortlab.running import run_manifest
+from effortlab_harness.dispatch.progress import Progress
+from effortlab_harness.errors import InputError
+from effortlab_harness.runner.run import Options
+
+__all__ = ["run_manifest_on"]
+
+
+def run_manifest_on(
+    address: str, manifest: Path, store: Path, options: Options, rehearse: bool
+) -> Progress:
+    if options.shard:
+        raise InputError("--dask makes its own shards. Leave out --shard.")
+    if not importlib.util.find_spec("distributed"):
+        raise InputError('--dask needs Dask. Install it with: pip install "effortlab[dask]"')
+    from effortlab.cluster.client import run_on_cluster
+
+    runner = partial(run_on_cluster, address, rehearse=rehearse)
+    # Resolved, because the workers have other working folders.
+    return run_manifest(manifest.resolve(), store, options, rehearse=rehearse, runner=runner)

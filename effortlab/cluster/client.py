@@ -1,5 +1,7 @@
 """On the client: divide what is pending among the workers, and store what they post."""
 
+from __future__ import annotations
+
 import copy
 import itertools
 import os
@@ -89,6 +91,8 @@ class _Waves:
             self._run_waves()
         except OSError as error:
             self._stop_all(f"the Dask scheduler, or the store's disk, failed ({error})")
+            # The workers' last counts include replies that never came home.
+            self._survey()
 
     def _run_waves(self) -> None:
         progress, fruitless = self._recorder.progress, 0
@@ -181,7 +185,7 @@ class _Waves:
                 dict(pair for *_, pairs in tasks for pair in pairs or ()),
             )
 
-    def _await(self, futures: Sequence[Future], order: int) -> None:
+    def _await(self, futures: Sequence[Future[Any]], order: int) -> None:
         """Store the mail until the shards have ended and none is left."""
         before, options = copy.deepcopy(self._recorder.progress), self._options
         while True:
@@ -233,7 +237,7 @@ class _Waves:
             notes = (part.models[runner.state.model.name].note for part in shards)
             runner.state.progress.note = next(filter(None, notes), None)
 
-    def _heed(self, future: Future) -> None:
+    def _heed(self, future: Future[Any]) -> None:
         """A model that one shard stopped stops for all, or each wave would pay to learn why."""
         error = future.exception() if future.status == "error" else None
         result = future.result() if future.status == "finished" else None
@@ -246,7 +250,9 @@ class _Waves:
                 why=repr(error) if error else "its worker left",
                 then="its rest is sent again",
             )
-        for runner in self._working() if result else ():
+        if result is None:
+            return
+        for runner in self._working():
             model = result.models[runner.state.model.name]
             if model.settled < model.requests:
                 runner.state.stop(f"in one of its shards, {model.note}")

@@ -70,9 +70,12 @@ def run(
             watch=watch,
             shard=None if shard is None else Shard.parse(shard),
         )
-        # Workers have other working folders.
-        path = manifest if dask is None else manifest.resolve()
-        progress = run_manifest(path, store, options, rehearse=rehearse, dask=dask)
+        if dask is None:
+            progress = run_manifest(manifest, store, options, rehearse=rehearse)
+        else:
+            from effortlab.cluster import run_manifest_on
+
+            progress = run_manifest_on(dask, manifest, store, options, rehearse)
     print(harmless(summary(progress, simulated=rehearse)), file=sys.stderr)
     if rehearse and not shard:
         print(f"Nothing was paid. The rehearsal is in {rehearsal_store(store)}.", file=sys.stderr)

@@ -76,7 +76,7 @@ def read_actions(
         if ticker is None:
             continue
         priced = close.index[close[ticker].notna()]
-        at = priced.searchsorted(action.date)
+        at = int(priced.searchsorted(action.date))
         misprint = action.kind.startswith("bad_")
         if at < len(priced) and (priced[at] == action.date if misprint else at > 0):
             placed = replace(action, ticker=ticker, date=priced[at])

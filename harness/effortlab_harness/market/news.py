@@ -92,7 +92,7 @@ def read_news(files: Sequence[Path], data: MarketData, links: dict[str, str] | N
         found = meanings(names, _VOCABULARY, data.news_columns)
         return "published_at" in found and bool(found.keys() & {"title", "text"})
 
-    parts, footers = [], 0
+    parts, footers = list[pd.DataFrame](), 0
     for sheet in read_sheets(files, is_header, data.encoding):
         body = without_footer(sheet)
         footers += sheet.left_out + len(sheet) - len(body)

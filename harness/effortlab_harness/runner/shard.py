@@ -43,8 +43,8 @@ def with_share(manifest: M, share: float, budget_usd: float | None) -> M:
 def require_divisible(manifest: Manifest, job: Job, option: str) -> None:
     if job.has_rounds:
         raise InputError(
-            f"{manifest.source}: a race or a forward study decides each step from all the answers "
-            f"so far, so it cannot be split. Leave out {option}."
+            f"{manifest.source}: a race, a judged comparison or a forward study takes each step "
+            f"from all the answers so far, so it cannot be split. Leave out {option}."
         )
 
 
