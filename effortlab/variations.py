@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner.protocol import Revision, edits_since
+from effortlab_harness.job import Job, NothingDue, Round, Task
+from effortlab_harness.runner.protocol import Edit, Revision, edits_since, latest_revision
 from effortlab_harness.store.database import Connection
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.cohorts.settings import PERIOD_SESSIONS, PORTFOLIO_KEYS, CohortStudy
-from effortlab_harness.studies.manifest import Manifest
+from effortlab_harness.studies.manifest import Manifest, build_job
 
 if TYPE_CHECKING:
     from effortlab_analysis.cohorts.contrasts.variation import Variation
@@ -40,18 +46,67 @@ def varied_keys(revision: Revision, manifest: Manifest) -> dict[str, str]:
     return edits
 
 
-def load_variation(con: Connection, manifest: Manifest, edits: list[str]) -> Variation:
+class _Idle(Job):
+    has_rounds = True
+
+    def __init__(self, why: str) -> None:
+        self._why = why
+
+    def next_round(self, store: Connection, round: Round) -> Job | None:
+        raise NothingDue(self._why)
+
+    def tasks(self) -> Iterator[Task]:
+        return iter(())
+
+
+def idle_job(manifest: Manifest, store: str | Path) -> Job | None:
+    """For a finished study with no other edit, so that running it again keeps it frozen."""
+    if not isinstance(manifest.study, CohortStudy) or not Layout(store).exists():
+        return None
+    with connect(store, lean=True) as con:
+        revision = latest_revision(con, manifest.name)
+        if revision is None or not (varied := varied_keys(revision, manifest)):
+            return None
+        query = "SELECT 1 FROM states WHERE run = ? AND state = 'pending' LIMIT 1"
+        if con.execute(query, [manifest.name]).fetchall():
+            return None
+    if any(e.kind in ("substantive", "data") for e in other_edits(revision, manifest, varied)):
+        return None
+    from effortlab_harness.studies.cohorts.own_values import portfolio_files
+
+    ours = {file for files in portfolio_files(manifest.study).values() for file in files}
+    for path in set(build_job(manifest, store).files() or ()) - ours:
+        with path.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() not in revision.inputs.values():
+                return None
+    return _Idle(
+        f"The study is finished, and only its analysis was edited ({'; '.join(varied.values())}). "
+        "`analyze` shows that as an unregistered variation. To record it as a study of its own, "
+        "change `name`"
+    )
+
+
+def other_edits(revision: Revision, manifest: Manifest, varied: Collection[str]) -> list[Edit]:
+    """A rehearsal's stand-ins for the models are no edits either."""
+    return [
+        edit
+        for edit in edits_since(revision, manifest)
+        if edit.key not in varied
+        and not (revision.simulated and edit.key.rpartition(".")[2] in ("identity", "server"))
+    ]
+
+
+def load_variation(con: Connection, manifest: Manifest) -> dict[str, Variation]:
+    """The argument that the analysis takes for it, if there is one."""
+    revision, study = latest_revision(con, manifest.name), manifest.study
+    if not (revision and (varied := varied_keys(revision, manifest))):
+        return {}
     from effortlab_analysis.cohorts.contrasts.variation import Variation
     from effortlab_harness.studies.cohorts.contrasts import declared_contrasts
     from effortlab_harness.studies.cohorts.own_values import portfolio_values
 
-    study = manifest.study
     assert isinstance(study, CohortStudy)
     query = "SELECT formation_date AS date, ticker FROM members WHERE run = ? ORDER BY ALL"
     members = con.execute(query, [manifest.name]).df(date_as_object=True)
-    return Variation(
-        edits,
-        study.model_dump(),
-        declared_contrasts(study, manifest.models),
-        portfolio_values(study, members),
-    )
+    contrasts, values = declared_contrasts(study, manifest.models), portfolio_values(study, members)
+    return {"variation": Variation(list(varied.values()), study.model_dump(), contrasts, values)}

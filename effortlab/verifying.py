@@ -4,7 +4,7 @@ import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from effortlab.running import open_run
+from effortlab.running import as_manifest, open_run
 from effortlab.stores import find_store, store_at
 from effortlab_harness.job import NothingDue
 from effortlab_harness.runner.carry_over import carry_over
@@ -15,16 +15,19 @@ from effortlab_harness.runner.run import all_arms
 from effortlab_harness.runner.verify import Findings, verify_job, verify_store
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.manifest import build_job, load_manifest
+from effortlab_harness.studies.manifest import Manifest, build_job
 
 
-def findings_of(manifest: Path | None, store: Path, rehearse: bool = False) -> Findings:
+def findings_of(
+    manifest: Path | Manifest | None, store: Path, rehearse: bool = False, *, stand_in: bool = False
+) -> Findings:
+    """With `stand_in`, `store` itself holds a rehearsal."""
     if manifest is None:
         with connect(store_at(store, rehearse), own_views=True) as con:
             found = verify_store(con)
         found.unchecked.append("Name a manifest to recompute its keys and verdicts too.")
         return found
-    loaded = load_manifest(manifest)
+    loaded = as_manifest(manifest)
     store = find_store(loaded, store, rehearse)
     with ExitStack() as stack:
         con, run = stack.enter_context(open_run(loaded, store, lean=False, verified=False))
@@ -44,7 +47,7 @@ def findings_of(manifest: Path | None, store: Path, rehearse: bool = False) -> F
             job = first_round(con, loaded, job)
         scratch = Layout(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "verify")
         scratch.prepare()
-        if rehearse:
+        if rehearse or stand_in:
             from effortlab_harness.simulator.rehearsal import rehearsal
 
             loaded = stack.enter_context(rehearsal(loaded, scratch.work / "simulator"))

@@ -8,7 +8,8 @@ from effortlab.commands.options import DEFAULT_STORE, RehearseOption, StoreOptio
 
 def verify(
     manifest: Annotated[
-        Path | None, typer.Argument(help="With a manifest, its keys and verdicts are checked too.")
+        Path | None,
+        typer.Argument(help="A bundle, or a manifest whose keys and verdicts to check too."),
     ] = None,
     rehearse: RehearseOption = False,
     store: StoreOption = DEFAULT_STORE,
@@ -17,7 +18,12 @@ def verify(
     from effortlab.terminal import harmless
     from effortlab.verifying import findings_of
 
-    found = findings_of(manifest, store, rehearse)
+    if manifest and manifest.suffix.lower() == ".zip":
+        from effortlab.bundling import verify_bundle
+
+        found = verify_bundle(manifest)
+    else:
+        found = findings_of(manifest, store, rehearse)
     lines = [
         f"FAILED: {fault}" + (f" ({len(keys):,}, such as {keys[0][:16]})." if keys else ".")
         for fault, keys in found.faults.items()
