@@ -103,12 +103,11 @@ def _longer(untold: pd.DataFrame, tables: Tables) -> str:
     designs = tables["power_cheapest"].merge(untold[_KEY])
     for target, rows in designs[designs["estimator"] == "all_scores"].groupby("target_bps"):
         if rows["reached"].all() and rows["dates"].max() > rows["pilot_dates"].max():
-            worst = rows.loc[rows["dates"].idxmax()]
             usd = rows["cost_usd"].max(skipna=False)
             price = "" if pd.isna(usd) else f", at up to {dollars(roughly(usd))} a comparison"
             asked = f", each asked {most} times," if (most := rows["generations"].max()) > 1 else ""
             return (
-                f"Using every score, about {roughly(worst['dates']):,.0f} dates{asked} would "
+                f"Using every score, about {roughly(rows['dates'].max()):,.0f} dates{asked} would "
                 f"detect {target:g} bps a day{price}. "
             )
     return ""

@@ -1,5 +1,7 @@
 """What a report says of the data: on the first screen, only what bears on what was held."""
 
+from typing import Any
+
 import pandas as pd
 
 from effortlab_analysis.report.cells import counted, headed, listed, number
@@ -65,7 +67,7 @@ def doubtful_returns(record: RunRecord, held: pd.DataFrame) -> pd.DataFrame:
     """The largest first. A study that was stored with a guess in it keeps that guess."""
     panel = record.facts.get("panel", record.facts)
     guessed = "altered on a guess" if panel.get("jumps_removed", True) else "used as written"
-    rows = [
+    rows: list[tuple[Any, ...]] = [
         (move["ticker"], move["date"], move["move"], treatment)
         for key, treatment in (("jumps", guessed), ("largest_moves", "used as written"))
         for move in panel.get(key, ())
@@ -78,6 +80,7 @@ def doubtful_returns(record: RunRecord, held: pd.DataFrame) -> pd.DataFrame:
     days = held.index.get_indexer(pd.DatetimeIndex(table["date"]))
     names = held.columns.get_indexer(pd.Index(table["ticker"]))
     met = [
-        min(day, name) >= 0 and held.iat[day, name] for day, name in zip(days, names, strict=True)
+        min(day, name) >= 0 and held.iat[int(day), int(name)]
+        for day, name in zip(days, names, strict=True)
     ]
     return table.assign(held=pd.Series(met, dtype=bool))
