@@ -9,6 +9,7 @@ from effortlab.api import plan as plan
 from effortlab.api import power as power
 from effortlab.api import run as run
 from effortlab.api import run_async as run_async
+from effortlab.comparing import compare as compare
 from effortlab.evaluation import evaluate as evaluate
 from effortlab.forward import forward_results as forward_results
 from effortlab.forward import verify_chain as verify_chain

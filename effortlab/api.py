@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
     from effortlab_analysis.cohorts.precision.portfolios import Portfolios
     from effortlab_analysis.cohorts.precision.power import Power
+    from effortlab_analysis.compare.power import Power as ComparisonPower
     from effortlab_analysis.report.document import Report
 
 STORE = "cache.duckdb"
@@ -136,11 +137,18 @@ def analyze(
     draws: bool = False,
     rehearse: bool = False,
 ) -> Report:
-    """A finished study's report, whose `tables` are DataFrames. With `out`, it is written too."""
+    """A study's or comparison's report, whose `tables` are DataFrames. With `out`, it is saved."""
     from effortlab_analysis import study
 
-    with open_run(manifest, store, rehearse) as (con, name):
-        report = study.analyze(con, name, draws=draws)
+    manifest = as_manifest(manifest)
+    if manifest.prompts:
+        from effortlab.rescoring import read_comparison
+        from effortlab_analysis.compare.study import report_of
+
+        report: Report = report_of(read_comparison(manifest, store, rehearse))
+    else:
+        with open_run(manifest, store, rehearse) as (con, name):
+            report = study.analyze(con, name, draws=draws)
     if out is not None:
         from effortlab_analysis.report.write import write_report
 
@@ -185,10 +193,22 @@ def power(
     store: str | Path = STORE,
     *,
     target_bps: float | None = None,
+    target: float | None = None,
     budget_usd: float | None = None,
     rehearse: bool = False,
-) -> Power:
-    """From a pilot's complete dates: the detectable effect by dates, generations and dollars."""
+) -> Power | ComparisonPower:
+    """From a pilot: what more dates or rows could detect, and their cost.
+
+    `target_bps` is for a study, and `target`, a difference in score, for a comparison.
+    """
+    manifest = as_manifest(manifest)
+    if (target_bps if manifest.prompts else target) is not None:
+        raise InputError("A study's target is target_bps, and a comparison's is target.")
+    if manifest.prompts:
+        from effortlab.rescoring import read_comparison
+        from effortlab_analysis.compare.power import power_of
+
+        return power_of(read_comparison(manifest, store, rehearse), target, budget_usd)
     from effortlab_analysis.cohorts.precision.power import power_of_run
 
     with open_run(manifest, store, rehearse) as (con, name):

@@ -1,15 +1,16 @@
-"""`effortlab demo`: a whole cohort study against the simulator, in a new folder."""
+"""`effortlab demo`: a cohort study or a comparison against the simulator, in a new folder."""
 
 import itertools
 import json
 import os
+import shutil
 import tomllib
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
 from effortlab.display import watching
-from effortlab.running import run_manifest
+from effortlab.running import as_manifest, run_manifest
 from effortlab_analysis.report.document import Report
 from effortlab_analysis.report.write import write_report
 from effortlab_analysis.study import analyze
@@ -18,8 +19,10 @@ from effortlab_harness.log import log
 from effortlab_harness.market.panel import load_panel
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.runner.run import Options
+from effortlab_harness.shipped import MANIFESTS, PROMPTS
 from effortlab_harness.simulator.market import generate_market
 from effortlab_harness.simulator.server import Simulator
+from effortlab_harness.simulator.tickets import generate_tickets
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.cohorts.features import FEATURES
 
@@ -70,6 +73,7 @@ eligible = {eligible}
 active = {active}
 legs = {legs}
 omit_features = {omitted}
+jumps = "keep"  # a real study asks about each doubtful jump; the report names them
 """
 _AUDIT = """
 [study.audit]
@@ -91,6 +95,10 @@ _ON_OWN_PRICES = (
     "The prices are yours, but the models are simulated and see only the past. Effort makes "
     '"thinker" follow the last month\'s winners more closely, and changes nothing in "steady". '
     "A gain or loss therefore describes that one rule on these prices, and no real model."
+)
+_ON_GENERATED_TICKETS = (
+    "The truth here is known. Any reasoning at all keeps the simulated model from being misled by "
+    "a problem that is over. More effort, or the longer prompt, adds only cost."
 )
 _FORMATION_DATES = 241
 _TAIL_SESSIONS = 4
@@ -119,17 +127,41 @@ def run_demo(
             for n, nature in _NATURES.items()
         )
         manifest.write_text("".join((_HEAD, *models, study)), encoding="utf-8")
-        with watching() as watch:
-            progress = run_manifest(manifest, store, Options(watch=watch))
-    if progress.pending:
-        raise Unfinished(f"The demo was stopped. Run it again, and delete {folder} if you like.")
-    log("analysing", manifest=str(manifest), store=str(store))
+        _run(manifest, store)
     with connect(store) as con:
         report = analyze(con, "demo")
     report = replace(
         report, answer=[*report.answer, _ON_OWN_PRICES if prices else _ON_GENERATED_PRICES]
     )
     return report, write_report(report, folder / "report")
+
+
+def run_comparison_demo(
+    parent: Path, *, store: Path | None = None, seed: int = 1
+) -> tuple[Report, Path]:
+    """Rehearse and analyse the comparison that `effortlab init` writes, in a new folder."""
+    from effortlab.rescoring import read_comparison
+    from effortlab_analysis.compare.study import report_of
+
+    folder = _new_folder(parent)
+    store, manifests = store or folder / "cache.duckdb", folder / "manifests"
+    for made in (manifests / "data", folder / "prompts"):
+        made.mkdir(parents=True)
+    for path in PROMPTS.glob("ticket*"):
+        shutil.copyfile(path, folder / "prompts" / path.name)
+    manifest = shutil.copyfile(MANIFESTS / "compare.toml", manifests / "compare.toml")
+    (manifests / "data" / "generated-tickets.csv").write_bytes(generate_tickets(seed=seed).encode())
+    _run(manifest, store, rehearse=True)
+    report = report_of(read_comparison(as_manifest(manifest), store, rehearse=True))
+    report = replace(report, answer=[*report.answer, _ON_GENERATED_TICKETS])
+    return report, write_report(report, folder / "report")
+
+
+def _run(manifest: Path, store: Path, *, rehearse: bool = False) -> None:
+    with watching() as watch:
+        if run_manifest(manifest, store, Options(watch=watch), rehearse=rehearse).pending:
+            raise Unfinished("The demo was stopped. Run it again; it makes a new folder.")
+    log("analysing", manifest=str(manifest))
 
 
 def _new_folder(parent: Path) -> Path:

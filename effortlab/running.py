@@ -20,7 +20,7 @@ from effortlab_harness.runner import verify
 from effortlab_harness.runner.carry_over import carry_over
 from effortlab_harness.runner.listing import list_for_plan
 from effortlab_harness.runner.plan import Plan, first_round, make_plan
-from effortlab_harness.runner.protocol import edits_since, latest_revision
+from effortlab_harness.runner.protocol import Edit, Revision, edits_since, latest_revision
 from effortlab_harness.runner.run import Options, all_arms, run_job
 from effortlab_harness.runner.shard import require_divisible
 from effortlab_harness.source import read_text
@@ -60,7 +60,7 @@ def run_manifest(
     all_arms(manifest)
     unnamed = Path(store) == DEFAULT_STORE
     store = find_store(manifest, store, rehearse)
-    job = job or build_job(manifest, store, check)
+    job = job or _job_of(manifest, store, check)
     if unnamed and not rehearse:
         note_store(manifest, store)
     if options.shard:
@@ -90,6 +90,15 @@ def environment_of(
     return {**_dotenv(manifest), **given}
 
 
+def _job_of(manifest: Manifest, store: str | Path, check: Any = None) -> Job:
+    job = build_job(manifest, store, check)
+    if manifest.compare:
+        from effortlab.scoring import attach_scoring
+
+        attach_scoring(job, manifest.compare, store)
+    return job
+
+
 def _dotenv(manifest: Manifest) -> dict[str, str]:
     """Variables from `.env` beside the manifest, above it or, before those, in this folder."""
     folder = Path(manifest.source).resolve().parent
@@ -104,7 +113,7 @@ def _dotenv(manifest: Manifest) -> dict[str, str]:
 def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | None = None) -> Plan:
     manifest = as_manifest(manifest)
     store = find_store(manifest, store)
-    arms, job = all_arms(manifest), build_job(manifest, store)
+    arms, job = all_arms(manifest), _job_of(manifest, store)
     with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
         scratch = Layout(Path(folder) / "plan")
         scratch.prepare()
@@ -139,13 +148,7 @@ def open_run(
                 f'{layout.database} has no run named "{manifest.name}". Start it with `{again}`, '
                 + ("or add --rehearse to use its rehearsal." if rehearsed else "or check --store.")
             )
-        edits = [
-            edit
-            for edit in edits_since(revision, manifest)
-            if edit.kind == "substantive"
-            and not (revision.simulated and edit.key.rpartition(".")[2] in ("identity", "server"))
-        ]
-        if edits:
+        if edits := substantive_edits(revision, manifest):
             raise InputError(
                 f"{manifest.source} was edited after its last run: {edits[0]}. Undo that, or "
                 f"record the amendment with `{again}`, which buys only requests that changed."
@@ -158,3 +161,13 @@ def open_run(
                 f"`effortlab verify {manifest.source}` says more."
             )
         yield con, manifest.name
+
+
+def substantive_edits(revision: Revision, manifest: Manifest) -> list[Edit]:
+    """Those that a rehearsal made itself do not count."""
+    return [
+        edit
+        for edit in edits_since(revision, manifest)
+        if edit.kind == "substantive"
+        and not (revision.simulated and edit.key.rpartition(".")[2] in ("identity", "server"))
+    ]

@@ -44,6 +44,7 @@ def _contents(store: Path) -> dict[Path, Callable[[], bytes]]:
     }
     return shipped | {
         **{Path(f"manifests/data/generated-{n}.csv"): partial(_generated, n) for n in _GENERATED},
+        Path("manifests/data/generated-tickets.csv"): _generated_tickets,
         Path(".env.example"): _KEYS.encode,
         Path(".gitignore"): f".env\n{store.stem}*{store.suffix}*\n".encode,
     }
@@ -55,3 +56,9 @@ def _generated(name: str) -> bytes:
     market = generate_market(names=30)
     table = market.estimates() if name == "estimates" else getattr(market, name)
     return str(table.to_csv(index=False, float_format="%.4f")).encode()
+
+
+def _generated_tickets() -> bytes:
+    from effortlab_harness.simulator.tickets import generate_tickets
+
+    return generate_tickets().encode()

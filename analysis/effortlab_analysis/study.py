@@ -4,11 +4,11 @@ from importlib import import_module
 
 import duckdb
 
-from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.document import Report
 from effortlab_analysis.report.record import design_of
 
 REPORTS = {
+    "prompts": "effortlab_analysis.compare.study",
     "cohorts": "effortlab_analysis.cohorts.study",
     "walk-forward": "effortlab_analysis.walk_forward.study",
 }
@@ -18,11 +18,7 @@ REPORTS = {
 def analyze(
     con: duckdb.DuckDBPyConnection, run: str, *, draws: bool = False, **options: object
 ) -> Report:
-    """Analyse a finished study or a forward run. With `draws`, bootstrap draws are a table too."""
-    if (design := design_of(con, run)) not in REPORTS:
-        raise AnalysisError(
-            f'Run "{run}" is a file of prompts, so it has no portfolios to analyse. '
-            "Read its answers with `effortlab export` or `effortlab sql`."
-        )
+    """Analyse a run of any design. With `draws`, a study's bootstrap draws are a table too."""
+    design = design_of(con, run)
     report: Report = import_module(REPORTS[design]).report(con, run, draws=draws, **options)
     return report

@@ -5,6 +5,8 @@ import typer
 
 from effortlab.commands.options import DEFAULT_STORE, StoreOption
 
+_EXAMPLES = ("reviews.toml", "compare.toml")
+
 
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path(),
@@ -15,5 +17,9 @@ def init(
 
     for path, written in write_workspace(folder, store):
         print(f"{'wrote' if written else 'kept '} {path}")
-    example = (folder / "manifests" / "reviews.toml").as_posix()
-    print(f"\nTry it, free and with no key:\n  effortlab run {example} --rehearse")
+    reviews, compare = ((folder / "manifests" / name).as_posix() for name in _EXAMPLES)
+    print(
+        f"\nTry it, free and with no key:\n  effortlab run {reviews} --rehearse\n"
+        f"Or find which effort and prompt to pay for:\n  effortlab run {compare} --rehearse\n"
+        f"  effortlab analyze {compare} --rehearse"
+    )

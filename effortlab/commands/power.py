@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -35,7 +35,10 @@ def power(
     store: StoreOption = DEFAULT_STORE,
     target: Annotated[
         float | None,
-        typer.Option(help="The effect to detect, in bps a day. By default the study's threshold."),
+        typer.Option(
+            help="The effect to detect: bps a day for a study, by default its threshold, or "
+            "a difference in score for a comparison, by default its margin."
+        ),
     ] = None,
     max_dates: Annotated[int, typer.Option(help="Most formation dates to consider.")] = 2500,
     max_generations: Annotated[int, typer.Option(help="Most generations to consider.")] = 10,
@@ -43,13 +46,19 @@ def power(
     rehearse: RehearseOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """From a pilot's complete dates: the detectable effect against dates, generations and dollars.
+    """From a pilot: the effect that more dates or rows could detect, and what they would cost.
 
     Other tasks may still be pending. Nothing is sent.
     """
-    import orjson
+    from effortlab.running import as_manifest, open_run
 
-    from effortlab.running import open_run
+    if (loaded := as_manifest(manifest)).prompts:
+        from effortlab.rescoring import read_comparison
+        from effortlab_analysis.compare.power import power_of
+
+        rows = power_of(read_comparison(loaded, store, rehearse), target, budget)
+        print(_json(loaded.name, rows, target=rows.target) if as_json else harmless(str(rows)))
+        return
     from effortlab_analysis.cohorts.precision.power import power_of_run
 
     with open_run(manifest, store, rehearse=rehearse) as (con, run):
@@ -62,16 +71,17 @@ def power(
             budget_usd=budget,
         )
     if as_json:
-        document = {
-            "run": run,
-            "simulated": found.simulated,
-            "target_bps": found.target_bps,
-            "designs": found.designs.to_dict("records"),
-            "cheapest": found.cheapest.to_dict("records"),
-        }
-        print(orjson.dumps(document, option=orjson.OPT_INDENT_2).decode())
+        print(_json(run, found, target_bps=found.target_bps))
     else:
         print(harmless("\n".join(_lines(found, max_generations))))
+
+
+def _json(run: str, found: Any, **target: float) -> str:
+    import orjson
+
+    tables = {name: getattr(found, name).to_dict("records") for name in ("designs", "cheapest")}
+    document = {"run": run, "simulated": found.simulated, **target, **tables}
+    return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
 
 
 def _lines(found: Power, max_generations: int) -> list[str]:

@@ -13,7 +13,7 @@ def test_the_demo_tells_the_model_that_effort_helps_from_the_one_that_it_does_no
     (tmp_path / "effortlab-demo").mkdir()
     folder = tmp_path / "effortlab-demo-2"
     printed = cli("demo").stdout
-    assert printed.startswith("Simulated: More reasoning paid for thinker, with no reliable gain")
+    assert printed.startswith("Simulated: More reasoning paid for thinker; the study could not")
     assert (tmp_path / printed.split("Report: ")[1].strip()) == folder / "report" / "report.html"
     effects = pd.read_csv(folder / "report" / "effects.csv").set_index("model")
     assert set(effects["condition"]) == {"numerical", "identifiable", "masked"}
@@ -52,3 +52,12 @@ def test_too_few_prices_are_refused_before_a_folder_is_made(tmp_path, names, sta
     with pytest.raises(InputError, match=words):
         run_demo(tmp_path, prices=prices)
     assert list(tmp_path.iterdir()) == [prices]
+
+
+@pytest.mark.slow
+def test_the_comparison_demo_finds_the_least_effort_that_helps(cli, tmp_path):
+    printed = cli("demo", "--compare").stdout
+    assert printed.startswith("Simulated: Use gpt/low/")
+    arms = pd.read_csv(tmp_path / "effortlab-demo" / "report" / "arm_scores.csv")
+    assert arms["simulated"].all()
+    assert len(arms) == 6

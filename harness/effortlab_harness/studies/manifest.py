@@ -7,19 +7,21 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.manifest import load, root
 from effortlab_harness.studies.cohorts.probes.settings import Probes
 from effortlab_harness.studies.cohorts.settings import CohortStudy
+from effortlab_harness.studies.compare.settings import Compare
 from effortlab_harness.studies.prompts.settings import Prompts
 from effortlab_harness.studies.walk_forward.settings import WalkForwardStudy
 
 
 class Manifest(root.Manifest):
     prompts: Prompts | None = Field(None, description="A file of prompts to ask.")
+    compare: Compare | None = Field(None, description="How to score the answers to `[prompts]`.")
     study: Annotated[CohortStudy | WalkForwardStudy, Field(discriminator="design")] | None = Field(
         None, description="A study to run, in place of `[prompts]`."
     )
@@ -27,10 +29,17 @@ class Manifest(root.Manifest):
         None, description="Tests of what the models of a cohort study remember."
     )
 
+    @field_validator("study", mode="before")
+    @classmethod
+    def _cohorts_by_default(cls, given: Any) -> Any:
+        return {"design": "cohorts", **given} if isinstance(given, Mapping) else given
+
     @model_validator(mode="after")
     def _sections_fit(self) -> Self:
         if (self.prompts is None) == (self.study is None):
             raise ValueError("give either a [prompts] table or a [study] table, and not both")
+        if self.compare:
+            self.compare.require_fit(self.prompts, self.models)
         if self.probes:
             self.probes.require_fit(self.study)
         return self
@@ -65,6 +74,10 @@ def _prompts(manifest: Manifest, store: Path | None, check: Any) -> Job:
     from effortlab_harness.studies.prompts.job import PromptsJob
 
     assert manifest.prompts
+    if manifest.compare:
+        from effortlab_harness.studies.compare.job import CompareJob
+
+        return CompareJob(manifest.prompts, manifest.compare, manifest.models, check, store=store)
     return PromptsJob(manifest.prompts, manifest.models, check, store=store)
 
 

@@ -1,0 +1,84 @@
+"""A comparison joins the two halves: the harness asks, and the analysis scores and decides."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from effortlab_analysis.compare.data import Comparison, ScoreFunction, load_comparison, scorer_of
+from effortlab_analysis.compare.scorers import Scorer
+from effortlab_analysis.compare.tables import race_rounds
+from effortlab_analysis.report.cells import listed
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Job
+from effortlab_harness.store.reader import connect
+from effortlab_harness.studies.compare.job import CompareJob, Standing
+from effortlab_harness.studies.compare.settings import GIVEN_IN_PYTHON, SCORERS, Compare
+from effortlab_harness.studies.prompts.checks import load_named
+
+
+def attach_scoring(job: Job, section: Compare, store: str | Path) -> None:
+    """This also checks every label, so that a fault in one shows before anything is bought."""
+    assert isinstance(job, CompareJob)
+    function = score_function(section)
+    scorer = scorer_of(section.model_dump(), function)
+    job.objection = partial(_objection, scorer, section, job.answer_schema or {})
+    job.standing = partial(_standing, store, function)
+    job.facts()
+
+
+def score_function(section: Compare | None) -> ScoreFunction | None:
+    if section is None or section.scorer in SCORERS:
+        return None
+    function = section.function
+    if section.scorer != GIVEN_IN_PYTHON:
+        function = load_named(section.scorer)[0]
+    if not callable(function):
+        raise InputError(f"compare.scorer: {section.scorer} names no function. Correct it.")
+    return function
+
+
+def _objection(scorer: Scorer, section: Compare, schema: dict[str, Any], truth: Any) -> str | None:
+    if why := scorer.objection(truth):
+        return why
+    if scorer.name not in ("exact", "choice", "f1"):
+        return None
+    if (fields := schema.get("properties")) and "{" not in str(truth):
+        return (
+            f"cannot match a whole reply with the fields {listed(list(fields))}. Name the one to "
+            "score as compare.answer"
+        )
+    allowed = [True, False] if schema.get("type") == "boolean" else schema.get("enum")
+    if allowed and scorer.name != "f1" and not any(scorer.score(one, truth) for one in allowed):
+        return (
+            f"is none of the answers that the schema allows: {listed(list(map(str, allowed)), 12)}"
+            ". Correct the label or the schema, or empty the cell to leave the row unscored"
+        )
+    if schema.get("type") in ("integer", "number") and Scorer("number").objection(truth):
+        return (
+            "is not a number, and the schema allows only numbers. Correct the label or the schema"
+        )
+    return None
+
+
+def _standing(store: str | Path, function: ScoreFunction | None, run: str) -> Standing:
+    with connect(store) as con:
+        comparison = load_comparison(con, run, function)
+    winner = comparison.race.winner
+    return Standing(
+        race_rounds(comparison).to_dict("records"),  # type: ignore[arg-type]
+        None if winner is None else comparison.names[winner],
+        _missing(comparison),
+    )
+
+
+def _missing(comparison: Comparison) -> dict[str, list[str]]:
+    ids, unscored = (
+        comparison.rows["id"].to_numpy()[comparison.drawn],
+        np.isnan(comparison.race_scores),
+    )
+    return {
+        name: ids[:rows][unscored[:rows, arm]].tolist()
+        for arm, (name, rows) in enumerate(zip(comparison.names, comparison.race.rows, strict=True))
+    }
