@@ -7,7 +7,10 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, TypeVar
+
+import anyio.from_thread
 
 T = TypeVar("T")
 
@@ -29,6 +32,23 @@ def call_within(seconds: float, function: Callable[[], T]) -> T:
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)
             signal.signal(signal.SIGALRM, handler)
+    result: Future[T] = Future()
+    try:
+        # A worker of the run's event loop hands over to it, which is often the main thread.
+        anyio.from_thread.run_sync(_settle, result, partial(call_within, seconds, function))
+    except RuntimeError:
+        return _on_helper(seconds, function)
+    return result.result()
+
+
+def _settle(result: Future[T], function: Callable[[], T]) -> None:
+    try:
+        result.set_result(function())
+    except BaseException as error:
+        result.set_exception(error)
+
+
+def _on_helper(seconds: float, function: Callable[[], T]) -> T:
     helper: _Helper = getattr(_local, "helper", None) or _Helper()
     _local.helper = None
     result = helper.start(function)
@@ -68,7 +88,4 @@ class _Helper:
     @staticmethod
     def _serve(calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]) -> None:
         for function, result in iter(calls.get, None):
-            try:
-                result.set_result(function())
-            except BaseException as error:
-                result.set_exception(error)
+            _settle(result, function)

@@ -3,6 +3,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
 
 from effortlab_harness.inputs.time_limit import Overtime, call_within
@@ -35,6 +36,12 @@ def test_a_call_that_hangs_is_ended_and_the_next_one_works(call, hang):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_a_runaway_regular_expression_is_ended():
-    with pytest.raises(Overtime):
-        call_within(0.05, lambda: re.match("(a+)+$", "a" * 99 + "b"))
+def test_a_runaway_regular_expression_is_ended_also_in_a_worker_of_the_event_loop():
+    def run_away():
+        with pytest.raises(Overtime):
+            call_within(0.05, lambda: re.match("(a+)+$", "a" * 99 + "b"))
+        with pytest.raises(SystemExit):
+            call_within(60, sys.exit)
+
+    run_away()
+    anyio.run(anyio.to_thread.run_sync, run_away)
