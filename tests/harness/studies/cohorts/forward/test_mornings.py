@@ -189,3 +189,22 @@ def test_news_conditions_run_forward(desk):
     assert desk.rows("FROM rival_scores")["formation_date"].nunique() == 2
     cautions = effortlab.analyze(desk.manifest, desk.store).cautions
     assert f"The news conditions were asked with no article on {DAYS[1]}." in cautions
+
+
+def test_a_bad_print_that_was_stored_is_asked_about_and_then_withdrawn(desk):
+    desk.morning(DAYS[0])
+    ticker = desk.rows("SELECT min(ticker) AS ticker FROM members")["ticker"][0]
+    wrong = (desk.prices["ticker"] == ticker) & (desk.prices["date"] == str(DAYS[0]))
+    desk.prices.loc[wrong, desk.prices.columns.intersection(["low", "close", "adj_close"])] *= 0.6
+    desk.morning(DAYS[1])
+    with pytest.raises(InputError, match=f"{ticker}  {DAYS[0]}.*undone by the next bar"):
+        desk.morning(DAYS[2])
+    asked = desk.folder / "jumps-to-confirm.csv"
+    asked.write_text(asked.read_text().replace(",,,", ",bad_print,,", 1))
+    desk.write(study={"corporate_actions": asked.name})
+    desk.morning(DAYS[2])
+    stored = desk.rows(
+        f"FROM returns WHERE ticker = '{ticker}' AND date >= '{DAYS[0]}' ORDER BY date"
+    )
+    assert list(stored["missing"]) == [True, False]
+    assert stored["close_to_close"].abs().max() < 0.15
