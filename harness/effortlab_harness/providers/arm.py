@@ -228,7 +228,8 @@ class Arm:
         if not (usage and usage.output_tokens):
             error = error or passed_off_as_text(reading.text)
         if (broken := string(document.get(BROKEN))) or error:
-            reading = _unfinished(reading, error and failure(status, headers, error), broken)
+            refusal = failure(status, headers, error) if error else None
+            reading = _unfinished(reading, refusal, broken)
         # A broken stream's counts are from before the break, and the model may have gone on.
         if usage and not broken:
             reading.usage = usage

@@ -41,7 +41,7 @@ class Market:
         rng = np.random.default_rng(seed)
         close = self.prices.pivot(index="date", columns="ticker", values="close")
         fridays = close[pd.DatetimeIndex(close.index).day_of_week == 4]
-        ahead = (fridays.shift(-1) / fridays - 1).dropna()
+        ahead: pd.DataFrame = (fridays.shift(-1) / fridays - 1).dropna()
         hint = ahead.sub(ahead.mean(axis=1), axis=0).div(ahead.std(axis=1), axis=0)
         rows = (ESTIMATE_SKILL * hint + rng.normal(size=hint.shape)).round(2).stack()
         table = rows.rename_axis(["known_at", "ticker"]).to_frame("estimate_revision").reset_index()

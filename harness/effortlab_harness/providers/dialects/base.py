@@ -179,7 +179,7 @@ class Dialect(ABC):
             elif role != "system" and role != "developer":
                 raise InputError(f"a message has the role {role!r}; use system, user or assistant.")
             elif not turns:
-                system.append(content)
+                system.append(content if type(content) is str else _text_of(content))
             elif self.late_system_messages:
                 turns.append({"role": "system", "content": content})
             else:

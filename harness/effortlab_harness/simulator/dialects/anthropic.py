@@ -133,7 +133,7 @@ class Anthropic(Dialect):
     def events(self, reply: Json, body: Json) -> Iterator[bytes]:
         usage = reply["usage"]
         begun = usage | {"output_tokens": 1, "output_tokens_details": None}
-        message = reply | {"content": [], "stop_reason": None, "usage": begun}
+        message: Json = reply | {"content": [], "stop_reason": None, "usage": begun}
         yield event({"type": "message_start", "message": message})
         for index, block in enumerate(reply["content"]):
             texts = {name: text for name, text in block.items() if name != "type"}

@@ -94,7 +94,7 @@ class Chat(OpenAIStyle):
 
     def events(self, reply: Json, body: Json) -> Iterator[bytes]:
         [choice] = reply["choices"]
-        outer = reply | {"object": "chat.completion.chunk", "choices": [], "usage": None}
+        outer: Json = reply | {"object": "chat.completion.chunk", "choices": [], "usage": None}
 
         def chunk(finish: str | None = None, **delta: str) -> bytes:
             return event(
