@@ -62,10 +62,10 @@ class Snapshots:
 
 
 def _digest(name: str, rows: pa.Table) -> str:
-    import pyarrow as pa
+    import numpy as np
 
     # `take` packs the values afresh: a slice's buffers can hold bytes of its neighbours.
-    packed = rows.replace_schema_metadata().take(pa.arange(0, len(rows))).combine_chunks()
+    packed = rows.replace_schema_metadata().take(np.arange(len(rows))).combine_chunks()
     digest = hashlib.sha256(name.encode())
     for batch in packed.to_batches():
         digest.update(batch.serialize())
