@@ -97,8 +97,8 @@ _ON_OWN_PRICES = (
     "A gain or loss therefore describes that one rule on these prices, and no real model."
 )
 _ON_GENERATED_TICKETS = (
-    "The truth here is known. Any reasoning at all keeps the simulated model from being misled by "
-    "a problem that is over. More effort, or the longer prompt, adds only cost."
+    "The truth here is known. Low effort keeps the simulated model from being misled by a problem "
+    "that is over, and high effort adds half a point. The longer prompt helps only at no effort."
 )
 _FORMATION_DATES = 241
 _TAIL_SESSIONS = 4

@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tools.bench import providers, race, scale, study
+from tools.bench import comparison, providers, race, scale, study
 
 parser = argparse.ArgumentParser(prog="python -m tools.bench", description="Linux only.")
 parser.add_argument("--scratch", type=Path, help="Where to work; `million` needs 20 GB.")
@@ -26,6 +26,7 @@ command("quota", providers.quota, seconds=180)
 command("slots", providers.slots)
 command("paper", study.paper, data=None)
 command("tenfold", study.tenfold, times=10)
+command("comparison", comparison.comparison, rows=100_000, arms=10)
 
 options = vars(parser.parse_args())
 function = options.pop("function")

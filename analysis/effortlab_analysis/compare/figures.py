@@ -28,7 +28,7 @@ def frontier(scores: pd.DataFrame) -> Figure | None:
             axes.step(edge["usd_per_1000"], 100 * edge["score"], where="post", color=FAINT, lw=3)
         if prices.max() > 5 * prices.min() > 0:
             axes.set_xscale("log")
-            axes.xaxis.set_minor_locator(_steps())
+            _mark_steps(axes)
             axes.xaxis.set_minor_formatter("${x:g}")
         axes.xaxis.set_major_formatter("${x:g}")
         _points(axes, scores, "usd_per_1000")
@@ -71,7 +71,7 @@ def race(rounds: pd.DataFrame, total: int) -> Figure:
             axes.plot(x[-1], y[-1], marker, color=colour, ms=size, label=f"{arm}: {fate}")
         axes.axvline(total, color=MUTED, lw=0.6, ls=":")
         axes.set(xscale="log", xlabel="Rows answered", ylabel="Score so far (%)")
-        axes.xaxis.set_minor_locator(_steps())
+        _mark_steps(axes)
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter("{x:,.0f}")
         axes.grid(axis="y")
@@ -81,10 +81,12 @@ def race(rounds: pd.DataFrame, total: int) -> Figure:
     return Figure("race", "The race", note, draw)
 
 
-def _steps() -> Any:
+def _mark_steps(axes: Axes) -> None:
+    """Ticks at 2 and 5 as well, since a log axis may span less than one power of ten."""
     from matplotlib.ticker import LogLocator
 
-    return LogLocator(subs=(2, 5))
+    axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
+    axes.tick_params("x", which="both", length=3, pad=3)
 
 
 def _looks(scores: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
@@ -117,5 +119,5 @@ def _label(axes: Axes, scores: pd.DataFrame, x: str) -> None:
             if left < other_right and other_left < right and abs(raised - other_y) < 8:
                 raised = other_y + 8
         taken.append((left, right, raised))
-        offset = (8, raised - y)
+        offset = (7, 7 + raised - y)
         axes.annotate(name, point, offset, textcoords="offset points", size=7.5, va="center")

@@ -16,7 +16,7 @@ def relative_price(cost: float, other: float) -> str | None:
     """As in "at a sixth of the price". None where either price is unknown or nothing."""
     if not (cost > 0 and other > 0):
         return None
-    if math.isclose(cost, other, rel_tol=0.03):
+    if math.isclose(cost, other, rel_tol=0.05):
         return "at about the same price"
     if cost > other:
         return f"at {number(cost / other, 1)} times the price"

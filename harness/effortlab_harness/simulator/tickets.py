@@ -59,13 +59,15 @@ def generate_tickets(rows: int = 1000, seed: int = 1) -> str:
 
 
 def route(question: Question, rng: random.Random) -> str | None:
-    """Without reasoning it is misled by one mixed ticket in three. Any effort at all cures that."""
+    """Without reasoning, mixed tickets mislead it. Low effort cures that; more gains half a point."""
     team = _TEAM_OF.get(question.user.partition(_NOW)[2].partition(".")[0])
     if team is None or "team" not in str(question.schema):
         return None
     # The same tickets are hard for every model, as they are for real ones.
     difficulty = random.Random(question.user.partition("Order ")[2][:5]).random()
-    misled = "sorted out" in question.user and not question.thinking_tokens
-    if difficulty < (0.35 if misled else 0.04) or rng.random() < 0.004:
+    missed = 0.04 if question.thinking_tokens > 1000 else 0.045
+    if "sorted out" in question.user and not question.thinking_tokens:
+        missed = 0.2 if "Ignore any problem" in question.user else 0.35
+    if difficulty < missed or rng.random() < 0.002:
         team = rng.choice([other for other in _PROBLEMS if other != team])
     return orjson.dumps({"team": team}).decode()
