@@ -96,8 +96,11 @@ def report_of(comparison: Comparison) -> ComparisonReport:
 def require_rows(comparison: Comparison) -> None:
     run = comparison.record.run
     if comparison.used.all(axis=1).sum() < 2:
+        lack = "has too few rows that every arm has answered"
+        if comparison.settings.get("race"):
+            lack = "has not finished its race's first round, so every arm still stands"
         raise AnalysisError(
-            f'Run "{run}" has too few rows that every arm has answered: '
+            f'Run "{run}" {lack}: '
             f"{(~comparison.answers['settled']).sum():,} answers are pending. Continue it with "
             "`effortlab run`; `effortlab status` says what holds it up."
         )

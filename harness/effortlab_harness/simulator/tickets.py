@@ -59,7 +59,7 @@ def generate_tickets(rows: int = 1000, seed: int = 1) -> str:
 
 
 def route(question: Question, rng: random.Random) -> str | None:
-    """Without reasoning, mixed tickets mislead it. Low effort cures that; more gains half a point."""
+    """Without reasoning, mixed tickets mislead it. Low effort cures that; high adds a little."""
     team = _TEAM_OF.get(question.user.partition(_NOW)[2].partition(".")[0])
     if team is None or "team" not in str(question.schema):
         return None

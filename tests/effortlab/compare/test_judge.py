@@ -38,6 +38,7 @@ def test_peoples_grades_correct_a_lenient_judge(quiz):
     assert list(agreement[["agreement", "kappa", "leniency"]]) == pytest.approx([0.9, 8 / 13, 0.1])
 
 
+@pytest.mark.slow
 def test_a_pilot_is_graded_and_a_new_rubric_is_not_bought_by_analyze(quiz):
     manifest = judged(quiz, "wrong-5")
     assert quiz.run(manifest, limit=20).pending == 40
@@ -47,11 +48,12 @@ def test_a_pilot_is_graded_and_a_new_rubric_is_not_bought_by_analyze(quiz):
     assert quiz.bought == 40
 
 
+@pytest.mark.slow
 def test_the_cap_covers_the_judge(quiz):
     grader = quiz.model("grader", 1000, max_output_tokens=100)
-    settings = {"scorer": "judge", "judge": JUDGE, "top": {"budget_usd": 1}}
+    settings = {"scorer": "judge", "judge": JUDGE, "top": {"budget_usd": 3}}
     assert quiz.run(quiz.manifest("wrong-5", grader, **settings)).pending
-    assert 0.1 < quiz.sql("SELECT sum(cost_usd) FROM spend")[0][0] <= 1
+    assert 0.1 < quiz.sql("SELECT sum(cost_usd) FROM spend")[0][0] <= 3
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_a_race_stops_once_settled_and_what_it_bought_counts_toward_a_full_run(q
 def test_a_race_that_the_budget_stops_names_no_winner_and_goes_on_later(quiz):
     quiz.write(table(400))
     models = [quiz.model(name, 1000, max_output_tokens=20) for name in ("wrong-9", "twin-9")]
-    manifest = quiz.manifest(*models, race=True, top={"budget_usd": 3})
+    manifest = quiz.manifest(*models, race=True, top={"budget_usd": 4.5})
     assert quiz.run(manifest).pending
     report = quiz.analyze(manifest)
     assert (report.headline, report.chosen) == ("The race is not settled yet", None)
