@@ -291,6 +291,21 @@ def test_an_answer_to_a_prompt_that_the_server_cut_is_not_accepted(server, text,
     assert ("OLLAMA_CONTEXT_LENGTH" in (reply.reason or "")) == (outcome == "rejected")
 
 
+@pytest.mark.parametrize(
+    ("provider", "document"), [("openai", response()), ("anthropic", message())]
+)
+def test_ollama_is_known_by_its_port_in_the_other_formats_too(provider, document):
+    prompt = Prompt([{"role": "user", "content": PROSE * 100}])
+    ollama = arm(provider, base_url="http://127.0.0.1:11434/v1")
+    assert ollama.decode(200, {}, orjson.dumps(document), prompt).outcome == "rejected"
+
+
+def test_a_server_that_says_completed_at_the_output_limit_was_cut_short():
+    assert read("openai", response(), max_output_tokens=16).outcome == "answered"
+    full = response(usage={"input_tokens": 1, "output_tokens": 16})
+    assert read("openai", full, max_output_tokens=16).outcome == "truncated"
+
+
 @pytest.mark.parametrize("tokens", [-1, 1e30, "12", True, None])
 def test_an_absurd_count_is_unknown_and_costs_no_answer(tokens):
     reading = read(

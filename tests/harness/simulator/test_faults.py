@@ -80,8 +80,8 @@ def test_a_call_over_the_concurrency_cap_is_refused_and_a_silent_one_does_not_bl
 def test_the_ledger_bills_a_reply_lost_on_the_way_back_but_not_a_call_never_served():
     with Simulator() as simulator:
         simulator.script("compatible", ["reset", "dropped", "server_error", "garbage"])
-        for _ in range(2):
-            with pytest.raises(http.client.RemoteDisconnected):
+        for error in (http.client.RemoteDisconnected, http.client.IncompleteRead):
+            with pytest.raises(error):
                 ask(simulator, "compatible")
         assert ask(simulator, "compatible").status == 500
         garbage = ask(simulator, "compatible")

@@ -8,6 +8,7 @@ from typing import Any
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Attachment
+from effortlab_harness.manifest.hosts import HOSTS, server_at
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers import media
 from effortlab_harness.providers.caching import SYSTEM, Marks, in_parts
@@ -56,6 +57,9 @@ class Dialect(ABC):
         self.model = model
         self.host = model.host
         self.info = look_up(self.host.catalog, re.sub(self.host.decoration, "", model.model))
+        # Ollama speaks the other formats too.
+        by_address = HOSTS[server_at("compatible", model.base_urls[0]) or self.host.name]
+        self._cuts_prompts = self.host.cuts_prompts or by_address.cuts_prompts
         self.takes = replace(self.takes, **self.host.media)
         self.extras: dict[Extra, Mapping[str, Any]] = {"stream": {"stream": True}}
         """The fields of each extra that the format has."""
@@ -125,7 +129,7 @@ class Dialect(ABC):
 
     def may_have_cut(self, document: dict[str, Any], input_tokens: int) -> bool:
         """Whether this reply is from a server that shortens a prompt rather than refuse it."""
-        return False
+        return self._cuts_prompts
 
     def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
         if self.host.reserves_output:

@@ -181,7 +181,7 @@ class Chat(Dialect):
         return reading
 
     def may_have_cut(self, document: dict[str, Any], input_tokens: int) -> bool:
-        if self.host.cuts_prompts or document.get("system_fingerprint") == "fp_ollama":
+        if self._cuts_prompts or document.get("system_fingerprint") == "fp_ollama":
             return True
         # A gateway hides which server it is.
         return self.host.name == "compatible" and fills_a_context(input_tokens)
