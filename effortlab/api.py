@@ -137,18 +137,27 @@ def analyze(
     draws: bool = False,
     rehearse: bool = False,
 ) -> Report:
-    """A study's or comparison's report, whose `tables` are DataFrames. With `out`, it is saved."""
+    """A study's or comparison's report, whose `tables` are DataFrames. With `out`, it is saved.
+
+    `manifest` may also be the path of a bundle.
+    """
+    from effortlab.variations import load_variation
     from effortlab_analysis import study
 
-    manifest = as_manifest(manifest)
-    if manifest.prompts:
+    if isinstance(manifest, str | Path) and Path(manifest).suffix.lower() == ".zip":
+        from effortlab.bundling import analyze_bundle
+
+        report: Report = analyze_bundle(Path(manifest), draws=draws)
+    elif (loaded := as_manifest(manifest)).prompts:
         from effortlab.rescoring import read_comparison
         from effortlab_analysis.compare.study import report_of
 
-        report: Report = report_of(read_comparison(manifest, store, rehearse))
+        report = report_of(read_comparison(loaded, store, rehearse))
     else:
-        with open_run(manifest, store, rehearse) as (con, name):
-            report = study.analyze(con, name, draws=draws)
+        # A cohort study quotes prompts and reasoning, which may still be in the journal.
+        lean = loaded.design != "cohorts"
+        with open_run(loaded, store, rehearse, lean=lean, varied=True) as (con, name):
+            report = study.analyze(con, name, draws=draws, **load_variation(con, loaded))
     if out is not None:
         from effortlab_analysis.report.write import write_report
 

@@ -12,6 +12,7 @@ from dotenv import dotenv_values
 
 from effortlab.stores import DEFAULT_STORE, find_store, note_store
 from effortlab.stores import rehearsal_store as rehearsal_store
+from effortlab.variations import idle_job, users_edits, varied_keys
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, NothingDue
@@ -20,7 +21,7 @@ from effortlab_harness.runner import verify
 from effortlab_harness.runner.carry_over import carry_over
 from effortlab_harness.runner.listing import list_for_plan
 from effortlab_harness.runner.plan import Plan, first_round, make_plan
-from effortlab_harness.runner.protocol import Edit, Revision, edits_since, latest_revision
+from effortlab_harness.runner.protocol import Edit, Revision, latest_revision
 from effortlab_harness.runner.run import Options, all_arms, run_job
 from effortlab_harness.runner.shard import require_divisible
 from effortlab_harness.source import read_text
@@ -91,7 +92,7 @@ def environment_of(
 
 
 def _job_of(manifest: Manifest, store: str | Path, check: Any = None) -> Job:
-    job = build_job(manifest, store, check)
+    job = idle_job(manifest, store) or build_job(manifest, store, check)
     if manifest.compare:
         from effortlab.scoring import attach_scoring
 
@@ -135,8 +136,12 @@ def open_run(
     *,
     lean: bool = True,
     verified: bool = True,
+    varied: bool = False,
 ) -> Iterator[tuple[Connection, str]]:
-    """The store and the run's name, provided that neither was edited after the run."""
+    """The store and the run's name, provided that neither was edited after the run.
+
+    With `varied`, the manifest may differ in what only a cohort study's analysis reads.
+    """
     manifest = as_manifest(manifest)
     layout = Layout(find_store(manifest, store, rehearse))
     again = f"effortlab run {manifest.source}{' --rehearse' if rehearse else ''}"
@@ -148,10 +153,16 @@ def open_run(
                 f'{layout.database} has no run named "{manifest.name}". Start it with `{again}`, '
                 + ("or add --rehearse to use its rehearsal." if rehearsed else "or check --store.")
             )
-        if edits := substantive_edits(revision, manifest):
+        variation = varied_keys(revision, manifest)
+        if edits := [e for e in substantive_edits(revision, manifest) if e.key not in variation]:
             raise InputError(
                 f"{manifest.source} was edited after its last run: {edits[0]}. Undo that, or "
                 f"record the amendment with `{again}`, which buys only requests that changed."
+            )
+        if variation and not varied:
+            raise InputError(
+                f"{manifest.source} was edited after its last run: {min(variation.values())}. "
+                "Only `analyze` shows such a variation, so undo it for this."
             )
         # A forward run's chain finds these edits, and leaves out only the mornings that they touch.
         ignore = _CHAINED if "forward" in revision.facts else ()
@@ -164,10 +175,4 @@ def open_run(
 
 
 def substantive_edits(revision: Revision, manifest: Manifest) -> list[Edit]:
-    """Those that a rehearsal made itself do not count."""
-    return [
-        edit
-        for edit in edits_since(revision, manifest)
-        if edit.kind == "substantive"
-        and not (revision.simulated and edit.key.rpartition(".")[2] in ("identity", "server"))
-    ]
+    return [edit for edit in users_edits(revision, manifest) if edit.kind == "substantive"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,7 +70,8 @@ def idle_job(manifest: Manifest, store: str | Path) -> Job | None:
         query = "SELECT 1 FROM states WHERE run = ? AND state = 'pending' LIMIT 1"
         if con.execute(query, [manifest.name]).fetchall():
             return None
-    if any(e.kind in ("substantive", "data") for e in other_edits(revision, manifest, varied)):
+    others = [edit for edit in users_edits(revision, manifest) if edit.key not in varied]
+    if any(edit.kind in ("substantive", "data") for edit in others):
         return None
     from effortlab_harness.studies.cohorts.own_values import portfolio_files
 
@@ -86,13 +87,12 @@ def idle_job(manifest: Manifest, store: str | Path) -> Job | None:
     )
 
 
-def other_edits(revision: Revision, manifest: Manifest, varied: Collection[str]) -> list[Edit]:
-    """A rehearsal's stand-ins for the models are no edits either."""
+def users_edits(revision: Revision, manifest: Manifest) -> list[Edit]:
+    """Those that a rehearsal made itself do not count."""
     return [
         edit
         for edit in edits_since(revision, manifest)
-        if edit.key not in varied
-        and not (revision.simulated and edit.key.rpartition(".")[2] in ("identity", "server"))
+        if not (revision.simulated and edit.key.rpartition(".")[2] in ("identity", "server"))
     ]
 
 

@@ -38,8 +38,9 @@ def write_inputs(source: Path, folder: Path) -> tuple[Path, Path]:
 
 def largest_gaps(tables: dict[str, pd.DataFrame], peer: Path) -> dict[str, float]:
     def gap(name: str, ours: pd.DataFrame) -> float:
-        theirs = pd.read_csv(peer / f"{name}.csv", index_col=0).to_numpy()
-        return float(abs(ours.to_numpy() - theirs).max())
+        # A day on which no price moved has no IC, and must have none on either side.
+        theirs = pd.read_csv(peer / f"{name}.csv", index_col=0).fillna(9).to_numpy()
+        return float(abs(ours.fillna(9).to_numpy() - theirs).max())
 
     def by_horizon(table: str, index: str, values: str) -> pd.DataFrame:
         return tables[table].pivot(index=index, columns="horizon", values=values)

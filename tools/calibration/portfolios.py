@@ -88,6 +88,7 @@ def _shaped(market: Market, rules: dict, most: int | None) -> tuple[Market, Port
     study = replace(
         on_dates(study, kept),
         settings=settings,
+        tasks=study.tasks.assign(cost_usd=math.nan),
         sectors=[str(corner) for corner in corners],
         own=OwnValues({"market_value": np.tile(sizes, (kept.sum(), 1))}),
     )
