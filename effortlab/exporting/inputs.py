@@ -84,9 +84,9 @@ def _read_again(con: Connection, run: str, job: PromptsJob, scratch: Path) -> tu
     ).fetchone()
     if changed:
         raise _changed(run, f"the prompt with the id {changed[0]!r}")
-    [lines] = folder.glob("*.jsonl")
+    parts = (f"FROM {segments.rows_in(file)}" for file in folder.glob("*.jsonl"))
     columns = (folder / "columns.json").read_text(encoding="utf-8")
-    return "listed", segments.rows_in(lines, "inputs"), columns
+    return "listed", f"({' UNION ALL '.join(parts)})", columns
 
 
 def _changed(run: str, what: str) -> InputError:

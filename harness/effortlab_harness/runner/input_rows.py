@@ -9,6 +9,7 @@ from typing import Any, Self
 import orjson
 
 from effortlab_harness.job import Task
+from effortlab_harness.store.journal import SEGMENT_BYTES
 
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
@@ -21,7 +22,7 @@ class InputRows:
         self._folder = folder
         self._file = (folder / "draft").open("wb", buffering=2**20)
         self._kinds: dict[tuple[str, Any], None] = {}
-        self._longest = 0
+        self._longest = self._size = self._parts = 0
         self._id: str | None = None
         self._place: dict[str, Any] = {"input_row": -1}
 
@@ -37,16 +38,25 @@ class InputRows:
             digest = hashlib.sha256(b"%b\n%b" % (task.id.encode(), cells)).hexdigest()[:32]
             line = b'{"inputs":{"digest":"%b","input":%b}}\n' % (digest.encode(), cells)
             self._longest = max(self._longest, self._file.write(line))
+            self._size += len(line)
+            if self._size > SEGMENT_BYTES:
+                self._end_part()
+                self._file = (self._folder / "draft").open("wb", buffering=2**20)
             for name, value in task.input.items():
                 self._kinds[name, _kind(value)] = None
             self._id = task.id
             self._place = {"input_row": self._place["input_row"] + 1, "input_digest": digest}
         return self._place
 
-    def __exit__(self, *_: object) -> None:
+    def _end_part(self) -> None:
         self._file.close()
         if self._longest:
-            (self._folder / "draft").rename(self._folder / f"inputs.{self._longest}.jsonl")
+            name = f"inputs.{self._parts}.{self._longest}.jsonl"
+            (self._folder / "draft").rename(self._folder / name)
+        self._parts, self._longest, self._size = self._parts + 1, 0, 0
+
+    def __exit__(self, *_: object) -> None:
+        self._end_part()
         columns: dict[str, list[str]] = {}
         for name, kind in self._kinds:
             columns.setdefault(str(name), []).extend([kind] if kind else [])

@@ -51,7 +51,7 @@ def _writer(path: Path) -> str:
 def _due(layout: Layout, kept: Collection[Path]) -> list[Path]:
     listed = layout.segments()
     # Listed before the locks are tried: a writer that is dead by then has no later line to add.
-    last = {_writer(path): path for path in listed if path.suffix == ".jsonl"}
+    last = {_writer(path): path for path in listed if not segments.in_bundle(path)}
     in_use = {path for writer, path in last.items() if is_held(layout.writer_lock(writer))}
     due: list[Path] = []
     size = 0
@@ -65,9 +65,9 @@ def _due(layout: Layout, kept: Collection[Path]) -> list[Path]:
 
 
 def _size(segment: Path) -> int:
-    return sum(
-        file.stat().st_size for file in (segment.iterdir() if segment.is_dir() else [segment])
-    )
+    """A numbered Parquet file was cut from a larger table, and is compressed."""
+    is_part = segment.suffix == ".parquet" and len(segment.suffixes) > 1
+    return FOLD_BYTES if is_part and segment.suffixes[0] != ".0" else segment.stat().st_size
 
 
 def _create(layout: Layout) -> None:
@@ -129,7 +129,7 @@ def _fold(layout: Layout, due: list[Path]) -> dict[Path, list[str]]:
         if segment in damaged:
             segment.rename(segment.with_suffix(".damaged"))
         elif segment not in kept:
-            (shutil.rmtree if segment.is_dir() else os.unlink)(segment)
+            segment.unlink()
     return kept
 
 
@@ -149,9 +149,7 @@ def _insert(
     kept, damaged, filled = {}, set(), set()
     folded = {name for (name,) in con.execute("FROM folded").fetchall()}
     ends = checksums.ends(con)
-    for segment in due:
-        if segment.name in folded:
-            continue
+    for segment in layout.unfolded(due, folded):
         if unknown := segments.unknown_in(con, segment):
             kept[segment] = unknown
             continue
@@ -159,7 +157,7 @@ def _insert(
         filled |= loaded.tables
         if loaded.damaged_lines:
             damaged.add(segment)
-        con.execute("INSERT INTO folded VALUES (?)", [segment.name])
+        con.execute("INSERT INTO folded VALUES (?)", [layout.name_of(segment)])
     checksums.add(con, {table: ends[table] for table in filled})
     if left_behind(con, layout) is None:
         con.execute("INSERT INTO home FROM VALUES ($1) EXCEPT FROM home", [str(layout.database)])
@@ -168,7 +166,10 @@ def _insert(
 
 
 def _sweep(layout: Layout) -> None:
-    """Remove the drafts and locks of dead writers. New ones lock during a turn of their own."""
+    """Remove what is spent or was left by dead writers. New ones lock in a turn of their own."""
+    for bundle in layout.journal.glob("*.bundle"):
+        if not any(bundle.iterdir()):
+            bundle.rmdir()
     for draft in layout.journal.glob("*.draft"):
         if not is_held(layout.writer_lock(_writer(draft))):
             shutil.rmtree(draft, ignore_errors=True)

@@ -2,8 +2,8 @@
 
 Each writer has a lock that shows it is alive, and segments of its own, named
 `<writer>-<number>.f<format>`. In a `.jsonl` segment, a line is `{"<table>": {<row>}}`. A `.bundle`
-is a folder of rows that must appear together or not at all, in `<table>.parquet` files or in
-`<table>.<bytes of its longest line>.jsonl`.
+is a folder of rows that appear together or not at all, though its files are folded one by one. Each
+is `<table>.parquet`, `<table>.<part>.parquet` or `<table>.<part>.<bytes of longest line>.jsonl`.
 """
 
 import itertools

@@ -39,8 +39,15 @@ class Layout:
             ) from None
 
     def segments(self) -> list[Path]:
-        """Files of JSON lines and bundles of Parquet files, oldest writer first."""
-        return sorted([*self.journal.glob("*.jsonl"), *self.journal.glob("*.bundle")])
+        """Files of JSON lines, and the files of bundles, oldest writer first."""
+        return sorted([*self.journal.glob("*.jsonl"), *self.journal.glob("*.bundle/*")])
+
+    def unfolded(self, segments: list[Path], folded: set[str]) -> list[Path]:
+        # Format 1 folded a bundle whole, under its folder's name.
+        return [s for s in segments if folded.isdisjoint((self.name_of(s), s.parent.name))]
+
+    def name_of(self, segment: Path) -> str:
+        return segment.relative_to(self.journal).as_posix()
 
     def work_file(self, kind: str, name: str, suffix: str) -> Path:
         """A path for `name`, which may be any text."""

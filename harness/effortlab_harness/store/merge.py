@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -16,12 +17,13 @@ from filelock import Timeout
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.store import checksums, schema
-from effortlab_harness.store.database import Connection, file_literal, literal
+from effortlab_harness.store.database import Connection, file_literal, literal, transaction
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 
+MEMORY_MB = 256
 _TAG = re.compile(r"(@[0-9a-f]{8})+$")
 _REQUEST = "id, model, effort, generation, variant, key"
 _PROTOCOLS = """SELECT run, arg_max(revision, recorded_at) AS revision, arg_max(
@@ -97,8 +99,8 @@ def merge(store: str | Path, source: str | Path) -> Merged:
     if target.database == origin.database:
         raise InputError(f"{source}: this is the store being merged into. Name another.")
     try:
-        with connect(source) as theirs, _exclusive(target, theirs) as scratch:
-            if changes := checksums.mismatches(theirs):
+        with connect(source, memory_mb=MEMORY_MB) as theirs, _exclusive(target, theirs) as scratch:
+            if changes := transaction(theirs, lambda: checksums.mismatches(theirs)):
                 # The fold here would give its rows new digests, and so hide the edit.
                 raise InputError(f"{source}: not merged, since {changes[0]}. Use a backup of it.")
             _describe_target(target, theirs, scratch)
@@ -139,7 +141,7 @@ def _exclusive(target: Layout, theirs: Connection) -> Iterator[Path]:
 
 
 def _describe_target(target: Layout, theirs: Connection, scratch: Path) -> None:
-    with connect(target.database, lean=True) as ours:
+    with connect(target.database, lean=True, memory_mb=MEMORY_MB) as ours:
         for name, query in _OURS.items():
             file = scratch / f"{name}.parquet"
             ours.execute(f"COPY ({query}) TO {literal(file)} (FORMAT parquet)")
@@ -150,7 +152,7 @@ def _describe_target(target: Layout, theirs: Connection, scratch: Path) -> None:
 
 
 def _stage(con: Connection, folder: Path) -> Merged:
-    """Write one Parquet file for each table that gains rows."""
+    """Write Parquet files for each table that gains rows."""
     routes = _route(con)
     con.execute(
         f"""CREATE TEMP TABLE gaps AS
@@ -160,19 +162,34 @@ def _stage(con: Connection, folder: Path) -> Merged:
                 AND run IN (SELECT name FROM routes) GROUP BY run, key;
         CREATE TEMP VIEW filling AS {_FILLING}"""
     )
-    added = {}
-    for table, query in _queries(con).items():
-        file = folder / f"{table}.parquet"
-        [(added[table],)] = con.execute(
-            f"COPY ({query}) TO {literal(file)} "
-            "(FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 2048)"
-        ).fetchall()
-        if not added[table]:
-            file.unlink(missing_ok=True)
+    # As written, the long texts stream past the small side of each join.
+    con.execute(
+        "SET disabled_optimizers = 'build_side_probe_side'; SET preserve_insertion_order = false"
+    )
+    added = {
+        table: transaction(con, partial(_copy, con, table, query, folder))
+        for table, query in _queries(con).items()
+    }
     filled = dict(con.execute("SELECT run, count(*) FROM filling GROUP BY run").fetchall())
     [(open_requests,)] = con.execute("SELECT count(*) FROM open_batch_keys").fetchall()
     arrivals = [Arrival(run, name, is_new, filled.pop(name, 0)) for run, name, is_new in routes]
     return Merged(arrivals, added["attempts"], open_requests)
+
+
+def _copy(con: Connection, table: str, query: str, folder: Path) -> int:
+    """Files of a bounded size, since the fold takes one at a time."""
+    for file in folder.glob(f"{table}.*"):
+        file.unlink()
+    # A snapshot is known by its digest, so one in two files would lose its second half.
+    whole = schema.content_column(table) == "digest" and table != "inputs"
+    [(count,)] = con.execute(
+        f"""COPY ({query}) TO {literal(folder)} (FORMAT parquet, OVERWRITE_OR_IGNORE,
+            FILENAME_PATTERN '{table}.{{i}}', ROW_GROUP_SIZE_BYTES '16MB',
+            ROW_GROUPS_PER_FILE {2**30 if whole else 2})"""
+    ).fetchall()
+    if not count:
+        (folder / f"{table}.0.parquet").unlink(missing_ok=True)
+    return int(count)
 
 
 def _route(con: Connection) -> list[tuple[str, str, bool]]:

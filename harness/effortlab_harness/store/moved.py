@@ -24,8 +24,8 @@ def bring_journal(former: Layout, layout: Layout) -> None:
         raise InputError(f"{moved} during a run. Stop that run, and try again.")
     try:
         layout.journal.mkdir(exist_ok=True)
-        for segment in former.segments():
-            segment.rename(layout.journal / segment.name)
+        for name in {former.name_of(segment).partition("/")[0] for segment in former.segments()}:
+            (former.journal / name).rename(layout.journal / name)
     except OSError:
         raise InputError(
             f"{moved} without its journal, which holds paid answers. Move the contents of "

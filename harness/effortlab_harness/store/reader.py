@@ -73,7 +73,7 @@ def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_vi
         refuse_lone_journal(layout)
     for damaged in layout.journal.glob("*.damaged"):
         _warn(damaged)
-    unfolded = [segment for segment in layout.segments() if segment.name not in folded]
+    unfolded = layout.unfolded(layout.segments(), folded)
     if current and not unfolded and not own_views:
         con.execute("USE store")
         return

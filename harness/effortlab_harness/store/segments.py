@@ -15,9 +15,13 @@ class Loaded(NamedTuple):
     damaged_lines: int
 
 
+def in_bundle(segment: Path) -> bool:
+    return segment.parent.suffix == ".bundle"
+
+
 def format_of(segment: Path) -> int:
     """Format 1 did not put its number in the name."""
-    number = re.search(r"\.f(\d+)\.", segment.name)
+    number = re.search(r"\.f(\d+)\.", (segment.parent if in_bundle(segment) else segment).name)
     format = int(number[1]) if number else 1
     schema.refuse_newer(format, segment)
     return format
@@ -25,15 +29,17 @@ def format_of(segment: Path) -> int:
 
 def unknown_in(con: Connection, segment: Path) -> list[str]:
     """The segment's tables and columns that loading would leave out."""
-    found = []
-    for file in _files(segment):
-        if file.suffix == ".parquet":
-            found.append((file.stem, _columns(con, file)))
-        else:
-            found += con.execute(
-                "SELECT DISTINCT json_keys(json)[1], json_keys(json, '$.*')[1] "
-                f"FROM read_json_objects({_line_options(file)})"
-            ).fetchall()
+    if segment.suffix == ".parquet":
+        found = [(_table_of(segment), _columns(con, segment))]
+    else:
+        # The lines of a bundle's file are all alike.
+        lines = f"FROM read_json_objects({_line_options(segment)})" + " LIMIT 1" * in_bundle(
+            segment
+        )
+        found = con.execute(
+            """SELECT DISTINCT regexp_extract(json, '^[^"]*"([^"]*)', 1), """
+            f"json_keys(json, '$.*')[1] FROM ({lines})"
+        ).fetchall()
     known = schema.tables()
     return sorted(
         {
@@ -59,15 +65,13 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loa
         con.execute(f"INSERT INTO log_{table} BY NAME FROM ({rows}) {known}")
         filled.add(table)
 
-    if segment.is_dir():
-        for file in _files(segment):
-            table = file.name.partition(".")[0]
-            if table not in columns or list(columns[table]) == ["digest"]:
-                continue
-            if file.suffix == ".parquet":
-                insert(table, _parquet(file), columns[table].keys() & _columns(con, file))
+    if in_bundle(segment):
+        table = _table_of(segment)
+        if table in columns and list(columns[table]) != ["digest"]:
+            if segment.suffix == ".parquet":
+                insert(table, _parquet(segment), columns[table].keys() & _columns(con, segment))
             else:
-                insert(table, rows_in(file, table), columns[table])
+                insert(table, rows_in(segment), columns[table])
         return Loaded(filled, 0)
     # Snapshots come only in bundles, and a wide row type would slow every line.
     columns = {table: kinds for table, kinds in columns.items() if "digest" not in kinds}
@@ -89,13 +93,14 @@ def _is_torn(segment: Path) -> bool:
         return file.read() != b"\n"
 
 
-def rows_in(file: Path, table: str) -> str:
-    """SQL for one table's rows in a file of lines."""
+def rows_in(file: Path) -> str:
+    """SQL for the rows in a bundle's file of lines."""
+    table = _table_of(file)
     return _rows(table, _lines(file, {table: schema.tables()[table]}))
 
 
-def _files(segment: Path) -> list[Path]:
-    return sorted(segment.iterdir()) if segment.is_dir() else [segment]
+def _table_of(file: Path) -> str:
+    return file.name.partition(".")[0]
 
 
 def _lines(file: Path, tables: Mapping[str, schema.Columns]) -> str:

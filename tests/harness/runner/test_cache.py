@@ -105,9 +105,9 @@ def test_edits_are_dated_amendments_and_appended_rows_are_not(desk):
     desk.run(desk.manifest(prompts=3))
     assert amendments() == []
     desk.run(desk.manifest(desk.model(concurrency=2), prompts=3))
-    edited = desk.manifest(desk.model(concurrency=2, max_output_tokens=99), prompts=3)
+    edited = desk.manifest(desk.model(concurrency=2, fields={"seed": 99}), prompts=3)
     [reason] = plan_manifest(edited, desk.store).changes
-    assert "max_output_tokens was 8000 and is now 99" in reason
+    assert "fields.seed was not set and is now 99" in reason
     with pytest.raises(InputError, match="edited after its last run"), open_run(edited, desk.store):
         pass
     desk.run(edited)

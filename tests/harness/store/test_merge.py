@@ -1,10 +1,14 @@
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import effortlab
 from effortlab_harness.errors import InputError
+from effortlab_harness.store import fold as folding
+from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.merge import merge
 from tests.simulated import model, set_key, write_manifest
@@ -158,3 +162,23 @@ def test_a_rejection_fills_a_pending_request_and_an_answer_fills_a_rejected_one(
     found = rows(ours, "SELECT state FROM answers ORDER BY id")
     assert found == [("valid",), ("rejected",), ("invalid",)]
     assert rows(ours, "SELECT count(*) FROM prompts") == [(3,)]
+
+
+def test_long_replies_are_merged_in_parts_of_a_bounded_size(tmp_path, monkeypatch):
+    ours, theirs = tmp_path / "ours.duckdb", write_run(tmp_path / "theirs.duckdb", "a", "")
+    for part in range(3):
+        with Journal(theirs) as journal:
+            for n in range(250):
+                journal.append("attempts", {"attempt": f"{part}-{n}", "body": "x" * 100_000})
+        fold(theirs)
+    monkeypatch.setattr("effortlab_harness.store.merge.FoldProcess", nullcontext)
+    assert merge(ours, theirs).attempts == 750
+    parts = [path for path in Layout(ours).segments() if path.name.startswith("attempts")]
+    assert max(pq.read_metadata(path).num_rows for path in parts) <= 500
+
+    # Cut short after one part, it is whole to a reader, and the next fold finishes it.
+    counted = "SELECT count(*), (SELECT count(*) FROM answers) FROM attempts"
+    folding._fold(Layout(ours), parts[:1])
+    assert rows(ours, counted) == [(750, 1)]
+    fold(ours)
+    assert (rows(ours, counted), list(Layout(ours).journal.glob("*.*"))) == ([(750, 1)], [])
