@@ -121,7 +121,7 @@ def _grid(designs: pd.DataFrame) -> str:
     """One row for each length, and one column for each estimator and number of generations."""
     once = designs[designs["generations"] == 1].groupby("dates")[["requests", "cost_usd"]].first()
     table = once.rename(columns={"cost_usd": "dollars"})
-    for (estimator, generations), rows in designs.groupby(["estimator", "generations"]):
+    for (estimator, generations), rows in designs.groupby(["estimator", "generations"], sort=False):
         name = f"{estimator}" if generations == 1 else f"x{generations}"
         sizes = rows.set_index("dates")["mde_bps"]
         table.insert(len(table.columns), name, sizes, allow_duplicates=True)
@@ -129,7 +129,7 @@ def _grid(designs: pd.DataFrame) -> str:
     return table.reset_index().to_string(
         index=False,
         na_rep="-",
-        col_space=7,
+        col_space=5,
         float_format=_bps,
         formatters={"dates": whole, "requests": whole, "dollars": "{:,.2f}".format},
     )

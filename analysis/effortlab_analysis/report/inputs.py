@@ -13,6 +13,7 @@ ROUTINE = frozenset(
     {
         *("filler_bars", "missing_bars", "inconsistent_bars", "shut_dates", "repeated_rows"),
         *("other_series", "zero_prices", "empty_files", "empty_tickers", "ineligible_bars"),
+        *("actions", "bad_prints", "jumps_elsewhere", "closing_notes", "no_adjusted_close"),
         *("splits_in_close", "delistings", "end_early", "prices_end_early", "no_price_level"),
         *("actions", "jumps_elsewhere", "closing_notes", "bad_prints", "articles_passed_over"),
         *("news_duplicates", "news_empty", "news_unlinked", "news_date_only"),
