@@ -228,7 +228,9 @@ def describe_plan(plan: Plan) -> str:
     lines += [f"{reason}." for reason in plan.changes]
     lines += [f"Note: {caution}" for caution in plan.cautions]
     if plan.cached + plan.to_send < plan.requests:
-        lines.append("The others repeat one of these, are in an open batch, or were skipped.")
+        lines.append(
+            "The others repeat one of these, are already in an open batch, or were skipped."
+        )
     if not plan.to_send:
         return "\n".join([*lines, "There is nothing to buy."])
     if plan.cache_saved_usd > 0:

@@ -76,7 +76,8 @@ class PendingRequests:
                     raise InputChanged
                 # The fields of a request follow the order of `_COLUMNS`.
                 size = arm.size(task.prompt, body)
-                request = Request(arm, task, size, row[2], row[3] or None, *map(int, row[4:11]))
+                counts: list[Any] = [int(count) for count in row[4:11]]
+                request = Request(arm, task, size, row[2], row[3] or None, *counts)
                 if self.job.gives_feedback:
                     request.feedback = self._feedback.get(request.key, ())
                 yield request, row

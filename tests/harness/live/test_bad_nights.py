@@ -139,6 +139,7 @@ def test_scattered_invalid_rows_do_not_stop_a_batch_job(desk, monkeypatch):
     assert desk.states() == {"valid": 15, "invalid": 15}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "sizes"), [("no idea", [5]), (None, [5, 35])])
 def test_a_small_batch_goes_ahead_of_a_large_job(desk, monkeypatch, text, sizes):
     monkeypatch.setattr("effortlab_harness.batch.submit.LARGE_JOB_REQUESTS", 20)
