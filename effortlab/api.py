@@ -85,9 +85,15 @@ async def run_async(
             raise
 
 
-def plan(manifest: ManifestLike, store: str | Path = STORE, *, limit: int | None = None) -> Plan:
+def plan(
+    manifest: ManifestLike,
+    store: str | Path = STORE,
+    *,
+    limit: int | None = None,
+    sample: int | None = None,
+) -> Plan:
     """Requests, cached answers, tokens, dollars and hours. Sends nothing."""
-    return plan_manifest(manifest, store, limit=limit)
+    return plan_manifest(manifest, store, limit=limit, sample=sample)
 
 
 def answers(
@@ -229,7 +235,7 @@ def _started(
     manifest: ManifestLike,
     store: str | Path,
     *,
-    check: Callable[..., object] | None = None,
+    check: Callable[..., object] | UserCheck | None = None,
     rehearse: bool = False,
     **flags: Any,
 ) -> Iterator[tuple[Future[Progress], Options]]:

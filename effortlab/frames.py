@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Unpack
@@ -216,7 +216,7 @@ def _row_of_each(answers: pa.Table, rows: int) -> list[int]:
     return [answer // each for answer in range(len(answers))]
 
 
-def _returned_as(names: Sequence[Any], answers: pa.Table) -> dict[Any, str]:
+def _returned_as(names: Iterable[Any], answers: pa.Table) -> dict[Any, str]:
     """An export puts `input_` before a name that is taken."""
     known = set(answers.column_names)
     renamed = known.difference(names)

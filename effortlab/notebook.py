@@ -96,7 +96,8 @@ def _first_figure(report: Report) -> str:
     from effortlab_analysis.report.drawing import draw
 
     for figure in (block for block in report.blocks if isinstance(block, Figure)):
-        image = base64.b64encode(draw(figure, simulated=report.simulated).svg.encode()).decode()
+        [drawing] = draw([figure], simulated=report.simulated).values()
+        image = base64.b64encode(drawing.svg.encode()).decode()
         return (
             f'<img src="data:image/svg+xml;base64,{image}" alt="{escape(figure.title)}" '
             f'style="background: white">{_each("p", [figure.how_to_read])}'

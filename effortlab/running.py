@@ -51,7 +51,7 @@ def run_manifest(
     *,
     rehearse: bool = False,
     job: Job | None = None,
-    check: Callable[..., object] | None = None,
+    check: object = None,
     runner: Callable[[Manifest, Job, Path, Options], Progress] = run_job,
 ) -> Progress:
     """Buy what the store lacks, and return where the run stands."""
@@ -111,7 +111,13 @@ def _dotenv(manifest: Manifest) -> dict[str, str]:
     return found
 
 
-def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | None = None) -> Plan:
+def plan_manifest(
+    manifest: ManifestLike,
+    store: str | Path,
+    *,
+    limit: int | None = None,
+    sample: int | None = None,
+) -> Plan:
     manifest = as_manifest(manifest)
     store = find_store(manifest, store)
     arms, job = all_arms(manifest), _job_of(manifest, store)
@@ -125,7 +131,7 @@ def plan_manifest(manifest: ManifestLike, store: str | Path, *, limit: int | Non
                 return Plan(manifest.name, budget_usd=manifest.budget_usd, cautions=[f"{why}."])
             listing = list_for_plan(manifest, job, arms, Layout(store), scratch)
             listing = carry_over(con, manifest.name, job, arms, listing)
-            return make_plan(con, manifest, job, arms, listing, limit)
+            return make_plan(con, manifest, job, arms, listing, limit, sample)
 
 
 @contextmanager

@@ -15,6 +15,10 @@ def plan(
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Plan only the first N tasks.")
     ] = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Plan only N random rows, as `run` picks."),
+    ] = None,
     request: Annotated[
         str | None,
         typer.Option(
@@ -34,7 +38,7 @@ def plan(
     if request is not None:
         _print_request(manifest, store, request)
         return
-    planned = plan_manifest(manifest, store, limit=limit)
+    planned = plan_manifest(manifest, store, limit=limit, sample=sample)
     if as_json:
         print(orjson.dumps(planned, option=orjson.OPT_INDENT_2).decode())
     else:

@@ -27,7 +27,7 @@ _REFUSED_FROM = 0.04
 _ADVICE = 'Save it as UTF-8 or, for a data file, name it in the manifest: encoding = "{}".'
 _UNDECODED = "\udc00"
 
-codecs.register_error("effortlab.mark", lambda error: (_UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("effortlab.mark", lambda error: (_UNDECODED, error.end))
 
 
 @dataclass(frozen=True, slots=True)

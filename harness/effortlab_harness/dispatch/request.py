@@ -1,7 +1,7 @@
 """The requests that still have to be bought."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Protocol
 
@@ -36,7 +36,7 @@ class Request:
     """How often it failed again although calls sent in between succeeded."""
     failed_call: int | None = None
     """The number of its last call that failed."""
-    feedback: tuple[Mapping[str, str], ...] | None = None
+    feedback: tuple[Mapping[str, str], ...] | None = field(default=None, kw_only=True)
     """The last unusable reply, and what was wrong with it. None where the job gives no feedback."""
 
     @property

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Attachment, File
@@ -90,14 +90,16 @@ def _from_path(path: Path, detail: str | None, version: object) -> Attachment:
         return _inspect(path.name, path, stream, detail)
 
 
-def _inspect(name: str, content: Path | bytes, stream: IO[bytes], detail: str | None) -> Attachment:
+def _inspect(
+    name: str, content: Path | bytes, stream: io.BufferedReader | io.BytesIO, detail: str | None
+) -> Attachment:
     file = File(name, content, stream.seek(0, io.SEEK_END))
     if file.size > MAX_BYTES:
         raise InputError(f"{name} is over {MAX_BYTES // 10**6} MB. Shrink or split it.")
     stream.seek(0)
     is_pdf = b"%PDF-" in stream.read(1024)
     stream.seek(0)
-    sha256 = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+    sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
     if is_pdf:
         return Attachment(
             "application/pdf", sha256, None, file._replace(pages=_pages(name, stream))
@@ -106,7 +108,7 @@ def _inspect(name: str, content: Path | bytes, stream: IO[bytes], detail: str | 
     return Attachment(f"image/{kind}", sha256, detail, file._replace(pixels=pixels))
 
 
-def _pages(name: str, stream: IO[bytes]) -> int:
+def _pages(name: str, stream: io.BufferedReader | io.BytesIO) -> int:
     from pypdf import PdfReader
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)
@@ -119,7 +121,7 @@ def _pages(name: str, stream: IO[bytes]) -> int:
     return pages
 
 
-def _image(name: str, stream: IO[bytes]) -> tuple[str, tuple[int, int]]:
+def _image(name: str, stream: io.BufferedReader | io.BytesIO) -> tuple[str, tuple[int, int]]:
     """Only its header is read."""
     from PIL import Image
 

@@ -150,7 +150,7 @@ class PromptsJob(Job):
         row = self._visible(whole)
         if self._section.sql:
             self._refuse_unanswered(row)
-        recorded, tasks = as_recorded(whole), []
+        name, tasks = self._id(index, whole), []
         for variant in self.variants:
             schema, fields = self.schema, None
             if self._first_line:
@@ -168,9 +168,10 @@ class PromptsJob(Job):
             if schema or self._check:
                 check = partial(checks.judge, schema, self._check, text_of(messages[-1]), row)
             prompt = Prompt(messages, sent, fields, cache_marks(messages))
-            tasks.append(
-                Task(self._id(index, whole), prompt, check=check, variant=variant, input=recorded)
-            )
+            # A text file holds no bytes, so only an attachment can bulk out its row.
+            is_text = raw.origin.unit == "line" and not prompt.attachments
+            recorded = whole if is_text else as_recorded(whole)
+            tasks.append(Task(name, prompt, check=check, variant=variant, input=recorded))
         return tasks
 
     def _visible(self, row: Cells) -> Cells:

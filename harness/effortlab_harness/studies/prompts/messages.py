@@ -66,13 +66,13 @@ def text_of(message: Message) -> str:
 def _message(written: Any, number: int, files: Attachments) -> Message:
     if not isinstance(written, dict):
         raise InputError(f"message {number} must be an object with a role and content.")
-    speaker = str(written.get("role", written.get("from")))
+    speaker = str(written["role"] if "role" in written else written.get("from"))
     if (role := _ROLES.get(speaker.lower())) is None:
         raise InputError(
             f"message {number} has the role {speaker[:40]!r}. "
             "Use system, developer, user or assistant."
         )
-    content = written.get("content", written.get("value"))
+    content = written["content"] if "content" in written else written.get("value")
     marks = []
     if isinstance(parts := content, list):
         content, end = [_part(part, number, files) for part in parts], -len("\n")

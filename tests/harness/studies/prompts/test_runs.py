@@ -55,6 +55,7 @@ def test_a_message_with_files_is_one_that_the_vendors_sdk_describes(provider, me
         assert list(read["content"]) == sent["content"]
 
 
+@pytest.mark.slow
 def test_files_reach_every_provider_live_and_by_batch_and_are_stored_once(desk):
     scans(desk)
     live = [desk.model(provider) for provider in ("compatible", *BATCH_PROVIDERS)]
@@ -111,7 +112,7 @@ def test_a_file_that_a_model_cannot_take_stops_the_run_before_it_sends(
     assert not desk.bought()
 
 
-@pytest.mark.parametrize("delivery", ["live", "batch"])
+@pytest.mark.parametrize("delivery", ["live", pytest.param("batch", marks=pytest.mark.slow)])
 def test_feedback_tells_a_reask_what_was_wrong_and_serves_only_jobs_that_give_it(desk, delivery):
     told = "\n\nThat reply cannot be used: breaks the schema"
     desk.answer = lambda question, _: (
@@ -132,6 +133,7 @@ def test_a_sample_is_spread_out_and_is_the_same_in_any_order_and_within_a_larger
         return {int(id[1:]) for (id,) in desk.rows("SELECT id FROM answers WHERE state = 'valid'")}
 
     manifest = desk.manifest(prompts=100)
+    assert plan_manifest(manifest, desk.store, sample=5).to_send == 5
     pilot = answered(sample=5)
     assert len(pilot) == 5 and max(pilot) > 50
     rows = desk.folder / "test.jsonl"
