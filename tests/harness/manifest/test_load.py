@@ -28,7 +28,7 @@ def test_a_manifest_reads_alike_however_an_editor_saved_it(tmp_path, encoding):
         ('model = "m"', 'modle = "m"', r"models\[0\].modle is not a known key. Did you mean model"),
         ("file =", "shema = 'a'\nfile =", "prompts.shema .* Did you mean schema"),
         ("[prompts]", "[study]\ndesign = 'cohorts'\nstrat = 1", "study.strat .* mean start"),
-        ("[prompts]", "[study]", 'study.design must be "cohorts" or "walk-forward"'),
+        ("[prompts]", '[study]\ndesign = "x"', 'study.design must be "cohorts" or "walk-forward"'),
         ("[prompts]", "budget_usd = 1\n[prompts]", "Move it to the top"),
         ("[prompts]", "concurrency = 0\n[prompts]", r"concurrency: should be greater than 0"),
         ("[prompts]", "efforts = 'low'\n[prompts]", "efforts must be a list"),
