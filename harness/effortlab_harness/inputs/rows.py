@@ -1,10 +1,12 @@
 """What the readers yield: rows, one at a time or in blocks, and where they came from."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+from effortlab_harness.errors import InputError
 from effortlab_harness.source import Source
 
 
@@ -56,3 +58,21 @@ class Row:
     @property
     def place(self) -> str:
         return self.origin.place(self.line)
+
+
+def rows_of(block: Block, left_out: Callable[[str], None] = lambda why: None) -> Iterator[Row]:
+    for why in block.left_out:
+        left_out(why)
+    for name, count in Counter(block.names).items():
+        if name and count > 1:
+            raise InputError(f'{block.origin.label}: two columns are called "{name}". Rename one.')
+    columns = {
+        name: column.to_pylist() if hasattr(column, "to_pylist") else column
+        for name, column in zip(block.names, block.columns, strict=True)
+        if name
+    }
+    for line, *cells in zip(block.lines, *columns.values(), strict=True):
+        if block.origin.separator:
+            # Saving a CSV file on Windows must not change its prompts, and so buy them again.
+            cells = [cell.replace("\r\n", "\n") for cell in cells]
+        yield Row(block.origin, line, dict(zip(columns, cells, strict=True)))

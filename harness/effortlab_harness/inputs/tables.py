@@ -4,15 +4,13 @@ Nothing here imports pandas, since a prompts run reads its rows through this mod
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.readers import delimited, excel, json, parquet
 from effortlab_harness.inputs.readers.grid import IsHeader
-from effortlab_harness.inputs.rows import Block, Row
+from effortlab_harness.inputs.rows import Block, Row, rows_of
 from effortlab_harness.source import sources_in, table_suffix
 
 PARQUET = (".parquet", ".pq", ".parq")
@@ -78,24 +76,6 @@ def is_total(cells: Sequence[str]) -> bool:
     return bool(re.fullmatch(r"(?i:(?:grand )?totals?):?|[Ss]um:?", label)) and all(
         re.fullmatch(r"\W*\d[\d\s.,']*(?:[eE][+-]?\d+)?\W*", cell) for cell in rest
     )
-
-
-def rows_of(block: Block, left_out: Callable[[str], None] = lambda why: None) -> Iterator[Row]:
-    for why in block.left_out:
-        left_out(why)
-    for name, count in Counter(block.names).items():
-        if name and count > 1:
-            raise InputError(f'{block.origin.label}: two columns are called "{name}". Rename one.')
-    columns = {
-        name: column.to_pylist() if hasattr(column, "to_pylist") else column
-        for name, column in zip(block.names, block.columns, strict=True)
-        if name
-    }
-    for line, *cells in zip(block.lines, *columns.values(), strict=True):
-        if block.origin.separator:
-            # Saving a CSV file on Windows must not change its prompts, and so buy them again.
-            cells = [cell.replace("\r\n", "\n") for cell in cells]
-        yield Row(block.origin, line, dict(zip(columns, cells, strict=True)))
 
 
 def read_blocks(

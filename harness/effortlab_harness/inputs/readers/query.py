@@ -10,8 +10,7 @@ import orjson
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.readers import parquet
-from effortlab_harness.inputs.rows import Origin, Row
-from effortlab_harness.inputs.tables import rows_of
+from effortlab_harness.inputs.rows import Origin, Row, rows_of
 from effortlab_harness.source import Source
 from effortlab_harness.store import database
 from effortlab_harness.store.reader import connect
