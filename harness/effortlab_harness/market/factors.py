@@ -1,7 +1,9 @@
 """Factor returns, as Kenneth French's data library publishes them."""
 
 import io
+import math
 import re
+import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +12,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.source import read_text
 
 MOST_CHARACTERS = 50_000_000
-_MISSING = (-99.99, -999.0)
+_MISSING = (-99.99, -999.0, math.inf, -math.inf)
 _ROW = re.compile(r"""\s*"?(\d{4}-?\d\d(?:-?\d\d)?)"?\s*([,;\t])""")
 
 
@@ -38,7 +40,10 @@ def read_factors(path: Path) -> pd.DataFrame:
     first = _ROW.match(lines[rows[0]])
     assert first
     monthly, separator = len(first[1].replace("-", "")) == 6, first[2]
+    if rows[0] > 1 and re.match(rf'(?i)\s*"?(date)?"?{separator}', lines[rows[0] - 2]):
+        raise InputError(f'{path}: "{lines[rows[0] - 1][:60]}" lies under the header. Remove it.')
     text = "\n".join(lines[rows[0] - 1 : rows[-1] + 1])
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     try:
         table = pd.read_csv(io.StringIO(text), sep=separator, dtype=str, skipinitialspace=True)
         days = table.iloc[:, 0].str.replace(r"\D", "", regex=True)

@@ -179,7 +179,9 @@ def kind_of(pair: Pair) -> str:
     """What differs: model, effort, prompt, condition or signal, or several joined by `+`."""
     if not all(arm.effort for arm in pair):
         return "signal"
-    return "+".join(k for at, k in KINDS.items() if len({getattr(arm, at) for arm in pair}) > 1)
+    kinds = [kind for at, kind in KINDS.items() if len({getattr(arm, at) for arm in pair}) > 1]
+    # Two models' efforts are unlike whatever they are called.
+    return "+".join(kind for kind in kinds if kind != "effort" or "model" not in kinds)
 
 
 def _parts(arm: Arm) -> set[str]:

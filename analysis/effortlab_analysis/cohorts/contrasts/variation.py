@@ -29,9 +29,9 @@ class Variation:
 
 
 def period_starts(study: Study, formation: str) -> Flags:
-    """Which formation dates are the first session of a day, a week or a month."""
-    periods = study.sessions.to_period(formation[0].upper())
-    return study.formation_dates.isin(study.sessions[~periods.duplicated()])
+    """Which formation dates are the first of their day, week or month."""
+    days = study.sessions if study.settings.period == 1 else study.formation_dates
+    return study.formation_dates.isin(days[~days.to_period(formation[0].upper()).duplicated()])
 
 
 def varied(study: Study, variation: Variation) -> Study:
