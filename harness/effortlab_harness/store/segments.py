@@ -37,8 +37,8 @@ def unknown_in(con: Connection, segment: Path) -> list[str]:
             segment
         )
         found = con.execute(
-            """SELECT DISTINCT regexp_extract(json, '^[^"]*"([^"]*)', 1), """
-            f"json_keys(json, '$.*')[1] FROM ({lines})"
+            """SELECT DISTINCT regexp_extract(json, '^[^"]*"([^"]*)', 1) AS name, """
+            f"json_keys(json, '/' || name) FROM ({lines})"
         ).fetchall()
     known = schema.tables()
     return sorted(
