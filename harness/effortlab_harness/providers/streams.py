@@ -66,9 +66,19 @@ class Incoming:
             self.stream = self._assembler()
         # After the first token nobody waits for an event, and many at once cost less.
         if self.stream and (not self.begun or len(self._unread) > _BLOCK_BYTES) and b"\n" in chunk:
-            whole, _, rest = self._text().rpartition(b"\n\n")
-            self._unread = bytearray(rest)
-            self._read(self.stream, whole)
+            self._catch_up(self.stream)
+
+    def is_whole(self) -> bool:
+        """Whether a stream has said all that it has to, though its connection may stay open."""
+        if self.stream is None:
+            return False
+        self._catch_up(self.stream)
+        return self.stream.ended and self.stream.counted
+
+    def _catch_up(self, stream: Assembler) -> None:
+        whole, _, rest = self._text().rpartition(b"\n\n")
+        self._unread = bytearray(rest)
+        self._read(stream, whole)
 
     def kept_bytes(self) -> int:
         return len(self._unread) + (len(_dump(self.stream.document())) if self.stream else 0)

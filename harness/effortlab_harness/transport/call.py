@@ -75,7 +75,9 @@ class Route:
                             "cut", f"the reply is too large ({size // 2**20} MB so far)", begun=True
                         )
                     if incoming.begun and len(chunk) < _BURST_BYTES:
-                        await _let_gather(content)
+                        is_quiet = await _let_gather(content)
+                        if is_quiet and incoming.is_whole():
+                            break
             # The pool keeps it only if the reply was read to its end.
             connection.release()
         except (aiohttp.ClientError, aiohttp.EofStream, HttpProcessingError, OSError) as error:
@@ -108,12 +110,14 @@ def _head_of(request: aiohttp.ClientRequest, own: Mapping[str, str]) -> bytes:
     return "\r\n".join([f"POST {target} HTTP/1.1", *lines, f"{_LENGTH}: "]).encode()
 
 
-async def _let_gather(content: aiohttp.StreamReader) -> None:
-    """Wait a moment, or until the end. Waking for each token costs more than reading it."""
-    if not content.is_eof() and content.exception() is None:
-        with suppress(Exception):  # The next read raises it again, after what had arrived.
-            async with asyncio.timeout(_GATHER_SECONDS):
-                await content.wait_eof()
+async def _let_gather(content: aiohttp.StreamReader) -> bool:
+    """Wait a moment, as waking for each token costs more than reading it. True if nothing came."""
+    if content.is_eof() or content.exception():
+        return False
+    with suppress(Exception):  # The next read raises it again, after what had arrived.
+        async with asyncio.timeout(_GATHER_SECONDS):
+            await content.wait_eof()
+    return not (content._buffer or content.is_eof())
 
 
 def _arrived(content: aiohttp.StreamReader) -> bytes:

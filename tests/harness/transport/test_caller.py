@@ -34,7 +34,7 @@ def simulated(simulator, provider, times=1, **settings):
     return [(reply, asking.decode(reply.status, {}, reply.body)) for reply in replies]
 
 
-def served(handler, provider="compatible", settings=None, **options):
+def served(handler, provider="compatible", settings=None, make=calls, **options):
     """The replies to calls that `handler(request, body)` answers, and the bodies that it saw."""
     seen = []
 
@@ -45,7 +45,7 @@ def served(handler, provider="compatible", settings=None, **options):
     async def serve():
         async with RawTestServer(handle, host="127.0.0.1") as server:
             asking = arm(provider, base_url=str(server.make_url("/v1")), **settings or {})
-            return await calls(asking, **options)
+            return await make(asking, **options)
 
     return asyncio.run(serve()), seen
 
@@ -155,3 +155,21 @@ def test_a_stream_is_measured_by_its_text_and_not_by_its_framing(monkeypatch):
     [long, huge], _ = served(handler, times=2)
     assert arm("compatible").decode(200, {}, long.body).text == "x" * 6000
     assert "too large" in huge.reason
+
+
+def test_a_whole_stream_is_not_held_up_by_a_connection_that_stays_open():
+    async def handler(request, body):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        for event in EVENTS["deepseek"]:
+            await response.write(framed([event]))
+            await asyncio.sleep(0.01)
+        while request.transport:
+            await asyncio.sleep(0.01)
+        return response
+
+    async def patiently(asking):
+        return await asyncio.wait_for(calls(asking, times=2, seconds=3600), 60)
+
+    replies, _ = served(handler, make=patiently)
+    assert [json.loads(reply.body) for reply in replies] == [ANSWERS["deepseek"]] * 2
