@@ -39,8 +39,6 @@ class Selection:
 
 def select(query: Mapping[str, str], found: Path | None) -> Selection:
     """`found` holds the answers in which `search` found the query's text."""
-    if any("\0" in value for value in query.values()):
-        raise InputError("The address holds a NUL character. Remove it.")
     exact = [name for name in ("state", "arm", "cause") if query.get(name)]
     tests = [f"{name} = {literal(query[name])}" for name in exact]
     if score := query.get("score"):

@@ -67,6 +67,8 @@ def _listen(port: int | None) -> socket.socket:
 async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Whatever goes wrong, the page keeps its navigation and says what happened."""
     try:
+        if any("\0" in value for value in request.query.values()):
+            raise InputError("The address holds a NUL character. Remove it.")
         return await handler(request)
     except StillReading:
         status, title = 202, "Reading the store"
