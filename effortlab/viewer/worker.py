@@ -30,7 +30,7 @@ async def in_process(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         # Ctrl-C is for the server, which then ends its workers.
-        start_new_session=True,
+        process_group=0,
     )
     try:
         output, _ = await process.communicate(pickle.dumps((function, args, kwargs)))
