@@ -15,7 +15,8 @@ from effortlab_harness.studies.prompts.job import PromptsJob
 
 
 def attach_inputs(con: Connection, run: str, job: PromptsJob, scratch: Path) -> dict[str, Shape]:
-    """Define the view `input_rows` (id, input_row, input), and return its inputs' columns.
+    """Define the views `input_places` (id, input_row, input_digest) and `input_rows` (digest,
+    input), and return the rows' columns.
 
     They are the store's own copy, unless the files have changed or the store has none.
     """
@@ -36,8 +37,9 @@ def attach_inputs(con: Connection, run: str, job: PromptsJob, scratch: Path) -> 
     else:
         places, rows, columns = _read_again(con, run, job, scratch)
     con.execute(
-        f"CREATE TEMP VIEW input_rows AS SELECT id, input_row, input FROM {places} "
-        f"JOIN {rows} ON digest = input_digest"
+        f"""CREATE TEMP VIEW input_places AS SELECT id, input_row, input_digest FROM {places};
+        CREATE TEMP VIEW input_rows AS
+        FROM {rows} WHERE hash(digest) IN (SELECT hash(input_digest) FROM input_places)"""
     )
     ids = {"id", "Id", "ID"} if job.id_name.lower() == "id" else set()
     return {

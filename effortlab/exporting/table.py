@@ -1,5 +1,6 @@
 """A run's answers in the order of its input rows."""
 
+import itertools
 import os
 import tempfile
 from collections import Counter
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 from effortlab.exporting.columns import TEXT, Shape, schema_fields
 from effortlab.exporting.inputs import attach_inputs, pointer
-from effortlab.exporting.ordering import OrderedRows, ordered_rows
+from effortlab.exporting.spool import JoinedRows, Spool
 from effortlab_harness.errors import InputError
 from effortlab_harness.store.database import Connection, engine, literal
 from effortlab_harness.store.layout import Layout
@@ -21,11 +22,12 @@ from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.manifest import Manifest
 from effortlab_harness.studies.prompts.job import PromptsJob
 
-_MEMORY_MB = 256
+_MEMORY_MB = 200
 """What DuckDB may use to find the rows. Beyond it, it spills to the store's work folder."""
 _ARROW_ROWS = 8192
 _TOKEN: dict[str, Shape] = {"token": TEXT, "logprob": "DOUBLE"}
 _LOGPROBS: Shape = [{**_TOKEN, "top_logprobs": [_TOKEN]}]
+_LONG = ("reasoning", "logprobs")
 _DETAILS = {
     "reasoning": TEXT,
     **dict.fromkeys(("input_tokens", "output_tokens", "reasoning_tokens"), "BIGINT"),
@@ -51,7 +53,7 @@ _GENERATION = {"generation": Column("generation::BIGINT", "BIGINT")}
 
 @dataclass(frozen=True, slots=True)
 class AnswerTable:
-    rows: OrderedRows
+    rows: JoinedRows
     columns: dict[str, Column]
     parsed: dict[str, str]
     """SQL by name for the values that several columns take from one parse."""
@@ -64,7 +66,7 @@ class AnswerTable:
         parsed = "".join(f", {sql} AS {name}" for name, sql in self.parsed.items())
         with engine(threads=1) as con:
             con.execute("SET TimeZone = 'UTC'; SET arrow_large_buffer_size = true")
-            con.register("ordered", self.rows.__arrow_c_stream__())
+            con.register("ordered", self.rows.reader().__arrow_c_stream__())
             yield con, f"SELECT {', '.join(named)} FROM (SELECT *{parsed} FROM ordered)"
 
     def arrow(self) -> pa.Table:
@@ -97,18 +99,28 @@ def answer_table(
             inputs = attach_inputs(con, run, job, Path(scratch)) if job else {}
             schema = job.reply_schema() if job else None
             fields = schema_fields(schema.document) if schema else {}
-            shape = _wide if wide else _long
-            query, order, columns, parsed = shape(run, arms, fields, _extras(con, details))
+            extras = _extras(con, details)
+            query, order, columns, prefixes = (_wide if wide else _long)(run, arms, fields, extras)
+            parsed = {f"{at}reply": _split(_text(at), fields) for at in prefixes}
             if job:
-                query, order[0] = f"FROM ({query}) JOIN input_rows USING (id)", "input_row"
+                query, order[0] = f"FROM ({query}) JOIN input_places USING (id)", "input_row"
                 parsed["cells"] = _split("input", inputs)
-            rows = ordered_rows(con, query, order, Path(scratch) / "rows.arrow")
+            short = Spool(con, f"FROM ({query}) ORDER BY {', '.join(order)}", Path(scratch, "rows"))
+            # As written, the long texts stream past the small side of each join.
+            con.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+            replies = [Spool(con, q, Path(scratch, n)) for n, q in _replies(run, extras).items()]
+            given = Spool(con, "FROM input_rows", Path(scratch, "given")) if job else None
+        rows = JoinedRows(short)
+        for spool, at in itertools.product(replies, prefixes):
+            rows.join(spool, f"{at}attempt", at)
+        if given:
+            rows.join(given, "input_digest", "")
         yield AnswerTable(rows, _with_inputs(columns, inputs), parsed, states, found[0])
 
 
 Arms = list[tuple[str, str, str]]
-Shaped = tuple[str, list[str], dict[str, Column], dict[str, str]]
-"""A query, the columns that order its rows, the table's columns, and what they parse."""
+Shaped = tuple[str, list[str], dict[str, Column], list[str]]
+"""A query for short columns, those that order it, the table's columns, and the arms' prefixes."""
 
 
 def _count(con: Connection, run: str) -> tuple[Arms, dict[str, int]]:
@@ -130,9 +142,29 @@ def _extras(con: Connection, details: bool) -> dict[str, Shape]:
     return {**_DETAILS, **({"logprobs": _LOGPROBS} if asked else {})}
 
 
+def _short(extras: Mapping[str, Shape]) -> list[str]:
+    return ["state", "attempt", *(name for name in extras if name not in _LONG)]
+
+
 def _rows(run: str, extras: Mapping[str, Shape]) -> str:
-    kept = ", ".join(["id, model, effort, variant, generation, state, text, reason, key", *extras])
-    return f"SELECT {kept} FROM {'results' if extras else 'answers'} WHERE run = {literal(run)}"
+    kept = ", ".join(["id, model, effort, variant, generation, reason, key", *_short(extras)])
+    return f"SELECT {kept} FROM {'results' if extras else 'states'} WHERE run = {literal(run)}"
+
+
+def _replies(run: str, extras: Mapping[str, Shape]) -> dict[str, str]:
+    """Queries for the long columns, each by attempt."""
+    judged = f"FROM verdicts WHERE run = {literal(run)}"
+    kept = "".join(f", {name}" for name in extras if name in _LONG)
+    return {
+        "raw": f"""SELECT attempt AS raw_of, text AS raw{kept} FROM log_attempts
+            WHERE hash(attempt) IN (SELECT hash(attempt) {judged})""",
+        "repaired": f"SELECT attempt AS repair_of, text AS repaired {judged} AND text IS NOT NULL",
+    }
+
+
+def _text(at: str) -> str:
+    """As in the view `answers`."""
+    return f"if({at}state IN ('valid', 'repaired'), coalesce({at}repaired, {at}raw), NULL)"
 
 
 def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, Column]:
@@ -147,31 +179,30 @@ def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, C
 def _long(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]) -> Shaped:
     names = ["id", "model", "effort", *["variant"] * _has_variants(arms)]
     leading = {name: Column(name) for name in names} | _GENERATION | {"state": Column("state")}
-    trailing = {"text": Column("text"), "problem": Column("reason"), **_extra_columns(extras)}
+    trailing = {"text": Column(_text("")), "problem": Column("reason"), **_extra_columns(extras)}
     trailing["key"] = Column("key")
     # Where names collide, the answer's own columns keep theirs, and then the schema's fields.
     reply = _free(_parts("reply", fields), "reply_", set(leading | trailing))
-    parsed = {"reply": _split("text", fields)}
-    return _rows(run, extras), [*names, "generation"], leading | reply | trailing, parsed
+    return _rows(run, extras), [*names, "generation"], leading | reply | trailing, [""]
 
 
 def _wide(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]) -> Shaped:
     query = f"FROM (SELECT DISTINCT id, generation FROM wanted WHERE run = {literal(run)})"
-    columns, parsed = {}, {}
+    columns, prefixes = {}, []
     for number, arm in enumerate(arms):
         name, at = "/".join(arm if _has_variants(arms) else arm[:2]), f"arm{number}_"
-        kept = ", ".join(f"{column} AS {at}{column}" for column in ("state", "text", *extras))
+        kept = ", ".join(f"{column} AS {at}{column}" for column in _short(extras))
         query += (
             f" LEFT JOIN (SELECT id, generation, {kept} FROM ({_rows(run, extras)}) WHERE "
             f"(model, effort, variant) = ({', '.join(map(literal, arm))})) USING (id, generation)"
         )
-        parsed[f"{at}reply"] = _split(f"{at}text", fields)
+        prefixes.append(at)
         own = {"state": Column(f"{at}state"), **_extra_columns(extras, at)}
         parts = _free(_parts(f"{at}reply", fields), "reply_", set(own)) | own
-        columns[name] = Column(f"{at}text")
+        columns[name] = Column(_text(at))
         columns |= {f"{name}:{part}": column for part, column in parts.items()}
     leading = {"id": Column("id")} | _GENERATION
-    return query, [*leading], leading | _free(columns, "arm_", set(leading)), parsed
+    return query, [*leading], leading | _free(columns, "arm_", set(leading)), prefixes
 
 
 def _with_inputs(columns: dict[str, Column], inputs: Mapping[str, Shape]) -> dict[str, Column]:

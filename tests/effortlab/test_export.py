@@ -3,12 +3,14 @@ import io
 import json
 from datetime import date
 
+import duckdb
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import effortlab
+from effortlab.exporting import spool
 from effortlab.exporting.columns import TEXT, schema_fields
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.server import Simulator
@@ -183,3 +185,14 @@ def test_a_column_that_was_added_after_the_run_is_exported(done, command, tmp_pa
     pq.write_table(pa.table(ROWS | {"late": [1, 2, 3, 4]}), "rows.parquet")
     lines = command("export", "test.toml", *store).splitlines()
     assert [json.loads(line)["late"] for line in lines] == [1, 2, 3, 4]
+
+
+def test_texts_reach_their_own_rows_across_batches_and_in_any_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "_BATCH_BYTES", 50_000)
+    with duckdb.connect() as con:
+        asked = spool.Spool(con, "SELECT range::TEXT AS id FROM range(5000)", tmp_path / "asked")
+        some = "SELECT range::TEXT AS id, -range AS n FROM range(0, 9000, 2) ORDER BY hash(range)"
+        rows = spool.JoinedRows(asked)
+        rows.join(spool.Spool(con, some, tmp_path / "texts"), "id", "their_")
+    found = rows.reader().read_all()["their_n"].to_pylist()
+    assert found == [None if n % 2 else -n for n in range(5000)]

@@ -140,10 +140,9 @@ SELECT w.run, w.id, w.model, w.effort, w.generation, w.key,
        CASE WHEN v.state IN ('valid', 'repaired') THEN coalesce(v.text, a.text) END AS text,
        v.reason, v.attempt, a.received_at, w.labels, w.prompt_hash,
        w.variant, w.input_row, w.input_digest
--- The texts come first, so that they stream where the joins are kept as written.
-FROM log_attempts AS a
-RIGHT JOIN (wanted AS w LEFT JOIN verdicts AS v ON v.run = w.run AND v.key = w.key)
-    ON a.attempt = v.attempt;
+FROM wanted AS w
+LEFT JOIN verdicts AS v ON v.run = w.run AND v.key = w.key
+LEFT JOIN log_attempts AS a ON a.attempt = v.attempt;
 
 CREATE OR REPLACE VIEW repairs AS
 SELECT run, id, model, effort, generation, key, attempt,

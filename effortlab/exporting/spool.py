@@ -1,0 +1,100 @@
+"""Joining long texts to rows with flat memory, which DuckDB's own join and sort do not keep to.
+
+The rows wait in files. Only the columns that match them are held.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from effortlab_harness.store.database import Connection, transaction
+
+Numbers = NDArray[np.int64]
+
+_BATCH_ROWS = 2048
+_BATCH_BYTES = 8 * 2**20
+
+
+class Spool:
+    """A query's rows in a file. Its last row, number -1, is all nulls."""
+
+    def __init__(self, con: Connection, query: str, path: Path) -> None:
+        self._path = str(path)
+        con.execute("SET arrow_large_buffer_size = true")
+        self._starts = np.cumsum([0, *transaction(con, lambda: self._write(con, query)), 1])
+        self.count = int(self._starts[-1]) - 1
+        self.bytes = path.stat().st_size
+
+    def _write(self, con: Connection, query: str) -> list[int]:
+        batches, sizes = con.sql(query).to_arrow_reader(_BATCH_ROWS), []
+        self.schema = batches.schema
+        with pa.ipc.new_file(self._path, self.schema) as file:
+            try:
+                for batch in batches:
+                    file.write_batch(batch)
+                    sizes.append(len(batch))
+            except OSError as error:  # Arrow passes on DuckDB's message, but not its type.
+                if "Out of Memory" in str(error):
+                    raise duckdb.OutOfMemoryException(str(error)) from None
+                raise
+            nulls = [pa.nulls(1, kind) for kind in self.schema.types]
+            file.write_batch(pa.record_batch(nulls, schema=self.schema))
+        return sizes
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        sizes = enumerate(np.diff(self._starts))
+        parts = [self._read(batch, np.arange(size), [name])[0] for batch, size in sizes]
+        return pa.chunked_array(parts).slice(0, self.count)
+
+    def take(self, numbers: Numbers) -> pa.RecordBatch:
+        distinct, places = np.unique(numbers % (self.count + 1), return_inverse=True)
+        homes = np.searchsorted(self._starts, distinct, side="right") - 1
+        parts = [
+            self._read(home, distinct[homes == home] - self._starts[home], self.schema.names)
+            for home in np.unique(homes)
+        ]
+        return pa.concat_batches(parts).take(places)
+
+    def _read(self, batch: int, rows: Numbers, names: Sequence[str]) -> pa.RecordBatch:
+        # Copied out and unmapped at once, so that the pages which were read are let go.
+        with pa.memory_map(self._path) as mapped:
+            return pa.ipc.open_file(mapped).get_batch(batch).select(names).take(rows)
+
+
+class JoinedRows:
+    """One spool's rows in their order, with columns from others."""
+
+    def __init__(self, rows: Spool) -> None:
+        self._rows = rows
+        self._sources = [(rows, np.arange(rows.count), "")]
+
+    def __len__(self) -> int:
+        return self._rows.count
+
+    def join(self, other: Spool, column: str, prefix: str) -> None:
+        """Add the columns of the row of `other` whose first one equals `column`, or nulls."""
+        names = other.column(other.schema.names[0])
+        found = pc.index_in(self._rows.column(column), names).combine_chunks()
+        self._sources.append((other, np.from_dlpack(found.fill_null(-1)).astype(np.int64), prefix))
+
+    def reader(self) -> pa.RecordBatchReader:
+        schema = pa.schema(
+            field.with_name(prefix + field.name)
+            for spool, _, prefix in self._sources
+            for field in spool.schema
+        )
+        return pa.RecordBatchReader.from_batches(schema, self._batches(schema))
+
+    def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        row_bytes = sum(
+            spool.bytes / (spool.count + 1) for spool, *_ in self._sources if spool.count
+        )
+        step = max(1, int(_BATCH_BYTES / max(row_bytes, 1)))
+        for start in range(0, len(self), step):
+            parts = [spool.take(rows[start : start + step]) for spool, rows, _ in self._sources]
+            yield pa.record_batch([c for part in parts for c in part.columns], schema=schema)
