@@ -160,7 +160,7 @@ def _insert(
         con.execute("INSERT INTO folded VALUES (?)", [layout.name_of(segment)])
     checksums.add(con, {table: ends[table] for table in filled})
     if left_behind(con, layout) is None:
-        con.execute("INSERT INTO home FROM VALUES ($1) EXCEPT FROM home", [str(layout.database)])
+        con.execute("INSERT INTO home SELECT $1 EXCEPT FROM home", [str(layout.database)])
         con.execute("DELETE FROM home WHERE path <> ?", [str(layout.database)])
     return kept, damaged
 
