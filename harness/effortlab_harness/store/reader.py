@@ -130,7 +130,9 @@ def _attach(con: Connection, path: Path, scratch: Path) -> None:
 
 
 def _is_in_use(error: duckdb.Error) -> bool:
-    return any(sign in str(error).lower() for sign in ("lock", "in use", "already open"))
+    return any(
+        sign in str(error).lower() for sign in ("lock", "in use", "already open", "handle conflict")
+    )
 
 
 def _copy(path: Path, scratch: Path) -> Path:
