@@ -224,7 +224,7 @@ def power(
         from effortlab_analysis.compare.power import power_of
 
         return power_of(read_comparison(manifest, store, rehearse), target, budget_usd)
-    from effortlab_analysis.cohorts.precision.power import power_of_run
+    from effortlab_analysis.cohorts.contrasts.power import power_of_run
 
     with open_run(manifest, store, rehearse) as (con, name):
         return power_of_run(con, name, target_bps, budget_usd=budget_usd)

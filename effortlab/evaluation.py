@@ -160,7 +160,8 @@ def _held(
     inside = (sessions > 0) & (sessions < len(panel.dates)) & (rows["date"] >= panel.dates[0])
     rows = rows.assign(ticker=tickers, session=sessions)[inside & tickers.notna()]
     listed = (panel.close.notna() & panel.membership & ~delisted(panel)).to_numpy()
-    rows = rows[listed[rows["session"] - 1, panel.close.columns.get_indexer(rows["ticker"])]]
+    columns = panel.close.columns.get_indexer(pd.Index(rows["ticker"]))
+    rows = rows[listed[rows["session"].to_numpy() - 1, columns]]
     if rows.empty:
         raise InputError(
             f"{path}: no score is of a stock that the prices have, such as {panel.tickers[0]}, "

@@ -59,7 +59,7 @@ def power(
         rows = power_of(read_comparison(loaded, store, rehearse), target, budget)
         print(_json(loaded.name, rows, target=rows.target) if as_json else harmless(str(rows)))
         return
-    from effortlab_analysis.cohorts.precision.power import power_of_run
+    from effortlab_analysis.cohorts.contrasts.power import power_of_run
 
     with open_run(manifest, store, rehearse=rehearse) as (con, run):
         found = power_of_run(
@@ -102,7 +102,8 @@ def _lines(found: Power, max_generations: int) -> list[str]:
         )
     grids = dict(iter(found.designs.groupby(key)))
     for name, cheapest in found.cheapest.groupby(key, sort=False):
-        heading = "{}, {}: {} against {}".format(*name)
+        where = ", ".join(filter(None, map(str, name[:2])))
+        heading = "{}: {} against {}".format(where, *name[2:])
         lines += ["", f"{heading}, from {cheapest['pilot_dates'].iloc[0]:,} complete dates"]
         if name in grids:
             lines.append(_grid(grids[name]))

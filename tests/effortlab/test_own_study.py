@@ -84,6 +84,13 @@ def test_the_names_behind_a_difference_come_with_what_both_arms_saw_and_said(rep
     assert (report.tables["contrast_days"]["share"] > 0).all()
 
 
+def test_power_is_for_the_same_contrasts_and_agrees_with_the_report(report):
+    designs = effortlab.power(MANIFEST, rehearse=True).designs.query("estimator == 'book'")
+    planned, rows = designs[designs["dates"] == 60], report.tables["contrasts"]
+    assert planned["effort"].to_list() == rows["arm"].to_list()
+    assert planned["mde_bps"].to_list() == pytest.approx(rows["mde_bps"].to_list())
+
+
 def test_other_rules_buy_nothing_and_are_shown_beside_the_frozen_result(report):
     before = stored("SELECT (SELECT count(*) FROM attempts), (SELECT count(*) FROM protocols)")
     tickers = pd.read_csv("manifests/data/generated-companies.csv")[["ticker"]]

@@ -62,6 +62,6 @@ def read_factors(path: Path) -> pd.DataFrame:
     # Over a month or more, some factor has always moved by half a percent in a day.
     if len(percent) > 20 and percent.abs().max().max() < 0.3:
         raise InputError(f"{path}: these look like fractions. Give percent: 1.2 for 1.2%.")
-    factors = percent / 100
+    factors: pd.DataFrame = percent / 100
     factors.attrs["monthly"] = monthly
     return factors

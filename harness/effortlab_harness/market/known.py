@@ -172,8 +172,10 @@ def _long(
     tickers = sheet.strings(found["ticker"])
     if (tickers == "").any():
         raise sheet.refuse(int((tickers == "").argmax()), found["ticker"], "is empty. Fill it in.")
-    rows = pd.DataFrame({"ticker": tickers, "known_at": known, "line": sheet.lines})
-    rows = rows.astype({"known_at": "datetime64[us, UTC]"}).assign(origin=sheet.origin)
+    rows = pd.DataFrame(
+        {"ticker": tickers, "known_at": known, "line": sheet.lines, "origin": sheet.origin}
+    )
+    rows = rows.astype({"known_at": "datetime64[us, UTC]"})
     for name, column in values.items():
         yield rows.assign(name=name, value=column)
 

@@ -62,7 +62,9 @@ def _scores(sheet: Sheet, data: MarketData, several: bool) -> Iterator[pd.DataFr
     if lacking:
         raise sheet.lacks(" or ".join(lacking), "Call the columns date, ticker and score.")
     days, tickers = read_days(sheet, found["date"], data.date_order), sheet.text(found["ticker"])
-    rows = pd.DataFrame({"date": days, "ticker": tickers.to_pandas(), "line": sheet.lines})
+    rows = pd.DataFrame(
+        {"date": days, "ticker": tickers.to_pandas(), "line": sheet.lines, "origin": sheet.origin}
+    )
     for column, scores in read_numbers(sheet, columns, data.decimal).items():
         scored = ~np.isnan(scores)
         for name, faulty in (("date", np.isnat(days)), ("ticker", rows["ticker"] == "")):
@@ -70,4 +72,4 @@ def _scores(sheet: Sheet, data: MarketData, several: bool) -> Iterator[pd.DataFr
                 row = int((faulty & scored).argmax())
                 raise sheet.refuse(row, found[name], f"is no {name}. Correct it or remove the row.")
         signal = sheet.names[column] if names is None else names
-        yield rows.assign(signal=signal, score=scores, origin=sheet.origin)[scored]
+        yield rows.assign(signal=signal, score=scores)[scored]

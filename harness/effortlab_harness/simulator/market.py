@@ -43,8 +43,9 @@ class Market:
         fridays = close[pd.DatetimeIndex(close.index).day_of_week == 4]
         ahead: pd.DataFrame = (fridays.shift(-1) / fridays - 1).dropna()
         hint = ahead.sub(ahead.mean(axis=1), axis=0).div(ahead.std(axis=1), axis=0)
-        rows = (ESTIMATE_SKILL * hint + rng.normal(size=hint.shape)).round(2).stack()
-        table = rows.rename_axis(["known_at", "ticker"]).to_frame("estimate_revision").reset_index()
+        revisions = (ESTIMATE_SKILL * hint + rng.normal(size=hint.shape)).round(2)
+        table = revisions.rename_axis("known_at").reset_index()
+        table = table.melt("known_at", var_name="ticker", value_name="estimate_revision")
         return table.assign(earnings_yield=rng.uniform(0.02, 0.09, len(table)).round(3))
 
     def write(self, folder: Path) -> None:

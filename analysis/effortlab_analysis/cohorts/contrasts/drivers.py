@@ -56,7 +56,7 @@ def _of_pair(family: Family, pair: Pair) -> Iterator[dict[str, Any]]:
         formed, age = np.nonzero(live & (books.sessions == days[day]))
         made = np.sign(effect) * difference[formed] * books.held[formed, age]
         cohort, asset = np.unravel_index(made.argmax(), made.shape)
-        found = row("day", daily[day] / len(days), formed[cohort], int(asset))
+        found = row("day", daily[day] / len(days), int(formed[cohort]), int(asset))
         yield found | {"return_date": study.sessions[days[day]]}
     made = difference * (scale[:, None] @ books.held)[:, 0]
     totals = made.sum(axis=0)
@@ -110,7 +110,7 @@ def _about(
         elif line.startswith(f'{{"asset":"{asset}"'):
             seen.append(line.replace(f'"asset":"{asset}",', "", 1))
     items = json.loads(reply)["items"] if reply else []
-    item = next((each for each in items if each["asset"] == asset), {})
+    item: dict[str, Any] = next((each for each in items if each["asset"] == asset), {})
     sentences = re.split(r"(?<=[.!?])\s+|\n+", reasoning or "")
     mention = re.compile(rf"\b(?:{asset}|{re.escape(ticker)})\b")
     said = " ".join(filter(mention.search, sentences)) or reasoning or ""

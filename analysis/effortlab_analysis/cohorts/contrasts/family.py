@@ -11,12 +11,13 @@ import pandas as pd
 
 from effortlab_analysis.cohorts.attribution.benchmarks import free_scores
 from effortlab_analysis.cohorts.precision.portfolios import Portfolios, estimate, in_bps
+from effortlab_analysis.cohorts.precision.power import Pilot, pilots
 from effortlab_analysis.cohorts.precision.sharp import net_differences, sharp_estimate
-from effortlab_analysis.cohorts.primary.data import Arm, Pair, Scores, Study
+from effortlab_analysis.cohorts.primary.data import Arm, Contrast, Pair, Scores, Study
 from effortlab_analysis.cohorts.primary.effects import DECIDED
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.contrasts import arm_name
-from effortlab_analysis.stats.means import Estimate, ewc_df
+from effortlab_analysis.stats.means import Floats
 from effortlab_analysis.stats.multiple import holm
 from effortlab_analysis.stats.performance import performance
 
@@ -26,6 +27,16 @@ KINDS = {"model": "model", "effort": "effort", "variant": "prompt", "inputs": "c
 def signal_arm(name: str) -> Arm:
     """Scores that no model made."""
     return Arm(name, "", "")
+
+
+class Labelled(Contrast):
+    """Any pair, for tables of contrasts: its kind as `model`, and its arms' names as efforts."""
+
+    pair: Pair
+
+    @property
+    def arms(self) -> tuple[Arm, Arm]:
+        return self.pair
 
 
 class Family:
@@ -52,8 +63,27 @@ class Family:
             books = Portfolios(replace(study, scores={**study.scores, **added}), books.hedge)
         self.books, self.study = books, books.study
         self._several = len({arm.inputs for arm in study.arms}) > 1
-        self.daily = {pair: net_differences(books, pair) for pair in self.pairs}
+        self.leads = bool(self.pairs) and bool(
+            declared or not study.contrasts or study.arms[0].variant
+        )
+        """Whether these lead the report. Otherwise the paper's question does: what effort buys."""
+
+    @cached_property
+    def daily(self) -> dict[Pair, dict[str, Floats]]:
         """Each pair's daily differences in bps, by estimator."""
+        return {pair: net_differences(self.books, pair) for pair in self.pairs}
+
+    @cached_property
+    def labelled(self) -> list[Contrast]:
+        found = [Labelled(kind_of(pair), "", *map(self.name, pair)) for pair in self.pairs]
+        for each, pair in zip(found, self.pairs, strict=True):
+            each.pair = pair
+        return list(found)
+
+    @cached_property
+    def pilots(self) -> dict[Pair, Pilot]:
+        found = pilots(self.books, ["book"], self.labelled)
+        return dict(zip(self.pairs, found, strict=True))
 
     def name(self, arm: Arm) -> str:
         """As `contrasts` spells it."""
@@ -123,7 +153,7 @@ class Family:
             "ci_high_bps": effect.calibrated_high_bps,
             "p": effect.calibrated_p,
             "decision": effect.decision,
-            "mde_bps": Estimate(0, se, days, ewc_df(days)).detectable(len(self.pairs)),
+            "mde_bps": self.pilots[pair].detectable,
             "net_bps": self.net(*pair).mean(),
             "baseline_net_bps": self.net(*reversed(pair)).mean(),
         }
@@ -182,6 +212,13 @@ def kind_of(pair: Pair) -> str:
     kinds = [kind for at, kind in KINDS.items() if len({getattr(arm, at) for arm in pair}) > 1]
     # Two models' efforts are unlike whatever they are called.
     return "+".join(kind for kind in kinds if kind != "effort" or "model" not in kinds)
+
+
+def masking_sign(pair: Pair) -> int:
+    """1 where the arm is its baseline masked, -1 for the reverse, and otherwise 0."""
+    if kind_of(pair) != "condition" or _parts(pair.arm) != _parts(pair.baseline):
+        return 0
+    return 1 if "masked" in pair.arm.inputs else -1
 
 
 def _parts(arm: Arm) -> set[str]:

@@ -36,16 +36,19 @@ def with_contrasts(
     factors = [factor_table(family)] if study.own.factors is not None else []
 
     report = of_efforts
-    if family.pairs and (family.declared or study.arms[0].variant or not study.contrasts):
+    if family.leads:
         displaced = [
-            block for s in report.sections if s not in shared.sections for block in s.blocks
+            block
+            for s in report.sections
+            if not any(s is each for each in shared.sections)
+            for block in s.blocks
         ]
         kept: list[Block] = [block for block in displaced if not isinstance(block, str)]
         added.append(Section("Efforts and tokens" if study.contrasts else "Tokens", kept))
         report = replace(
             report,
             headline=sections.headline(rows),
-            answer=[*sections.answer(rows), *shared.answer],
+            answer=[*sections.answer(family, rows), *shared.answer],
             sections=[
                 sections.effect_section(family, rows, "The effect"),
                 Section("What each arm earned and cost", [levels, sections.paths_figure(family)]),
@@ -61,6 +64,10 @@ def with_contrasts(
         added.append(Section("", [Table("contrasts", "Contrasts", "The effects, by arm.", rows)]))
 
     main, cautions = list(report.sections), report.cautions
+    if shared.sections and len(rows):
+        memory = shared.sections[0]
+        at = [section.title for section in main].index(memory.title)
+        main[at] = Section(memory.title, [*memory.blocks, *sections.masking(family, rows)])
     if factors:
         main[2] = Section(main[2].title, [*main[2].blocks, *factors])
     if variation:

@@ -5,9 +5,10 @@ from functools import partial
 import pandas as pd
 
 from effortlab_analysis.cohorts.contrasts import figures
-from effortlab_analysis.cohorts.contrasts.family import Family
+from effortlab_analysis.cohorts.contrasts.family import Family, masking_sign
+from effortlab_analysis.cohorts.precision.sections import size_needed
 from effortlab_analysis.cohorts.primary.effects import finding, findings_column
-from effortlab_analysis.report.cells import counted, listed, number, span, trading_days
+from effortlab_analysis.report.cells import counted, listed, number, span
 from effortlab_analysis.report.contrasts import relative_price
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 
@@ -31,7 +32,7 @@ def headline(rows: pd.DataFrame) -> str:
     return f"{best['arm']} {verb} {best['baseline']}{more}"
 
 
-def answer(rows: pd.DataFrame) -> list[str]:
+def answer(family: Family, rows: pd.DataFrame) -> list[str]:
     tested, won = rows[rows["reason"].isna()], _winners(rows)
     reasons = "; ".join(dict.fromkeys(rows["reason"].dropna()))
     if tested.empty:
@@ -58,22 +59,12 @@ def answer(rows: pd.DataFrame) -> list[str]:
             f"{number(best['ci_low_bps'], 1)} and {number(best['ci_high_bps'], 1)} bps a day."
         )
     if len(rest):
-        sure.append(size_needed(rest))
+        untold = [family.pilots[family.pairs[row]] for row in rest.index]
+        sure.append(size_needed(untold, family.study.settings.threshold_bps))
     return [
         f"Which did better? {' '.join(told)} A basis point (bp) is 0.01%.",
         f"How sure is that? {' '.join(sure)}",
     ]
-
-
-def size_needed(rows: pd.DataFrame) -> str:
-    """Four times the days halve what can be detected."""
-    worst = rows.loc[rows["mde_bps"].idxmax()]
-    target = 5.0 if worst["mde_bps"] > 7 else float(f"{worst['mde_bps'] / 2:.1g}")
-    days = trading_days(worst["rows"] * (worst["mde_bps"] / target) ** 2)
-    return (
-        f"These days can detect a difference of {span(rows['mde_bps'], 0 if target == 5 else 1)} "
-        f"bps a day. To detect {target:g} would take about {days}."
-    )
 
 
 def effect_section(family: Family, rows: pd.DataFrame, title: str) -> Section:
@@ -112,7 +103,7 @@ def effect_section(family: Family, rows: pd.DataFrame, title: str) -> Section:
 def certainty_section(rows: pd.DataFrame) -> Section:
     if rows["reason"].notna().all():
         return Section("How sure we are", [])
-    columns = [name for name in rows if name.startswith(("all_scores_", "sharp_"))]
+    columns = [name for name in rows.columns if name.startswith(("all_scores_", "sharp_"))]
     return Section(
         "How sure we are",
         [
@@ -134,6 +125,20 @@ def certainty_section(rows: pd.DataFrame) -> Section:
             ),
         ],
     )
+
+
+def masking(family: Family, rows: pd.DataFrame) -> list[str]:
+    """The direct test of hindsight, if the family has it: the same texts without their names."""
+    signs = pd.Series([masking_sign(pair) for pair in family.pairs], rows.index, dtype=float)
+    tested = rows[(signs != 0) & rows["reason"].isna()]
+    if tested.empty:
+        return []
+    change = tested["mean_bps"] * signs[tested.index]
+    lower = int((tested["supported"] & (change < 0)).sum())
+    return [
+        f"Hiding the names changed the return by {span(change, signed=True)} bps a day. It clearly "
+        f"lowered it, as memory would, in {lower or 'none'} of {counted(len(tested), 'pair')}."
+    ]
 
 
 def levels_table(family: Family, levels: pd.DataFrame, name: str = "arms") -> Table:

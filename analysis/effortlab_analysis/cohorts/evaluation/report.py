@@ -21,7 +21,7 @@ from effortlab_analysis.cohorts.primary.design import portfolio_rules
 from effortlab_analysis.cohorts.primary.rules import Settings
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import counted, listed, number
-from effortlab_analysis.report.document import Report, Section, Table
+from effortlab_analysis.report.document import Block, Report, Section, Table
 from effortlab_analysis.report.record import RunRecord
 
 REFIT_SESSIONS = 21
@@ -74,7 +74,7 @@ def as_study(given: Scored, settings: Settings) -> Study:
         scores={},
         features={},
         benchmarks=signals,
-        tasks=pd.DataFrame(columns=[*Arm._fields, "generation"]),
+        tasks=pd.DataFrame(columns=[*Arm._fields, "generation", "formation_date"]),
         own=OwnValues.of(given.own_values, dates, tickers),
     )
 
@@ -90,7 +90,7 @@ def report(given: Scored, rules: Mapping[str, Any], horizons: Sequence[int]) -> 
             f"for at most {counted(most, 'stock')}, and one {study.settings.described} for "
             f"{counted(study.settings.holding_days, 'session')}. Add scores, or lower those."
         )
-    earned = [sections.levels_table(family, levels), sections.paths_figure(family)]
+    earned: list[Block] = [sections.levels_table(family, levels), sections.paths_figure(family)]
     if study.own.factors is not None:
         earned.append(factor_table(family))
     parts = [
@@ -113,7 +113,7 @@ def report(given: Scored, rules: Mapping[str, Any], horizons: Sequence[int]) -> 
         effect = sections.effect_section(family, rows, "One against another")
         parts += [effect, sections.certainty_section(rows)]
         appendix.insert(0, drivers_section(drivers(family), rows))
-        answer += sections.answer(rows)
+        answer += sections.answer(family, rows)
     if leaks := sorted(leaking(family.books, study.benchmarks)):
         cautions.insert(
             0,

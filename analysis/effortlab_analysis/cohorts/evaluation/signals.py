@@ -48,7 +48,7 @@ def signal_tables(study: Study, horizons: Sequence[int], count: int) -> dict[str
             key, test = {"signal": name, "horizon": horizon}, partial(_test, study, horizon)
             ics = pd.Series(spearman(signal, earned), study.formation_dates).dropna()
             daily.append(pd.DataFrame(key | {"formation_date": ics.index, "ic": ics.to_numpy()}))
-            found = test(ics.to_numpy())
+            found = test(np.asarray(ics, dtype=np.float64))
             ic.append(
                 key
                 | {"dates": found.n, "ic": found.mean, "sd": ics.std(), "se": found.se}

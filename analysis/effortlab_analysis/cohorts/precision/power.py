@@ -4,16 +4,14 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import duckdb
 import pandas as pd
 
 from effortlab_analysis.cohorts.precision.noise import FEWEST_DAYS, Noise, Replay
 from effortlab_analysis.cohorts.precision.portfolios import ESTIMATORS, Estimator, Portfolios
-from effortlab_analysis.cohorts.primary.data import Contrast, load_study
+from effortlab_analysis.cohorts.primary.data import Contrast
 from effortlab_analysis.errors import AnalysisError
-from effortlab_analysis.report.record import load_record
 from effortlab_analysis.stats.means import Estimate, ewc_df
 from effortlab_analysis.stats.paired import FEWEST_DATES
 
@@ -91,40 +89,6 @@ class Power:
     `dates_needed` is what one generation would take, whatever the limits."""
 
 
-def power_of_run(
-    con: duckdb.DuckDBPyConnection, run: str, target_bps: float | None = None, **limits: Any
-) -> Power:
-    """`power` for a stored run, whose other tasks may be pending. Refuses if it can say nothing."""
-    if (design := load_record(con, run).design) != "cohorts":
-        raise AnalysisError(
-            f'Run "{run}" is a {design} run. Power is for a study with design = "cohorts".'
-        )
-    books = Portfolios(load_study(con, run, allow_pending=True))
-    if not books.study.contrasts:
-        raise AnalysisError(
-            f'Each model of run "{run}" has one effort, so there is no effect to detect. '
-            "List two `efforts` for a model, and run a pilot with `effortlab run --limit`."
-        )
-    if (most := max(books.complete(*c.arms).sum() for c in books.study.contrasts)) < books.overlap:
-        tasks, enough = books.study.tasks, math.ceil(FEWEST_DATES / books.study.settings.period)
-        dates = books.study.formation_dates[: max(books.overlap, enough)]
-        if len(dates) < books.overlap or books.study.chain:
-            raise AnalysisError(
-                f'Run "{run}" has {most} formation dates complete in both arms of a contrast, and '
-                f"power needs {books.overlap}. "
-                + ("Wait for more mornings." if books.study.chain else "Move `end` later.")
-            )
-        needed = tasks[tasks["formation_date"].isin(dates)].drop_duplicates(
-            ["id", "generation", "variant"]
-        )
-        raise AnalysisError(
-            f'Run "{run}" has {most} formation dates complete in both arms of a contrast. Power '
-            f"needs {books.overlap}, and does better with {enough}. Repeat your `effortlab run` "
-            f"command with `--limit {len(needed)}`; stored answers are not bought again."
-        )
-    return power(books, target_bps, **limits)
-
-
 def power(
     books: Portfolios,
     target_bps: float | None = None,
@@ -132,6 +96,7 @@ def power(
     max_dates: int = DATES[-1],
     max_generations: int = GENERATIONS[-1],
     budget_usd: float | None = None,
+    contrasts: Sequence[Contrast] = (),
 ) -> Power:
     """Find the effect that the report would claim 80% of the time, design by design.
 
@@ -147,7 +112,7 @@ def power(
     ):
         if not least <= limit <= most:
             raise AnalysisError(f"The limit on {name} is {limit:,}. Give {least} to {most:,}.")
-    found = pilots(books)
+    found = pilots(books, contrasts=contrasts)
     planned = books.study.trading_days
     return Power(
         books.study.record.simulated,
@@ -158,10 +123,16 @@ def power(
     )
 
 
-def pilots(books: Portfolios, estimators: Sequence[Estimator] = ESTIMATORS) -> list[Pilot]:
+def pilots(
+    books: Portfolios,
+    estimators: Sequence[Estimator] = ESTIMATORS,
+    contrasts: Sequence[Contrast] = (),
+) -> list[Pilot]:
+    """By default for each effort against its model's first."""
+    contrasts = contrasts or books.study.contrasts
     replays = [Replay(books, estimator) for estimator in estimators]
-    found, family, period = [], len(books.study.contrasts), books.study.settings.period
-    for contrast in books.study.contrasts:
+    found, family, period = [], len(contrasts), books.study.settings.period
+    for contrast in contrasts:
         complete = books.complete(*contrast.arms)
         dates = int(complete.sum())
         price = _price_per_date(books, contrast, books.study.formation_dates[complete])
@@ -248,12 +219,9 @@ def _cheapest(
 def _price_per_date(books: Portfolios, contrast: Contrast, dates: pd.Index) -> tuple[float, float]:
     """Requests and dollars for one generation of both arms on one date, re-asks included."""
     tasks = books.study.tasks
+    ours = [(tasks[list(arm._fields)] == list(arm)).all(axis=1) for arm in contrast.arms]
     paid = tasks[
-        (tasks["model"] == contrast.model)
-        & (tasks["condition"] == contrast.condition)
-        & tasks["effort"].isin([contrast.effort, contrast.baseline])
-        & (tasks["generation"] == 1)
-        & tasks["formation_date"].isin(dates)
+        (ours[0] | ours[1]) & (tasks["generation"] == 1) & tasks["formation_date"].isin(dates)
     ]
     if paid.empty:
         return math.nan, math.nan

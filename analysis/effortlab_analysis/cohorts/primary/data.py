@@ -1,6 +1,6 @@
 """A cohort study, read once from the store's views into arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from effortlab_analysis.cohorts.primary.chain import Chain, read_chain
+from effortlab_analysis.cohorts.primary.grids import OwnValues as OwnValues
+from effortlab_analysis.cohorts.primary.grids import wide as wide
 from effortlab_analysis.cohorts.primary.portfolio import (
     Flags,
     Integers,
@@ -101,35 +103,6 @@ class Scores:
 
 
 @dataclass(frozen=True, slots=True)
-class OwnValues:
-    """What the user's files add to the portfolio's rules."""
-
-    stocks: Mapping[str, Floats] = field(default_factory=dict)
-    """`cost_bps`, `borrow_bps` and `market_value`, as formation dates by assets."""
-    benchmark: pd.DataFrame | None = None
-    """An index's `open_to_close` and `close_to_close`, by date."""
-    factors: pd.DataFrame | None = None
-    """Fractions by date; if `monthly`, by each month's first day."""
-    monthly: bool = False
-
-    @classmethod
-    def of(cls, long: pd.DataFrame, dates: pd.Index, tickers: pd.Index) -> "OwnValues":
-        """From rows of the view `own_values`."""
-        long = long.astype({"date": "datetime64[s]", "value": float})
-
-        def series(*kinds: str) -> pd.DataFrame | None:
-            rows = long[long["kind"].isin(kinds)]
-            return rows.pivot(index="date", columns="name", values="value") if len(rows) else None
-
-        stocks = {
-            str(name): wide(rows, "date", dates, tickers, ["value"])["value"]
-            for name, rows in long[long["kind"] == "stock"].groupby("name")
-        }
-        monthly = bool((long["kind"] == "monthly_factor").any())
-        return cls(stocks, series("benchmark"), series("factor", "monthly_factor"), monthly)
-
-
-@dataclass(frozen=True, slots=True)
 class Study:
     """Each array has `assets` as columns, and `formation_dates` (returns: `sessions`) as rows."""
 
@@ -211,11 +184,15 @@ class Study:
             return None
         return f"too few {rules.formation} periods: {count}, where a test needs {FEWEST_PERIODS}"
 
+    @property
+    def _market_value(self) -> Floats | None:
+        return self.own.stocks["market_value"] if self.settings.weights == "value" else None
+
     def legs(self, scores: Scores, names_per_side: int | None = None) -> Legs:
         rules = self.settings
         if names_per_side:
             rules = replace(rules, legs=names_per_side, quantiles=None)
-        sizes = self.own.stocks.get("market_value")
+        sizes = self._market_value
         # Most dates of a later generation have no score, and need no sorting.
         scored = ~np.isnan(scores.signal).all(axis=1)
         sizes = None if sizes is None else sizes[scored]
@@ -229,7 +206,7 @@ class Study:
     def ledger(self, weights: Floats, formed: Flags | None = None) -> Ledger:
         """By default every row that holds something opens a cohort."""
         rules, stocks = self.settings, self.own.stocks
-        hold = partial(
+        hold: Callable[..., Ledger] = partial(
             cohort_ledger,
             formation_sessions=self.formation_sessions,
             hold=self.holds,
@@ -251,9 +228,7 @@ class Study:
             index = self.own.benchmark.reindex(self.sessions)
             bars = {name: index[[name]].to_numpy() for name in returns}
             return ledger.less(hold(np.ones((len(weights), 1)), **bars))
-        sizes = np.where(
-            self.chunks >= 0, stocks["market_value"] if rules.weights == "value" else 1, 0
-        )
+        sizes = np.where(self.chunks >= 0, 1 if (value := self._market_value) is None else value, 0)
         return ledger.less(hold(sizes / sizes.sum(axis=1, keepdims=True), **returns))
 
     def _rates(self, name: str, usual: float) -> Floats:
@@ -267,8 +242,10 @@ class Study:
         )
         if not (self.too_few_periods and len(diff_bps)):
             return test(diff_bps)
-        described = {"return_dates": len(diff_bps), "mean_bps": float(diff_bps.mean())}
-        return replace(test(diff_bps[:0]), **described, reason=self.too_few_periods)
+        untested, mean = test(diff_bps[:0]), float(diff_bps.mean())
+        return replace(
+            untested, return_dates=len(diff_bps), mean_bps=mean, reason=self.too_few_periods
+        )
 
 
 def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool = False) -> Study:
@@ -310,9 +287,9 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
     for name, long in own[own["kind"] == "feature"].groupby("name"):
         places = midranks(wide(long, "date", dates, tickers, ["value"])["value"])
         known = (~np.isnan(places)).sum(axis=1, keepdims=True)
-        features[f"{name}_own" if name in features else str(name)] = (2 * places - 1) / np.maximum(
-            known, 1
-        ) - 1
+        features[f"{name!s}_own" if name in features else str(name)] = (
+            2 * places - 1
+        ) / np.maximum(known, 1) - 1
     return Study(
         record=record,
         settings=settings,
@@ -344,18 +321,6 @@ def _arms(record: RunRecord, settings: Settings) -> list[Arm]:
         for condition in settings.conditions
         for effort in efforts
     ]
-
-
-def wide(
-    long: pd.DataFrame, on: str, dates: pd.Index, tickers: pd.Index, columns: Sequence[str]
-) -> dict[str, Floats]:
-    row = dates.get_indexer(pd.Index(long[on]))
-    column = tickers.get_indexer(pd.Index(long["ticker"]))
-    known = (row >= 0) & (column >= 0)
-    grids = {name: np.full((len(dates), len(tickers)), np.nan) for name in columns}
-    for name, grid in grids.items():
-        grid[row[known], column[known]] = long[name].to_numpy(np.float64, na_value=np.nan)[known]
-    return grids
 
 
 def _load_scores(

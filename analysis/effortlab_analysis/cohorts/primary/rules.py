@@ -85,12 +85,13 @@ def form_legs(
 
     Its share of both legs' dollars is its share of the candidates, by number or by value. So the
     long-short book has no net position in it, and the long-only one has the benchmark's.
+    `market_value` is given for value weights alone.
     """
     candidate = ~np.isnan(signals)
     total = candidate.sum(axis=1)
     wanted = total // rules.quantiles if rules.quantiles else np.full(len(total), rules.legs)
     wanted = np.where(total >= 2 * wanted, wanted, 0)
-    size = np.where(candidate, market_value if rules.weights == "value" else 1.0, 0.0)
+    size = np.where(candidate, 1.0 if market_value is None else market_value, 0.0)
 
     weights, tied = np.zeros(signals.shape), np.zeros(signals.shape, dtype=np.bool_)
     fallback, shares = np.zeros(len(total), dtype=np.bool_), np.zeros(signals.shape)

@@ -39,8 +39,8 @@ class NewsWindows:
         for index, formation in enumerate(formations):
             for ticker in formation.tickers:
                 dates[ticker].append(index)
-        available = news["available_at"]
-        news = news[news["ticker"].isin(dates) & available.between(opens[0], decisions[-1])]
+        timely = news["available_at"].between(opens[0], decisions[-1])
+        news = news[news["ticker"].isin(dates) & timely]
         # The words settle a tie in time, so that the order of the file's rows cannot.
         order = ["available_at", "title", "text", "publisher"]
         news = news.sort_values(order, ascending=[True, False, False, False], ignore_index=True)
@@ -48,15 +48,15 @@ class NewsWindows:
         spans: dict[tuple[date, str], list[int]] = {}
         self.passed_over = 0
         """Texts in a window that had `most` later ones on the same stock."""
-        for ticker, rows in news.groupby("ticker").indices.items():
-            active, times = dates[str(ticker)], available[rows]
+        for name, rows in news.groupby("ticker").indices.items():
+            active, times = dates[str(name)], available[rows]
             ends = times.searchsorted(decisions[active])
             firsts = times.searchsorted(opens[active])
             starts = np.maximum(firsts, ends - most)
             self.passed_over += int((starts - firsts).sum())
             for index, start, end in zip(active, starts, ends, strict=True):
                 if start < end:
-                    spans[formations[index].day, str(ticker)] = list(rows[start:end][::-1])
+                    spans[formations[index].day, str(name)] = list(rows[start:end][::-1])
 
         used = sorted({row for rows in spans.values() for row in rows})
         place = {row: at for at, row in enumerate(used)}

@@ -42,7 +42,7 @@ def sessions_before(panel: Panel, day: date) -> int:
 
 def period_starts(sessions: Sequence[date], formation: str) -> list[date]:
     """The first session of each day, week or month."""
-    periods = pd.DatetimeIndex(sessions).to_period(formation[0].upper())
+    periods = pd.DatetimeIndex(list(sessions)).to_period(formation[0].upper())
     return list(compress(sessions, ~periods.duplicated()))
 
 

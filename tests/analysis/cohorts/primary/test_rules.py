@@ -30,7 +30,8 @@ SESSIONS = pd.bdate_range("2024-03-25", "2024-04-12").drop(pd.Timestamp("2024-03
     ],
 )
 def test_legs_match_a_hand_worked_table(rules, expected):
-    legs = form_legs(SIGNAL, SIGNAL > 9, Settings(**rules), list("aaaabb"), SIZES)
+    sizes = SIZES if rules.get("weights") == "value" else None
+    legs = form_legs(SIGNAL, SIGNAL > 9, Settings(**rules), list("aaaabb"), sizes)
     assert legs.weights[0] == pytest.approx(expected)
 
 
