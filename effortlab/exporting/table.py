@@ -106,6 +106,7 @@ def answer_table(
                 query, order[0] = f"FROM ({query}) JOIN input_places USING (id)", "input_row"
                 parsed["cells"] = _split("input", inputs)
             short = Spool(con, f"FROM ({query}) ORDER BY {', '.join(order)}", Path(scratch, "rows"))
+            con.execute(f"SET memory_limit = '{_MEMORY_MB}MB'")  # The sort may have raised it.
             # As written, the long texts stream past the small side of each join.
             con.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
             replies = [Spool(con, q, Path(scratch, n)) for n, q in _replies(run, extras).items()]

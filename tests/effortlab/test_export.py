@@ -12,9 +12,12 @@ import pytest
 import effortlab
 from effortlab.exporting import spool
 from effortlab.exporting.columns import TEXT, schema_fields
+from effortlab.exporting.table import answer_table
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.server import Simulator
+from effortlab_harness.store.journal import Journal
 from tests.simulated import model, write_manifest
+from tests.stores import write_run
 
 SCHEMA = {
     "type": "object",
@@ -185,6 +188,17 @@ def test_a_column_that_was_added_after_the_run_is_exported(done, command, tmp_pa
     pq.write_table(pa.table(ROWS | {"late": [1, 2, 3, 4]}), "rows.parquet")
     lines = command("export", "test.toml", *store).splitlines()
     assert [json.loads(line)["late"] for line in lines] == [1, 2, 3, 4]
+
+
+def test_log_probabilities_are_exported_typed(tmp_path):
+    store = write_run(tmp_path / "cache.duckdb", "a", "")
+    said = [{"token": "Y", "logprob": -0.5, "top_logprobs": [{"token": "N", "logprob": -1.0}]}]
+    with Journal(store) as journal:
+        bought = {"run": "study", "key": "a", "attempt": "1"}
+        journal.append("attempts", {**bought, "text": "Y", "logprobs": json.dumps(said)})
+        journal.append("verdicts", {**bought, "state": "valid"})
+    with answer_table(store, "study", None, details=True) as table:
+        assert table.arrow()["logprobs"].to_pylist() == [said]
 
 
 def test_texts_reach_their_own_rows_across_batches_and_in_any_order(tmp_path, monkeypatch):
