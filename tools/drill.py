@@ -229,9 +229,13 @@ class Drill:
         process.stderr.close()
         self._hung_up.append(len(self._kill_marks))
         self._await_the_moment(process, "working")
+        number = self._random.choice((signal.SIGHUP, signal.SIGTERM))
         if process.poll() is None:
-            os.killpg(process.pid, self._random.choice((signal.SIGHUP, signal.SIGTERM)))
-        self._check_exit(process.wait())
+            os.killpg(process.pid, number)
+        # Before its first call or after its last, the signal may simply end it. Either way the
+        # audit allows it to lose nothing.
+        if process.wait() != -number:
+            self._check_exit(process.returncode)
         self._kill_marks.append(len(self._ledger.charges))
 
     def _run_to_a_cap(self) -> None:

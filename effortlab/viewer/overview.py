@@ -51,7 +51,8 @@ def read_overview(store: Path) -> Overview:
             FROM duckdb_columns() SEMI JOIN duckdb_views() ON table_oid = view_oid
             WHERE database_name = current_database() AND NOT starts_with(table_name, 'log_')
                 AND NOT internal
-            GROUP BY ALL ORDER BY name"""
+            GROUP BY name
+            ORDER BY list_position(['results', 'attempts', 'spend', 'runs'], name), name"""
         return Overview(
             {status.progress.run: status for status in reversed(statuses)},
             records(con, _TIMELINE),

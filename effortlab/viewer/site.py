@@ -1,6 +1,7 @@
 """What the pages share: the store, the readings of it, and the templates."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,7 +35,7 @@ def _figure(value: float | None, decimals: int = 0) -> str:
 
 def _price(usd: float | None) -> str:
     """One answer often costs less than the cent that `dollars` rounds to."""
-    return f"${usd:.6f}".rstrip("0") if usd and 1e-6 <= usd < 0.01 else dollars(usd)
+    return f"${usd:.{1 - math.floor(math.log10(usd))}f}" if usd and 0 < usd < 0.1 else dollars(usd)
 
 
 _TEMPLATES = jinja2.Environment(

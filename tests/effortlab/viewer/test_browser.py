@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -170,7 +171,9 @@ def test_a_day_leads_to_its_holdings_and_a_holding_to_its_reply(page, cli, tmp_p
         cli("run", "manifests/study.toml", "--rehearse")
         store = tmp_path / "cache.rehearsal.duckdb"
     else:
-        store = run_study(tmp_path, bars())
+        # Playwright keeps an event loop running in this thread.
+        with ThreadPoolExecutor() as pool:
+            store = pool.submit(run_study, tmp_path, bars()).result()
     with viewing(store) as viewer:
         page.goto(viewer.address)
         page.get_by_role("link", name="Results").first.click()
