@@ -14,10 +14,11 @@ def command(name, function, **defaults):
     sub.set_defaults(function=function)
     for option, default in defaults.items():
         kind = Path if default is None else type(default)
-        sub.add_argument(f"--{option}", type=kind, default=default)
+        how = {"action": "store_true"} if kind is bool else {"type": kind}
+        sub.add_argument(f"--{option}", default=default, **how)
 
 
-command("race", race.race, requests=40_000, runs=3, chart=None)
+command("race", race.race, requests=40_000, runs=3, chart=None, stream=False, tls=False)
 command("million", scale.million, requests=1_000_000)
 command("in-flight", scale.in_flight)
 command("slow-run", scale.slow_run)

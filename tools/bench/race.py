@@ -46,27 +46,35 @@ def _median(measures: list[Measure], name: str) -> float:
     return statistics.median(getattr(one, name) for one in measures)
 
 
-def race(scratch: Path, requests: int, runs: int, chart: Path | None) -> None:
+def race(
+    scratch: Path, requests: int, runs: int, chart: Path | None, stream: bool, tls: bool
+) -> None:
+    """With --stream, each reply comes in 200 events."""
     prompts = write_prompts(scratch / "prompts.jsonl", requests)
     # As an installer would, and as is done for the rivals.
-    for package in "effortlab", "harness":
+    for package in "effortlab", "harness", "analysis":
         compileall.compile_dir(_HERE.parents[1] / package, quiet=1)
-    with serving() as server:
-        entries = {OURS: Entry([*EFFORTLAB, "run", write_manifest(scratch, prompts, server.url)])}
+    authority = scratch / "authority.pem" if tls else None
+    environment = os.environ | ({"SSL_CERT_FILE": str(authority)} if tls else {})
+    with serving(streamed=stream, authority=authority) as server:
+        manifest = write_manifest(scratch, prompts, server.url, stream=stream)
+        entries = {OURS: Entry([*EFFORTLAB, "run", manifest])}
         for name, (script, requirement) in _RIVALS.items():
-            python = _python(script, requirement)
-            entries[name] = Entry([python, _HERE / "peers" / f"{script}.py", server.url, prompts])
+            command = [_python(script, requirement), _HERE / "peers" / f"{script}.py"]
+            entries[name] = Entry([*command, server.url, prompts, *["stream"] * stream])
+        # Not every rival's cache serves a streamed call.
+        resumable = [OURS] if stream else [name for name in entries if name != CEILING]
         # The tools take turns, so that a busy minute on the machine hits them alike.
         for _ in range(runs):
             for name, entry in entries.items():
                 folder = scratch / "run"
                 folder.mkdir()
                 os.sync()
-                entry.fresh.append(measure(entry.command, folder))
+                entry.fresh.append(measure(entry.command, folder, env=environment))
                 assert server.counts()["requests"] == requests, f"{name} sent another number"
                 entry.disk_mb = megabytes(folder)
-                if name != CEILING:
-                    entry.cached.append(measure(entry.command, folder))
+                if name in resumable:
+                    entry.cached.append(measure(entry.command, folder, env=environment))
                     assert server.counts()["requests"] == 0, f"{name} bought cached answers again"
                 shutil.rmtree(folder)
     rates = {name: requests / _median(entry.fresh, "seconds") for name, entry in entries.items()}

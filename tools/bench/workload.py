@@ -74,7 +74,9 @@ def answer(rng: random.Random) -> str:
     return orjson.dumps({"items": items}).decode()
 
 
-def write_manifest(folder: Path, prompts: Path, url: str, concurrency: int = 64) -> Path:
+def write_manifest(
+    folder: Path, prompts: Path, url: str, concurrency: int = 64, *, stream: bool = False
+) -> Path:
     """A price and a cap are set, so that costing and reserving are on the hot path too."""
     path = folder / "bench.toml"
     path.write_text(
@@ -87,6 +89,7 @@ model = "mock"
 base_url = "{url}"
 efforts = ["low"]
 concurrency = {concurrency}
+stream = {json.dumps(stream)}
 price = {{ input = 0.2, output = 1.2 }}
 [prompts]
 file = {json.dumps(str(prompts))}

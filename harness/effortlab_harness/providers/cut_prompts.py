@@ -16,7 +16,8 @@ _LEAST_LOST = 100
 
 def fills_a_context(input_tokens: int) -> bool:
     """A context is a power of two, and a cut prompt fills all of it or half, nearly exactly."""
-    return any(abs(input_tokens - 2**power) <= 4 for power in range(9, 21))
+    nearest: int = 2 ** ((input_tokens + 4).bit_length() - 1)
+    return nearest >= 512 and input_tokens - nearest <= 4
 
 
 def may_be_a_context(body: bytes) -> bool:

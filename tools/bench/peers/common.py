@@ -1,11 +1,12 @@
-"""What each rival's script starts from: `python SCRIPT URL PROMPTS`, in an empty folder."""
+"""What each rival's script starts from: `python SCRIPT URL PROMPTS [stream]`, in a new folder."""
 
 import sys
 from pathlib import Path
 
 import orjson
 
-URL, _prompts = sys.argv[1:]
+URL, _prompts, *STREAM = sys.argv[1:]
+STREAM_FIELDS = {"stream": True, "stream_options": {"include_usage": True}} if STREAM else {}
 IN_FLIGHT = 64
 SCHEMA = orjson.loads(Path(_prompts).with_name("schema.json").read_bytes())
 RESPONSE_FORMAT = {

@@ -4,15 +4,27 @@ import os
 
 import orjson
 import uvloop
-from common import IN_FLIGHT, SCHEMA, URL, rows
+from common import IN_FLIGHT, SCHEMA, STREAM, URL, rows
 from lm_deluge import LLMClient
 from lm_deluge.cache import SqliteCache
 from lm_deluge.models import register_model
 
 
+async def ignore(event):
+    pass
+
+
 async def main():
     os.environ["MOCK_KEY"] = "none"
-    register_model("mock", "mock", URL, "MOCK_KEY", supports_json=True, reasoning_model=True)
+    register_model(
+        "mock",
+        "mock",
+        URL,
+        "MOCK_KEY",
+        supports_json=True,
+        reasoning_model=True,
+        provider="openai" if STREAM else "",
+    )
     cache = SqliteCache("cache.sqlite")
     cache.conn.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
     client = LLMClient(
@@ -25,7 +37,19 @@ async def main():
         progress="manual",
     )
     prompts = [row["prompt"] for row in rows()]
-    replies = await client.process_prompts_async(prompts, show_progress=False, output_schema=SCHEMA)
+    if STREAM:  # It streams only in its agent loop, and only from what it takes for OpenAI.
+        loops = await client.process_agent_loops_async(
+            prompts,
+            show_progress=False,
+            max_concurrent_agents=IN_FLIGHT,
+            on_text_delta=ignore,
+            output_schema=SCHEMA,
+        )
+        replies = [reply for _, reply in loops]
+    else:
+        replies = await client.process_prompts_async(
+            prompts, show_progress=False, output_schema=SCHEMA
+        )
     for reply in replies:
         orjson.loads(reply.completion)
 

@@ -1,12 +1,23 @@
 """flexllm with its persistent LMDB cache."""
 
+import asyncio
 import datetime
 import os
 from pathlib import Path
 
 import orjson
 import uvloop
-from common import IN_FLIGHT, RESPONSE_FORMAT, URL, rows
+from common import IN_FLIGHT, RESPONSE_FORMAT, STREAM, URL, rows
+
+
+async def stream(client, todo):
+    """Only its single calls stream."""
+    for one in todo:
+        async for event in client.chat_stream(
+            one, reasoning_effort="low", response_format=RESPONSE_FORMAT
+        ):
+            if event["type"] == "result":
+                orjson.loads(event["result"].content)
 
 
 async def main():
@@ -27,6 +38,10 @@ async def main():
     )
     messages = [[{"role": "user", "content": row["prompt"]}] for row in rows()]
     async with client:
+        if STREAM:
+            todo = iter(messages)
+            await asyncio.gather(*(stream(client, todo) for _ in range(IN_FLIGHT)))
+            return
         async for _, reply in client.chat_batch_iter(
             messages, show_progress=False, reasoning_effort="low", response_format=RESPONSE_FORMAT
         ):

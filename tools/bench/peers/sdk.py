@@ -5,7 +5,7 @@ from pathlib import Path
 
 import orjson
 import uvloop
-from common import IN_FLIGHT, RESPONSE_FORMAT, URL, rows
+from common import IN_FLIGHT, RESPONSE_FORMAT, STREAM, STREAM_FIELDS, URL, rows
 from openai import AsyncOpenAI, DefaultAioHttpClient
 
 
@@ -16,8 +16,12 @@ async def work(client, todo, log):
             messages=[{"role": "user", "content": row["prompt"]}],
             reasoning_effort="low",
             response_format=RESPONSE_FORMAT,
+            **STREAM_FIELDS,
         )
-        text = reply.choices[0].message.content
+        if STREAM:
+            text = "".join([c.delta.content or "" async for chunk in reply for c in chunk.choices])
+        else:
+            text = reply.choices[0].message.content
         orjson.loads(text)
         log.write(orjson.dumps({"id": row["id"], "text": text}) + b"\n")
 
