@@ -19,6 +19,7 @@ from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.store.journal import Journal
 
+_WORTH_A_POINTER = 1000
 _WORTH_A_REASK = frozenset({"answered", "empty"})
 _PIECE_BYTES = 3 * 2**12
 """DuckDB reads 2,048 rows at a time, however long, so a file is stored in small pieces."""
@@ -66,8 +67,7 @@ class Recorder:
             for file in request.task.prompt.attachments:
                 self._store_file(file)
             stored[slot] = 1
-            row = {"prompt_hash": request.new_prompt, "messages": request.task.prompt.messages}
-            self.journal.queue("prompts", row)
+            self.journal.queue("prompts", {"prompt_hash": request.new_prompt, **_text_of(request)})
         if request.feedback:
             told = {"asked_at": datetime.now(UTC), "message": request.feedback[-1]["content"]}
             self.journal.queue("feedback", {"run": self.run, "key": request.key, **told})
@@ -230,6 +230,18 @@ class Recorder:
         arm = self.progress.models[request.arm.model.name].arms[request.arm.effort]
         setattr(arm, state, getattr(arm, state) + request.weight)
         return state
+
+
+def _text_of(request: Request) -> dict[str, object]:
+    """A long prompt that is a cell of its input row points there, so as not to be stored twice."""
+    messages, cells = request.task.prompt.messages, request.task.input
+    if request.input_digest and cells and len(messages) == 1:
+        for name, cell in cells.items():
+            is_long = type(cell) is str and len(cell) >= _WORTH_A_POINTER and type(name) is str
+            if is_long and list(messages[0].items()) == [("role", "user"), ("content", cell)]:
+                pointer = "/" + name.replace("~", "~0").replace("/", "~1")
+                return {"input_digest": request.input_digest, "input_pointer": pointer}
+    return {"messages": messages}
 
 
 def _verdict(request: Request, reply: ParsedReply) -> Verdict:

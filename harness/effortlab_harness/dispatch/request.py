@@ -38,6 +38,8 @@ class Request:
     """The number of its last call that failed."""
     feedback: tuple[Mapping[str, str], ...] | None = field(default=None, kw_only=True)
     """The last unusable reply, and what was wrong with it. None where the job gives no feedback."""
+    input_digest: str | None = field(default=None, kw_only=True)
+    """Names its row among the inputs that the store already holds."""
 
     @property
     def prompt(self) -> Prompt:

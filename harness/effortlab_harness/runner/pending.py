@@ -21,7 +21,7 @@ from effortlab_harness.store.database import Connection, file_literal, literal
 _REPLIES = ", ".join(map(literal, sorted(REPLIES)))
 _COLUMNS = (
     "position, arm, key, new_prompt, prompt_slot, weight, replies, refusals, "
-    "failures, billed_failures, was_rejected::INT, own_key"
+    "failures, billed_failures, was_rejected::INT, own_key, input_digest"
 )
 
 
@@ -78,6 +78,7 @@ class PendingRequests:
                 size = arm.size(task.prompt, body)
                 counts: list[Any] = [int(count) for count in row[4:11]]
                 request = Request(arm, task, size, row[2], row[3] or None, *counts)
+                request.input_digest = row[12] or None
                 if self.job.gives_feedback:
                     request.feedback = self._feedback.get(request.key, ())
                 yield request, row
@@ -108,6 +109,7 @@ class PendingRequests:
         con.execute(
             f"""CREATE OR REPLACE TEMP TABLE unsettled AS
             SELECT position, arm, weight, prompt_slot, standing, own_key,
+                CASE WHEN standing = 'pending' THEN input_digest END AS input_digest,
                 CASE WHEN standing = 'pending' THEN key END AS key,
                 CASE WHEN standing = 'pending' THEN prompt_hash END AS prompt_hash,
                 state IS NOT DISTINCT FROM 'rejected' AS was_rejected
@@ -173,7 +175,7 @@ class PendingRequests:
                 GROUP BY key
             )
             SELECT position, arm, key, weight, prompt_slot, was_rejected, reopened_at, has_replies,
-                own_key,
+                own_key, input_digest,
                 CASE WHEN prompt_hash NOT IN (SELECT prompt_hash FROM log_prompts)
                     THEN prompt_hash END AS new_prompt,
                 coalesce(replies, 0) AS replies, coalesce(refusals, 0) AS refusals,
@@ -197,9 +199,9 @@ class PendingRequests:
         )
         by_key = (list(rows) for _, rows in itertools.groupby(stored, key=lambda row: row[2]))
         with settled_keys.open("w", encoding="ascii") as file:
-            for request, row in self.build((*rows[0][:12], rows) for rows in by_key):
+            for request, row in self.build((*rows[0][:13], rows) for rows in by_key):
                 request.replies = 0
-                for *_, attempt, outcome, reason, received_at, counts, text in row[12]:
+                for *_, attempt, outcome, reason, received_at, counts, text in row[13]:
                     reply = ParsedReply(outcome, text, reason=reason)
                     moment = received_at.replace(tzinfo=UTC)
                     if self.recorder.judge(request, attempt, reply, moment, counts=counts):

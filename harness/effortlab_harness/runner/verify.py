@@ -49,7 +49,8 @@ def verify_store(con: Connection, run: str | None = None) -> Findings:
     found.faults.update((edit, []) for edit in edits(con, run))
     if not checksums.exist(con):
         found.unchecked.append("The store keeps no digests yet. Its next run records them.")
-    query = """SELECT prompt_hash, messages FROM log_prompts
+    query = """SELECT prompt_hash, messages
+        FROM (SELECT DISTINCT prompt_hash FROM log_prompts) LEFT JOIN prompts USING (prompt_hash)
         SEMI JOIN (FROM log_wanted WHERE run = coalesce(?, run)) USING (prompt_hash)"""
     for name, messages in rows_of(con, query, [run]):
         found.checked["prompts"] += 1

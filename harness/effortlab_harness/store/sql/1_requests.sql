@@ -32,7 +32,9 @@ CREATE TABLE IF NOT EXISTS log_withdrawn (
 );
 
 CREATE TABLE IF NOT EXISTS log_prompts (
-    prompt_hash VARCHAR, messages VARCHAR USING COMPRESSION zstd
+    prompt_hash VARCHAR, messages VARCHAR USING COMPRESSION zstd,
+    -- In place of `messages`, for a prompt that is one cell of a row of log_inputs.
+    input_digest VARCHAR, input_pointer VARCHAR
 );
 
 CREATE TABLE IF NOT EXISTS log_attempts (
@@ -95,7 +97,10 @@ SELECT * FROM log_wanted
 ANTI JOIN log_withdrawn USING (run, revision, id, model, effort, generation, variant);
 
 CREATE OR REPLACE VIEW prompts AS
-SELECT prompt_hash, messages FROM log_prompts;
+SELECT prompt_hash, messages FROM log_prompts WHERE input_digest IS NULL
+UNION ALL
+SELECT prompt_hash, '[{"role":"user","content":' || json_extract(input, input_pointer) || '}]'
+FROM log_prompts JOIN log_inputs ON digest = input_digest;
 
 CREATE OR REPLACE VIEW attempts AS
 SELECT * EXCLUDE (body_base64), from_base64(body_base64) AS body_bytes FROM log_attempts;
