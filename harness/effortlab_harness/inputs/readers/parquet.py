@@ -17,7 +17,7 @@ def blocks(source: Source, size: int) -> Iterator[Block]:
         try:
             seekable = stream if source.name == source.path else io.BytesIO(stream.read())
             file = pq.ParquetFile(seekable, buffer_size=1 << 20, pre_buffer=False)
-            for batch in file.iter_batches(size, use_threads=False):
+            for batch in file.iter_batches(size, use_threads=False) if file.num_row_groups else ():
                 lines = range(done + 1, done + 1 + batch.num_rows)
                 yield Block(
                     origin, [name.strip() for name in batch.schema.names], batch.columns, lines
