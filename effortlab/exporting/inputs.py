@@ -30,9 +30,9 @@ def attach_inputs(con: Connection, run: str, job: PromptsJob, scratch: Path) -> 
         raise _changed(run, "its schema")
     same_files = job.files() is None or orjson.loads(files) == hash_files(job)
     if columns and same_files and all(stored.get(n) == now[n] for n in now.keys() - {"check"}):
-        places = (
-            f"(SELECT DISTINCT id, input_row, input_digest FROM wanted WHERE run = {literal(run)})"
-        )
+        # A follow-up, such as a judge's grading, shares its row's id but carries no row.
+        places = f"""(SELECT DISTINCT id, input_row, input_digest FROM wanted
+            WHERE run = {literal(run)} AND input_row IS NOT NULL)"""
         rows = "log_inputs"
     else:
         places, rows, columns = _read_again(con, run, job, scratch)

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 from datetime import date
 
 import duckdb
@@ -188,6 +189,15 @@ def test_a_column_that_was_added_after_the_run_is_exported(done, command, tmp_pa
     pq.write_table(pa.table(ROWS | {"late": [1, 2, 3, 4]}), "rows.parquet")
     lines = command("export", "test.toml", *store).splitlines()
     assert [json.loads(line)["late"] for line in lines] == [1, 2, 3, 4]
+
+
+def test_a_follow_up_of_a_row_doubles_no_answer(done, command, tmp_path):
+    store = shutil.copy(done[2], tmp_path / "copy.duckdb")
+    with Journal(store) as journal:
+        graded = {"run": "test", "id": "9", "model": "judge", "effort": "low", "generation": 1}
+        journal.append("wanted", {**graded, "variant": "default", "key": "k"})
+    lines = command("export", done[0], "--store", store).splitlines()
+    assert [json.loads(line)["id"] for line in lines] == ["010", "9", "9", "x", "y"]
 
 
 def test_log_probabilities_are_exported_typed(tmp_path):
