@@ -15,6 +15,9 @@ from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.compare.job import CompareJob
 from effortlab_harness.studies.manifest import Manifest, build_job
 
+_DUCKDB_MB = 512
+"""Beyond it DuckDB spills to disk, which keeps the analysis of a million answers under 1 GB."""
+
 
 def read_comparison(manifest: Manifest, store: str | Path, rehearse: bool = False) -> Comparison:
     """An edit to the labels or to `[compare]` is recorded first. Nothing is bought."""
@@ -22,6 +25,7 @@ def read_comparison(manifest: Manifest, store: str | Path, rehearse: bool = Fals
         log("rescoring", why="the input or [compare] may have changed", buys="nothing")
         run_manifest(manifest, store, rehearse=rehearse, job=job)
     with open_run(manifest, store, rehearse, lean=False) as (con, name):
+        con.execute(f"SET memory_limit = '{_DUCKDB_MB}MB'")
         return load_comparison(con, name, score_function(manifest.compare))
 
 

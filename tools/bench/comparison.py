@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
-import duckdb
-
 from effortlab.running import as_manifest, run_manifest
 from effortlab_harness.shipped import PROMPTS
 from effortlab_harness.simulator.tickets import generate_tickets
+from effortlab_harness.store.database import literal
+from effortlab_harness.store.fold import fold
+from effortlab_harness.store.journal import Journal
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.manifest import build_job
 from tools.bench.measure import EFFORTLAB, measure
 
@@ -39,15 +42,21 @@ SELECT run, key, model, effort, {text} AS text, strength FROM (
             AS said
     FROM results
 );
-INSERT INTO log_attempts BY NAME
-SELECT key AS attempt, key, run, model, effort, now() AS received_at, 1 + random() AS seconds,
+COPY (SELECT key AS attempt, key, run, model, effort, now()::TIMESTAMP AS received_at, 1 + random() AS seconds,
     200 AS status, 'answered' AS outcome, 'simulated' AS served_model, 50 AS input_tokens,
     10 + 100 * strength AS output_tokens, 100 * strength AS reasoning_tokens,
     1e-4 * (1 + strength) * (1 + random()) AS cost_usd, text, repeat(key, 6) || text AS body
-FROM made;
-INSERT INTO log_verdicts BY NAME
-SELECT run, key, now() AS decided_at, 'valid' AS state, key AS attempt FROM made;
+FROM made) TO {attempts};
+COPY (SELECT run, key, now()::TIMESTAMP AS decided_at, 'valid' AS state, key AS attempt FROM made)
+TO {verdicts};
 """
+
+
+def _answer(store: Path, text: str) -> None:
+    with Journal(store) as journal, journal.bundle() as bundle, connect(store) as con:
+        files = {name: literal(bundle / f"{name}.parquet") for name in ("attempts", "verdicts")}
+        con.execute(_ANSWERS.format(text=text, **files))
+    fold(Layout(store))
 
 
 def comparison(scratch: Path, rows: int, arms: int) -> None:
@@ -63,8 +72,7 @@ def comparison(scratch: Path, rows: int, arms: int) -> None:
         job = build_job(as_manifest(path))
         job.buys = False
         run_manifest(path, store, job=job)
-        with duckdb.connect(store) as con:
-            con.execute("SET enable_progress_bar = false;" + _ANSWERS.format(text=text))
+        _answer(store, text)
         took = measure((*EFFORTLAB, "analyze", path.name), folder)
         figures = f"{took.seconds:.1f} | {took.cpu_seconds:.1f} | {took.peak_mb:,.0f}"
         print(f"| {kind} | {rows:,} | {arms} | {figures} |", flush=True)

@@ -148,7 +148,7 @@ def load_comparison(
             f'Run "{run}" is a file of prompts with one arm and no truth, so there is nothing to '
             "analyse. Read its answers with `effortlab export`, or name a truth under [compare]."
         )
-    table = _rows(con, run, arms.iloc[0], record.facts.get("compare", {}))
+    table = _rows(con, run, record.facts.get("compare", {}))
     ids = pd.Index(table["id"])
     codes, written = pd.factorize(table.pop("truth"))
     truths = [json.loads(text) for text in written]
@@ -195,9 +195,7 @@ def _pointer(*names: str) -> str:
     return "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in names)
 
 
-def _rows(
-    con: duckdb.DuckDBPyConnection, run: str, arm: pd.Series, columns: Mapping[str, Any]
-) -> pd.DataFrame:
+def _rows(con: duckdb.DuckDBPyConnection, run: str, columns: Mapping[str, Any]) -> pd.DataFrame:
     """The truth stays JSON, so that a user's scorer gets a number or a list as one."""
     by: Sequence[str] = columns.get("by", ())
     names = [columns.get("truth"), columns.get("cluster"), *by]
@@ -207,13 +205,11 @@ def _rows(
             CASE WHEN regexp_matches(cells[1] ->> '$', '[^\\s\\pZ]') THEN cells[1]::VARCHAR END
                 AS truth {groups}
         FROM (
-            SELECT id, input_row, json_extract(input, $paths::VARCHAR[]) AS cells FROM results
-            WHERE run = $run AND model = $model AND effort = $effort AND variant = $variant
-                AND generation = 1
+            SELECT id, input_row, json_extract(input, $paths::VARCHAR[]) AS cells FROM input_rows
+            WHERE run = $run
         ) ORDER BY input_row, id""",
         # No column has an empty name, so "/" finds nothing.
-        {"run": run, "paths": [_pointer(name or "") for name in names]}
-        | {key: arm[key] for key in ("model", "effort", "variant")},
+        {"run": run, "paths": [_pointer(name or "") for name in names]},
     ).df()
 
 

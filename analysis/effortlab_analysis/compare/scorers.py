@@ -77,9 +77,7 @@ class Scorer:
                 allowed = max(self.tolerance, self.relative_tolerance * abs(true))
                 return float(abs(given - true) <= allowed + 1e-14 * abs(true))
             case "contains":
-                text = normalised(answer)
-                wanted = _as_list(truth) or [truth]
-                return float(any(_phrase(normalised(one)).search(text) for one in wanted))
+                return float(bool(_phrases(_text(truth)).search(normalised(answer))))
             case "f1":
                 said, meant = _items(answer), _items(truth)
                 return 2 * len(said & meant) / (len(said) + len(meant)) if said or meant else 1.0
@@ -112,13 +110,15 @@ def normalised(value: Any) -> str:
     """Without letter case, spacing, quotes or a closing stop, and with 1.0 as 1."""
     if (items := _as_list(value)) is not None:
         return "[" + ", ".join(map(normalised, items)) + "]"
-    text = unicodedata.normalize("NFKC", _text(value)).casefold().translate(_SIGNS)
-    text = " ".join(text.split())
+    text = _text(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+    text = " ".join(text.casefold().split())
     text = text.lstrip(_WRAPPING).rstrip(_WRAPPING + ".!。") or text
     if len(text) < 100 and _PLAIN_NUMBER.fullmatch(text):
         digits = f"{Decimal(text.replace(',', '')):zf}"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
-    return _JOINER.sub(" ", text)
+    return _JOINER.sub(" ", text) if "-" in text or "_" in text else text
 
 
 def as_label(text: str) -> str:
@@ -154,11 +154,15 @@ def _number(text: str) -> float | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _phrase(text: str) -> re.Pattern[str]:
+def _phrases(truth: str) -> re.Pattern[str]:
+    return re.compile("|".join(_phrase(normalised(one)) for one in _as_list(truth) or [truth]))
+
+
+def _phrase(text: str) -> str:
     """It is found only as whole words and numbers, in scripts that put spaces between them."""
     before = r"(?<![a-z0-9])(?<!\d[.,])" if re.match("[a-z0-9]", text) else ""
     after = r"(?![a-z0-9]|[.,]0*[1-9])" if re.search("[a-z0-9]$", text) else ""
-    return re.compile(before + re.escape(text) + after)
+    return before + re.escape(text) + after
 
 
 def _as_list(value: Any) -> list[Any] | None:

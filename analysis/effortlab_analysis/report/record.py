@@ -89,7 +89,13 @@ def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
     def rows(query: str) -> pd.DataFrame:
         return con.execute(query, [run]).df()
 
-    served = con.execute("SELECT model, effort, served_models FROM usage WHERE run = ?", [run])
+    served = con.execute(
+        """SELECT model, effort, list(served_model) FROM (
+            SELECT DISTINCT w.model, w.effort, served_model FROM wanted AS w
+            JOIN attempts USING (key) WHERE w.run = ? AND served_model IS NOT NULL
+        ) GROUP BY ALL""",
+        [run],
+    )
     served_models = {(m, effort): sorted(names or ()) for m, effort, names in served.fetchall()}
     served_as = [name for names in served_models.values() for name in names]
     return RunRecord(
