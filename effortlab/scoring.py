@@ -1,5 +1,6 @@
 """A comparison joins the two halves: the harness asks, and the analysis scores and decides."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,9 @@ def score_function(section: Compare | None) -> ScoreFunction | None:
     return function
 
 
-def _objection(scorer: Scorer, section: Compare, schema: dict[str, Any], truth: Any) -> str | None:
+def _objection(
+    scorer: Scorer, section: Compare, schema: Mapping[str, Any], truth: Any
+) -> str | None:
     if why := scorer.objection(truth):
         return why
     if scorer.name not in ("exact", "choice", "f1"):

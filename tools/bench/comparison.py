@@ -42,7 +42,8 @@ SELECT run, key, model, effort, {text} AS text, strength FROM (
             AS said
     FROM results
 );
-COPY (SELECT key AS attempt, key, run, model, effort, now()::TIMESTAMP AS received_at, 1 + random() AS seconds,
+COPY (SELECT key AS attempt, key, run, model, effort, now()::TIMESTAMP AS received_at,
+    1 + random() AS seconds,
     200 AS status, 'answered' AS outcome, 'simulated' AS served_model, 50 AS input_tokens,
     10 + 100 * strength AS output_tokens, 100 * strength AS reasoning_tokens,
     1e-4 * (1 + strength) * (1 + random()) AS cost_usd, text, repeat(key, 6) || text AS body

@@ -59,8 +59,8 @@ class Comparison:
     @property
     def scores(self) -> pd.DataFrame:
         """Each answer with its id, arm, model, effort, variant, generation, truth and score."""
-        rows = self.rows[["id", "truth"]].astype("category").take(self.answers["row"])
-        arms = self.arms.astype("category").take(self.answers["arm"])
+        rows = self.rows[["id", "truth"]].astype("category").take(self.answers["row"].to_numpy())
+        arms = self.arms.astype("category").take(self.answers["arm"].to_numpy())
         own = self.answers[["generation", "answer", "score"]]
         return pd.concat([part.reset_index(drop=True) for part in (rows, arms, own)], axis=1)
 
@@ -132,8 +132,8 @@ def scorer_of(settings: Mapping[str, Any], function: ScoreFunction | None = None
             f"The answers are scored by your own function, {name}, which the store does not "
             "hold. Use `effortlab analyze` with the manifest."
         )
-    tolerances = (settings.get(key, 0.0) for key in ("tolerance", "relative_tolerance"))
-    return Scorer(name, *tolerances, function=function)
+    absolute, relative = (settings.get(key, 0.0) for key in ("tolerance", "relative_tolerance"))
+    return Scorer(name, absolute, relative, function)
 
 
 def load_comparison(
@@ -216,7 +216,7 @@ def _rows(con: duckdb.DuckDBPyConnection, run: str, columns: Mapping[str, Any]) 
 def _answers_query(
     run: str, arms: pd.DataFrame, settings: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any]]:
-    values = {"run": run} | {key: list(arms[key]) for key in arms}
+    values: dict[str, Any] = {"run": run} | {key: list(arms[key]) for key in arms.columns}
     answer = "text"
     if field := settings.get("answer"):
         answer = "nullif(json_extract(reply, $field)::VARCHAR, 'null')"

@@ -116,7 +116,8 @@ def mean_of(values: Floats, clusters: Codes | None = None) -> Estimate:
     sums, sizes = values, np.ones(n)
     if clusters is not None:
         sizes = np.bincount(clusters).astype(np.float64)
-        sums, sizes = np.bincount(clusters, values)[sizes > 0], sizes[sizes > 0]
+        sums = np.bincount(clusters, values).astype(np.float64)[sizes > 0]
+        sizes = sizes[sizes > 0]
     if (groups := len(sums)) < 2:
         return Estimate(mean, math.nan, n, 0)
     shifts = (sizes * mean - sums) / (n - sizes)

@@ -40,7 +40,8 @@ class Race:
 
     @property
     def status(self) -> tuple[Status, ...]:
-        return self.history[-1].status if self.history else ("racing",) * len(self.rows)
+        racing: Status = "racing"
+        return self.history[-1].status if self.history else (racing,) * len(self.rows)
 
 
 def decide(scores: Floats, costs: Floats, margin: float, growth: float = 1.25) -> Race:

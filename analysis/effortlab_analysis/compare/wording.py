@@ -43,7 +43,7 @@ def decision(scores: pd.DataFrame, choice: Choice, cluster: str | None) -> Answe
     ]
     if chosen == best:
         headline = f"Use {names[chosen]}: it scores highest"
-        other = int(scores["score"].drop(chosen).idxmax())
+        other = max(set(range(len(names))) - {chosen}, key=lambda arm: choice.levels[arm].mean)
         role = "The next best"
     else:
         price = relative_price(prices[chosen], prices[best])
@@ -134,8 +134,8 @@ def cautions(
         if used.sum() < FEWEST_ROWS:
             yield f"The intervals have been checked only from {FEWEST_ROWS} rows up."
         clusters = comparison.clusters(np.flatnonzero(used))
-        if clusters is not None and (count := len(np.unique(clusters))) < FEWEST_CLUSTERS:
-            yield f"With only {counted(count, 'cluster')}, the intervals may be too narrow."
+        if clusters is not None and (few := len(np.unique(clusters))) < FEWEST_CLUSTERS:
+            yield f"With only {counted(few, 'cluster')}, the intervals may be too narrow."
     if comparison.is_scored:
         for words, count in (
             ("invalid or rejected", scores["invalid"] + scores["rejected"]),

@@ -59,7 +59,7 @@ class Grader:
         parts = (part for m in messages if isinstance(m["content"], list) for part in m["content"])
         attached = [part for part in parts if not isinstance(part, str)]
         content = [*attached, text] if attached else text
-        question = [
+        question: list[dict[str, Any]] = [
             {"role": "system", "content": self._system},
             {"role": "user", "content": content},
         ]
