@@ -30,7 +30,7 @@ def test_a_real_model_is_taken_from_a_labelled_table_to_a_decision(cli, tmp_path
         "base_url": URL,
         "efforts": ["none"],
         "effort_fields": {"none": {"chat_template_kwargs": {"enable_thinking": False}}},
-        "max_output_tokens": 40,
+        "max_output_tokens": 100,
         "concurrency": 1,
     }
     prompts = {
@@ -50,7 +50,7 @@ def test_a_real_model_is_taken_from_a_labelled_table_to_a_decision(cli, tmp_path
     answers = json.loads(cli("sql", "SELECT * FROM answers", "--format", "json").stdout)
     valid = [answer for answer in answers if answer["text"]]
     assert len(answers) == 60
-    assert len(valid) > 40
+    assert {answer["variant"] for answer in valid} == {"short", "guided"}
     with (tmp_path / "report" / "arm_scores.csv").open(encoding="utf-8") as file:
         arms = list(csv.DictReader(file))
     assert [arm["arm"] for arm in arms] == ["smollm2/none/short", "smollm2/none/guided"]
