@@ -66,7 +66,8 @@ def power_of(
     choice, names = choice_of(comparison), comparison.names
     if math.isnan(choice.variance(1, 0)):
         raise AnalysisError("The pilot's rows are all in one cluster. Run one with --sample.")
-    per_row = comparison.counted.groupby("arm")["cost_usd"].sum(skipna=False) / choice.rows
+    costs = comparison.counted.groupby("arm")["cost_usd"]
+    per_row = costs.agg(lambda arm: arm.sum(skipna=False)) / choice.rows
     sizes = sorted({*SIZES, int(comparison.labelled.sum())})
     designs, cheapest = [], []
     for arm in (arm for arm in range(len(names)) if arm != choice.best):

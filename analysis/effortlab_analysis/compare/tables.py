@@ -54,7 +54,7 @@ def graded_rows(comparison: Comparison) -> int:
 def arm_scores(comparison: Comparison, choice: Choice | None) -> pd.DataFrame:
     """Without a `choice` there are no intervals: the run is a race, or has no truth."""
     by_arm, used = comparison.counted.groupby("arm"), comparison.used
-    means = by_arm[_TAKEN].mean(skipna=False).reset_index(drop=True)
+    means = by_arm[_TAKEN].agg(lambda arm: arm.mean(skipna=False)).reset_index(drop=True)
     table = comparison.arms.assign(rows=used.sum(axis=0), **by_arm[_FLAGS].sum())
     table["failure_rate"] = table[_FLAGS].sum(axis=1) / by_arm.size()
     if choice:
@@ -78,7 +78,7 @@ def arm_scores(comparison: Comparison, choice: Choice | None) -> pd.DataFrame:
             table[f"usd_per_1000_correct{suffix}"] = [1000 * getattr(one, part) for one in each]
     if race:
         table["fate"] = race.status
-    table["cost_usd"] = by_arm["cost_usd"].sum(skipna=False)
+    table["cost_usd"] = by_arm["cost_usd"].agg(lambda arm: arm.sum(skipna=False))
     table[_TAKEN[1:]] = by_arm[_TAKEN[1:]].mean().astype(float)
     for name, share in (("median_seconds", 0.5), ("p95_seconds", 0.95)):
         table[name] = by_arm["seconds"].quantile(share).astype(float)
