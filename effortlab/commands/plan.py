@@ -68,7 +68,9 @@ def _print_request(path: Path, store: Path, name: str) -> None:
                 if task.arms is None or (arm.model.name, arm.effort) in task.arms:
                     body = arm.encode(task.prompt)
                     about = f"{arm.model.name} at {arm.effort}, key {task_key(arm, task, body)}"
-                    print(f"POST {arm.urls[0]}  ({about})", file=sys.stderr, flush=True)
-                    print(body.decode(), flush=True)
+                    extras = arm.extras if arm.model.delivery == "live" else None
+                    url = (arm.stream_urls if extras and "stream" in extras else arm.urls)[0]
+                    print(f"POST {url}  ({about})", file=sys.stderr, flush=True)
+                    print(arm.outgoing(task.prompt, extras).decode(), flush=True)
             return
     raise InputError(f'{path}: no task has the id "{name}". The first is "{example}".')

@@ -2,15 +2,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tools.bench import comparison, providers, race, scale, study
+from tools.bench import commands, comparison, providers, race, scale, study, viewer
 
 parser = argparse.ArgumentParser(prog="python -m tools.bench", description="Linux only.")
 parser.add_argument("--scratch", type=Path, help="Where to work; `million` needs 20 GB.")
-commands = parser.add_subparsers(required=True)
+subcommands = parser.add_subparsers(required=True)
 
 
 def command(name, function, **defaults):
-    sub = commands.add_parser(name, help=function.__doc__)
+    sub = subcommands.add_parser(name, help=function.__doc__)
     sub.set_defaults(function=function)
     for option, default in defaults.items():
         kind = Path if default is None else type(default)
@@ -28,6 +28,9 @@ command("slots", providers.slots)
 command("paper", study.paper, data=None)
 command("tenfold", study.tenfold, times=10)
 command("comparison", comparison.comparison, rows=100_000, arms=10)
+command("commands", commands.commands, rows=200_000, dates=400, only="")
+command("viewer", viewer.viewer, answers=1_000_000)
+command("watching", viewer.watching, requests=60_000, runs=3)
 
 options = vars(parser.parse_args())
 function = options.pop("function")

@@ -34,9 +34,8 @@ class Running:
             [str(part) for part in command],
             cwd=folder,
             stdin=subprocess.DEVNULL,
-            stdout=self._output,
             stderr=self._output,
-            **options,
+            **{"stdout": self._output} | options,
         )
         self._ended = threading.Event()
         threading.Thread(target=self._watch_memory, daemon=True).start()

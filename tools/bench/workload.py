@@ -53,6 +53,22 @@ def write_prompts(path: Path, count: int) -> Path:
             text = f"Task {number}. {_INSTRUCTION}" + "".join(rng.choices(rows, k=ASSETS))
             line = {"id": f"q{number}", "prompt": text[:PROMPT_CHARACTERS]}
             file.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+    return _finished(path)
+
+
+def write_rows(path: Path, count: int) -> Path:
+    """Short prompts, each with a few other columns."""
+    rng = random.Random(0)
+    with path.open("wb") as file:
+        for number in range(count):
+            words = " ".join(f"{rng.getrandbits(24):x}" for _ in range(25))
+            row = {"id": f"q{number}", "prompt": f"Task {number}. {words}"}
+            row |= {"language": rng.choice(("en", "fr", "de")), "stars": rng.randint(1, 5)}
+            file.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
+    return _finished(path)
+
+
+def _finished(path: Path) -> Path:
     path.with_name("schema.json").write_text(json.dumps(SCHEMA), encoding="utf-8")
     time.sleep(2)  # A file that was saved an instant ago is not trusted to stay as it is.
     return path
@@ -75,7 +91,13 @@ def answer(rng: random.Random) -> str:
 
 
 def write_manifest(
-    folder: Path, prompts: Path, url: str, concurrency: int = 64, *, stream: bool = False
+    folder: Path,
+    prompts: Path,
+    url: str,
+    concurrency: int = 64,
+    *,
+    stream: bool = False,
+    efforts: tuple[str, ...] = ("low",),
 ) -> Path:
     """A price and a cap are set, so that costing and reserving are on the hot path too."""
     path = folder / "bench.toml"
@@ -87,7 +109,7 @@ name = "mock"
 provider = "compatible"
 model = "mock"
 base_url = "{url}"
-efforts = ["low"]
+efforts = {json.dumps(efforts)}
 concurrency = {concurrency}
 stream = {json.dumps(stream)}
 price = {{ input = 0.2, output = 1.2 }}

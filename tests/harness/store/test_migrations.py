@@ -88,6 +88,8 @@ def test_it_analyses_to_the_tables_of_its_release(old):
     report = effortlab.analyze(old.with_name("study.toml"), old)
     for name in ("effects", "performance"):
         expected = pd.read_csv(old.with_name(f"{name}.csv")).dropna(axis=1).select_dtypes("float")
+        # The changelog gives this figure's new name.
+        expected = expected.rename(columns={"mde_bps": "paper_mde_bps"})
         found = report.tables[name][expected.columns].reset_index(drop=True)
         pd.testing.assert_frame_equal(found, expected, check_dtype=False)
 
