@@ -55,7 +55,7 @@ def arm_scores(comparison: Comparison, choice: Choice | None) -> pd.DataFrame:
     """Without a `choice` there are no intervals: the run is a race, or has no truth."""
     by_arm, used = comparison.counted.groupby("arm"), comparison.used
     means = pd.DataFrame([arm[_TAKEN].mean(skipna=False) for _, arm in by_arm])
-    table = comparison.arms.assign(rows=used.sum(axis=0), **by_arm[_FLAGS].sum())
+    table = comparison.arms.assign(rows=used.sum(axis=0)).join(by_arm[_FLAGS].sum())
     table["failure_rate"] = table[_FLAGS].sum(axis=1) / by_arm.size()
     if choice:
         levels = choice.levels

@@ -142,7 +142,7 @@ def cautions(
             ("with no answer that the scorer could find", scores["unreadable"]),
         ):
             if count.any():
-                most = scores["arm"][count.idxmax()]
+                most = scores["arm"].iloc[int(count.argmax())]
                 yield (
                     f"{counted(count.sum(), 'reply', 'replies')} {words} count as wrong, of "
                     f"{len(answers):,}. The most, {count.max():,}, are from {most}."

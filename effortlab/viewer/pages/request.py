@@ -100,7 +100,9 @@ def _add_history(con: Connection, run: str, cells: list[Record]) -> list[Record]
         repaired = {row["key"]: row for row in records(con, query, [run]) if row["repairs"]}
     for cell in cells:
         cell["attempts"] = [attempt for attempt in attempts if attempt["key"] == cell["key"]]
-        own = next((one for one in cell["attempts"] if one["attempt"] == cell["attempt"]), {})
+        own: Record = next(
+            (one for one in cell["attempts"] if one["attempt"] == cell["attempt"]), {}
+        )
         raw, verdict = own.get("text") or "", repaired.get(cell["key"], {})
         cell["whole"] = _indented(verdict.get("text") or raw)
         cell["reasoning"] = own.get("reasoning")

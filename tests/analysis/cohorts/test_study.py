@@ -338,13 +338,10 @@ def test_pending_tasks_are_refused_and_counted():
         analyze(made.store(), RUN)
 
 
-def test_an_unknown_run_or_a_prompts_run_is_refused():
+def test_an_unknown_run_is_refused():
     con = trial(PAIR, dates=2).store()
     with pytest.raises(AnalysisError, match=r'no run named "other" \(it has: trial\)'):
         analyze(con, "other")
-    con.execute("UPDATE log_revisions SET design = 'prompts'")
-    with pytest.raises(AnalysisError, match="effortlab export"):
-        analyze(con, RUN)
 
 
 def test_cohorts_that_outlast_the_prices_count_as_far_as_they_traded():

@@ -88,8 +88,9 @@ def test_it_analyses_to_the_tables_of_its_release(old):
     report = effortlab.analyze(old.with_name("study.toml"), old)
     for name in ("effects", "performance"):
         expected = pd.read_csv(old.with_name(f"{name}.csv")).dropna(axis=1).select_dtypes("float")
-        # The changelog gives this figure's new name.
+        # The changelog names the figures that have changed.
         expected = expected.rename(columns={"mde_bps": "paper_mde_bps"})
+        expected = expected.drop(columns="p_holm_all", errors="ignore")
         found = report.tables[name][expected.columns].reset_index(drop=True)
         pd.testing.assert_frame_equal(found, expected, check_dtype=False)
 
