@@ -1,7 +1,7 @@
 """A cut-down cohort study against a real model. It asserts the contract, never the scores.
 
 python tools/local_model/install.py
-python tools/local_model/serve.py pytest tests/local_model
+python tools/local_model/serve.py pytest tests/end_to_end/local_model
 """
 
 import csv
