@@ -23,7 +23,7 @@ from effortlab_harness.runner.listing import list_for_plan
 from effortlab_harness.runner.plan import Plan, first_round, make_plan
 from effortlab_harness.runner.protocol import Edit, Revision, latest_revision
 from effortlab_harness.runner.run import Options, all_arms, run_job
-from effortlab_harness.runner.shard import require_divisible
+from effortlab_harness.runner.shard import require_divisible, require_merged
 from effortlab_harness.source import read_text
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
@@ -70,6 +70,8 @@ def run_manifest(
             shard, store = options.shard.beside(store)
             options = replace(options, shard=shard)
         log("shard", store=store, when_all_have_ended="effortlab merge STORE...")
+    else:
+        require_merged(store)
     options = replace(options, environment=environment_of(manifest, options.environment, rehearse))
     with ExitStack() as stack:
         played = manifest

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
 
+from effortlab_harness.dispatch.progress import live_runs
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.manifest.root import Manifest
@@ -84,12 +85,10 @@ class Shard:
     def beside(self, home: Path) -> tuple[Self, Path]:
         """This shard with a store of its own beside `home`."""
         name, dot, rest = home.name.partition(".")
-        pattern = re.compile(rf"{re.escape(name)}\.shard-\d+-of-(\d+){re.escape(dot + rest)}")
-        for path in home.parent.glob("*.shard-*"):
-            found = pattern.fullmatch(path.name.removesuffix(".journal"))
-            if found and int(found[1]) != self.count:
+        for path, count in _stores_beside(home).items():
+            if count != self.count:
                 raise InputError(
-                    f"{path} is one of {found[1]} shards, not {self.count}, so its answers would "
+                    f"{path} is one of {count} shards, not {self.count}, so its answers would "
                     "be bought again. Merge those stores and move them away, or keep their number."
                 )
         own = home.with_name(f"{name}.shard-{self.index}-of-{self.count}{dot}{rest}")
@@ -106,6 +105,30 @@ class Shard:
         cap = manifest.budget_usd and max(manifest.budget_usd - spent, 0) / self.count
         part = _Part(listing.path, listing.digest, listing.inputs, condition)
         return with_share(manifest, 1 / self.count, cap), part
+
+
+def _stores_beside(home: Path) -> dict[Path, int]:
+    """Each shard's store, and how many shards it is one of."""
+    name, dot, rest = home.name.partition(".")
+    pattern = re.compile(rf"{re.escape(name)}\.shard-\d+-of-(\d+){re.escape(dot + rest)}")
+    names = (path.name.removesuffix(".journal") for path in sorted(home.parent.glob("*.shard-*")))
+    return {home.with_name(m[0]): int(m[1]) for m in map(pattern.fullmatch, names) if m}
+
+
+def require_merged(home: Path) -> None:
+    """A whole run reads only `home`, so it would buy again what an unmerged shard has paid for."""
+    paid = "SELECT attempt AS id FROM log_attempts UNION ALL SELECT batch FROM log_batches"
+    for store in _stores_beside(home):
+        with connect(store, lean=True, memory_mb=MEMORY_MB) as con:
+            theirs = con.sql(paid).to_arrow_table()
+        with connect(home, lean=True, memory_mb=MEMORY_MB) as con:
+            con.register("theirs", theirs)
+            missing = con.execute(f"FROM theirs ANTI JOIN ({paid}) USING (id) LIMIT 1").fetchone()
+        if missing or live_runs(Layout(store)):
+            raise InputError(
+                f"{store} is a shard whose answers {home} lacks, so this run would buy them again. "
+                f"When the shards have ended, merge each: effortlab merge {store} --store {home}"
+            )
 
 
 def _read_home(home: Path, run: str, keys: Path) -> float:

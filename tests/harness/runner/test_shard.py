@@ -56,6 +56,13 @@ def test_shards_skip_a_pilot_and_share_what_it_left_of_the_cap(tmp_path, simulat
     with pytest.raises(InputError, match="one of 2 shards, not 3"):
         run_manifest(manifest, "cache.duckdb", Options(shard=Shard(0, 3)))
 
+    for index in range(2):
+        with pytest.raises(InputError, match=f"effortlab merge .*shard-{index}-of-2"):
+            run_manifest(manifest, "cache.duckdb")
+        merge(Path("cache.duckdb"), Path(f"cache.shard-{index}-of-2.duckdb"))
+    assert run_manifest(manifest, "cache.duckdb").is_finished
+    assert len(simulator.ledger.charges) == 12
+
 
 def test_a_share_divides_the_stated_limits(tmp_path, simulator):
     arms = model(simulator, requests_per_minute=600, concurrency=8)
