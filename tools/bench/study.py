@@ -32,7 +32,10 @@ def paper(scratch: Path, data: Path | None) -> None:
     if data is None:
         raise SystemExit("Name the folder with --data.")
     shutil.copytree(data, scratch / "data")
-    shutil.copy(MANIFESTS / _NAME, scratch)
+    text = (MANIFESTS / _NAME).read_text(encoding="utf-8")
+    (scratch / _NAME).write_text(
+        text.replace("[study]", '[study]\njumps = "keep"'), encoding="utf-8"
+    )
     print(_HEAD)
     _time("the paper's size", scratch)
 

@@ -41,6 +41,10 @@ addEventListener("keydown", (event) => {
   }
 });
 
+for (const mark of document.querySelectorAll("pre mark:first-of-type")) {
+  mark.parentElement.scrollTop = mark.offsetTop - mark.parentElement.offsetTop - 40;
+}
+
 // Empty fields stay out of the address.
 addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of [...formData]) if (value === "") formData.delete(name);

@@ -13,7 +13,12 @@ from effortlab_harness.studies.manifest import build_job, load_manifest
 @pytest.fixture
 def manifest(shared, tmp_path):
     shutil.copytree(shared / "data" / "us", tmp_path / "data")
-    return shutil.copy(MANIFESTS / "price-of-thought.toml", tmp_path)
+    # The one jump that the study asks about: Dexcom fell after its results.
+    (tmp_path / "data" / "actions.csv").write_text("ticker,date,kind\nDXCM,2024-07-26,real\n")
+    text = (MANIFESTS / "price-of-thought.toml").read_text(encoding="utf-8")
+    path = tmp_path / "price-of-thought.toml"
+    path.write_text(text.replace("# corporate_actions", "corporate_actions"), encoding="utf-8")
+    return path
 
 
 def test_the_manifest_has_the_papers_arms():
