@@ -18,7 +18,7 @@ def main() -> None:
         call("micromamba", "create", "-y", "-q", "-p", ollama, "-c", "conda-forge", "ollama=*=cpu*")
     if not (litellm / "bin/litellm").exists():
         call("uv", "venv", "-q", "--clear", "--no-project", litellm)
-        call("uv", "pip", "install", "-q", "--python", litellm, "litellm[proxy]>=1.115")
+        call("uv", "pip", "install", "-q", "--python", litellm, "litellm[proxy]>=1.108")
     if not (steady / "node_modules/.bin/steady").exists():
         call("npm", "install", "--silent", "--prefix", steady, "@stdy/cli@0.22")
     if not (duckdb / "duckdb").exists():

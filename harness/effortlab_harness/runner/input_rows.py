@@ -11,14 +11,15 @@ import orjson
 from effortlab_harness.job import Task
 from effortlab_harness.store.journal import SEGMENT_BYTES
 
+ROWS = "rows"
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
 class InputRows:
-    """Writes a new folder: the rows as journal lines, and `columns.json` with their types."""
+    """Writes a new folder: journal lines in `rows/`, and `columns.json` with the cells' types."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir()
+        (folder / ROWS).mkdir(parents=True)
         self._folder = folder
         self._file = (folder / "draft").open("wb", buffering=2**20)
         self._kinds: dict[tuple[str, Any], None] = {}
@@ -35,8 +36,10 @@ class InputRows:
             return {}
         if task.id != self._id:
             cells = _json(task.input)
-            digest = hashlib.sha256(b"%b\n%b" % (task.id.encode(), cells)).hexdigest()[:32]
-            line = b'{"inputs":{"digest":"%b","input":%b}}\n' % (digest.encode(), cells)
+            digest = _short_hash(cells) + _short_hash(task.id.encode())
+            # As a string, so that the store holds the very text that was hashed.
+            row = {"inputs": {"digest": digest, "input": cells.decode()}}
+            line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
             self._longest = max(self._longest, self._file.write(line))
             self._size += len(line)
             if self._size > SEGMENT_BYTES:
@@ -52,7 +55,7 @@ class InputRows:
         self._file.close()
         if self._longest:
             name = f"inputs.{self._parts}.{self._longest}.jsonl"
-            (self._folder / "draft").rename(self._folder / name)
+            (self._folder / "draft").rename(self._folder / ROWS / name)
         self._parts, self._longest, self._size = self._parts + 1, 0, 0
 
     def __exit__(self, *_: object) -> None:
@@ -61,6 +64,10 @@ class InputRows:
         for name, kind in self._kinds:
             columns.setdefault(str(name), []).extend([kind] if kind else [])
         (self._folder / "columns.json").write_bytes(orjson.dumps(columns))
+
+
+def _short_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def _kind(value: Any) -> str | None:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -13,6 +14,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
+from effortlab_harness.runner.input_rows import ROWS, InputRows
 from effortlab_harness.runner.listing import Listing
 from effortlab_harness.runner.protocol import (
     Revision,
@@ -97,6 +99,8 @@ def register(
         raise InputError(f"{manifest.source}: {why}")
     relisted = last is not None and last.listing != listing.digest
     changes = compare(con, run, job, listing) if relisted else Changes()
+    if last and not relisted:
+        shutil.rmtree(listing.inputs / ROWS, ignore_errors=True)
     notes = _notes(last, manifest, job, changes) if last else {}
     if last and not accept_revised_data:
         _refuse_new_defaults(last, manifest, changes)
@@ -154,8 +158,7 @@ def register(
                 f"FROM {'changes' if last else listing.table} WHERE key IS NOT NULL",
                 {"run": run, "revision": revision},
             )
-            for file in listing.inputs.glob("*.jsonl"):
-                shutil.copyfile(file, folder / file.name)
+            _move_inputs(con, job, listing, folder)
         if relisted:
             save(
                 "withdrawn",
@@ -172,6 +175,25 @@ def register(
             )
         snapshots.save(folder, now)
     con.execute("DROP TABLE IF EXISTS temp.changes")
+
+
+def _move_inputs(con: Connection, job: Job, listing: Listing, bundle: Path) -> None:
+    """A kept listing gives up its rows once. If the store has lost them, they are read again."""
+    taken = bundle / "taken"
+    try:
+        rows = (listing.inputs / ROWS).rename(taken)
+    except FileNotFoundError:
+        lacking = con.execute(
+            f"""FROM {listing.table} WHERE input_digest IS NOT NULL
+            AND hash(input_digest) NOT IN (SELECT hash(digest) FROM log_inputs) LIMIT 1"""
+        ).fetchall()
+        with InputRows(taken) as again:
+            for task in job.tasks() if lacking else ():
+                again.add(task)
+        rows = taken / ROWS
+    for file in list(rows.iterdir()):
+        file.rename(bundle / file.name)
+    shutil.rmtree(taken)
 
 
 def _json(value: object) -> str:

@@ -52,7 +52,7 @@ def mismatches(
         chosen = "$scopes IS NULL OR {0} IS NULL OR {0} IN (SELECT unnest($scopes::VARCHAR[]))"
         differences = con.execute(
             f"""SELECT scope, sum(rows) FROM (
-                {_sums(table, columns, chosen.format(_scope(table, columns)))}
+                {_sums(table, columns, chosen.format(_scope(table, columns)), checking=True)}
                 UNION ALL
                 SELECT name, scope, -rows, -total FROM store.checksums
                 WHERE name = '{table}' AND ({chosen.format("scope")})
@@ -75,9 +75,12 @@ def _scope(table: str, columns: schema.Columns) -> str:
     return "digest" if "digest" in columns and table != "inputs" else "NULL::VARCHAR"
 
 
-def _sums(table: str, columns: schema.Columns, where: str) -> str:
+def _sums(table: str, columns: schema.Columns, where: str, *, checking: bool = False) -> str:
     # NULLs are left out, so that a column added later changes no hash.
     cells = ", ".join(f"""{literal(f"{name}=")} || "{name}"::VARCHAR""" for name in sorted(columns))
+    if table == "inputs":  # Bulky, and its digest begins with its hash, so a fold need not read it.
+        cells = "digest" + ", nullif(left(sha256(input), 16), digest[:16])" * checking
+        cells += ", nullif(input IS NULL, false)" * checking
     return f"""SELECT '{table}' AS name, {_scope(table, columns)} AS scope, count(*) AS rows,
         sum(md5_number_lower(concat_ws(chr(31), {cells}))) AS total
         FROM store.log_{table} WHERE {where} GROUP BY ALL"""

@@ -1,9 +1,10 @@
 """The append-only journal. A record is safe from a killed process once `append` returns.
 
 Each writer has a lock that shows it is alive, and segments of its own, named
-`<writer>-<number>.f<format>`. In a `.jsonl` segment, a line is `{"<table>": {<row>}}`. A `.bundle`
-is a folder of rows that appear together or not at all, though its files are folded one by one. Each
-is `<table>.parquet`, `<table>.<part>.parquet` or `<table>.<part>.<bytes of longest line>.jsonl`.
+`<writer>-<number>.<digest of its tables>.f<format>`. In a `.jsonl` segment, a line is
+`{"<table>": {<row>}}`. A `.bundle` is a folder of rows that appear together or not at all, though
+its files are folded one by one. Each is `<table>.parquet`, `<table>.<part>.parquet` or
+`<table>.<part>.<bytes of longest line>.jsonl`.
 """
 
 import itertools
@@ -20,6 +21,7 @@ from typing import Any, Self
 
 import orjson
 
+from effortlab_harness.store import schema
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.migrations import FORMAT
 
@@ -136,7 +138,7 @@ class Journal:
 
     def _next_name(self) -> str:
         self._number += 1
-        return f"{self._writer}-{self._number:07d}.f{FORMAT}"
+        return f"{self._writer}-{self._number:07d}.{schema.digest()}.f{FORMAT}"
 
     def _write_queued(self) -> None:
         failures = 0

@@ -33,7 +33,8 @@ def _script(*, tables: bool) -> str:
     return "".join(s for s in statements() if s.startswith("CREATE TABLE") == tables)
 
 
-def _digest() -> str:
+@functools.cache
+def digest() -> str:
     return hashlib.sha256("".join(statements()).encode()).hexdigest()[:16]
 
 
@@ -79,20 +80,20 @@ def refuse_newer(format: int, path: Path) -> None:
 def stored_format(con: Connection, path: Path) -> tuple[int, bool]:
     """The format of the database attached as `store`, and whether it has today's definitions."""
     try:
-        [(format, digest)] = con.execute("FROM store.store_format").fetchall()
+        [(format, definitions)] = con.execute("FROM store.store_format").fetchall()
     except (duckdb.CatalogException, ValueError):
         raise InputError(
             f"{path}: this DuckDB file is not an effortlab store. Choose another --store."
         ) from None
     refuse_newer(format, path)
-    return format, (format, digest) == (FORMAT, _digest())
+    return format, (format, definitions) == (FORMAT, digest())
 
 
 def define(con: Connection) -> None:
     """Create what is missing in the current database, and renew its views."""
     con.execute(_script(tables=True) + _script(tables=False))
     con.execute("DELETE FROM store_format")
-    con.execute("INSERT INTO store_format VALUES (?, ?)", [FORMAT, _digest()])
+    con.execute("INSERT INTO store_format VALUES (?, ?)", [FORMAT, digest()])
 
 
 def upgrade(con: Connection, format: int) -> None:

@@ -19,16 +19,22 @@ def in_bundle(segment: Path) -> bool:
     return segment.parent.suffix == ".bundle"
 
 
+def _name(segment: Path) -> str:
+    return (segment.parent if in_bundle(segment) else segment).name
+
+
 def format_of(segment: Path) -> int:
     """Format 1 did not put its number in the name."""
-    number = re.search(r"\.f(\d+)\.", (segment.parent if in_bundle(segment) else segment).name)
+    number = re.search(r"\.f(\d+)\.", _name(segment))
     format = int(number[1]) if number else 1
     schema.refuse_newer(format, segment)
     return format
 
 
 def unknown_in(con: Connection, segment: Path) -> list[str]:
-    """The segment's tables and columns that loading would leave out."""
+    """The segment's tables and columns that loading would leave out. Another release has them."""
+    if f".{schema.digest()}." in _name(segment):
+        return []
     if segment.suffix == ".parquet":
         found = [(_table_of(segment), _columns(con, segment))]
     else:

@@ -164,9 +164,12 @@ def test_a_record_of_format_1_is_migrated_in_the_journal(tmp_path):
 
 
 @pytest.mark.parametrize("table", ["attempts", "novelties"])
-def test_a_segment_with_an_unknown_table_or_column_is_kept_and_still_read(tmp_path, table):
+def test_a_segment_with_an_unknown_table_or_column_is_kept_and_still_read(
+    tmp_path, monkeypatch, table
+):
     store = tmp_path / "cache.duckdb"
-    with Journal(store) as journal:
+    with monkeypatch.context() as later_release, Journal(store) as journal:
+        later_release.setattr(schema, "digest", lambda: "0" * 16)
         journal.append("attempts", {"body": "kept"})
         journal.append(table, {"novelty": 1})
     with Journal(store) as journal:

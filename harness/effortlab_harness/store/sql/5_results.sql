@@ -1,5 +1,8 @@
--- The input rows of jobs that have them, each stored once. The digest covers the id and the row.
+-- The input rows of jobs that have them, each stored once. A digest is 16 digits of the
+-- SHA-256 of `input`, then 16 of that of the row's id.
 CREATE TABLE IF NOT EXISTS log_inputs (digest VARCHAR, input VARCHAR USING COMPRESSION zstd);
+
+CREATE OR REPLACE VIEW stored_inputs AS SELECT digest, input FROM log_inputs;
 
 -- `answers`, with all that a query would otherwise join. Tokens, dollars and seconds include
 -- re-asks, and `reply` is NULL where the text is not JSON.
