@@ -1,10 +1,11 @@
 """Writing a table of answers as Parquet, CSV, JSON Lines or an Excel workbook."""
 
+import csv
+import itertools
 import secrets
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from effortlab.exporting.table import AnswerTable, Column
 from effortlab_analysis.spreadsheet import inert, inert_in_sql
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
-from effortlab_harness.store.database import literal, rows_of
+from effortlab_harness.store.database import Connection, literal
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 2**20, 2**14, 32_767
 _CUT = " [cut]"
@@ -47,29 +48,46 @@ def write_stream(table: AnswerTable, out: BinaryIO, form: str) -> None:
 
 
 def _copy(cell: Callable[[Column], str], options: str, table: AnswerTable, path: Path) -> None:
-    with table.query(cell) as (con, query):
-        con.execute(f"COPY ({query}) TO {literal(path)} ({options}, USE_TMP_FILE false)")
+    def text(con: Connection, query: str) -> Path:
+        part = Path(folder, secrets.token_hex(8))
+        con.execute(f"COPY ({query}) TO {literal(part)} ({options}, USE_TMP_FILE false)")
+        return part
+
+    with tempfile.TemporaryDirectory(prefix="effortlab-") as folder, path.open("ab") as file:
+        for part in table.parts(cell, text):
+            with part.open("rb") as rows:
+                shutil.copyfileobj(rows, file)
+            part.unlink()
 
 
-def _as_text(column: Column) -> str:
-    return f"({column.sql} ->> '$')" if column.is_json else column.sql
+def _parquet(table: AnswerTable, path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    parts = table.typed_parts()
+    first = next(parts)
+    # Dictionaries take as long as all the rest, and zstd leaves them little to gain.
+    options = {"compression": "zstd", "use_dictionary": False, "store_schema": False}
+    with pq.ParquetWriter(path, first.schema, **options) as file:
+        for part in itertools.chain([first], parts):
+            file.write_table(part)
 
 
 def _csv_cell(column: Column) -> str:
-    is_text = column.is_json or column.shape == TEXT
-    return inert_in_sql(_as_text(column)) if is_text else column.sql
+    is_text = column.as_text or column.shape == TEXT
+    return inert_in_sql(column.text()) if is_text else column.sql
 
 
 def _csv(table: AnswerTable, path: Path) -> None:
-    names = {inert(name): column for name, column in table.columns.items()}
-    _copy(_csv_cell, "FORMAT csv, NEW_LINE '\\r\\n'", replace(table, columns=names), path)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerow(map(inert, table.columns))
+    _copy(_csv_cell, "FORMAT csv, HEADER false, NEW_LINE '\\r\\n'", table, path)
 
 
 def _excel_cell(column: Column) -> str:
     """Excel has no time zones and no nested values."""
     if isinstance(column.shape, str) and column.shape != "TIMESTAMPTZ":
         return column.typed()
-    return _as_text(column)
+    return column.text()
 
 
 def _excel(table: AnswerTable, path: Path) -> None:
@@ -90,7 +108,7 @@ def _excel(table: AnswerTable, path: Path) -> None:
         "default_date_format": "yyyy-mm-dd",
     }
     cut = 0
-    with xlsxwriter.Workbook(path, options) as book, table.query(_excel_cell) as (con, query):
+    with xlsxwriter.Workbook(path, options) as book:
         sheet = book.add_worksheet("answers")
         sheet.freeze_panes(1, 0)
         bold, moment = (
@@ -100,7 +118,8 @@ def _excel(table: AnswerTable, path: Path) -> None:
         for place, name in enumerate(table.columns):
             sheet.set_column(place, place, 20)
             sheet.write_string(0, place, name, bold)
-        for number, row in enumerate(rows_of(con, query), 1):
+        parts = table.parts(_excel_cell, lambda con, query: con.execute(query).fetchall())
+        for number, row in enumerate(itertools.chain.from_iterable(parts), 1):
             for place, value in enumerate(row):
                 if isinstance(value, str):
                     if len(value) > _EXCEL_CHARACTERS:
@@ -117,11 +136,7 @@ def _excel(table: AnswerTable, path: Path) -> None:
 
 
 WRITERS: dict[str, Callable[[AnswerTable, Path], None]] = {
-    "parquet": partial(
-        _copy,
-        Column.typed,
-        "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 8192",
-    ),
+    "parquet": _parquet,
     "csv": _csv,
     # The values as they were read.
     "jsonl": partial(_copy, lambda column: column.sql, "FORMAT json"),

@@ -3,7 +3,7 @@
 The rows wait in files. Only the columns that match them are held.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
@@ -17,7 +17,7 @@ from effortlab_harness.store.database import Connection, transaction
 Numbers = NDArray[np.int64]
 
 _BATCH_ROWS = 2048
-_BATCH_BYTES = 8 * 2**20
+_BATCH_BYTES = 4 * 2**20
 
 
 class Spool:
@@ -56,7 +56,7 @@ class Spool:
         homes = np.searchsorted(self._starts, distinct, side="right") - 1
         parts = [
             self._read(home, distinct[homes == home] - self._starts[home], self.schema.names)
-            for home in np.unique(homes)
+            for home in (np.unique(homes) if len(homes) else [0])
         ]
         return pa.concat_batches(parts).take(places)
 
@@ -82,19 +82,16 @@ class JoinedRows:
         found = pc.index_in(self._rows.column(column), names).combine_chunks()
         self._sources.append((other, np.from_dlpack(found.fill_null(-1)).astype(np.int64), prefix))
 
-    def reader(self) -> pa.RecordBatchReader:
-        schema = pa.schema(
-            field.with_name(prefix + field.name)
-            for spool, _, prefix in self._sources
-            for field in spool.schema
-        )
-        return pa.RecordBatchReader.from_batches(schema, self._batches(schema))
-
-    def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    def slices(self) -> list[slice]:
+        """The rows in pieces of a few megabytes. An empty table has one."""
         row_bytes = sum(
             spool.bytes / (spool.count + 1) for spool, *_ in self._sources if spool.count
         )
         step = max(1, int(_BATCH_BYTES / max(row_bytes, 1)))
-        for start in range(0, len(self), step):
-            parts = [spool.take(rows[start : start + step]) for spool, rows, _ in self._sources]
-            yield pa.record_batch([c for part in parts for c in part.columns], schema=schema)
+        return [slice(start, start + step) for start in range(0, len(self) or 1, step)]
+
+    def batch(self, rows: slice) -> pa.Table:
+        parts = [(spool.take(numbers[rows]), prefix) for spool, numbers, prefix in self._sources]
+        return pa.table(
+            {prefix + name: part[name] for part, prefix in parts for name in part.schema.names}
+        )

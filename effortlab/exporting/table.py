@@ -3,11 +3,13 @@
 import itertools
 import os
 import tempfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import orjson
 import pyarrow as pa
@@ -22,9 +24,11 @@ from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.manifest import Manifest
 from effortlab_harness.studies.prompts.job import PromptsJob
 
+T = TypeVar("T")
+
 _MEMORY_MB = 200
 """What DuckDB may use to find the rows. Beyond it, it spills to the store's work folder."""
-_ARROW_ROWS = 8192
+_THREADS = 2
 _TOKEN: dict[str, Shape] = {"token": TEXT, "logprob": "DOUBLE"}
 _LOGPROBS: Shape = [{**_TOKEN, "top_logprobs": [_TOKEN]}]
 _LONG = ("reasoning", "logprobs")
@@ -39,13 +43,16 @@ _DETAILS = {
 class Column:
     sql: str
     shape: Shape = TEXT
-    is_json: bool = False
+    as_text: str | None = None
+    """Where `sql` gives JSON: the same without the quotes round a string."""
+    as_shape: str | None = None
+    """And the same as its type: null where it does not fit, so that no reply stops an export."""
+
+    def text(self) -> str:
+        return self.as_text or self.sql
 
     def typed(self) -> str:
-        """Null where the value does not fit, so that no reply stops an export."""
-        if not self.is_json:
-            return self.sql
-        return f"json_transform({self.sql}, {literal(orjson.dumps(self.shape).decode())})"
+        return self.as_shape or self.sql
 
 
 _GENERATION = {"generation": Column("generation::BIGINT", "BIGINT")}
@@ -60,18 +67,34 @@ class AnswerTable:
     states: dict[str, int]
     simulated: bool
 
-    @contextmanager
-    def query(self, cell: Callable[[Column], str]) -> Iterator[tuple[Connection, str]]:
+    def parts(
+        self, cell: Callable[[Column], str], read: Callable[[Connection, str], T]
+    ) -> Iterator[T]:
+        """What `read` makes of the query for each few rows, in order. There is at least one."""
         named = (f"{cell(column)} AS {_quoted(name)}" for name, column in self.columns.items())
         parsed = "".join(f", {sql} AS {name}" for name, sql in self.parsed.items())
-        with engine(threads=1) as con:
-            con.execute("SET TimeZone = 'UTC'; SET arrow_large_buffer_size = true")
-            con.register("ordered", self.rows.reader().__arrow_c_stream__())
-            yield con, f"SELECT {', '.join(named)} FROM (SELECT *{parsed} FROM ordered)"
+        query = f"SELECT {', '.join(named)} FROM (SELECT *{parsed} FROM part)"
+
+        def part(rows: slice) -> T:
+            with shared.cursor() as con:
+                con.execute("SET TimeZone = 'UTC'; SET arrow_large_buffer_size = true")
+                con.register("part", self.rows.batch(rows).__arrow_c_stream__())
+                return read(con, query)
+
+        # DuckDB's own threads would keep the order by holding rows without bound.
+        with engine(threads=1) as shared, ThreadPoolExecutor(_THREADS) as pool:
+            ahead: deque[Future[T]] = deque()
+            for rows in self.rows.slices():
+                ahead.append(pool.submit(part, rows))
+                if len(ahead) > _THREADS:
+                    yield ahead.popleft().result()
+            yield from (future.result() for future in ahead)
+
+    def typed_parts(self) -> Iterator[pa.Table]:
+        return self.parts(Column.typed, lambda con, query: con.sql(query).to_arrow_table())
 
     def arrow(self) -> pa.Table:
-        with self.query(Column.typed) as (con, query):
-            return con.sql(query).to_arrow_table(_ARROW_ROWS)
+        return pa.concat_tables(self.typed_parts())
 
 
 def rows_job(manifest: Manifest, store: Path) -> PromptsJob | None:
@@ -101,10 +124,12 @@ def answer_table(
             fields = schema_fields(schema.document) if schema else {}
             extras = _extras(con, details)
             query, order, columns, prefixes = (_wide if wide else _long)(run, arms, fields, extras)
-            parsed = {f"{at}reply": _split(_text(at), fields) for at in prefixes}
+            parsed: dict[str, str] = {}
+            for at in prefixes:
+                parsed |= _parses(f"{at}reply", _text(at), fields)
             if job:
                 query, order[0] = f"FROM ({query}) JOIN input_places USING (id)", "input_row"
-                parsed["cells"] = _split("input", inputs)
+                parsed |= _parses("cells", "input", inputs)
             short = Spool(con, f"FROM ({query}) ORDER BY {', '.join(order)}", Path(scratch, "rows"))
             con.execute(f"SET memory_limit = '{_MEMORY_MB}MB'")  # The sort may have raised it.
             # As written, the long texts stream past the small side of each join.
@@ -170,7 +195,7 @@ def _text(at: str) -> str:
 
 def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, Column]:
     return {
-        name: Column(f"{prefix}{name}::JSON", shape, is_json=True)
+        name: Column(f"{prefix}{name}::JSON", shape, prefix + name, _typed(prefix + name, shape))
         if isinstance(shape, list)
         else Column(prefix + name, shape)
         for name, shape in extras.items()
@@ -218,18 +243,35 @@ def _has_variants(arms: Arms) -> bool:
     return any(variant != "default" for *_, variant in arms)
 
 
-def _split(document: str, names: Mapping[str, Shape]) -> str:
-    """The values of these keys as a list, from one parse. A Batch line may ask for plain text."""
-    if not names:
-        return "NULL"
-    return f"try(json_extract({document}, [{', '.join(map(pointer, names))}]))"
+def _typed(document: str, shape: Shape) -> str:
+    return f"json_transform({document}, {literal(orjson.dumps(shape).decode())})"
+
+
+def _members(shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+    """Those that one struct can hold: it needs names, and tells none apart by their case."""
+    uses = Counter(name.lower() for name in shapes)
+    return {name: shape for name, shape in shapes.items() if name and uses[name.lower()] == 1}
+
+
+def _parses(values: str, document: str, shapes: Mapping[str, Shape]) -> dict[str, str]:
+    """All these keys from one parse, in each form. DuckDB skips the forms that go unused."""
+    paths = ", ".join(map(pointer, shapes))
+    forms = {values: f"json_extract({document}, [{paths}])"} if shapes else {}
+    if shapes:
+        forms[f"{values}_text"] = f"json_extract_string({document}, [{paths}])"
+    if members := _members(shapes):
+        forms[f"{values}_typed"] = _typed(document, members)
+    # A Batch line may ask for plain text.
+    return {name: f"try({sql})" for name, sql in forms.items()}
 
 
 def _parts(values: str, shapes: Mapping[str, Shape]) -> dict[str, Column]:
-    return {
-        name: Column(f"{values}[{number}]", shape, is_json=True)
-        for number, (name, shape) in enumerate(shapes.items(), 1)
-    }
+    members, columns = _members(shapes), {}
+    for number, (name, shape) in enumerate(shapes.items(), 1):
+        json = f"{values}[{number}]"
+        typed = f"{values}_typed[{literal(name)}]" if name in members else _typed(json, shape)
+        columns[name] = Column(json, shape, f"{values}_text[{number}]", typed)
+    return columns
 
 
 def _free(columns: dict[str, Column], prefix: str, taken: set[str]) -> dict[str, Column]:

@@ -18,6 +18,7 @@ from effortlab_harness.errors import InputError
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 NOT_DATA = ("readme", "license", "licence")
 _SAMPLE_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 16
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _READ = (*_UNICODE, "cp1252")
 # Almost any bytes decode as Windows-1252, so these are looked for in order to be refused. A few
@@ -69,6 +70,7 @@ class Source:
         encoding = self.encoding or self._detect(unicode_only)
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         with self.binary() as stream, io.TextIOWrapper(stream, codec, newline=newline) as text:
+            text._CHUNK_SIZE = _CHUNK_BYTES  # type: ignore[attr-defined]
             try:
                 yield text
             except UnicodeError:

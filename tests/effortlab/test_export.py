@@ -218,5 +218,5 @@ def test_texts_reach_their_own_rows_across_batches_and_in_any_order(tmp_path, mo
         some = "SELECT range::TEXT AS id, -range AS n FROM range(0, 9000, 2) ORDER BY hash(range)"
         rows = spool.JoinedRows(asked)
         rows.join(spool.Spool(con, some, tmp_path / "texts"), "id", "their_")
-    found = rows.reader().read_all()["their_n"].to_pylist()
+    found = [n for part in rows.slices() for n in rows.batch(part)["their_n"].to_pylist()]
     assert found == [None if n % 2 else -n for n in range(5000)]

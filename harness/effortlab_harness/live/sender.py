@@ -47,6 +47,8 @@ class _Call:
     tokens: float
     output_tokens: float
     hold: Hold
+    unsent: Fault | None
+    """Why it cannot leave after all."""
     may_be_billed: bool = False
 
 
@@ -145,9 +147,20 @@ class LiveSender:
         self._state.progress.in_flight += 1
         in_replica = replica.failures.next() if position.in_model else None
         in_quota = self._limiter.admit(tokens, now, output)
-        return _Call(
-            request, attempt, now, position, replica, in_replica, in_quota, tokens, output, hold
-        )
+        counted = in_replica, in_quota, tokens, output
+        return _Call(request, attempt, now, position, replica, *counted, hold, self._store(request))
+
+    def _store(self, request: Request) -> Fault | None:
+        """Calls that are admitted together have their prompts written together."""
+        try:
+            self._recorder.store_prompt(request)
+        except InputChanged:
+            return self._file_changed()
+        return None
+
+    def _file_changed(self) -> Fault:
+        self._state.stop("an attached file changed during the run. Run it again")
+        return Fault("unreachable", "it was not sent, since an attached file had changed")
 
     async def _call(self, call: _Call) -> None:
         request, journal = call.request, self._recorder.journal
@@ -156,16 +169,16 @@ class LiveSender:
         )
         try:
             try:
-                self._recorder.store_prompt(request)
                 journal.flush()
-                if journal.fault:
+                if call.unsent:
+                    result = call.unsent
+                elif journal.fault:
                     result = Fault("unreachable", "it was not sent, since it could not be stored")
                 else:
                     caller = self._callers[request.arm.effort][call.replica.index]
                     result = await caller.ask(request.prompt)
             except InputChanged:
-                result = Fault("unreachable", "it was not sent, since an attached file had changed")
-                self._state.stop("an attached file changed during the run. Run it again")
+                result = self._file_changed()
             finally:
                 now, received_at = time.monotonic(), datetime.now(UTC)
                 reply = self._record(call, result, now, received_at)

@@ -76,8 +76,7 @@ def _create(layout: Layout) -> None:
     layout.prepare()
     for leftover in layout.work.glob("new.duckdb*"):
         leftover.unlink()
-    with database.engine(threads=1) as con:
-        database.attach_new(con, draft)
+    with _attached(layout, new=draft) as con:
         con.execute("USE store; BEGIN")
         schema.define(con)
         con.execute("COMMIT; CHECKPOINT store")
@@ -100,10 +99,13 @@ def _engine(work: Path) -> database.Connection:
 
 
 @contextmanager
-def _attached(layout: Layout) -> Iterator[database.Connection]:
+def _attached(layout: Layout, new: Path | None = None) -> Iterator[database.Connection]:
     con = _engine(layout.work)
     try:
-        con.execute(f"ATTACH {database.literal(layout.database)} AS store (TYPE duckdb)")
+        if new:
+            database.attach_new(con, new)
+        else:
+            con.execute(f"ATTACH {database.literal(layout.database)} AS store (TYPE duckdb)")
         yield con
         con.execute("USE memory; DETACH store")
     except BaseException:
@@ -184,6 +186,9 @@ def _serve(layout: Layout) -> None:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     gc.freeze()  # Or it would walk every module once more on the way out, while the run waits.
+    # While the run is still listing its requests.
+    schema.tables()
+    _engine(layout.work)
     for _ in sys.stdin:
         try:
             fold(layout)

@@ -88,7 +88,7 @@ def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_vi
         if loaded.damaged_lines:
             _warn(segment.with_suffix(".damaged"))
     # Views find their tables by name when queried, so they now see both parts.
-    for name in stored.keys() & schema.tables().keys():
+    for name in (name for name in stored if name in schema.tables()):
         table = f"log_{name}"
         rows = schema.migrated(name, f"store.{table}", stored[name], format)
         if name in filled:
