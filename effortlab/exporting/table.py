@@ -126,7 +126,7 @@ def answer_table(
             query, order, columns, prefixes = (_wide if wide else _long)(run, arms, fields, extras)
             parsed: dict[str, str] = {}
             for at in prefixes:
-                parsed |= _parses(f"{at}reply", _text(at), fields)
+                parsed |= _parses(f"{at}reply", text_of(at), fields)
             if job:
                 query, order[0] = f"FROM ({query}) JOIN input_places USING (id)", "input_row"
                 parsed |= _parses("cells", "input", inputs)
@@ -188,7 +188,7 @@ def _replies(run: str, extras: Mapping[str, Shape]) -> dict[str, str]:
     }
 
 
-def _text(at: str) -> str:
+def text_of(at: str) -> str:
     """As in the view `answers`."""
     return f"if({at}state IN ('valid', 'repaired'), coalesce({at}repaired, {at}raw), NULL)"
 
@@ -205,7 +205,7 @@ def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, C
 def _long(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]) -> Shaped:
     names = ["id", "model", "effort", *["variant"] * _has_variants(arms)]
     leading = {name: Column(name) for name in names} | _GENERATION | {"state": Column("state")}
-    trailing = {"text": Column(_text("")), "problem": Column("reason"), **_extra_columns(extras)}
+    trailing = {"text": Column(text_of("")), "problem": Column("reason"), **_extra_columns(extras)}
     trailing["key"] = Column("key")
     # Where names collide, the answer's own columns keep theirs, and then the schema's fields.
     reply = _free(_parts("reply", fields), "reply_", set(leading | trailing))
@@ -225,7 +225,7 @@ def _wide(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str
         prefixes.append(at)
         own = {"state": Column(f"{at}state"), **_extra_columns(extras, at)}
         parts = _free(_parts(f"{at}reply", fields), "reply_", set(own)) | own
-        columns[name] = Column(_text(at))
+        columns[name] = Column(text_of(at))
         columns |= {f"{name}:{part}": column for part, column in parts.items()}
     leading = {"id": Column("id")} | _GENERATION
     return query, [*leading], leading | _free(columns, "arm_", set(leading)), prefixes

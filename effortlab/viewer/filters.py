@@ -69,12 +69,13 @@ def search(store: Path, run: str, text: str, within: str, folder: Path) -> Path:
         "reasoning": f"SELECT key FROM attempts WHERE regexp_matches(reasoning, {pattern})",
         "prompt": f"""SELECT key FROM wanted SEMI JOIN (
             FROM prompts WHERE regexp_matches(messages, {pattern})) USING (prompt_hash)""",
-        "input": f"""SELECT key FROM results WHERE run = {literal(run)}
-            AND (regexp_matches(id, {pattern}) OR regexp_matches(input, {pattern}))""",
+        "input": f"""SELECT key FROM wanted WHERE run = {literal(run)} AND (
+            regexp_matches(id, {pattern}) OR hash(input_digest) IN (
+                SELECT hash(digest) FROM stored_inputs WHERE regexp_matches(input, {pattern})))""",
     }
     file = folder / "found.parquet"
-    with connect(store, memory_mb=2 * MEMORY_MB) as con:
-        con.execute("SET preserve_insertion_order = false")
+    with connect(store, memory_mb=MEMORY_MB) as con:
+        con.execute("SET preserve_insertion_order = false; SET threads = 2")
         con.execute(f"COPY ({_choice(scans, 'within', within)}) TO {literal(file)}")
     return file
 

@@ -29,7 +29,7 @@ _WALK_FORWARD = {
         SELECT format('universe {{}}, horizon {{}}', universe, horizon) AS panel,
             forecaster AS portfolio, return_date::DATE AS date, net_bps,
             return_date::DATE - 1 AS formed_by, 1 AS cohorts
-        FROM pnl_daily WHERE trade_at = 'close'""",
+        FROM pnl_daily WHERE trade_at = (SELECT trade_at FROM pnl_daily LIMIT 1)""",
     "positions": """
         SELECT format('universe {{}}, horizon {{}}', universe, horizon) AS panel,
             forecaster AS portfolio, w.date::DATE AS formed, ticker, weight, ticker AS asset, id

@@ -23,8 +23,57 @@ LISTED_FAILURES = 12
 _SHORTENED = f"""CREATE TEMP MACRO shortened(t) AS if(length(t) > {SHOWN_CHARACTERS},
     left(t, {SHOWN_CHARACTERS}) || '…' || chr(31) || hash(t), t)"""
 _FIELDS = """CREATE TEMP MACRO fields_of(document) AS map_from_entries(list_transform(
-    map_entries(json_transform(document, '"MAP(VARCHAR, VARCHAR)"')),
+    map_entries(try(json_transform(document, '"MAP(VARCHAR, VARCHAR)"'))),
     lambda field: {key: field.key, value: shortened(field.value)}))"""
+
+# The view `results` in steps. Texts are shortened before they are joined, and each step holds one
+# large join at most, since DuckDB cannot put several on disk at once.
+_STEPS = {
+    "copy.arms": """
+        SELECT *, concat_ws('/', model, effort, nullif(variant, 'default')) AS arm
+        FROM (SELECT DISTINCT model, effort, variant FROM wanted WHERE run = $run)""",
+    "copy.lines": """
+        SELECT row_number() OVER (ORDER BY min(input_row), id, generation)::INTEGER AS line,
+            id, generation
+        FROM wanted WHERE run = $run GROUP BY id, generation""",
+    "part.wanted": """
+        SELECT line, arm, key, prompt_hash, labels, input_digest, answer, truth, score
+        FROM wanted JOIN copy.lines USING (id, generation)
+        JOIN copy.arms USING (model, effort, variant)
+        LEFT JOIN part.scored USING (id, model, effort, variant, generation) WHERE run = $run""",
+    "part.states": """
+        SELECT DISTINCT hash(key) AS request, state, attempt, reason,
+            regexp_replace(left(reason, 200), '[0-9]+', '#', 'g') AS cause
+        FROM states WHERE run = $run""",
+    "part.charges": """
+        SELECT hash(key) AS request, sum(cost_usd) AS cost_usd, sum(seconds) AS seconds,
+            sum(COLUMNS('_tokens$'))::BIGINT
+        FROM charges WHERE run = $run GROUP BY ALL""",
+    "part.replies": """
+        SELECT request, shortened(whole) AS text, fields_of(whole) AS reply,
+            reasoning_characters
+        FROM (
+            SELECT hash(key) AS request, coalesce(mended.text, attempts.text) AS whole,
+                length(reasoning) AS reasoning_characters
+            FROM attempts LEFT JOIN (
+                SELECT attempt, text FROM verdicts WHERE run = $run AND text IS NOT NULL
+            ) AS mended USING (attempt)
+            WHERE hash(attempt) IN (
+                SELECT hash(attempt) FROM part.states WHERE state IN ('valid', 'repaired')))""",
+    "part.inputs": """
+        SELECT digest AS input_digest, fields_of(input) AS input FROM stored_inputs
+        WHERE hash(digest) IN (SELECT hash(input_digest) FROM part.wanted)""",
+    "part.outcomes": "FROM part.states LEFT JOIN part.charges USING (request)",
+    "part.answers": "FROM part.outcomes LEFT JOIN part.replies USING (request)",
+    "part.questions": """
+        SELECT * EXCLUDE (labels, input), hash(key) AS request,
+            coalesce(input, fields_of(labels)) AS input
+        FROM part.wanted LEFT JOIN part.inputs USING (input_digest)""",
+    # Some servers return reasoning without counting it.
+    "copy.cells": """
+        SELECT * EXCLUDE (request), coalesce(reasoning_tokens, reasoning_characters // 4) AS thought
+        FROM part.questions JOIN part.answers USING (request)""",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,46 +100,23 @@ class Index:
 
 
 def build_index(store: Path, run: str, folder: Path) -> Index:
-    file, named = folder / "answers.duckdb", {"run": run}
+    file, parts = folder / "answers.duckdb", folder / "parts.duckdb"
     with connect(store, memory_mb=MEMORY_MB) as con:
-        con.execute(f"ATTACH {literal(file)} AS copy; {_SHORTENED}; {_FIELDS}")
-        con.execute("SET preserve_insertion_order = false")
+        con.execute(f"ATTACH {literal(file)} AS copy; ATTACH {literal(parts)} AS part")
+        # Compressing the copy would take as long as all the rest.
+        con.execute("SET threads = 2; SET force_compression = 'uncompressed'")
+        con.execute(f"{_SHORTENED}; {_FIELDS}; SET preserve_insertion_order = false")
         is_scored = _load_scores(con, run)
-        con.execute(
-            """CREATE TABLE copy.arms AS
-            SELECT model, effort, variant, concat_ws('/', model, effort, nullif(variant, 'default'))
-                AS arm
-            FROM (SELECT DISTINCT model, effort, variant FROM wanted WHERE run = $run)""",
-            named,
-        )
-        con.execute(
-            """CREATE TABLE copy.lines AS
-            SELECT row_number() OVER (ORDER BY min(input_row), id, generation)::INTEGER AS line,
-                id, generation
-            FROM wanted WHERE run = $run GROUP BY id, generation""",
-            named,
-        )
-        con.execute(
-            """CREATE TABLE copy.cells AS
-            SELECT line, arm, key, attempt, prompt_hash, state, shortened(reason) AS reason,
-                regexp_replace(left(reason, 200), '[0-9]+', '#', 'g') AS cause,
-                shortened(text) AS text, fields_of(coalesce(input, labels::JSON)) AS input,
-                fields_of(reply) AS reply, answer, truth, score, cost_usd, seconds,
-                reasoning_tokens,
-                -- Some servers return reasoning without counting it.
-                coalesce(reasoning_tokens, length(reasoning) // 4) AS thought
-            FROM results JOIN copy.lines USING (id, generation)
-            JOIN copy.arms USING (model, effort, variant)
-            LEFT JOIN scored USING (id, model, effort, variant, generation)
-            WHERE run = $run""",
-            named,
-        )
+        for table, query in _STEPS.items():
+            con.execute(f"CREATE TABLE {table} AS {query}", {"run": run} if "$run" in query else {})
+        con.execute("DETACH part")
+        parts.unlink()
         return _describe(con, run, file, is_scored)
 
 
 def _load_scores(con: Connection, run: str) -> bool:
     con.execute(
-        """CREATE TEMP TABLE scored (id VARCHAR, model VARCHAR, effort VARCHAR, variant VARCHAR,
+        """CREATE TABLE part.scored (id VARCHAR, model VARCHAR, effort VARCHAR, variant VARCHAR,
             generation INTEGER, answer VARCHAR, truth VARCHAR, score DOUBLE)"""
     )
     compares = "SELECT json_type(settings, 'compare') = 'OBJECT' FROM runs WHERE run = ?"
@@ -104,7 +130,7 @@ def _load_scores(con: Connection, run: str) -> bool:
         # Its scorer is the user's own code, which the viewer never runs.
         return False
     con.register("frame", comparison.scores)
-    con.execute("INSERT INTO scored BY NAME SELECT * EXCLUDE (arm) FROM frame")
+    con.execute("INSERT INTO part.scored BY NAME SELECT * EXCLUDE (arm) FROM frame")
     return comparison.is_scored
 
 
@@ -135,8 +161,8 @@ def _describe(con: Connection, run: str, file: Path, is_scored: bool) -> Index:
         fields,
         records(
             con,
-            f"""SELECT state, cause, min(reason) AS example, count(*) AS requests FROM copy.cells
-            WHERE cause IS NOT NULL AND state NOT IN ('valid', 'repaired')
+            f"""SELECT state, cause, shortened(min(reason)) AS example, count(*) AS requests
+            FROM copy.cells WHERE cause IS NOT NULL AND state NOT IN ('valid', 'repaired')
             GROUP BY ALL ORDER BY requests DESC, cause LIMIT {LISTED_FAILURES}""",
         ),
         is_scored,

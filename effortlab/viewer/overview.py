@@ -43,7 +43,7 @@ def records(con: Connection, query: str, values: object = None) -> list[dict[str
 
 def read_overview(store: Path) -> Overview:
     layout = Layout(store)
-    statuses = read_status(layout) if layout.exists() else []
+    statuses = read_status(layout, MEMORY_MB) if layout.exists() else []
     with connect(store, lean=True, memory_mb=MEMORY_MB) as con:
         views = """
             SELECT table_name AS name,

@@ -18,7 +18,7 @@ from effortlab_harness.errors import InputError
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MEMORY_MB = 256
+MEMORY_MB = 300
 """What DuckDB may use in a worker. It puts the rest on disk."""
 _NICENESS = 10
 

@@ -29,6 +29,7 @@ _PAGES = {
     "one request": ("/request", {"id": "7-q1234"}),
     "SQL": ("/sql", {"q": "SELECT effort, sum(cost_usd) FROM attempts GROUP BY ALL"}),
     "text search": ("/answers", {"text": "a00123"}),
+    "download of its matches": ("/answers.csv", {"text": "a00123"}),
 }
 
 
@@ -47,6 +48,7 @@ def large_store(folder: Path, answers: int) -> None:
         "inputs": ("digest",),
     }
     with duckdb.connect(folder / "cache.duckdb") as con:
+        con.execute("SET enable_progress_bar = false")
         for table, columns in renamed.items():
             changes = [f"left(sha256(n || {name}), length({name})) AS {name}" for name in columns]
             if table == "wanted":

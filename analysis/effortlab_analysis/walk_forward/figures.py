@@ -189,7 +189,7 @@ def _pnl(results: Results, horizon: int, canvas: Canvas) -> None:
     books = [
         b for b in results.books if b.cell is results.largest(horizon) and b.forecaster in names
     ]
-    timings = sorted(books[0].daily, key=lambda at: at != results.study.trade_at)
+    timings = list(books[0].daily)
     panels = canvas.subplots(1, len(timings), sharey=True, squeeze=False)[0]
     for axes, trade_at in zip(panels, timings, strict=True):
         for book, name in zip(books, _plain_names(results), strict=True):

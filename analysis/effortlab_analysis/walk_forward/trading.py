@@ -161,6 +161,8 @@ def _books(study: Study, cell: Cell) -> Iterator[Book]:
     if study.open_to_close.notna().any(axis=None):
         # With no open, the whole day's move is taken to come before the trade.
         timings[NEXT_OPEN] = np.nan_to_num(intraday)
+    # The one that leads the report comes first in every table.
+    timings = {study.trade_at: timings[study.trade_at]} | timings
     return_dates = sessions[sessions.get_indexer(dates) + 1]
     for name, scores in cell.scores.items():
         targets, tied = legs(scores, settings.long_fraction, settings.short_fraction)

@@ -7,16 +7,14 @@ from typing import Any
 
 from aiohttp import web
 
-from effortlab.query import run_query, write_csv
 from effortlab.viewer import filters
 from effortlab.viewer.cache import Reading
+from effortlab.viewer.download import write_answers
 from effortlab.viewer.filters import Selection
 from effortlab.viewer.index import Index, build_index
 from effortlab.viewer.overview import records
 from effortlab.viewer.site import SITE, download, whole_number
-from effortlab.viewer.worker import MEMORY_MB, in_process
-from effortlab_harness.store.database import file_literal, literal
-from effortlab_harness.store.reader import connect
+from effortlab.viewer.worker import in_process
 
 PAGE_LINES = 50
 
@@ -77,8 +75,8 @@ def _page(index: Index, selection: Selection, number: int) -> tuple[int, list[di
             lines[line["line"]] |= line
         for cell in records(
             con,
-            f"""SELECT line, arm, state, reason, {selection.shown} AS shown, input, truth, score,
-                cost_usd, reasoning_tokens FROM cells WHERE {listed}""",
+            f"""SELECT line, arm, state, shortened(reason) AS reason, {selection.shown} AS shown,
+                input, truth, score, cost_usd, reasoning_tokens FROM cells WHERE {listed}""",
         ):
             line = lines[cell["line"]]
             line["cells"][cell["arm"]] = cell
@@ -94,30 +92,5 @@ async def answers_file(request: web.Request) -> web.StreamResponse:
     with tempfile.TemporaryDirectory(dir=site.scratch) as folder:
         file = Path(folder) / "answers.csv"
         store, name = site.layout.database, run.progress.run
-        await in_process(_write_answers, store, name, run.simulated, index.value, selection, file)
+        await in_process(write_answers, store, name, run.simulated, index.value, selection, file)
         return await download(request, file, file.name)
-
-
-def _write_answers(
-    store: Path, run: str, simulated: bool, index: Index, selection: Selection, file: Path
-) -> None:
-    """Every arm's answer on the rows that the grid shows, with whole texts."""
-    chosen = file.with_suffix(".parquet")
-    with index.open() as con:
-        con.execute(
-            f"""COPY (SELECT rank, line, id, generation, model, effort, variant, score
-                FROM ({selection.lines}) JOIN lines USING (line) JOIN cells USING (line)
-                JOIN arms USING (arm)) TO {literal(chosen)}"""
-        )
-    query = f"""
-        SELECT run, id, model, effort, variant, generation, state, reason,
-            {"score," * index.is_scored} input, text, reasoning, input_tokens, output_tokens,
-            reasoning_tokens, cost_usd, seconds, key {", true AS simulated" * simulated}
-        FROM results JOIN read_parquet({file_literal(chosen)})
-        USING (id, generation, model, effort, variant)
-        WHERE run = {literal(run)} ORDER BY rank, line, model, effort, variant"""
-    with (
-        connect(store, memory_mb=MEMORY_MB) as con,
-        file.open("w", encoding="utf-8", newline="") as out,
-    ):
-        write_csv(*run_query(con, query), out)

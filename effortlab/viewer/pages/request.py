@@ -88,7 +88,8 @@ def _add_history(con: Connection, run: str, cells: list[Record]) -> list[Record]
     """Give each cell its attempts and repairs. Return the prompts, with the arms that got each."""
 
     def among(column: str) -> str:
-        return f"{column} IN ({', '.join(literal(cell[column]) for cell in cells)})"
+        # With IN, DuckDB would unpack every long text in the store before it tests the hash.
+        return f"contains({literal(' '.join(cell[column] for cell in cells))}, {column})"
 
     attempts = records(
         con,

@@ -63,11 +63,11 @@ def _arm_json(arm: ArmProgress) -> dict[str, Any]:
     return {**counts, "pending": arm.requests - arm.settled}
 
 
-def read_status(layout: Layout) -> list[RunStatus]:
+def read_status(layout: Layout, memory_mb: int = 1024) -> list[RunStatus]:
     layout.require()
     views = {v.removesuffix("_status"): v for v in schema.view_names() if v.endswith("_status")}
     live = live_runs(layout)
-    with connect(layout.database, lean=True) as con:
+    with connect(layout.database, lean=True, memory_mb=memory_mb) as con:
         runs = con.execute(
             "SELECT run, simulated, settings, arms FROM runs ORDER BY started_at"
         ).fetchall()

@@ -1,9 +1,12 @@
 import json
+import os
+import shutil
 from datetime import date
 
 from effortlab.running import run_manifest
 from effortlab_harness.job import Job, Prompt, Task
 from effortlab_harness.runner.run import Options
+from effortlab_harness.store.layout import Layout
 
 
 class Worded(Job):
@@ -51,3 +54,17 @@ def test_a_copy_under_a_new_name_discloses_the_answers_that_it_reuses(desk):
     )
     assert counted == ["copy", "first", 2, True]
     assert "reasks was 1 and is now 2" in differences
+
+
+def test_a_database_that_was_deleted_gets_its_input_rows_again(desk):
+    manifest = desk.manifest(desk.model("openai"), prompts=3)
+    for file in desk.store.parent.glob("*.jsonl"):
+        os.utime(file, (0, 0))
+    desk.run(manifest)
+    [listing] = Layout(desk.store).work.glob("listing-*.parquet")
+    assert not list(Layout(desk.store).work.glob("listing-*/**/*.jsonl"))
+    desk.store.unlink()
+    shutil.rmtree(Layout(desk.store).journal)
+    desk.run(manifest)
+    assert listing.exists()
+    assert desk.rows("SELECT count(DISTINCT input ->> 'prompt') FROM results") == [(3,)]

@@ -1,0 +1,59 @@
+"""The rows that the grid shows, as a CSV file with whole texts."""
+
+from pathlib import Path
+
+from effortlab.viewer.filters import Selection
+from effortlab.viewer.index import Index
+from effortlab_harness.store.database import file_literal, literal
+from effortlab_harness.store.reader import connect
+
+_MEMORY_MB = 200
+_NAMES = ("id", "model", "effort", "variant", "generation", "state", "reason")
+_AMOUNTS = ("input_tokens", "output_tokens", "reasoning_tokens", "cost_usd", "seconds")
+
+
+def write_answers(
+    store: Path, run: str, simulated: bool, index: Index, selection: Selection, file: Path
+) -> None:
+    """Every arm's answer on each row. Other files are left in the folder of `file`."""
+    from effortlab.exporting.files import write_file
+    from effortlab.exporting.spool import JoinedRows, Spool
+    from effortlab.exporting.table import AnswerTable, Column, text_of
+
+    listed = file.with_name("chosen.parquet")
+    with index.open() as con:
+        con.execute(
+            f"""COPY (
+                SELECT rank, line, {", ".join(_NAMES + _AMOUNTS)}, score, key, attempt, input_digest
+                FROM cells JOIN ({selection.lines}) USING (line) JOIN lines USING (line)
+                JOIN arms USING (arm)
+            ) TO {literal(listed)} (ROW_GROUP_SIZE 30000)"""
+        )
+    chosen = f"read_parquet({file_literal(listed)})"
+    ordered = f"FROM {chosen} ORDER BY rank, line, model, effort, variant"
+    is_chosen = f"hash(attempt) IN (SELECT hash(attempt) FROM {chosen})"
+    long_texts = {
+        f"""SELECT attempt AS raw_of, text AS raw, reasoning FROM attempts
+        WHERE {is_chosen}""": "attempt",
+        f"""SELECT attempt AS repair_of, text AS repaired FROM verdicts
+        WHERE run = {literal(run)} AND text IS NOT NULL AND {is_chosen}""": "attempt",
+        f"""FROM stored_inputs
+        WHERE hash(digest) IN (SELECT hash(input_digest) FROM {chosen})""": "input_digest",
+    }
+    with connect(store, memory_mb=_MEMORY_MB) as con:
+        rows = JoinedRows(Spool(con, ordered, file.with_name("rows")))
+        spools = [Spool(con, text, file.with_name(str(n))) for n, text in enumerate(long_texts)]
+    for spool, column in zip(spools, long_texts.values(), strict=True):
+        rows.join(spool, column, "")
+    columns = {
+        "run": Column(literal(run)),
+        **{name: Column(f"{name}::VARCHAR") for name in _NAMES},
+        **({"score": Column("score", "DOUBLE")} if index.is_scored else {}),
+        "input": Column("input"),
+        "text": Column(text_of("")),
+        "reasoning": Column("reasoning"),
+        **{name: Column(name, "DOUBLE") for name in _AMOUNTS},
+        "key": Column("key"),
+        **({"simulated": Column("true", "BOOLEAN")} if simulated else {}),
+    }
+    write_file(AnswerTable(rows, columns, {}, {}, simulated), file, "csv")
