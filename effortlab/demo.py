@@ -21,7 +21,7 @@ from effortlab_harness.market.settings import MarketData
 from effortlab_harness.runner.run import Options
 from effortlab_harness.shipped import MANIFESTS, PROMPTS
 from effortlab_harness.simulator.market import generate_market
-from effortlab_harness.simulator.server import Simulator
+from effortlab_harness.simulator.process import simulator_process
 from effortlab_harness.simulator.tickets import generate_tickets
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.cohorts.features import FEATURES
@@ -120,8 +120,8 @@ def run_demo(
     manifest, store = folder / "demo.toml", store or folder / "cache.duckdb"
     if not prices:
         generate_market(names=60, seed=seed).write(folder / "data")
-    with Simulator(seed=seed, keep_calls=False) as simulator:
-        url = simulator.base_url("compatible")
+    with simulator_process(seed) as base_urls:
+        url = base_urls["compatible"]
         models = (
             _MODEL.format(name=n, nature=nature, base_url=url, seed=seed, cutoff=cutoff)
             for n, nature in _NATURES.items()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.manifest.root import Manifest
-from effortlab_harness.simulator.server import Simulator
+from effortlab_harness.simulator.process import simulator_process
 
 _KEY_VARIABLE = "EFFORTLAB_SIMULATOR_KEY"
 ENVIRONMENT = {_KEY_VARIABLE: "simulated"}
@@ -21,19 +21,19 @@ def rehearsal(manifest: M, batches: Path | None = None) -> Iterator[M]:
 
     With a folder for `batches`, a later rehearsal can collect those that this one leaves open.
     """
-    with Simulator(folder=batches, keep_calls=False) as simulator:
-        models = tuple(_stand_in(model, simulator) for model in manifest.models)
+    with simulator_process(batches=batches) as base_urls:
+        models = tuple(_stand_in(model, base_urls[model.host.format]) for model in manifest.models)
         yield manifest.model_copy(update={"models": models})
 
 
-def _stand_in(model: Model, simulator: Simulator) -> Model:
+def _stand_in(model: Model, base_url: str) -> Model:
     urls = (model.base_url,) if isinstance(model.base_url, str) else model.base_url or ()
     # The port differs each time, so the identity comes from the endpoint that is stood in for.
     identity = model.identity or " ".join((model.provider, *urls[:1]))
     return model.model_copy(
         update={
             "identity": identity if identity.startswith("simulated") else f"simulated {identity}",
-            "base_url": simulator.base_url(model.host.format),
+            "base_url": base_url,
             # A server that was known by its address keeps its quirks at the new one.
             "server": model.served_by,
             "api_key_env": _KEY_VARIABLE,

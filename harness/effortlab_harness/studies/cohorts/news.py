@@ -63,7 +63,7 @@ class NewsWindows:
         self._rows = {key: [place[row] for row in rows] for key, rows in spans.items()}
         kept = news.loc[used, ["publisher", "title", "text"]]
         # Arrow holds the text in a fraction of the memory that Python strings would take.
-        self._articles = pa.Table.from_pandas(kept, preserve_index=False).combine_chunks()
+        self._words = pa.Table.from_pandas(kept, preserve_index=False).combine_chunks().columns
         self._available = available[used].to_pydatetime()
         self._decisions = dict(
             zip((f.day for f in formations), decisions.to_pydatetime(), strict=True)
@@ -77,13 +77,15 @@ class NewsWindows:
 
     def articles(self, day: date, ticker: str) -> list[Article]:
         """Newest first."""
-        rows = self._rows.get((day, ticker))
-        if rows is None:
-            return []
-        ages = (self._decisions[day] - self._available[row] for row in rows)
+        publishers, titles, texts = self._words
         return [
-            Article(**words, hours=age / timedelta(hours=1))
-            for words, age in zip(self._articles.take(rows).to_pylist(), ages, strict=True)
+            Article(
+                publisher=publishers[row].as_py(),
+                title=titles[row].as_py(),
+                text=texts[row].as_py(),
+                hours=(self._decisions[day] - self._available[row]) / timedelta(hours=1),
+            )
+            for row in self._rows.get((day, ticker), ())
         ]
 
     def lengths_by_stock(self) -> list[list[int]]:
