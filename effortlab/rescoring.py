@@ -24,8 +24,7 @@ def read_comparison(manifest: Manifest, store: str | Path, rehearse: bool = Fals
     if job := _job_to_record_edits(manifest, find_store(manifest, store, rehearse)):
         log("rescoring", why="the input or [compare] may have changed", buys="nothing")
         run_manifest(manifest, store, rehearse=rehearse, job=job)
-    with open_run(manifest, store, rehearse, lean=False) as (con, name):
-        con.execute(f"SET memory_limit = '{_DUCKDB_MB}MB'")
+    with open_run(manifest, store, rehearse, lean=False, memory_mb=_DUCKDB_MB) as (con, name):
         return load_comparison(con, name, score_function(manifest.compare))
 
 

@@ -145,6 +145,7 @@ def open_run(
     lean: bool = True,
     verified: bool = True,
     varied: bool = False,
+    memory_mb: int = 1024,
 ) -> Iterator[tuple[Connection, str]]:
     """The store and the run's name, provided that neither was edited after the run.
 
@@ -153,7 +154,7 @@ def open_run(
     manifest = as_manifest(manifest)
     layout = Layout(find_store(manifest, store, rehearse))
     again = f"effortlab run {manifest.source}{' --rehearse' if rehearse else ''}"
-    with connect(layout.database, lean=lean, own_views=True) as con:
+    with connect(layout.database, lean=lean, memory_mb=memory_mb, own_views=True) as con:
         revision = latest_revision(con, manifest.name)
         if revision is None:
             rehearsed = not rehearse and Layout(rehearsal_store(store)).exists()

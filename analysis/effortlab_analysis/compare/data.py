@@ -12,6 +12,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from effortlab_analysis.compare.race import Race, decide
 from effortlab_analysis.compare.scorers import SCORERS, Scorer
@@ -21,7 +22,7 @@ from effortlab_analysis.report.record import RunRecord, load_record
 from effortlab_analysis.stats.means import Floats
 
 LONGEST_SHOWN = 60
-_BATCH_ROWS = 50_000
+_BATCH_ROWS = 20_000
 _NOT_SET: dict[str, Any] = {"scorer": "exact", "margin": 0.01}
 
 ScoreFunction = Callable[[Any, Any], object]
@@ -63,6 +64,12 @@ class Comparison:
         arms = self.arms.astype("category").take(self.answers["arm"].to_numpy())
         own = self.answers[["generation", "answer", "score"]]
         return pd.concat([part.reset_index(drop=True) for part in (rows, arms, own)], axis=1)
+
+    @cached_property
+    def said(self) -> tuple[NDArray[np.intp], ExtensionArray]:
+        """The distinct answers, and before them each answer's place among them, or -1."""
+        codes, distinct = self.answers["answer"].array.factorize()
+        return codes, distinct
 
     @cached_property
     def labelled(self) -> NDArray[np.bool_]:
@@ -166,8 +173,7 @@ def load_comparison(
     parts = [
         scored(b.to_pandas()) for b in con.sql(query, params=values).to_arrow_reader(_BATCH_ROWS)
     ]
-    answer = pd.api.types.union_categoricals([part.pop("answer") for part in parts])
-    answers = pd.concat(parts, ignore_index=True).assign(answer=answer)
+    answers = pd.concat(parts, ignore_index=True)
     if settings.get("truth"):
         answers.loc[codes[answers["row"]] < 0, "score"] = np.nan
     grades = con.execute("FROM compare_grades WHERE run = ?", [run]).df()
@@ -257,10 +263,11 @@ def _score(
 ) -> pd.DataFrame:
     """Each distinct answer is read once, and each distinct pair scored once."""
     codes, written = pd.factorize(batch["answer"])
-    values = [json.loads(text) if is_json else text for text in written]
+    values = [json.loads(text) if is_json else text for text in written.tolist()]
     read = [scorer.read(value) for value in values]
     shown, distinct = pd.factorize(np.array([*map(_shortened, read), None], object))
-    batch["answer"] = pd.Categorical.from_codes(shown[codes], pd.Index(distinct, dtype="str"))
+    # Not categories, which would keep a Python string for each distinct answer.
+    batch["answer"] = pd.array(distinct, "string[pyarrow]").take(shown[codes], allow_fill=True)
     has_answer = batch["answer"].notna().to_numpy()
     batch["unreadable"] = batch["settled"] & ~(has_answer | batch["invalid"] | batch["rejected"])
     score = np.where(batch["settled"] & (truth_codes >= 0), 0.0, np.nan)
@@ -273,9 +280,10 @@ def _score(
     elif (due := has_answer & (truth_codes >= 0)).any():
         if scorer.name in ("choice", "number"):
             # Long replies that end in the same answer score the same.
-            codes, values = shown[codes], list(distinct)
+            codes, values, read = shown[codes], list(distinct), [None] * len(distinct)
         pairs, inverse = np.unique(codes[due] * len(truths) + truth_codes[due], return_inverse=True)
-        found = [scorer.score(values[p // len(truths)], truths[p % len(truths)]) for p in pairs]
+        places = zip(*(part.tolist() for part in np.divmod(pairs, len(truths))), strict=True)
+        found = [scorer.score(values[said], truths[meant], read[said]) for said, meant in places]
         score[due] = np.array(found)[inverse]
     return batch.assign(score=score)
 

@@ -16,7 +16,7 @@ def first_answers(comparison: Comparison) -> np.ndarray:
     """A code for each row and arm's first answer, or -1 where it has none or does not count."""
     first = comparison.counted[comparison.counted["generation"] == 1]
     codes = np.full(comparison.used.shape, -1)
-    codes[first["row"], first["arm"]] = first["answer"].cat.codes
+    codes[first["row"], first["arm"]] = comparison.said[0][first.index]
     return codes
 
 
@@ -27,12 +27,13 @@ def confusion(comparison: Comparison) -> pd.DataFrame | None:
     if comparison.scorer.name not in ("exact", "choice") or not few:
         return None
     answers, places = comparison.counted, {as_label(label): n for n, label in enumerate(labels)}
-    given = [places.get(as_label(text), len(labels)) for text in answers["answer"].cat.categories]
+    codes, texts = comparison.said
+    given = [places.get(as_label(text), len(labels)) for text in texts.tolist()]
     counts = pd.DataFrame(
         {
             "arm": answers["arm"],
             "truth": truths[answers["row"]],
-            "answer": np.array([*given, len(labels) + 1])[answers["answer"].cat.codes],
+            "answer": np.array([*given, len(labels) + 1])[codes[answers.index]],
         }
     ).value_counts(sort=False)
     table = counts.sort_index().reset_index()
@@ -101,12 +102,12 @@ def _rows(
     explanation: str,
 ) -> Table:
     table = comparison.rows[["id", "truth"]].iloc[rows].reset_index(drop=True)
-    texts = np.array([*comparison.answers["answer"].cat.categories, None], object)
+    texts = comparison.said[1]
     page, shown = table.head(_ROWS_SHOWN), {"id": "Row"}
     if comparison.settings.get("truth"):
         shown["truth"] = "Label"
     for position, arm in enumerate(comparison.names):
-        table[f"answer:{arm}"] = texts[answers[rows, position]]
+        table[f"answer:{arm}"] = texts.take(answers[rows, position], allow_fill=True)
         page[f"arm_{position}"], shown[f"arm_{position}"] = table[f"answer:{arm}"], arm
     if len(rows) > _ROWS_SHOWN:
         explanation += f" The CSV file has all, and here are the first {_ROWS_SHOWN}."

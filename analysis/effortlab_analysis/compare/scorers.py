@@ -64,12 +64,13 @@ class Scorer:
                 return "; ".join(sorted(_items(value)))
         return normalised(value)
 
-    def score(self, answer: Any, truth: Any) -> float:
+    def score(self, answer: Any, truth: Any, read: str | None = None) -> float:
+        """`read` is `self.read(answer)`, from a caller that already has it."""
         if self.function:
             return self._call(self.function, answer, truth)
         match self.name:
             case "choice":
-                return float(self.read(answer) == self.read(truth))
+                return float((read or self.read(answer)) == self.read(truth))
             case "number":
                 given, true = _number(_text(answer)), _number(_text(truth))
                 if given is None or true is None:
@@ -77,11 +78,11 @@ class Scorer:
                 allowed = max(self.tolerance, self.relative_tolerance * abs(true))
                 return float(abs(given - true) <= allowed + 1e-14 * abs(true))
             case "contains":
-                return float(bool(_phrases(_text(truth)).search(normalised(answer))))
+                return float(bool(_phrases(_text(truth)).search(read or normalised(answer))))
             case "f1":
                 said, meant = _items(answer), _items(truth)
                 return 2 * len(said & meant) / (len(said) + len(meant)) if said or meant else 1.0
-        return float(as_label(normalised(answer)) == as_label(normalised(truth)))
+        return float(as_label(read or normalised(answer)) == as_label(normalised(truth)))
 
     def objection(self, truth: Any) -> str | None:
         """Why no answer could be scored against this truth."""

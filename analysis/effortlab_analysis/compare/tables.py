@@ -1,6 +1,7 @@
 """The tables of a comparison's scores, prices and differences. Scores are fractions."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +19,7 @@ FEWEST_GRADES = 30
 MOST_GROUPS = 50
 _POINTS = ("score", "mean", "se", "ci_low", "ci_high")
 _FLAGS = ["invalid", "rejected", "unreadable"]
-_TAKEN = ["cost_usd", "output_tokens", "reasoning_tokens"]
+_TOKENS = ["output_tokens", "reasoning_tokens"]
 
 
 def choice_of(comparison: Comparison) -> Choice:
@@ -54,7 +55,9 @@ def graded_rows(comparison: Comparison) -> int:
 def arm_scores(comparison: Comparison, choice: Choice | None) -> pd.DataFrame:
     """Without a `choice` there are no intervals: the run is a race, or has no truth."""
     by_arm, used = comparison.counted.groupby("arm"), comparison.used
-    means = pd.DataFrame([arm[_TAKEN].mean(skipna=False) for _, arm in by_arm])
+    # Summed exactly, so that the order in which DuckDB gave the answers changes no digit.
+    spent = by_arm["cost_usd"].agg(math.fsum)
+    mean_usd = spent / by_arm.size()
     table = comparison.arms.assign(rows=used.sum(axis=0)).join(by_arm[_FLAGS].sum())
     table["failure_rate"] = table[_FLAGS].sum(axis=1) / by_arm.size()
     if choice:
@@ -65,11 +68,11 @@ def arm_scores(comparison: Comparison, choice: Choice | None) -> pd.DataFrame:
             scores = np.nan_to_num(scores)
         levels = tuple(Interval(mean) for mean in np.mean(scores, axis=0, where=used))
     table = table.assign(**_columns(levels, "score")).drop(columns="se")
-    table["usd_per_1000"] = 1000 * means["cost_usd"]
+    table["usd_per_1000"] = 1000 * mean_usd
     race = comparison.race if comparison.settings.get("race") else None
     table["chosen"] = table.index == (choice.chosen if choice else race and race.winner)
     if choice:
-        table["frontier"] = on_frontier(table["score"].to_numpy(), means["cost_usd"].to_numpy())
+        table["frontier"] = on_frontier(table["score"].to_numpy(), mean_usd.to_numpy())
         rows = np.flatnonzero(used[:, 0])
         costs, scores = (comparison.grid(name)[rows].T for name in ("cost_usd", "score"))
         clusters = comparison.clusters(rows)
@@ -78,8 +81,8 @@ def arm_scores(comparison: Comparison, choice: Choice | None) -> pd.DataFrame:
             table[f"usd_per_1000_correct{suffix}"] = [1000 * getattr(one, part) for one in each]
     if race:
         table["fate"] = race.status
-    table["cost_usd"] = by_arm["cost_usd"].agg(lambda arm: arm.sum(skipna=False))
-    table[_TAKEN[1:]] = by_arm[_TAKEN[1:]].mean().astype(float)
+    table["cost_usd"] = spent
+    table[_TOKENS] = by_arm[_TOKENS].mean().astype(float)
     for name, share in (("median_seconds", 0.5), ("p95_seconds", 0.95)):
         table[name] = by_arm["seconds"].quantile(share).astype(float)
     return table

@@ -57,7 +57,7 @@ def _spelt(column: pd.Series) -> pa.Array:
     codes, values = column.factorize()
     texts = [
         inert(t) if isinstance(v, str) else t
-        for v, t in zip(values, values.astype(str), strict=True)
+        for v, t in zip(values.tolist(), values.astype(str).tolist(), strict=True)
     ]
     return pa.array([text or None for text in texts], pa.string()).take(
         pa.array(codes, mask=codes < 0)
