@@ -20,5 +20,6 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory '*'
       - run: .ci/run
