@@ -91,9 +91,10 @@ def plan(
     *,
     limit: int | None = None,
     sample: int | None = None,
+    rehearse: bool = False,
 ) -> Plan:
     """Requests, cached answers, tokens, dollars and hours. Sends nothing."""
-    return plan_manifest(manifest, store, limit=limit, sample=sample)
+    return plan_manifest(manifest, store, limit=limit, sample=sample, rehearse=rehearse)
 
 
 def answers(

@@ -115,7 +115,7 @@ def _spend(progress: Progress) -> str:
     models = progress.models.values()
     costs = [model.cost_usd for model in models if model.cost_usd is not None]
     unpriced = [m.name for m in models if m.cost_usd is None and m.settled > m.cached]
-    parts = [f"{dollars(sum(costs))} spent"] if costs or not unpriced else []
+    parts = [f"{dollars(sum(costs))} spent in all"] if costs or not unpriced else []
     if unpriced:
         parts.append(f"no price is known for {', '.join(unpriced)}")
     if progress.unconfirmed_usd > 1e-9:
@@ -126,9 +126,11 @@ def _spend(progress: Progress) -> str:
 def summary(progress: Progress, simulated: bool) -> str:
     """How a run ended."""
     if not progress.models:
-        return f"{progress.run}: nothing is due today."
+        return f"{progress.run}: nothing is due."
     models = progress.models.values()
     counts = ", ".join(f"{n:,} {state}" for state, n in progress.counts.items() if n)
+    if not counts:
+        return f"{progress.run}: this shard has nothing to buy."
     cached = sum(model.cached for model in models)
     lines = [
         f"{progress.run}{' (simulated)' if simulated else ''}: {counts}; {cached:,} were cached; "

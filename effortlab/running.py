@@ -1,6 +1,7 @@
 """Running, planning and opening a manifest: what the commands and the Python API share."""
 
 import io
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -65,11 +66,14 @@ def run_manifest(
     if unnamed and not rehearse:
         note_store(manifest, store)
     if options.shard:
+        merging = "STORE..."
         require_divisible(manifest, job, "--shard")
         if unnamed:
             shard, store = options.shard.beside(store)
+            stores = store.with_name(re.sub(r"shard-\d+-", "shard-*-", store.name))
+            merging = f"{stores} --store {shard.home}"
             options = replace(options, shard=shard)
-        log("shard", store=store, when_all_have_ended="effortlab merge STORE...")
+        log("shard", store=store, when_all_have_ended=f"effortlab merge {merging}")
     else:
         require_merged(store)
     options = replace(options, environment=environment_of(manifest, options.environment, rehearse))
@@ -119,9 +123,15 @@ def plan_manifest(
     *,
     limit: int | None = None,
     sample: int | None = None,
+    rehearse: bool = False,
 ) -> Plan:
     manifest = as_manifest(manifest)
-    store = find_store(manifest, store)
+    store = find_store(manifest, store, rehearse)
+    if rehearse:
+        from effortlab_harness.simulator.rehearsal import rehearsal
+
+        with rehearsal(manifest) as played:
+            return plan_manifest(played, store, limit=limit, sample=sample)
     arms, job = all_arms(manifest), _job_of(manifest, store)
     with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
         scratch = Layout(Path(folder) / "plan")

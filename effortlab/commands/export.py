@@ -61,5 +61,6 @@ def export(
         else:
             write_stream(table, sys.stdout.buffer, chosen)
     counts = ", ".join(f"{count:,} {state}" for state, count in table.states.items())
+    rows = f"{len(table.rows):,} rows"
     label = " (simulated)" if table.simulated else ""
-    print(f"Wrote {counts}{label}" + (f" to {out}." if out else "."), file=sys.stderr)
+    print(f"Wrote {rows}{f' to {out}' if out else ''}. Answers: {counts}{label}.", file=sys.stderr)

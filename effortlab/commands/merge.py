@@ -15,15 +15,22 @@ def merge(
     import effortlab_harness.store.merge
     from effortlab.stores import rehearsal_store
     from effortlab.terminal import harmless
+    from effortlab_harness.runner.shard import home_of
 
     if rehearse:
         store, sources = rehearsal_store(store), [rehearsal_store(path) for path in sources]
+    homes = {home for home in map(home_of, sources) if home}
+    for home in sorted(homes):
+        if home.resolve() not in map(Path.resolve, [store, *sources]):
+            print(f"{home} is merged too, since the shards skipped what it holds.")
+            sources = [home, *sources]
     for source in sources:
         merged = effortlab_harness.store.merge.merge(store, source)
         print(f"{source}: {merged.attempts:,} new attempts.")
         for arrival in merged.arrivals:
             if not arrival.is_new:
-                fate = f"is here as {arrival.name}; {arrival.filled:,} pending requests were filled"
+                alias = f" as {arrival.name}" * (arrival.name != arrival.run)
+                fate = f"is already here{alias}; {arrival.filled:,} pending requests were filled"
             elif arrival.name == arrival.run:
                 fate = "was added"
             else:

@@ -4,13 +4,20 @@ from typing import Annotated
 
 import typer
 
-from effortlab.commands.options import DEFAULT_STORE, JsonOption, ManifestArgument, StoreOption
+from effortlab.commands.options import (
+    DEFAULT_STORE,
+    JsonOption,
+    ManifestArgument,
+    RehearseOption,
+    StoreOption,
+)
 from effortlab_harness.errors import InputError
 
 
 def plan(
     manifest: ManifestArgument,
     store: StoreOption = DEFAULT_STORE,
+    rehearse: RehearseOption = False,
     as_json: JsonOption = False,
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Plan only the first N tasks.")
@@ -33,12 +40,13 @@ def plan(
 
     from effortlab.display import describe_plan
     from effortlab.running import plan_manifest
+    from effortlab.stores import rehearsal_store
     from effortlab.terminal import harmless
 
     if request is not None:
-        _print_request(manifest, store, request)
+        _print_request(manifest, rehearsal_store(store) if rehearse else store, request)
         return
-    planned = plan_manifest(manifest, store, limit=limit, sample=sample)
+    planned = plan_manifest(manifest, store, limit=limit, sample=sample, rehearse=rehearse)
     if as_json:
         print(orjson.dumps(planned, option=orjson.OPT_INDENT_2).decode())
     else:

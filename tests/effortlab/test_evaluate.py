@@ -36,6 +36,7 @@ def test_a_score_made_from_its_own_days_close_earns_nothing_by_default():
     leaky = effortlab.evaluate(scores, BARS, entry="open")
     assert leaky.tables["ic"]["ic"].iloc[0] > 0.5
     assert leaky.cautions[0].startswith("Possible leak: today")
+    assert leaky.headline.endswith("but today may have seen the future")
 
 
 def test_several_signals_are_paired_and_weekly_ones_are_held_a_week(tmp_path):

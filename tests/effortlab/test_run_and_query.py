@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
+import effortlab
 from effortlab.query import write_result
 from effortlab_harness.errors import InputError
 from tests.harness.desk import Desk
-from tests.simulated import KEY_ENV
+from tests.simulated import KEY_ENV, model, write_manifest
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,13 @@ def test_plan_prints_the_very_bytes_that_run_sends(tmp_path, cli):
     assert json.loads(printed) == desk.ledger.calls[0].body
     [run] = json.loads(cli("status", "--json").stdout)["runs"]
     assert (run["valid"], run["pending"], run["running"], run["simulated"]) == (1, 1, False, True)
+
+
+def test_plan_counts_what_a_rehearsal_has_answered(tmp_path, cli, simulator):
+    manifest = write_manifest(tmp_path, [model(simulator)], prompts=3)
+    cli("run", manifest, "--rehearse", "--limit", 2, code=3)
+    assert effortlab.plan(manifest, tmp_path / "cache.duckdb").cached == 0
+    assert json.loads(cli("plan", manifest, "--rehearse", "--json").stdout)["cached"] == 2
 
 
 def test_a_prompts_run_never_imports_pandas(tmp_path):

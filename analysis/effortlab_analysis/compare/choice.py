@@ -14,6 +14,8 @@ from effortlab_analysis.stats.means import Floats
 from effortlab_analysis.stats.multiple import holm
 
 POWER = 0.8
+_CONTINUITY = 1.5
+"""What the exact test needs beyond the normal approximation, in differing rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,8 @@ class Choice:
     """The cheapest arm that is shown to be within the margin of every other."""
     undecided: tuple[int, ...]
     """Arms that would be chosen, if only they were shown to be within the margin."""
+    steps: Mapping[tuple[int, int], float]
+    """Each pair's mean difference on the rows where it has one: 1 for right-or-wrong scores."""
 
     def gap(self, arm: int, other: int) -> Interval:
         """The mean, error and interval of `arm` less `other`."""
@@ -46,14 +50,22 @@ class Choice:
         """Of one row's difference. A sample can miss rare ones, so one more is allowed for."""
         return self.rows * self.gap(arm, other).se ** 2 + 1 / self.rows
 
+    def rows_to_detect(self, gap: float, arm: int, other: int, one_sided_alpha: float) -> float:
+        """However alike the arms were here, a true gap needs rows that differ, and they vary."""
+        if not gap > 0:
+            return math.inf
+        step = self.steps[max(arm, other), min(arm, other)]
+        variance = max(self.variance(arm, other), gap * step)
+        normal = (ndtri(1 - one_sided_alpha) + ndtri(POWER)) ** 2 * variance / gap**2
+        return float(normal + _CONTINUITY * step / gap)
+
     def rows_to_settle(self, arm: int) -> float:
         """How many rows would show it within the margin, or behind, if the gap is as measured."""
         others = [other for other in range(len(self.levels)) if other != arm]
         leader = max(others, key=lambda other: self.levels[other].mean)
         behind = self.gap(leader, arm).mean
-        variance = self.variance(arm, leader)
-        within = rows_to_detect(self.margin - behind, variance, ALPHA / len(self.levels))
-        worse = rows_to_detect(behind, variance, ALPHA / 2 / len(self.pairs))
+        within = self.rows_to_detect(self.margin - behind, arm, leader, ALPHA / len(self.levels))
+        worse = self.rows_to_detect(behind, arm, leader, ALPHA / 2 / len(self.pairs))
         return min(within, worse)
 
 
@@ -103,13 +115,14 @@ def choose(
         if arm not in {*within, *behind} and (chosen is None or costs[arm] < costs[chosen])
     )
     tests = pairs, decisions, p_holm, p_equal
-    return Choice(len(scores), margin, levels, *tests, max(arms, key=score), chosen, undecided)
+    steps = {(arm, base): _step(scores[:, arm] - scores[:, base]) for arm, base in pairs}
+    best = max(arms, key=score)
+    return Choice(len(scores), margin, levels, *tests, best, chosen, undecided, steps)
 
 
-def rows_to_detect(gap: float, variance: float, one_sided_alpha: float) -> float:
-    if not gap > 0:
-        return math.inf
-    return float((ndtri(1 - one_sided_alpha) + ndtri(POWER)) ** 2 * variance / gap**2)
+def _step(differences: Floats) -> float:
+    sizes = np.abs(differences[differences != 0])
+    return float(sizes.mean()) if len(sizes) else 1.0
 
 
 def on_frontier(scores: Floats, costs: Floats) -> list[bool]:

@@ -37,7 +37,9 @@ def frontier(scores: pd.DataFrame) -> Figure | None:
     note = "Bars are 95% intervals. The grey line joins the arms that none beats on both counts."
     if "frontier" not in priced:
         note = "Each score is for the rows that the arm ran, so it describes and does not rank."
-    return Figure("frontier", "Score against price", f"{note} A ring marks the choice.", draw)
+    if scores["chosen"].any():
+        note += " A ring marks the choice."
+    return Figure("frontier", "Score against price", note, draw)
 
 
 def reasoning(scores: pd.DataFrame) -> Figure | None:
@@ -119,5 +121,14 @@ def _label(axes: Axes, scores: pd.DataFrame, x: str) -> None:
             if left < other_right and other_left < right and abs(raised - other_y) < 8:
                 raised = other_y + 8
         taken.append((left, right, raised))
-        offset = (7, 7 + raised - y)
-        axes.annotate(name, point, offset, textcoords="offset points", size=7.5, va="center")
+        is_crowded = (np.hypot(*(spots - (left, y)).T) < 16).sum() > 1
+        line = {"arrowstyle": "-", "lw": 0.5, "relpos": (0, 0.5), "shrinkA": 0, "shrinkB": 2}
+        axes.annotate(
+            name,
+            point,
+            (7, 7 + raised - y + 7 * is_crowded),
+            textcoords="offset points",
+            size=7.5,
+            va="center",
+            arrowprops=line if is_crowded else None,
+        )

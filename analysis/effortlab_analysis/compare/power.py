@@ -1,11 +1,13 @@
 """From a pilot: what more rows of a comparison could detect, and what they would cost."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pandas as pd
+from scipy.optimize import brentq
 
-from effortlab_analysis.compare.choice import rows_to_detect
 from effortlab_analysis.compare.data import Comparison
 from effortlab_analysis.compare.race import ALPHA
 from effortlab_analysis.compare.study import require_rows
@@ -72,9 +74,11 @@ def power_of(
     designs, cheapest = [], []
     for arm in (arm for arm in range(len(names)) if arm != choice.best):
         pair, usd = (names[arm], names[choice.best]), per_row[arm] + per_row[choice.best]
-        needed = rows_to_detect(target, choice.variance(arm, choice.best), ALPHA / 2)
-        designs += [(*pair, n, target * math.sqrt(needed / n), n * usd) for n in sizes]
-        rows = math.ceil(needed)
+        needed = partial(
+            choice.rows_to_detect, arm=arm, other=choice.best, one_sided_alpha=ALPHA / 2
+        )
+        designs += [(*pair, n, _detectable(needed, n), n * usd) for n in sizes]
+        rows = math.ceil(needed(target))
         cheapest.append((*pair, rows, rows * usd, budget_usd is None or rows * usd <= budget_usd))
     return Power(
         comparison.record.simulated,
@@ -83,3 +87,9 @@ def power_of(
         pd.DataFrame(designs, columns=["arm", "baseline", "rows", "detectable", "cost_usd"]),
         pd.DataFrame(cheapest, columns=["arm", "baseline", "rows", "cost_usd", "reached"]),
     )
+
+
+def _detectable(needed: Callable[[float], float], rows: int) -> float:
+    if needed(1.0) > rows:
+        return math.nan
+    return float(brentq(lambda gap: needed(gap) - rows, 1e-12, 1.0))

@@ -72,7 +72,7 @@ def arm_scores(comparison: Comparison, choice: Choice | None) -> pd.DataFrame:
     race = comparison.race if comparison.settings.get("race") else None
     table["chosen"] = table.index == (choice.chosen if choice else race and race.winner)
     if choice:
-        table["frontier"] = on_frontier(table["score"].to_numpy(), mean_usd.to_numpy(np.float64))
+        table["frontier"] = on_frontier(table["score"].to_numpy(), np.asarray(mean_usd, np.float64))
         rows = np.flatnonzero(used[:, 0])
         costs, scores = (comparison.grid(name)[rows].T for name in ("cost_usd", "score"))
         clusters = comparison.clusters(rows)

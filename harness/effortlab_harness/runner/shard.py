@@ -115,6 +115,12 @@ def _stores_beside(home: Path) -> dict[Path, int]:
     return {home.with_name(m[0]): int(m[1]) for m in map(pattern.fullmatch, names) if m}
 
 
+def home_of(store: Path) -> Path | None:
+    """For a shard's store: the one beside it, whose answers the shard did not buy again."""
+    home = store.with_name(re.sub(r"\.shard-\d+-of-\d+", "", store.name, count=1))
+    return home if home != store and Layout(home).exists() else None
+
+
 def require_merged(home: Path) -> None:
     """A whole run reads only `home`, so it would buy again what an unmerged shard has paid for."""
     paid = "SELECT attempt AS id FROM log_attempts UNION ALL SELECT batch FROM log_batches"

@@ -46,7 +46,8 @@ def test_too_few_rows_choose_nothing_and_say_how_many_would(quiz):
     found = effortlab.power(manifest, quiz.store, target=0.05)
     # Five rows differ, and 2.8016 is the sum of the normal quantiles at 97.5% and 80%.
     variance = pd.Series([-1] * 3 + [1] * 2 + [0] * 55).var() + 1 / 60
-    assert found.cheapest["rows"].item() == pytest.approx(2.8016**2 * variance / 0.05**2, abs=1)
+    expected = 2.8016**2 * variance / 0.05**2 + 1.5 / 0.05
+    assert found.cheapest["rows"].item() == pytest.approx(expected, abs=1)
 
 
 def test_fixing_a_label_or_changing_the_scorer_buys_nothing(quiz):

@@ -44,7 +44,9 @@ def test_merged_shards_of_a_study_are_the_unsharded_run(tmp_path, simulator):
         assert rows(merged, f"{query} ORDER BY ALL") == rows(whole, f"{query} ORDER BY ALL")
 
 
-def test_shards_skip_a_pilot_and_share_what_it_left_of_the_cap(tmp_path, simulator, monkeypatch):
+def test_shards_skip_a_pilot_and_share_what_it_left_of_the_cap(
+    tmp_path, simulator, monkeypatch, cli
+):
     monkeypatch.chdir(tmp_path)
     manifest = write_manifest(tmp_path, [model(simulator, price=PRICE)], prompts=12, budget_usd=9e4)
     pilot = run_manifest(manifest, "cache.duckdb", Options(limit=4)).models["compatible"].cost_usd
@@ -55,6 +57,9 @@ def test_shards_skip_a_pilot_and_share_what_it_left_of_the_cap(tmp_path, simulat
     assert len(simulator.ledger.charges) == 12
     with pytest.raises(InputError, match="one of 2 shards, not 3"):
         run_manifest(manifest, "cache.duckdb", Options(shard=Shard(0, 3)))
+
+    cli("merge", *Path().glob("cache.shard-*.duckdb"), "--store", "elsewhere.duckdb")
+    assert rows("elsewhere.duckdb", "SELECT DISTINCT state FROM states") == [("valid",)]
 
     for index in range(2):
         with pytest.raises(InputError, match=f"effortlab merge .*shard-{index}-of-2"):

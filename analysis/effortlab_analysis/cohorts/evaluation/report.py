@@ -122,6 +122,8 @@ def report(given: Scored, rules: Mapping[str, Any], horizons: Sequence[int]) -> 
         )
     clear = len(rows) and rows["supported"].any()
     headline = sections.headline(rows) if clear else _headline(levels)
+    if leaks:
+        headline += f", but {listed(leaks, 3)} may have seen the future"
     return Report("scores", False, headline, answer, cautions, parts, appendix)
 
 

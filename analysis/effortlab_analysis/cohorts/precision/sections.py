@@ -56,9 +56,8 @@ def size_needed(found: Sequence[Pilot], threshold_bps: float) -> str:
         for name, bps in targets.items()
     ]
     if len(now):
-        dates = span(pd.Series([pilot.dates for pilot in found]), 0)
         decimals = 0 if now.min() >= 3 else 1
-        sentences.insert(0, f"These {dates} days can detect {span(now, decimals)} bps a day.")
+        sentences.insert(0, f"A study of this size can detect {span(now, decimals)} bps a day.")
     return " ".join(sentences)
 
 

@@ -58,6 +58,11 @@ class PromptsJob(Job):
         self._example_files = self._wording.read_examples(self.schema)
 
         raw = next(iter(self._rows), None)
+        if raw is None and section.sql:
+            raise InputError(
+                f"prompts.sql: the query gives no rows in {store or 'an empty store'}. If it reads "
+                "an earlier step, run that first, with the same --store and --rehearse."
+            )
         if raw is None:
             raise InputError(f"{self._rows.name}: it holds no prompts.")
         self._first_row = row = raw.cells
