@@ -1,6 +1,11 @@
 // Every page works without this. It adds updates, keys, and a way to cancel a query.
 const main = () => document.querySelector("main");
 
+// A reload would cancel the link that was just followed.
+let leaving = false;
+addEventListener("beforeunload", () => (leaving = true));
+addEventListener("pageshow", () => (leaving = false));
+
 async function update() {
   const waiting = main().hasAttribute("data-reload");
   const live = main().hasAttribute("data-live");
@@ -8,7 +13,7 @@ async function update() {
     if (!document.hidden || waiting) {
       const response = await fetch(waiting || live ? location.href : "/alive");
       document.getElementById("stopped").hidden = response.status !== 403;
-      if (waiting && response.status !== 202) return location.reload();
+      if (waiting && response.status !== 202 && !leaving) return location.reload();
       if (live && response.status === 200) replaceMain(await response.text());
     }
   } catch {

@@ -108,7 +108,9 @@ def steady(shared, tmp_path_factory):
     """A mock that checks each request against OpenAI's published specification."""
     folder, port = tmp_path_factory.mktemp("steady"), free_port()
     packed = shared / "providers" / "specs" / "openai-openapi.yaml.xz"
-    (folder / "openapi.yaml").write_bytes(lzma.decompress(packed.read_bytes()))
+    # As published, every message in parts is refused: it fits two of these choices, not just one.
+    one, any_ = (b"\n    InputItem:\n      %b:" % word for word in (b"oneOf", b"anyOf"))
+    (folder / "openapi.yaml").write_bytes(lzma.decompress(packed.read_bytes()).replace(one, any_))
     program = installed("steady/node_modules/.bin/steady")
     with serving([program, "--host", "127.0.0.1", "-p", port, "openapi.yaml"], port, folder) as url:
         yield url

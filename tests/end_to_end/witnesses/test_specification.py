@@ -85,3 +85,5 @@ def test_requests_fit_the_specification(
     assert complaints(steady, path, body) == []
     # The mock does look: the same request with one value out of range is caught.
     assert complaints(steady, path, json.dumps(json.loads(body) | {"temperature": 7}))
+    if system and provider == "openai":
+        assert complaints(steady, path, body.replace(b'"input_text"', b'"text"'))

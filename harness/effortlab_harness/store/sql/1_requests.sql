@@ -1,6 +1,7 @@
 -- Tables named log_* are append-only and private. The views are the documented interface.
 -- Times are UTC. No table has a primary key: an index would have to fit in memory, and the
 -- `folded` table already makes a replay of the journal idempotent.
+-- Views use CASE, since an `if()` that DuckDB 2 has stored is unknown to DuckDB 1.
 
 CREATE TABLE IF NOT EXISTS store_format (version INTEGER, definitions VARCHAR);
 CREATE TABLE IF NOT EXISTS folded (segment VARCHAR);
@@ -121,7 +122,7 @@ UNION ALL
 FROM backed WHERE hash(run, key) IN (FROM repeated)
 QUALIFY row_number() OVER (
     PARTITION BY run, key
-    ORDER BY if(state IN ('valid', 'repaired'), decided_at, NULL) NULLS LAST,
+    ORDER BY CASE WHEN state IN ('valid', 'repaired') THEN decided_at END NULLS LAST,
              state IN ('valid', 'repaired') DESC, decided_at DESC, attempt
 ) = 1;
 
@@ -133,15 +134,15 @@ HAVING arg_max(facts, recorded_at)::JSON ->> 'rest_skipped' = 'true';
 -- `answers` without the text, for counting.
 CREATE OR REPLACE VIEW states AS
 SELECT run, id, model, effort, generation, key,
-       coalesce(nullif(state, 'pending'), if(run IN (FROM settled_runs), 'skipped', 'pending'))
-           AS state,
+       coalesce(nullif(state, 'pending'),
+                CASE WHEN run IN (FROM settled_runs) THEN 'skipped' ELSE 'pending' END) AS state,
        reason, attempt, decided_at, labels, prompt_hash, variant
 FROM wanted LEFT JOIN verdicts USING (run, key);
 
 CREATE OR REPLACE VIEW answers AS
 SELECT w.run, w.id, w.model, w.effort, w.generation, w.key,
-       coalesce(nullif(v.state, 'pending'), if(w.run IN (FROM settled_runs), 'skipped', 'pending'))
-           AS state,
+       coalesce(nullif(v.state, 'pending'),
+                CASE WHEN w.run IN (FROM settled_runs) THEN 'skipped' ELSE 'pending' END) AS state,
        CASE WHEN v.state IN ('valid', 'repaired') THEN coalesce(v.text, a.text) END AS text,
        v.reason, v.attempt, a.received_at, w.labels, w.prompt_hash,
        w.variant, w.input_row, w.input_digest

@@ -57,10 +57,10 @@ contrast AS (
            -- A count that a server does not report is unknown, not zero: compare all output then.
            least(a.counted, b.counted) >= 20 AS by_reasoning,
            least(a.measured, b.measured) >= 20 AS by_output,
-           if(by_reasoning, a.reasoning_mean, a.output_mean) AS tokens,
-           if(by_reasoning, b.reasoning_mean, b.output_mean) AS baseline_tokens,
-           sqrt(if(by_reasoning, a.reasoning_error + b.reasoning_error,
-                   a.output_error + b.output_error)) AS standard_error,
+           CASE WHEN by_reasoning THEN a.reasoning_mean ELSE a.output_mean END AS tokens,
+           CASE WHEN by_reasoning THEN b.reasoning_mean ELSE b.output_mean END AS baseline_tokens,
+           sqrt(CASE WHEN by_reasoning THEN a.reasoning_error + b.reasoning_error
+                     ELSE a.output_error + b.output_error END) AS standard_error,
            -- Some servers leave reasoning out of every count, yet return its text.
            direction * (a.reasoned / a.replies - b.reasoned / b.replies) > 0.5 AS text_shows_it
     FROM arm AS a JOIN arm AS b ON (b.run, b.model, b.effort) = (a.run, a.model, a.baseline)
@@ -80,7 +80,8 @@ UNION ALL
 SELECT run, model, effort,
        format('did not clearly spend {} {} tokens than {} ({:.0f} against {:.0f} a reply), '
               || 'so its effort seems not to have been applied',
-              if(direction > 0, 'more', 'fewer'), if(by_reasoning, 'reasoning', 'output'),
+              CASE WHEN direction > 0 THEN 'more' ELSE 'fewer' END,
+              CASE WHEN by_reasoning THEN 'reasoning' ELSE 'output' END,
               baseline, tokens, baseline_tokens)
 FROM contrast
 WHERE direction <> 0 AND (by_reasoning OR by_output) AND NOT text_shows_it

@@ -35,7 +35,7 @@ WITH finished AS (
     FROM finished JOIN probe_subjects USING (run, probe, formation_date, part)
 )
 SELECT run, model, effort, probe, formation_date, ticker,
-       if(probe = 'recall', said.return_percent, NULL) AS return_percent,
-       if(probe = 'unmask', said.company, NULL) AS guessed_company,
-       if(probe = 'unmask', said.ticker, NULL) AS guessed_ticker, state
+       CASE WHEN probe = 'recall' THEN said.return_percent END AS return_percent,
+       CASE WHEN probe = 'unmask' THEN said.company END AS guessed_company,
+       CASE WHEN probe = 'unmask' THEN said.ticker END AS guessed_ticker, state
 FROM aligned;
