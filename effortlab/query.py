@@ -26,6 +26,7 @@ Rows = Iterator[Sequence[Any]]
 def write_result(store: Path, query: str, form: str, out: TextIO) -> None:
     Layout(store).require()
     with connect(store) as con:
+        con.execute("SET TimeZone = 'UTC'")
         try:
             names, rows = run_query(con, query)
             {"table": _table, "csv": write_csv, "json": _json}[form](names, rows, out)
@@ -41,7 +42,6 @@ def run_query(con: Connection, query: str) -> tuple[list[str], Rows]:
         raise InputError(
             "`sql` runs one SELECT and changes nothing. Save rows with --format csv, or `export`."
         )
-    con.execute("SET TimeZone = 'UTC'")
     con.execute(query)
     names = [column[0] for column in con.description]
     return names, itertools.chain.from_iterable(iter(lambda: con.fetchmany(512), []))

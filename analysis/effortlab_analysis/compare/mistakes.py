@@ -103,7 +103,7 @@ def _rows(
 ) -> Table:
     table = comparison.rows[["id", "truth"]].iloc[rows].reset_index(drop=True)
     texts = comparison.said[1]
-    page, shown = table.head(_ROWS_SHOWN), {"id": "Row"}
+    page, shown = table.head(_ROWS_SHOWN).copy(), {"id": "Row"}
     if comparison.settings.get("truth"):
         shown["truth"] = "Label"
     for position, arm in enumerate(comparison.names):

@@ -85,8 +85,7 @@ def _confined(store: Path, query: str) -> Iterator[tuple[list[str], Rows]]:
         con.execute(
             """SET TimeZone = 'UTC'; SET max_temp_directory_size = '10GB';
             SET python_enable_replacements = false; SET autoload_known_extensions = false;
-            SET enable_external_access = false; SET allowed_configs = ['TimeZone'];
-            SET lock_configuration = true"""
+            SET enable_external_access = false; SET lock_configuration = true"""
         )
         if sys.platform == "linux":
             import resource

@@ -182,7 +182,7 @@ def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
                 "Give each its own id."
             )
         con.execute(
-            f"""CREATE TABLE shared AS SELECT key, min((position, arm)) AS first, count(*) AS n
+            f"""CREATE TABLE shared AS SELECT key, min([position, arm]) AS first, count(*) AS n
                 FROM listed
                 WHERE hash(key) IN (SELECT hash(key) FROM listed GROUP BY 1 HAVING count(*) > 1)
                 GROUP BY key;
@@ -190,7 +190,7 @@ def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
                 FROM listed GROUP BY 1 HAVING min(position) < max(position);
             COPY (
                 SELECT listed.*, [{models}][arm + 1] AS model, [{efforts}][arm + 1] AS effort,
-                    CASE WHEN n IS NULL THEN 1 WHEN first = (position, arm) THEN n ELSE 0 END
+                    CASE WHEN n IS NULL THEN 1 WHEN first = [position, arm] THEN n ELSE 0 END
                         AS weight,
                     coalesce(slot, position) AS prompt_slot, NULL::VARCHAR AS own_key
                 FROM listed LEFT JOIN shared USING (key) LEFT JOIN slots USING (prompt_hash)

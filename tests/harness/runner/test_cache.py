@@ -148,7 +148,9 @@ def test_arms_are_sent_interleaved(desk):
 
 
 def test_stored_replies_are_judged_again_however_long_they_are(desk, monkeypatch):
-    monkeypatch.setattr("effortlab_harness.runner.run.MEMORY_MB", 32)
+    monkeypatch.setattr(
+        "effortlab_harness.runner.run.MEMORY_MB", 64 if duckdb.__version__ < "2" else 32
+    )
     desk.answer = lambda question, rng: question.user + rng.randbytes(150_000).hex()
     model = desk.model(max_output_tokens=200_000)
     desk.run(desk.manifest(model, prompts=120))

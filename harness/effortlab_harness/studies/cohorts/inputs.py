@@ -84,7 +84,8 @@ class Inputs:
         scored = [(f.day, ticker) for f in self.formations for ticker in f.tickers]
         members = pd.DataFrame(scored, columns=["date", "ticker"])
         self._own = feature_values(study, members) if study.features else None
-        self.own_values = pd.concat([self._own, portfolio_values(study, members)])
+        values = [self._own, portfolio_values(study, members)]
+        self.own_values = pd.concat([v for v in values if v is not None and len(v)] or values)
         self._news_notes: dict[str, str] = {}
         self._news, self._documents = self._windows()
         self.packets = self._packets(companies)
