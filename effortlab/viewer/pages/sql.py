@@ -91,7 +91,10 @@ def _confined(store: Path, query: str) -> Iterator[tuple[list[str], Rows]]:
             import resource
 
             # DuckDB's own limit does not count single values, such as one huge string.
-            resource.setrlimit(resource.RLIMIT_DATA, (PROCESS_BYTES, PROCESS_BYTES))
+            # DuckDB 1 has by now reserved many gigabytes that it never uses.
+            reserved = int(Path("/proc/self/statm").read_text().split()[5])
+            most = reserved * resource.getpagesize() + PROCESS_BYTES
+            resource.setrlimit(resource.RLIMIT_DATA, (most, most))
         yield run_query(con, query)
 
 
