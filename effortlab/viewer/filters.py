@@ -8,7 +8,7 @@ from pathlib import Path
 
 from effortlab.viewer.worker import MEMORY_MB
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.database import file_literal, literal
+from effortlab_harness.store.database import file_literal, literal, transaction
 from effortlab_harness.store.reader import connect
 
 TESTS = {"is": "=", "is not": "IS DISTINCT FROM", "at least": ">=", "at most": "<="}
@@ -76,7 +76,8 @@ def search(store: Path, run: str, text: str, within: str, folder: Path) -> Path:
     file = folder / "found.parquet"
     with connect(store, memory_mb=MEMORY_MB) as con:
         con.execute("SET preserve_insertion_order = false; SET threads = 2")
-        con.execute(f"COPY ({_choice(scans, 'within', within)}) TO {literal(file)}")
+        scan = f"COPY ({_choice(scans, 'within', within)}) TO {literal(file)}"
+        transaction(con, lambda: con.execute(scan))
     return file
 
 

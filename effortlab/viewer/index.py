@@ -5,6 +5,7 @@ text, in a temporary file, and is made again when the store changes.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -104,11 +105,14 @@ def build_index(store: Path, run: str, folder: Path) -> Index:
     with connect(store, memory_mb=MEMORY_MB) as con:
         con.execute(f"ATTACH {literal(file)} AS copy; ATTACH {literal(parts)} AS part")
         # Compressing the copy would take as long as all the rest.
-        con.execute("SET threads = 2; SET force_compression = 'uncompressed'")
+        con.execute("SET force_compression = 'uncompressed'")
         con.execute(f"{_SHORTENED}; {_FIELDS}; SET preserve_insertion_order = false")
         is_scored = _load_scores(con, run)
         for table, query in _STEPS.items():
-            con.execute(f"CREATE TABLE {table} AS {query}", {"run": run} if "$run" in query else {})
+            # Only unpacking the replies gains from a second thread, and a join needs its memory.
+            con.execute(f"SET threads = {2 if table == 'part.replies' else 1}")
+            step = f"CREATE TABLE {table} AS {query.replace('$run', literal(run))}"
+            database.transaction(con, partial(con.execute, step))
         con.execute("DETACH part")
         parts.unlink()
         return _describe(con, run, file, is_scored)

@@ -19,7 +19,7 @@ Work = dict[str, tuple[Command, Command | None]]
 
 _BOOKS = (
     *("sharp_effects", "rank_ic_effects", "placebo_effects", "variance_split", "feature_tilts"),
-    *("explained_effects", "skill_by_day", "rival_effects", "worth_calling"),
+    *("explained_effects", "skill_by_day", "rival_effects"),
 )
 
 
@@ -77,7 +77,9 @@ def _study(folder: Path, dates: int) -> Work:
     measure(_command("init"), folder)
     days = pd.bdate_range(end="2024-12-31", periods=300 + dates + 6).date
     generate_market(names=100, start=days[0], end=days[-1]).write(folder / "data")
-    pd.read_parquet(folder / "data" / "prices.parquet").to_csv(folder / "prices.csv", index=False)
+    long = pd.bdate_range(end=days[-1], periods=dates * 15 // 2).date
+    prices = generate_market(names=200, start=long[0], end=long[-1]).prices
+    prices.to_csv(folder / "prices.csv", index=False)
     (folder / "study.toml").write_text(
         f"""name = "study"
 [[models]]
@@ -97,7 +99,7 @@ active = 50
     )
     load = "books = effortlab.load_books('study.toml', rehearse=True); "
     return {
-        "`read`": (
+        "`read`, of 1,500 rows a date": (
             _command("read prices.csv"),
             _duckdb("FROM 'prices.csv'", "df", store=":memory:"),
         ),
@@ -107,7 +109,7 @@ active = 50
         "`analyze`": (_command("analyze study.toml --rehearse"), None),
         "`power`": (_command("power study.toml --rehearse"), None),
         "`bundle`": (_command("bundle study.toml --rehearse --out study.zip"), None),
-        "`load_books()` and nine analyses": (
+        "`load_books()` and eight analyses": (
             _python(load + "; ".join(f"effortlab.{name}(books)" for name in _BOOKS)),
             None,
         ),

@@ -55,7 +55,8 @@ def _due(layout: Layout, kept: Collection[Path]) -> list[Path]:
     in_use = {path for writer, path in last.items() if is_held(layout.writer_lock(writer))}
     due: list[Path] = []
     size = 0
-    for path in listed:
+    # A large job's input rows take minutes, and `status` and a resume read all else in the journal.
+    for path in sorted(listed, key=lambda path: path.name.startswith("inputs.")):
         if path not in in_use and path not in kept:
             size += _size(path)
             if due and size > FOLD_BYTES:

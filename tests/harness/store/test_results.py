@@ -6,6 +6,9 @@ from datetime import date
 from effortlab.running import run_manifest
 from effortlab_harness.job import Job, Prompt, Task
 from effortlab_harness.runner.run import Options
+from effortlab_harness.store import segments
+from effortlab_harness.store.fold import fold
+from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 
 
@@ -68,3 +71,15 @@ def test_a_database_that_was_deleted_gets_its_input_rows_again(desk):
     desk.run(manifest)
     assert listing.exists()
     assert desk.rows("SELECT count(DISTINCT input ->> 'prompt') FROM results") == [(3,)]
+
+
+def test_replies_are_folded_before_the_input_rows_that_came_first(tmp_path, monkeypatch):
+    layout, order = Layout(tmp_path / "cache.duckdb"), []
+    with Journal(layout.database) as journal:
+        with journal.bundle() as bundle:
+            (bundle / "inputs.0.50.jsonl").write_text('{"inputs": {"digest": "a"}}\n')
+        journal.append("attempts", {"body": "paid"})
+    load = segments.load
+    monkeypatch.setattr(segments, "load", lambda con, at: order.append(at) or load(con, at))
+    fold(layout)
+    assert [segments.in_bundle(segment) for segment in order] == [False, True]
