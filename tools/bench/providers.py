@@ -24,6 +24,9 @@ def batch_file(scratch: Path, requests: int = 20_000) -> None:
 
     kept, env = scratch / "provider", os.environ | KEY_ENV
     with Simulator(answer=long_answer, folder=kept, keep_calls=False, batch_progress=0) as provider:
+        # With no usable answer yet, a small batch would go first.
+        write_manifest(scratch, [model(provider, "openai")], prompts=requests)
+        Running((*_RUN, "--limit", 1), scratch, env=env).wait(codes=(3,))
         batched = model(provider, "openai", delivery="batch", batch_requests=requests)
         write_manifest(scratch, [batched], prompts=requests)
         Running((*_RUN, "--detach"), scratch, env=env).wait(codes=(3,))
