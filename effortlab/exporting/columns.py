@@ -1,5 +1,6 @@
 """The types of exported columns, written as DuckDB's `json_transform` takes them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -54,10 +55,15 @@ def _common(shapes: list[Shape]) -> Shape:
     return shapes[0] if len(distinct) == 1 else TEXT
 
 
+def struct_members(fields: Mapping[str, Shape]) -> dict[str, Shape]:
+    """Those that one struct can hold: it needs names, and tells none apart by their case."""
+    uses = Counter(name.lower() for name in fields)
+    return {name: shape for name, shape in fields.items() if name and uses[name.lower()] == 1}
+
+
 def _struct(fields: Mapping[str, Shape]) -> Shape:
-    """DuckDB's structs need a field, and tell no two names apart by their case."""
-    names = {name.lower() for name in fields if name}
-    return dict(fields) if 0 < len(names) == len(fields) <= _MAX_FIELDS else TEXT
+    members = struct_members(fields)
+    return members if 0 < len(members) == len(fields) <= _MAX_FIELDS else TEXT
 
 
 def _choices(node: Any, root: dict[str, Any]) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from typing import TypeVar
 import orjson
 import pyarrow as pa
 
-from effortlab.exporting.columns import TEXT, Shape, schema_fields
+from effortlab.exporting.columns import TEXT, Shape, schema_fields, struct_members
 from effortlab.exporting.inputs import attach_inputs, pointer
 from effortlab.exporting.spool import JoinedRows, Spool
 from effortlab_harness.errors import InputError
@@ -247,26 +247,23 @@ def _typed(document: str, shape: Shape) -> str:
     return f"json_transform({document}, {literal(orjson.dumps(shape).decode())})"
 
 
-def _members(shapes: Mapping[str, Shape]) -> dict[str, Shape]:
-    """Those that one struct can hold: it needs names, and tells none apart by their case."""
-    uses = Counter(name.lower() for name in shapes)
-    return {name: shape for name, shape in shapes.items() if name and uses[name.lower()] == 1}
-
-
 def _parses(values: str, document: str, shapes: Mapping[str, Shape]) -> dict[str, str]:
     """All these keys from one parse, in each form. DuckDB skips the forms that go unused."""
+    if not shapes:
+        return {}
     paths = ", ".join(map(pointer, shapes))
-    forms = {values: f"json_extract({document}, [{paths}])"} if shapes else {}
-    if shapes:
-        forms[f"{values}_text"] = f"json_extract_string({document}, [{paths}])"
-    if members := _members(shapes):
+    forms = {
+        values: f"json_extract({document}, [{paths}])",
+        f"{values}_text": f"json_extract_string({document}, [{paths}])",
+    }
+    if members := struct_members(shapes):
         forms[f"{values}_typed"] = _typed(document, members)
     # A Batch line may ask for plain text.
     return {name: f"try({sql})" for name, sql in forms.items()}
 
 
 def _parts(values: str, shapes: Mapping[str, Shape]) -> dict[str, Column]:
-    members, columns = _members(shapes), {}
+    members, columns = struct_members(shapes), {}
     for number, (name, shape) in enumerate(shapes.items(), 1):
         json = f"{values}[{number}]"
         typed = f"{values}_typed[{literal(name)}]" if name in members else _typed(json, shape)
