@@ -6,7 +6,6 @@ notebook that holds the database may be the very process that runs the job.
 """
 
 import functools
-import gc
 import os
 import shutil
 import signal
@@ -18,7 +17,7 @@ from pathlib import Path
 import duckdb
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import checksums, database, schema, segments
+from effortlab_harness.store import checksums, database, read_lock, schema, segments
 from effortlab_harness.store.layout import Layout, is_held
 from effortlab_harness.store.migrations import migrations_since
 from effortlab_harness.store.moved import left_behind, refuse_lone_journal
@@ -28,7 +27,8 @@ FOLD_BYTES = 40 * 2**20
 
 
 def fold(layout: Layout) -> None:
-    """Fold every finished segment. Raises `duckdb.Error` if another program holds the file."""
+    """Fold every finished segment. Raises if another program holds the file."""
+    read_lock.release_unused()
     kept: dict[Path, list[str]] = {}
     while True:
         with layout.turn():
@@ -121,6 +121,8 @@ def _fold(layout: Layout, due: list[Path]) -> dict[Path, list[str]]:
         refuse_lone_journal(layout)
         _create(layout)
     layout.has_database.touch()
+    if read_lock.is_held(layout):
+        raise InputError(f"{layout.database} is locked, as a query or a notebook has it open")
     with _attached(layout) as con:
         format, current = schema.stored_format(con, layout.database)
         con.execute("USE store")
@@ -186,7 +188,6 @@ def _serve(layout: Layout) -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
-    gc.freeze()  # Or it would walk every module once more on the way out, while the run waits.
     # While the run is still listing its requests.
     schema.tables()
     _engine(layout.work)
@@ -204,3 +205,4 @@ def _serve(layout: Layout) -> None:
 
 if __name__ == "__main__":
     _serve(Layout(sys.argv[1]))
+    os._exit(0)  # Nothing is open, and the run waits for this process to end.

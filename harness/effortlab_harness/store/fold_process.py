@@ -1,5 +1,6 @@
 """A run's handle on the process that folds its journal."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -7,10 +8,17 @@ import time
 from contextlib import suppress
 from typing import Self
 
+from effortlab_harness.store import read_lock
 from effortlab_harness.store.layout import Layout
 
 PATIENCE_SECONDS = 2.0
 """How long the last fold waits for a query to finish. A notebook may hold the file for days."""
+_ALLOCATOR = {
+    "DUCKDB_JE_MALLOC_CONF": (
+        "narenas:1,oversize_threshold:0,dirty_decay_ms:-1,lg_extent_max_active_fit:20"
+    )
+}
+"""DuckDB's allocator keeps and reuses its pages. Getting them anew took a sixth of each fold."""
 
 
 class FoldProcess:
@@ -62,9 +70,11 @@ class FoldProcess:
                 ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                env=_ALLOCATOR | os.environ,
             )
 
     def _fold(self) -> None:
+        read_lock.release_unused()
         try:
             self._spawn()
             assert self._process and self._process.stdin and self._process.stdout

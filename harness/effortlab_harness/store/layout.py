@@ -17,6 +17,7 @@ class Layout:
         """Records that the database does not hold yet, paid answers among them; and locks."""
         self.has_database = self.journal / "has-database"
         """Left by a fold, so that a journal whose database has gone is not taken for a new one."""
+        self.read_lock = self.journal / "locks" / "read.lock"
         self.work = self.database.with_name(f"{self.database.name}.work")
         """Listings and scratch files. Nothing here is needed once every run has ended."""
 

@@ -15,7 +15,7 @@ import duckdb
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
-from effortlab_harness.store import database, schema, segments
+from effortlab_harness.store import database, read_lock, schema, segments
 from effortlab_harness.store.database import Connection, literal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.moved import bring_journal, left_behind, refuse_lone_journal
@@ -53,6 +53,8 @@ def connect(
     try:
         with layout.turn() if writable else nullcontext():
             _assemble(con, layout, scratch, lean, own_views)
+            if writable:
+                read_lock.hold(layout)
     except BaseException:
         con.close()
         raise

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import duckdb
 import pytest
@@ -8,13 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import journal
+from effortlab_harness.store import journal, read_lock
 from effortlab_harness.store.fold import fold
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.migrations import FORMAT
 from effortlab_harness.store.reader import connect
+from tests.harness.desk import wait_until
 
 
 @pytest.fixture
@@ -112,6 +114,30 @@ def test_a_notebook_in_this_process_keeps_its_lock(store, monkeypatch):
         with FoldProcess(Layout(store)) as folder:
             write(store, "new")
         assert "lock" in folder.obstacle
+
+
+@pytest.mark.parametrize("opened_first", [True, False])
+@pytest.mark.parametrize("opener", [connect, partial(duckdb.connect, read_only=True)])
+def test_closing_one_connection_lets_no_fold_in_under_another(
+    store, monkeypatch, opener, opened_first
+):
+    monkeypatch.setattr("effortlab_harness.store.fold_process.PATIENCE_SECONDS", 0)
+    write(store, "old")
+    fold(Layout(store))
+    if opened_first:
+        kept, brief = opener(store), connect(store)
+    else:
+        brief, kept = connect(store), opener(store)
+    with kept:
+        brief.close()
+        with FoldProcess(Layout(store)) as folder:
+            write(store, "new")
+        assert folder.obstacle
+    # Another process's fold is let in too, though this one does nothing more.
+    wait_until(lambda: not read_lock.is_held(Layout(store)))
+    with FoldProcess(Layout(store)):
+        pass
+    assert (bodies(store), Layout(store).segments()) == (["new", "old"], [])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")

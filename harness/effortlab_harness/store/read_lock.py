@@ -1,0 +1,83 @@
+"""Keeping folds out for as long as this process has the database open.
+
+DuckDB's own lock is not enough, except on Windows. POSIX drops all of a process's locks on a file
+when any one handle to it is closed, so a fold could rewrite the file under another connection.
+A connection gives no notice of closing, so the process's handles are watched instead.
+"""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from io import FileIO
+from pathlib import Path
+
+from effortlab_harness.store.layout import Layout
+
+if sys.platform != "win32":
+    import fcntl
+
+_POLL_SECONDS = 0.1
+
+
+@dataclass(slots=True)
+class _Hold:
+    lock: FileIO
+    handles: list[int] = field(default_factory=list)
+
+
+_holds: dict[Path, _Hold] = {}
+_changing = threading.Lock()
+
+
+def hold(layout: Layout) -> None:
+    """Call in the turn in which the database was opened."""
+    with _changing:
+        if sys.platform != "win32" and layout.database not in _holds:
+            held = _holds[layout.database] = _Hold(FileIO(layout.read_lock, "a+"))
+            fcntl.flock(held.lock, fcntl.LOCK_SH)
+            threading.Thread(target=_watch, args=[held], name="read-lock", daemon=True).start()
+
+
+def release_unused() -> None:
+    with _changing:
+        for database, held in list(_holds.items()):
+            held.handles = _open_on(database, held.handles) or _open_on(database, _all_handles())
+            if not held.handles:
+                with _holds.pop(database).lock:
+                    fcntl.flock(held.lock, fcntl.LOCK_UN)  # A forked child shares it.
+
+
+def is_held(layout: Layout) -> bool:
+    if sys.platform == "win32":
+        return False
+    with FileIO(layout.read_lock, "a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def _watch(held: _Hold) -> None:
+    while not held.lock.closed:
+        time.sleep(_POLL_SECONDS)
+        release_unused()
+
+
+def _all_handles() -> Iterator[int]:
+    yield from map(int, os.listdir("/dev/fd"))
+
+
+def _open_on(database: Path, handles: Iterable[int]) -> list[int]:
+    found = []
+    with suppress(OSError):
+        file = database.stat()
+        for handle in handles:
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(handle), file):
+                    found.append(handle)
+    return found
