@@ -3,8 +3,9 @@
 import io
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from effortlab_harness.runner.protocol import Edit, Revision, latest_revision
 from effortlab_harness.runner.run import Options, all_arms, run_job
 from effortlab_harness.runner.shard import require_divisible, require_merged
 from effortlab_harness.source import read_text
-from effortlab_harness.store.database import Connection
+from effortlab_harness.store.database import Connection, transaction
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.manifest import Manifest, build_job, load_manifest, parse_manifest
@@ -159,6 +160,7 @@ def open_run(
 ) -> Iterator[tuple[Connection, str]]:
     """The store and the run's name, provided that neither was edited after the run.
 
+    An edit of the store is raised on exit, so nothing may be shown or saved before that.
     With `varied`, the manifest may differ in what only a cohort study's analysis reads.
     """
     manifest = as_manifest(manifest)
@@ -185,12 +187,25 @@ def open_run(
             )
         # A forward run's chain finds these edits, and leaves out only the mornings that they touch.
         ignore = _CHAINED if "forward" in revision.facts else ()
-        if verified and (changes := verify.edits(con, manifest.name, ignore)):
-            raise InputError(
-                f"{layout.database} cannot be trusted: {changes[0]}. Restore it from a backup. "
-                f"`effortlab verify {manifest.source}` says more."
-            )
-        yield con, manifest.name
+        with _verifying(con, manifest, layout, ignore) if verified else nullcontext():
+            yield con, manifest.name
+
+
+@contextmanager
+def _verifying(
+    con: Connection, manifest: Manifest, layout: Layout, ignore: Collection[str]
+) -> Iterator[None]:
+    """The digests are checked beside the work. An edit outranks any error that it may cause."""
+    with con.cursor() as own, ThreadPoolExecutor(1) as beside:
+        edits = beside.submit(transaction, own, lambda: verify.edits(own, manifest.name, ignore))
+        try:
+            yield
+        finally:
+            if changes := edits.result():
+                raise InputError(
+                    f"{layout.database} cannot be trusted: {changes[0]}. Restore it from a backup. "
+                    f"`effortlab verify {manifest.source}` says more."
+                ) from None
 
 
 def substantive_edits(revision: Revision, manifest: Manifest) -> list[Edit]:

@@ -1,6 +1,7 @@
 """A cohort study's report: a first screen, five short sections, and the rest as an appendix."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pandas as pd
@@ -42,7 +43,7 @@ from effortlab_analysis.cohorts.primary.effects import effects, effects_section,
 from effortlab_analysis.cohorts.primary.pairs import Comparisons
 from effortlab_analysis.cohorts.primary.periods import periods_section
 from effortlab_analysis.cohorts.primary.robustness import robustness_section
-from effortlab_analysis.report.document import Part, Report, tables_of
+from effortlab_analysis.report.document import Part, Report, Section, tables_of
 from effortlab_analysis.report.inputs import data_notes
 from effortlab_analysis.report.shared import protocol_section, run_cautions
 
@@ -57,28 +58,28 @@ def report(
 ) -> Report:
     """With `con`, the positions behind a difference come with what each arm saw and said."""
     comparisons, books, portfolios = Comparisons(study), open_books(study), Portfolios(study)
-    found, sharp, counts = pilots(portfolios), sharp_effects(portfolios), positions(study, books)
+    # The paper's checks need none of the sharp estimator's work, and numpy lets both go at once.
+    with ThreadPoolExecutor(1) as beside:
+        checks = beside.submit(_checks, comparisons, draws)
+        found, sharp = pilots(portfolios), sharp_effects(portfolios)
+        sources, placebo = attribution(portfolios, sharp), placebo_section(portfolios)
+        sharpened = sharp_section(portfolios, sharp)
+        # A forward score is sealed before its return exists, so it can owe nothing to memory.
+        memory = Part() if study.chain else hindsight(portfolios, probes)
+    counts, data = positions(study, books), data_notes(study.record, held_on(study, books))
     paper = [pilot for pilot in found if pilot.estimator == "book"]
     # Tables take each effort minus the baseline. The words always speak of more reasoning.
     tabled = _effects(comparisons, study.contrasts, books, paper)
     upward = _effects(comparisons, [contrast.upward for contrast in study.contrasts], books, paper)
     costs = inference_costs(study, upward)
-    sources, data = attribution(portfolios, sharp), data_notes(study.record, held_on(study, books))
-    # A forward score is sealed before its return exists, so it can owe nothing to memory.
-    memory = Part() if study.chain else hindsight(portfolios, probes)
 
     appendix = [performance_section(study, books)]
     if study.contrasts:
-        appendix += [
-            paper_section(study.settings, tabled),
-            curve_section(comparisons),
-            robustness_section(comparisons, keep_draws=draws),
-            periods_section(comparisons),
-        ]
+        appendix.append(paper_section(study.settings, tabled))
     appendix += [
-        audit_section(comparisons),
-        placebo_section(portfolios),
-        sharp_section(portfolios, sharp),
+        *checks.result(),
+        placebo,
+        sharpened,
         power_section(portfolios, found),
         *sources.appendix,
         *memory.appendix,
@@ -121,6 +122,17 @@ def report(
     return with_contrasts(
         of_efforts, portfolios, shared, summary.precautions(study, tables), con, variation
     )
+
+
+def _checks(comparisons: Comparisons, draws: bool) -> list[Section]:
+    if not comparisons.study.contrasts:
+        return [audit_section(comparisons)]
+    return [
+        curve_section(comparisons),
+        robustness_section(comparisons, keep_draws=draws),
+        periods_section(comparisons),
+        audit_section(comparisons),
+    ]
 
 
 def _effects(

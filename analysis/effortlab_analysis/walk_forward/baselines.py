@@ -1,6 +1,5 @@
 """Ridge and a random forest, refitted in every window on what the models are shown."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -62,13 +61,7 @@ def forecast_window(
         max_samples=min(settings.forest_sample_rows, len(y)),
         max_features="sqrt",
         random_state=settings.seed,
-        n_jobs=-1,
-    )
-    # scikit-learn's threads each swap the warning filters, and can leave the wrong ones behind.
-    with warnings.catch_warnings():
-        forest.fit(x, y)
-    # One thread adds the trees' forecasts in one order, so the same store gives the same bytes.
-    forest.set_params(n_jobs=1)
+    ).fit(x, y)
     unseen = test[list(features)].to_numpy()
     return forecasts.assign(**{RIDGE: ridge.predict(unseen), FOREST: forest.predict(unseen)})
 

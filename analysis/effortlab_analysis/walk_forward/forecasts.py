@@ -1,7 +1,10 @@
 """Every forecaster's scores beside what happened, for each universe and horizon."""
 
-from collections import defaultdict
+import os
+import warnings
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -11,6 +14,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.stats.association import spearman
@@ -24,6 +28,7 @@ from effortlab_analysis.walk_forward.calibration import blend, calibrate
 from effortlab_analysis.walk_forward.data import Study, load_scores, load_window
 
 FACTORS = {"momentum": "mom_20_xrank", "reversal": "rev_5_xrank", "volatility": "vol_20_xrank"}
+_THREADS = min(os.cpu_count() or 1, 8)
 
 
 @dataclass(frozen=True)
@@ -95,22 +100,31 @@ def walk_forward(
     settings, run = study.settings, study.record.run
     months = study.universes["month"].drop_duplicates()
     parts = defaultdict(list)
-    for number, month in enumerate(months, start=1):
-        progress(f"Fitting baselines for {month:%Y-%m} (window {number} of {len(months)})")
-        window = load_window(con, run, month.date())
-        for universe, horizon in product(settings.universes, settings.horizons):
-            rows = window[window["rank"] <= universe]
-            fitted = forecast_window(
-                rows, study.close_to_close, study.features(universe), horizon, settings
-            )
-            parts[universe, horizon].append(fitted.join(rows[list(FACTORS.values())]))
-    scores = load_scores(con, run)
+
+    def fit(window: pd.DataFrame, universe: int, horizon: int) -> pd.DataFrame:
+        rows = window[window["rank"] <= universe]
+        features = study.features(universe)
+        fitted = forecast_window(rows, study.close_to_close, features, horizon, settings)
+        return fitted.join(rows[list(FACTORS.values())])
+
+    # scikit-learn swaps the warning filters, and in threads can leave the wrong ones behind.
+    with warnings.catch_warnings(), threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
+        waiting: deque[Future[pd.DataFrame]] = deque()
+        for number, month in enumerate(months, start=1):
+            progress(f"Fitting baselines for {month:%Y-%m} (window {number} of {len(months)})")
+            window = load_window(con, run, month.date())
+            for cell in product(settings.universes, settings.horizons):
+                waiting.append(pool.submit(fit, window, *cell))
+                parts[cell].append(waiting[-1])
+            while len(waiting) > 2 * _THREADS:  # Each keeps its window in memory.
+                waiting.popleft().result()
+        scores = load_scores(con, run)
     return [
         _cell(
             study,
             universe,
             horizon,
-            pd.concat(parts[universe, horizon]),
+            pd.concat([part.result() for part in parts[universe, horizon]]),
             scores[(scores["universe"] == universe) & (scores["horizon"] == horizon)],
         )
         for horizon, universe in product(settings.horizons, settings.universes)

@@ -10,6 +10,7 @@ import secrets
 import shutil
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.fields import LIMIT_NAMES
 from effortlab_harness.runner.input_rows import InputRows
+from effortlab_harness.runner.protocol import hash_files
 from effortlab_harness.store import database
 from effortlab_harness.store.database import file_literal, literal
 from effortlab_harness.store.layout import Layout
@@ -33,6 +35,7 @@ MEMORY_MB = 160
 """What DuckDB may use to list, register and survey. Beyond it, it spills to the work folder."""
 EDITABLE_FIELDS = NEUTRAL_FIELDS.union(LIMIT_NAMES)
 """An edit of these may leave an answer standing."""
+_FILE_HASHES = "files.json"
 _SETTLED_SECONDS = 2.0
 """File times are coarse: an edit made this soon after another may leave them unchanged."""
 
@@ -44,6 +47,11 @@ class Listing:
     """Equal for two listings of the same requests in the same order."""
     inputs: Path
     """The folder that `InputRows` wrote."""
+
+    def file_hashes(self) -> dict[str, str]:
+        """Of the job's files, as they were when they were listed."""
+        hashes: dict[str, str] = orjson.loads((self.inputs / _FILE_HASHES).read_bytes())
+        return hashes
 
     @property
     def table(self) -> str:
@@ -75,12 +83,18 @@ def list_requests(
         (shutil.rmtree if path.is_dir() else os.unlink)(path)
     lines, draft = (layout.work / f"{stem}-draft{suffix}" for suffix in (".jsonl", ".part"))
     try:
-        digest = _write_lines(manifest, job, arms, lines, inputs, copies_inputs)
-        _tabulate(job, arms, lines, draft)
+        with ThreadPoolExecutor(1) as beside:
+            hashing = beside.submit(hash_files, job.files() if copies_inputs else None)
+            digest = _write_lines(manifest, job, arms, lines, inputs, copies_inputs)
+            _tabulate(job, arms, lines, draft)
     finally:
         lines.unlink(missing_ok=True)
+    hashes = hashing.result()
     if job.files() is None:  # Listing showed that it depends on more than it could name.
-        fingerprint = secrets.token_hex(8)
+        fingerprint, hashes = secrets.token_hex(8), {}
+    with (inputs / _FILE_HASHES).open("wb", buffering=0) as file:
+        file.write(orjson.dumps(hashes))
+        os.fsync(file.fileno())
     path = draft.rename(layout.work / f"{stem}-{fingerprint}-{digest}.parquet")
     return Listing(path, digest, inputs)
 
@@ -194,7 +208,8 @@ def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
                         AS weight,
                     coalesce(slot, position) AS prompt_slot, NULL::VARCHAR AS own_key
                 FROM listed LEFT JOIN shared USING (key) LEFT JOIN slots USING (prompt_hash)
-            ) TO {literal(out)} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 30000)"""
+            ) TO {literal(out)} (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1,
+                ROW_GROUP_SIZE 30000)"""
         )
     with out.open("rb+") as file:
         os.fsync(file.fileno())

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ import orjson
 from pydantic import BaseModel
 
 from effortlab_harness.dispatch.key import NEUTRAL_FIELDS
-from effortlab_harness.job import Job
 from effortlab_harness.manifest.model import TRANSPORT_KEYS, Model
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.manifest.section import BY_NAME, Section
@@ -159,12 +158,16 @@ def _kind(path: tuple[str, ...], located: set[tuple[str, ...]], before: Flat, af
     return "substantive"
 
 
-def hash_files(job: Job) -> dict[str, str]:
+def hash_files(files: Iterable[Path] | None) -> dict[str, str]:
     def sha256(path: Path) -> str:
+        digest = hashlib.sha256()
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            # Large blocks, since a thread beside a busy one waits for its turn after each.
+            while block := file.read(2**24):
+                digest.update(block)
+        return digest.hexdigest()
 
-    paths = {path.absolute() for path in job.files() or ()}
+    paths = {path.absolute() for path in files or ()}
     return {name: sha256(path) for name, path in sorted(_short_names(paths).items())}
 
 

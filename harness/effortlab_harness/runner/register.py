@@ -19,7 +19,6 @@ from effortlab_harness.runner.listing import Listing
 from effortlab_harness.runner.protocol import (
     Revision,
     edits_since,
-    hash_files,
     latest_revision,
     settings_of,
 )
@@ -104,7 +103,7 @@ def register(
     notes = _notes(last, manifest, job, changes) if last else {}
     if last and not accept_revised_data:
         _refuse_new_defaults(last, manifest, changes)
-    if last and _is_revised_data(last, manifest, job, changes):
+    if last and _is_revised_data(last, manifest, job, listing, changes):
         if not accept_revised_data:
             raise InputError(_revised_data_message(manifest, changes))
         notes.setdefault("substantive", []).append("revised input data was accepted")
@@ -136,7 +135,7 @@ def register(
         "manifest": manifest.text,
         "settings": _json(settings_of(manifest)),
         "hashes": _json(dict(job.hashes())),
-        "inputs": _json(hash_files(job)),
+        "inputs": _json(listing.file_hashes()),
         "facts": facts,
         "arms": _json([_describe_arm(arm) for arm in arms]),
         "code_version": code_version(),
@@ -254,7 +253,9 @@ def _refuse_new_defaults(last: Revision, manifest: Manifest, changes: Changes) -
         )
 
 
-def _is_revised_data(last: Revision, manifest: Manifest, job: Job, changes: Changes) -> bool:
+def _is_revised_data(
+    last: Revision, manifest: Manifest, job: Job, listing: Listing, changes: Changes
+) -> bool:
     if not (job.guards_revisions and changes.answered_with_new_prompt):
         return False
     edited = last.hashes != job.hashes() or any(
@@ -262,7 +263,7 @@ def _is_revised_data(last: Revision, manifest: Manifest, job: Job, changes: Chan
         for edit in edits_since(last, manifest)
     )
     templates = set(job.hashes().values())
-    new_data = set(hash_files(job).values()) - set(last.inputs.values()) - templates
+    new_data = set(listing.file_hashes().values()) - set(last.inputs.values()) - templates
     return bool(new_data) or not edited
 
 

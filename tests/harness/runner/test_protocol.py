@@ -39,11 +39,7 @@ def test_input_files_of_one_name_keep_a_hash_each(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(name)
 
-    class Job:
-        def files(self):
-            return [tmp_path / name for name in names]
-
-    assert hash_files(Job()) == {
+    assert hash_files([tmp_path / name for name in names]) == {
         name.replace("2024/news", "news"): hashlib.sha256(name.encode()).hexdigest()
         for name in names
     }
