@@ -106,18 +106,22 @@ def answers(
     rehearse: bool = False,
 ) -> pd.DataFrame:
     """The table that `effortlab export` writes."""
-    return to_pandas(answers_in_arrow(manifest, store, rehearse, details=details, wide=wide))
+    import pandas as pd
+
+    parts = answers_in_arrow(manifest, store, rehearse, details=details, wide=wide)
+    # Each is converted while the next ones are made.
+    return pd.concat(map(to_pandas, parts), ignore_index=True)
 
 
 def answers_in_arrow(
     manifest: ManifestLike, store: str | Path, rehearse: bool, **shape: bool
-) -> pa.Table:
+) -> Iterator[pa.Table]:
     from effortlab.exporting.table import answer_table, rows_job
 
     loaded = as_manifest(manifest)
     path = find_store(loaded, store, rehearse)
     with answer_table(path, loaded.name, rows_job(loaded, path), **shape) as table:
-        return table.arrow()
+        yield from table.arrow_parts()
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:

@@ -76,7 +76,7 @@ def run_prompts(
             "models": listed,
         }
         run(manifest, store, **flags)
-        table = answers_in_arrow(manifest, store, flags.get("rehearse", False))
+        table = pa.concat_tables(answers_in_arrow(manifest, store, flags.get("rehearse", False)))
     return _like(prompts, table)
 
 

@@ -1,24 +1,25 @@
 """Writing a table of answers as Parquet, CSV, JSON Lines or an Excel workbook."""
 
 import csv
+import io
 import itertools
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import duckdb
+import pyarrow as pa
 
 from effortlab.exporting.columns import TEXT
 from effortlab.exporting.table import AnswerTable, Column
 from effortlab_analysis.spreadsheet import inert, inert_in_sql
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
-from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.database import engine, literal
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 2**20, 2**14, 32_767
 _CUT = " [cut]"
@@ -47,23 +48,26 @@ def write_stream(table: AnswerTable, out: BinaryIO, form: str) -> None:
             shutil.copyfileobj(file, out)
 
 
-def _copy(cell: Callable[[Column], str], options: str, table: AnswerTable, path: Path) -> None:
-    def text(con: Connection, query: str) -> Path:
-        part = Path(folder, secrets.token_hex(8))
-        con.execute(f"COPY ({query}) TO {literal(part)} ({options}, USE_TMP_FILE false)")
-        return part
+def _copy(parts: Iterator[pa.Table], path: Path, options: str) -> None:
+    first = next(parts)
+    batches = (batch for part in itertools.chain([first], parts) for batch in part.to_batches())
+    with engine(threads=1) as con:
+        rows = pa.RecordBatchReader.from_batches(first.schema, batches)
+        con.register("rows", rows.__arrow_c_stream__())
+        options = f"FORMAT csv, HEADER false, USE_TMP_FILE false, {options}"
+        con.execute(f"COPY rows TO {literal(path)} ({options})")
 
-    with tempfile.TemporaryDirectory(prefix="effortlab-") as folder, path.open("ab") as file:
-        for part in table.parts(cell, text):
-            with part.open("rb") as rows:
-                shutil.copyfileobj(rows, file)
-            part.unlink()
+
+def _jsonl(table: AnswerTable, path: Path) -> None:
+    """The values as they were read."""
+    line = "to_json(struct_pack(*COLUMNS(*)))"
+    _copy(table.arrow_parts(lambda column: column.sql, line), path, "QUOTE '', NEW_LINE '\\n'")
 
 
 def _parquet(table: AnswerTable, path: Path) -> None:
     import pyarrow.parquet as pq
 
-    parts = table.typed_parts()
+    parts = table.arrow_parts()
     first = next(parts)
     # Dictionaries take as long as all the rest, and zstd leaves them little to gain.
     options = {"compression": "zstd", "use_dictionary": False, "store_schema": False}
@@ -74,13 +78,15 @@ def _parquet(table: AnswerTable, path: Path) -> None:
 
 def _csv_cell(column: Column) -> str:
     is_text = column.as_text or column.shape == TEXT
-    return inert_in_sql(column.text()) if is_text else column.sql
+    return inert_in_sql(column.text()) if is_text else f"({column.sql})::VARCHAR"
 
 
 def _csv(table: AnswerTable, path: Path) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerow(map(inert, table.columns))
-    _copy(_csv_cell, "FORMAT csv, HEADER false, NEW_LINE '\\r\\n'", table, path)
+    header = io.StringIO()
+    csv.writer(header).writerow(map(inert, table.columns))
+    end = literal("\r\n" if len(table.rows) else "")
+    options = f"NEW_LINE '\\r\\n', PREFIX {literal(header.getvalue())}, SUFFIX {end}"
+    _copy(table.arrow_parts(_csv_cell), path, options)
 
 
 def _excel_cell(column: Column) -> str:
@@ -138,7 +144,6 @@ def _excel(table: AnswerTable, path: Path) -> None:
 WRITERS: dict[str, Callable[[AnswerTable, Path], None]] = {
     "parquet": _parquet,
     "csv": _csv,
-    # The values as they were read.
-    "jsonl": partial(_copy, lambda column: column.sql, "FORMAT json"),
+    "jsonl": _jsonl,
     "xlsx": _excel,
 }

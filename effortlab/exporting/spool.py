@@ -3,8 +3,12 @@
 The rows wait in files. Only the columns that match them are held.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 import numpy as np
@@ -15,9 +19,22 @@ from numpy.typing import NDArray
 from effortlab_harness.store.database import Connection, transaction
 
 Numbers = NDArray[np.int64]
+T = TypeVar("T")
+U = TypeVar("U")
 
 _BATCH_ROWS = 2048
-_BATCH_BYTES = 4 * 2**20
+_BATCH_BYTES = 3 * 2**20
+
+
+def in_threads(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
+    """As `Executor.map`, but only one item is taken ahead of the threads."""
+    with ThreadPoolExecutor(threads) as pool:
+        ahead: deque[Future[U]] = deque()
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
 
 
 class Spool:
@@ -26,25 +43,30 @@ class Spool:
     def __init__(self, con: Connection, query: str, path: Path) -> None:
         self._path = str(path)
         con.execute("SET arrow_large_buffer_size = true")
-        self._starts = np.cumsum([0, *transaction(con, lambda: self._write(con, query)), 1])
+        sizes, self._offsets = zip(*transaction(con, lambda: self._write(con, query)), strict=True)
+        self._starts = np.cumsum([0, *sizes])
         self.count = int(self._starts[-1]) - 1
         self.bytes = path.stat().st_size
 
-    def _write(self, con: Connection, query: str) -> list[int]:
-        batches, sizes = con.sql(query).to_arrow_reader(_BATCH_ROWS), []
+    def _write(self, con: Connection, query: str) -> list[tuple[int, int]]:
+        """The rows of each batch, and where in the file it starts."""
+        batches = con.sql(query).to_arrow_reader(_BATCH_ROWS)
         self.schema = batches.schema
-        with pa.ipc.new_file(self._path, self.schema) as file:
+        nulls = pa.record_batch([pa.nulls(1, k) for k in self.schema.types], schema=self.schema)
+
+        def write(batch: pa.RecordBatch) -> tuple[int, int]:
+            offset = file.tell()
+            stream.write_batch(batch)
+            return len(batch), offset
+
+        with pa.OSFile(self._path, "w") as file, pa.ipc.new_stream(file, self.schema) as stream:
+            write(nulls[:0])  # The schema goes out with the first batch.
             try:
-                for batch in batches:
-                    file.write_batch(batch)
-                    sizes.append(len(batch))
+                return list(in_threads(write, itertools.chain(batches, [nulls]), threads=1))
             except OSError as error:  # Arrow passes on DuckDB's message, but not its type.
                 if "Out of Memory" in str(error):
                     raise duckdb.OutOfMemoryException(str(error)) from None
                 raise
-            nulls = [pa.nulls(1, kind) for kind in self.schema.types]
-            file.write_batch(pa.record_batch(nulls, schema=self.schema))
-        return sizes
 
     def column(self, name: str) -> pa.ChunkedArray:
         sizes = enumerate(np.diff(self._starts))
@@ -63,7 +85,9 @@ class Spool:
     def _read(self, batch: int, rows: Numbers, names: Sequence[str]) -> pa.RecordBatch:
         # Copied out and unmapped at once, so that the pages which were read are let go.
         with pa.memory_map(self._path) as mapped:
-            return pa.ipc.open_file(mapped).get_batch(batch).select(names).take(rows)
+            mapped.seek(self._offsets[batch])
+            stored = pa.ipc.read_record_batch(pa.ipc.read_message(mapped), self.schema)
+            return stored.select(names).take(rows)
 
 
 class JoinedRows:

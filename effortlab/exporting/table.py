@@ -3,9 +3,8 @@
 import itertools
 import os
 import tempfile
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ import pyarrow as pa
 
 from effortlab.exporting.columns import TEXT, Shape, schema_fields, struct_members
 from effortlab.exporting.inputs import attach_inputs, pointer
-from effortlab.exporting.spool import JoinedRows, Spool
+from effortlab.exporting.spool import JoinedRows, Spool, in_threads
 from effortlab_harness.errors import InputError
 from effortlab_harness.store.database import Connection, engine, literal
 from effortlab_harness.store.layout import Layout
@@ -82,19 +81,16 @@ class AnswerTable:
                 return read(con, query)
 
         # DuckDB's own threads would keep the order by holding rows without bound.
-        with engine(threads=1) as shared, ThreadPoolExecutor(_THREADS) as pool:
-            ahead: deque[Future[T]] = deque()
-            for rows in self.rows.slices():
-                ahead.append(pool.submit(part, rows))
-                if len(ahead) > _THREADS:
-                    yield ahead.popleft().result()
-            yield from (future.result() for future in ahead)
+        with engine(threads=1) as shared:
+            yield from in_threads(part, self.rows.slices(), _THREADS)
 
-    def typed_parts(self) -> Iterator[pa.Table]:
-        return self.parts(Column.typed, lambda con, query: con.sql(query).to_arrow_table())
-
-    def arrow(self) -> pa.Table:
-        return pa.concat_tables(self.typed_parts())
+    def arrow_parts(
+        self, cell: Callable[[Column], str] = Column.typed, select: str = "*"
+    ) -> Iterator[pa.Table]:
+        """`select` picks from each part's columns."""
+        return self.parts(
+            cell, lambda con, query: con.sql(f"SELECT {select} FROM ({query})").to_arrow_table()
+        )
 
 
 def rows_job(manifest: Manifest, store: Path) -> PromptsJob | None:

@@ -28,7 +28,7 @@ def engine(**settings: str | int) -> Connection:
     """An in-memory DuckDB that never reaches for the network."""
     con = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
     # In a notebook without ipywidgets the bar is off already, and setting it would raise.
-    if con.execute("SELECT current_setting('enable_progress_bar')").fetchone() == (True,):
+    if con.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
         con.execute("SET enable_progress_bar = false")
     return con
 
