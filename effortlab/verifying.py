@@ -52,6 +52,6 @@ def findings_of(
 
             loaded = stack.enter_context(rehearsal(loaded, scratch.work / "simulator"))
         arms = all_arms(loaded)
-        listing = carry_over(con, run, job, arms, list_requests(loaded, job, arms, scratch))
-        verify_job(con, run, job, listing, found)
+        listing = list_requests(loaded, job, arms, scratch, copies_inputs=False)
+        verify_job(con, run, job, carry_over(con, run, job, arms, listing), found)
     return found

@@ -56,7 +56,7 @@ def _due(layout: Layout, kept: Collection[Path]) -> list[Path]:
     due: list[Path] = []
     size = 0
     # A large job's input rows take minutes, and `status` and a resume read all else in the journal.
-    for path in sorted(listed, key=lambda path: path.name.startswith("inputs.")):
+    for path in sorted(listed, key=segments.holds_input_rows):
         if path not in in_use and path not in kept:
             size += _size(path)
             if due and size > FOLD_BYTES:

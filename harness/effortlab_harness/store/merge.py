@@ -6,11 +6,12 @@ that one's pending tasks. Any other run whose name is taken arrives as `name@tag
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 from filelock import Timeout
@@ -22,6 +23,8 @@ from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
+
+T = TypeVar("T")
 
 MEMORY_MB = 256
 _TAG = re.compile(r"(@[0-9a-f]{8})+$")
@@ -100,7 +103,7 @@ def merge(store: str | Path, source: str | Path) -> Merged:
         raise InputError(f"{source}: this is the store being merged into. Name another.")
     try:
         with connect(source, memory_mb=MEMORY_MB) as theirs, _exclusive(target, theirs) as scratch:
-            if changes := transaction(theirs, lambda: checksums.mismatches(theirs)):
+            if changes := _in_bulk(theirs, lambda: checksums.mismatches(theirs)):
                 # The fold here would give its rows new digests, and so hide the edit.
                 raise InputError(f"{source}: not merged, since {changes[0]}. Use a backup of it.")
             _describe_target(target, theirs, scratch)
@@ -116,6 +119,14 @@ def merge(store: str | Path, source: str | Path) -> Merged:
         ) from None
     with FoldProcess(target):
         return merged
+
+
+def _in_bulk(con: Connection, work: Callable[[], T]) -> T:
+    """Only work that is tried again with more memory may share it with a second thread."""
+    con.execute("SET threads = 2")
+    done = transaction(con, work)
+    con.execute("SET threads = 1")
+    return done
 
 
 @contextmanager
@@ -167,7 +178,7 @@ def _stage(con: Connection, folder: Path) -> Merged:
         "SET disabled_optimizers = 'build_side_probe_side'; SET preserve_insertion_order = false"
     )
     added = {
-        table: transaction(con, partial(_copy, con, table, query, folder))
+        table: _in_bulk(con, partial(_copy, con, table, query, folder))
         for table, query in _queries(con).items()
     }
     filled = dict(con.execute("SELECT run, count(*) FROM filling GROUP BY run").fetchall())

@@ -26,28 +26,34 @@ _POLL_SECONDS = 0.1
 @dataclass(slots=True)
 class _Hold:
     lock: FileIO
+    database: os.stat_result
     handles: list[int] = field(default_factory=list)
 
 
-_holds: dict[Path, _Hold] = {}
+_holds: dict[tuple[Path, int], _Hold] = {}
+"""By path and inode, since compacting puts another file under the name."""
 _changing = threading.Lock()
 
 
 def hold(layout: Layout) -> None:
     """Call in the turn in which the database was opened."""
+    if sys.platform == "win32" or not layout.database.exists():
+        return
+    database = layout.database.stat()
     with _changing:
-        if sys.platform != "win32" and layout.database not in _holds:
-            held = _holds[layout.database] = _Hold(FileIO(layout.read_lock, "a+"))
+        if (which := (layout.database, database.st_ino)) not in _holds:
+            held = _holds[which] = _Hold(FileIO(layout.read_lock, "a+"), database)
             fcntl.flock(held.lock, fcntl.LOCK_SH)
             threading.Thread(target=_watch, args=[held], name="read-lock", daemon=True).start()
 
 
 def release_unused() -> None:
     with _changing:
-        for database, held in list(_holds.items()):
-            held.handles = _open_on(database, held.handles) or _open_on(database, _all_handles())
+        for which, held in list(_holds.items()):
+            file = held.database
+            held.handles = _open_on(file, held.handles) or _open_on(file, _all_handles())
             if not held.handles:
-                with _holds.pop(database).lock:
+                with _holds.pop(which).lock:
                     fcntl.flock(held.lock, fcntl.LOCK_UN)  # A forked child shares it.
 
 
@@ -69,13 +75,12 @@ def _watch(held: _Hold) -> None:
 
 
 def _all_handles() -> Iterator[int]:
-    yield from map(int, os.listdir("/dev/fd"))
+    yield from (int(path.name) for path in Path("/dev/fd").iterdir())
 
 
-def _open_on(database: Path, handles: Iterable[int]) -> list[int]:
+def _open_on(file: os.stat_result, handles: Iterable[int]) -> list[int]:
     found = []
     with suppress(OSError):
-        file = database.stat()
         for handle in handles:
             with suppress(OSError):
                 if os.path.samestat(os.fstat(handle), file):

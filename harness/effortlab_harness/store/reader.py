@@ -1,6 +1,7 @@
 """Reading a store: the database and the journal as one, whoever else is using them."""
 
 import functools
+import itertools
 import os
 import secrets
 import shutil
@@ -64,9 +65,9 @@ def connect(
 def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_views: bool) -> None:
     stored: dict[str, dict[str, str]] = {}
     folded = set()
-    current = False
+    current = keeps_folds_out = False
     if layout.database.exists():
-        _attach(con, layout.database, scratch)
+        keeps_folds_out = _attach(con, layout.database, scratch)
         format, current = schema.stored_format(con, layout.database)
         folded = {name for (name,) in con.execute("FROM store.folded").fetchall()}
         if former := left_behind(con, layout):
@@ -83,7 +84,9 @@ def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_vi
         stored = schema.tables_in(con, "store")
     schema.define(con)
     filled: set[str] = set()
-    for segment in unfolded:
+    # A large job's input rows are gigabytes, which most queries never touch.
+    in_place = _largest_input(unfolded) if keeps_folds_out and "inputs" in stored else []
+    for segment in sorted(set(unfolded).difference(in_place)):
         load = functools.partial(segments.load, con, segment, BULKY_COLUMNS if lean else ())
         loaded = database.transaction(con, load)
         filled |= loaded.tables
@@ -98,6 +101,27 @@ def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_vi
             if by := schema.content_column(name):
                 con.execute(f"DELETE FROM {table} WHERE {by} IN (SELECT {by} FROM store.{table})")
         con.execute(f"ALTER TABLE {table} RENAME TO new_{table}; CREATE VIEW {table} AS {rows}")
+    if in_place and not lean:
+        _add_inputs(con, in_place)
+
+
+def _largest_input(unfolded: list[Path]) -> list[Path]:
+    files = (s for s in unfolded if segments.in_bundle(s) and segments.holds_input_rows(s))
+    bundles = itertools.groupby(files, lambda file: file.parent)
+    return max((list(own) for _, own in bundles), key=len, default=[])
+
+
+def _add_inputs(con: Connection, files: list[Path]) -> None:
+    """Extend `log_inputs` by rows that are read only when a query needs them."""
+    columns = schema.tables()["inputs"]
+    rows = schema.migrated(
+        "inputs", segments.rows_in(*files), columns, segments.format_of(files[0])
+    )
+    con.execute(
+        f"""ALTER VIEW log_inputs RENAME TO log_other_inputs;
+        CREATE VIEW log_inputs AS FROM log_other_inputs
+        UNION ALL FROM ({rows}) WHERE digest NOT IN (SELECT digest FROM log_other_inputs)"""
+    )
 
 
 @functools.cache
@@ -110,13 +134,16 @@ def _warn(damaged: Path) -> None:
     )
 
 
-def _attach(con: Connection, path: Path, scratch: Path) -> None:
+def _attach(con: Connection, path: Path, scratch: Path) -> bool:
+    """False if only a copy could be attached."""
+
     def attach(file: Path) -> None:
         con.execute(f"ATTACH {literal(file)} AS store (TYPE duckdb, READ_ONLY)")
 
     try:
         try:
             attach(path)
+            return True
         except duckdb.Error as error:
             if not _is_in_use(error):
                 raise
@@ -124,6 +151,7 @@ def _attach(con: Connection, path: Path, scratch: Path) -> None:
             # Where an open file can be deleted it goes now, so that a kill leaves nothing behind.
             shutil.rmtree(scratch, ignore_errors=True)
             weakref.finalize(con, shutil.rmtree, scratch, ignore_errors=True)
+            return False
     except duckdb.Error as error:
         raise InputError(
             f"{path}: cannot be opened as a store ({' '.join(str(error).split())}). "

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,14 +74,12 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loa
     if in_bundle(segment):
         table = _table_of(segment)
         if table in columns and list(columns[table]) != ["digest"]:
-            if segment.suffix == ".parquet":
-                insert(table, _parquet(segment), columns[table].keys() & _columns(con, segment))
-            else:
-                insert(table, rows_in(segment), columns[table])
+            present = _columns(con, segment) if segment.suffix == ".parquet" else columns[table]
+            insert(table, rows_in(segment), columns[table].keys() & present)
         return Loaded(filled, 0)
     # Snapshots come only in bundles, and a wide row type would slow every line.
     columns = {table: kinds for table, kinds in columns.items() if "digest" not in kinds}
-    con.execute(f"CREATE OR REPLACE TEMP TABLE lines AS FROM {_lines(segment, columns)}")
+    con.execute(f"CREATE OR REPLACE TEMP TABLE lines AS FROM {_lines([segment], columns)}")
     counted = ", ".join(f'count("{table}")' for table in columns)
     [(total, *counts)] = con.execute(f"SELECT count(*), {counted} FROM lines").fetchall()
     for table, count in zip(columns, counts, strict=True):
@@ -99,27 +97,37 @@ def _is_torn(segment: Path) -> bool:
         return file.read() != b"\n"
 
 
-def rows_in(file: Path) -> str:
-    """SQL for the rows in a bundle's file of lines."""
-    table = _table_of(file)
-    return _rows(table, _lines(file, {table: schema.tables()[table]}))
+def holds_input_rows(segment: Path) -> bool:
+    return segment.name.startswith("inputs.")
+
+
+def rows_in(*files: Path) -> str:
+    """SQL for the rows in a bundle's files of one table, which are all of one kind."""
+    table = _table_of(files[0])
+    if files[0].suffix == ".parquet":
+        return _parquet(*files)
+    return _rows(table, _lines(files, {table: schema.tables()[table]}))
 
 
 def _table_of(file: Path) -> str:
     return file.name.partition(".")[0]
 
 
-def _lines(file: Path, tables: Mapping[str, schema.Columns]) -> str:
+def _lines(files: Sequence[Path], tables: Mapping[str, schema.Columns]) -> str:
     types = ", ".join(f"{literal(table)}: {_struct(kinds)}" for table, kinds in tables.items())
-    return f"read_json({_line_options(file)}, columns = {{{types}}})"
+    return f"read_json({_line_options(*files)}, columns = {{{types}}})"
 
 
 def _rows(table: str, lines: str) -> str:
     return f'''(SELECT unnest("{table}") FROM {lines} WHERE "{table}" IS NOT NULL)'''
 
 
-def _parquet(file: Path) -> str:
-    return f"read_parquet({file_literal(file)}, hive_partitioning = false)"
+def _listed(files: Sequence[Path]) -> str:
+    return f"[{', '.join(map(file_literal, files))}]"
+
+
+def _parquet(*files: Path) -> str:
+    return f"read_parquet({_listed(files)}, hive_partitioning = false)"
 
 
 def _columns(con: Connection, file: Path) -> list[str]:
@@ -131,10 +139,14 @@ def _struct(columns: schema.Columns) -> str:
     return literal(f"STRUCT({fields})")
 
 
-def _line_options(file: Path) -> str:
+def _longest_line(file: Path) -> int:
     note = file.stem.rpartition(".")[2]
-    longest = file.stat().st_size if note == "long" else int(note) if note.isdigit() else 0
+    return file.stat().st_size if note == "long" else int(note) if note.isdigit() else 0
+
+
+def _line_options(*files: Path) -> str:
+    longest = max(2**21, *map(_longest_line, files))
     return (
-        f"{file_literal(file)}, format = 'newline_delimited', ignore_errors = true, "
-        f"maximum_object_size = {max(longest, 2**21)}, hive_partitioning = false"
+        f"{_listed(files)}, format = 'newline_delimited', ignore_errors = true, "
+        f"maximum_object_size = {longest}, hive_partitioning = false"
     )

@@ -10,6 +10,7 @@ from effortlab_harness.store import segments
 from effortlab_harness.store.fold import fold
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
 
 
 class Worded(Job):
@@ -46,6 +47,24 @@ def test_results_need_neither_joins_nor_the_input_file(desk):
     ) == [("a", 1, None, "1", 2), ("b", 0, 3_000_000, None, 2)]
     assert (desk.bought(), desk.rows("FROM amendments")) == (4, [])
     assert desk.rows("SELECT count(*) FROM log_inputs") == [(3,)]
+
+
+def test_input_rows_that_await_their_fold_are_read_in_place_and_once(desk, monkeypatch):
+    monkeypatch.setattr("effortlab_harness.store.fold_process.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("effortlab_harness.runner.input_rows.SEGMENT_BYTES", 0)
+
+    def run(name, ids):
+        job = Worded({id: {"cell": id * 2} for id in ids})
+        run_manifest(desk.manifest(prompts=1, name=name), desk.store, Options(), job=job)
+
+    run("folded", "ab")
+    with connect(desk.store):
+        run("small", "bc")
+        run("large", "acde")
+        with connect(desk.store) as con:
+            assert con.execute("SELECT count(*) FROM new_log_inputs").fetchall() == [(1,)]
+            cells = con.execute("SELECT input ->> 'cell' FROM stored_inputs ORDER BY 1").fetchall()
+    assert cells == [("aa",), ("bb",), ("cc",), ("dd",), ("ee",)]
 
 
 def test_a_copy_under_a_new_name_discloses_the_answers_that_it_reuses(desk):
