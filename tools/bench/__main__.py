@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tools.bench import commands, comparison, providers, race, scale, study, viewer
+from tools.bench import commands, comparison, functions, providers, race, scale, study, viewer
 
 parser = argparse.ArgumentParser(prog="python -m tools.bench", description="Linux only.")
 parser.add_argument("--scratch", type=Path, help="Where to work; `million` needs 20 GB.")
@@ -26,9 +26,11 @@ command("batch-file", providers.batch_file)
 command("quota", providers.quota, seconds=180)
 command("slots", providers.slots)
 command("paper", study.paper, data=None)
+command("walk-forward", study.walk_forward, prices=None, months=6)
 command("tenfold", study.tenfold, times=10)
 command("comparison", comparison.comparison, rows=100_000, arms=10)
 command("commands", commands.commands, rows=200_000, dates=400, only="")
+command("functions", functions.functions)
 command("viewer", viewer.viewer, answers=1_000_000)
 command("watching", viewer.watching, requests=60_000, runs=3)
 

@@ -1,26 +1,25 @@
-"""Every command and Python function on a small and a large input, beside its floor if it has one.
+"""Every command on a small and a large input, beside its floor if it has one.
 
 A floor is DuckDB doing the least that the job needs. Dispatch has its own race, with peers.
+`release` is timed by `batch-file`, and `fetch` not at all, since its time is Yahoo's.
 """
 
 import re
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
 
 from effortlab.testing import generate_market
-from tools.bench.measure import EFFORTLAB, Measure, measure
+from tools.bench.measure import EFFORTLAB, Measure, Running, measure
 from tools.bench.server import serving
+from tools.bench.study import write_study
 from tools.bench.workload import write_manifest, write_rows
 
 Command = tuple[object, ...]
 Work = dict[str, tuple[Command, Command | None]]
-
-_BOOKS = (
-    *("sharp_effects", "rank_ic_effects", "placebo_effects", "variance_split", "feature_tilts"),
-    *("explained_effects", "skill_by_day", "rival_effects"),
-)
 
 
 def _command(line: str, *more: object) -> Command:
@@ -36,14 +35,22 @@ def _duckdb(query: str, fetch: str = "fetchall", store: str = "cache.duckdb") ->
     return (sys.executable, "-P", "-c", f"import duckdb; {opened}.execute({query!r}).{fetch}()")
 
 
+def _start_up(line: str, folder: Path) -> float:
+    """Until a server says where it listens."""
+    running = Running(_command(line), folder, stdout=subprocess.PIPE)
+    running.process.stdout.readline()
+    seconds = time.time() - running.started_at
+    running.process.terminate()
+    running.process.communicate()
+    return seconds
+
+
 def _prompts(folder: Path, rows: int, url: str) -> Work:
     write_manifest(folder, write_rows(folder / "rows.jsonl", rows), url)
     counts = "SELECT state, count(*) FROM states GROUP BY ALL"
     digests = "SELECT bit_xor(hash(body)), bit_xor(hash(text)) FROM attempts"
     tables = "ATTACH 'cache.duckdb' AS s (READ_ONLY); ATTACH 'copy.duckdb' AS c; "
     tables += "COPY FROM DATABASE s TO c"
-    model = {"provider": "compatible", "model": "mock", "name": "mock", "base_url": url}
-    frame = "import pandas; rows = pandas.read_json('rows.jsonl', lines=True); "
     return {
         "`plan`": (_command("plan bench.toml"), None),
         "`run`": (_command("run bench.toml"), None),
@@ -66,38 +73,14 @@ def _prompts(folder: Path, rows: int, url: str) -> Work:
             _duckdb(tables, store=":memory:"),
         ),
         "`compact`": (_command("compact"), None),
-        "`run_prompts()`": (
-            _python(f"{frame}effortlab.run_prompts(rows, [{model}], store='frame.duckdb')"),
-            None,
-        ),
     }
 
 
 def _study(folder: Path, dates: int) -> Work:
-    measure(_command("init"), folder)
-    days = pd.bdate_range(end="2024-12-31", periods=300 + dates + 6).date
-    generate_market(names=100, start=days[0], end=days[-1]).write(folder / "data")
-    long = pd.bdate_range(end=days[-1], periods=dates * 15 // 2).date
-    prices = generate_market(names=200, start=long[0], end=long[-1]).prices
+    write_study(folder, dates)
+    days = pd.bdate_range(end="2024-12-31", periods=dates * 15 // 2).date
+    prices = generate_market(names=200, start=days[0], end=days[-1]).prices
     prices.to_csv(folder / "prices.csv", index=False)
-    (folder / "study.toml").write_text(
-        f"""name = "study"
-[[models]]
-name = "gpt"
-provider = "openai"
-model = "gpt-5.6-luna"
-efforts = ["none", "low"]
-[study]
-design = "cohorts"
-prices = "data/prices.parquet"
-start = {days[300]}
-end = {days[-7]}
-eligible = 60
-active = 50
-""",
-        encoding="utf-8",
-    )
-    load = "books = effortlab.load_books('study.toml', rehearse=True); "
     return {
         "`read`, of 1,500 rows a date": (
             _command("read prices.csv"),
@@ -109,10 +92,6 @@ active = 50
         "`analyze`": (_command("analyze study.toml --rehearse"), None),
         "`power`": (_command("power study.toml --rehearse"), None),
         "`bundle`": (_command("bundle study.toml --rehearse --out study.zip"), None),
-        "`load_books()` and eight analyses": (
-            _python(load + "; ".join(f"effortlab.{name}(books)" for name in _BOOKS)),
-            None,
-        ),
     }
 
 
@@ -121,9 +100,8 @@ def _table(title: str, sizes: dict[Path, Work], only: str) -> None:
     print("|---|--:|--:|--:|--:|--:|")
     (_, first), (large_folder, large_work) = sizes.items()
     for name in first:
-        if not (name.startswith("`run") and name != "`run_prompts()`") and not re.search(
-            only, name
-        ):
+        # The others read what the runs store.
+        if not (name.startswith("`run") or re.search(only, name)):
             continue
         small, large = (measure(work[name][0], folder) for folder, work in sizes.items())
         floor: Measure | None = large_work[name][1] and measure(large_work[name][1], large_folder)
@@ -154,3 +132,6 @@ def commands(scratch: Path, rows: int, dates: int, only: str) -> None:
         for line in ("--help", "init", "demo", "demo --compare"):
             if re.search(only, line):
                 print(f"`{line}`: {measure(_command(line), folder(line)).seconds:.1f} s")
+        for line in ("simulate", "view --no-open --port 0 --rehearse"):
+            if re.search(only, line):
+                print(f"`{line}` starts in {_start_up(line, [*sizes][-1]):.1f} s")

@@ -3,14 +3,19 @@
 import heapq
 import itertools
 import os
+import random
 import resource
 import shutil
+import statistics
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import psutil
 
+from effortlab_harness.store.layout import Layout
 from tools.bench.measure import EFFORTLAB, Running, measure, megabytes, store_megabytes
 from tools.bench.server import Server, latencies, serving
 from tools.bench.workload import write_manifest, write_prompts
@@ -28,28 +33,47 @@ _RUN = (*EFFORTLAB, "run", "bench.toml")
 _STATUS = (*EFFORTLAB, "status")
 
 
-def _run_until(folder: Path, server: Server, wanted: int) -> tuple[Running, dict]:
+def _run_until(
+    folder: Path, server: Server, wanted: int, at_first: Callable[[], None] = lambda: None
+) -> tuple[Running, dict]:
     """Start a run, and return once the server has had so many requests, with its counts."""
     server.counts()
     running, total = Running(_RUN, folder), {"requests": 0, "bytes": 0, "first_at": None}
     while total["requests"] < wanted and not running.has_ended():
         time.sleep(0.1)
         counts = server.counts()
+        if counts["first_at"] and not total["first_at"]:
+            at_first()
         total["first_at"] = total["first_at"] or counts["first_at"]
         for name in "requests", "bytes":
             total[name] += counts[name]
     return running, total
 
 
+def _wait_for_turn(folder: Path) -> float:
+    time.sleep(random.random())
+    started = time.monotonic()
+    with Layout(folder / "cache.duckdb").turn():
+        return time.monotonic() - started
+
+
 def million(scratch: Path, requests: int) -> None:
     """Rate, memory and disk as the job grows, with `status` near each run's end; then a resume."""
     print("| requests | requests/s | peak MB | store MB | raw MB | `status` s, during and after |")
     print("|--:|--:|--:|--:|--:|--:|")
+    early, waits = [], []
+
+    def query_early(folder: Path) -> None:
+        time.sleep(5)
+        early.append(measure((*EFFORTLAB, "sql", "SELECT count(*) FROM states"), folder))
+
     with serving() as server:
         for count in (requests // 100, requests // 10, requests):
             folder = _workspace(scratch, str(count), count, server.url)
-            running, sent = _run_until(folder, server, count * 9 // 10 * (count == requests))
+            wanted = count * 9 // 10 * (count == requests)
+            running, sent = _run_until(folder, server, wanted, partial(query_early, folder))
             during = [measure(_STATUS, folder).seconds for _ in range(5 * (count == requests))]
+            waits += [_wait_for_turn(folder) for _ in range(20 * (count == requests))]
             result, rest = running.wait(), server.counts()
             assert sent["requests"] + rest["requests"] == count
             status = f"{max(during):.2f}, {measure(_STATUS, folder).seconds:.2f}" if during else ""
@@ -70,7 +94,10 @@ def million(scratch: Path, requests: int) -> None:
         psutil.wait_procs(folders, timeout=60)  # They outlive the run, and write to the folder.
     print(
         "\nKilled half done, it sent its first new request after "
-        f"{sent['first_at'] - running.started_at:.1f} s, and peaked at {resumed.peak_mb:,.0f} MB."
+        f"{sent['first_at'] - running.started_at:.1f} s, and peaked at {resumed.peak_mb:,.0f} MB.\n"
+        f"`sql` took {early[0].seconds:.1f} s and {early[0].peak_mb:,.0f} MB while the input rows "
+        f"awaited their fold.\nNear the end, a reader waited {statistics.mean(waits):.2f} s for "
+        f"the fold on average, and {max(waits):.2f} s at most."
     )
 
 

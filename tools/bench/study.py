@@ -1,4 +1,4 @@
-"""The study of Chen and Wang at its own size and at ten times that, against the simulator."""
+"""A generated study and the two papers' own, rehearsed against the simulator."""
 
 import re
 import shutil
@@ -10,9 +10,46 @@ from effortlab_harness.shipped import MANIFESTS
 from effortlab_harness.simulator.market import generate_market
 from tools.bench.measure import EFFORTLAB, Measure, measure
 
-_NAME = "price-of-thought.toml"
+_NAME = "study.toml"
+_PAPER = MANIFESTS / "price-of-thought.toml"
 _FORMATION_DATES = 241
 _HEAD = "| study | plan s | run s | analyze s | peak MB of run, analyze |\n|---|--:|--:|--:|--:|"
+
+
+def write_study(folder: Path, dates: int) -> Path:
+    """A cohort study of 50 generated stocks, with an audit and probes, to be rehearsed."""
+    days = pd.bdate_range(end="2024-12-31", periods=300 + dates + 6).date
+    generate_market(names=100, start=days[0], end=days[-1]).write(folder / "data")
+    path = folder / "study.toml"
+    path.write_text(
+        f"""name = "study"
+[[models]]
+name = "gpt"
+provider = "openai"
+model = "gpt-5.6-luna"
+efforts = ["none", "low"]
+knowledge_cutoff = {days[300 + dates // 2]}
+[study]
+design = "cohorts"
+prices = "data/prices.parquet"
+news = "data/news.parquet"
+companies = "data/companies.csv"
+conditions = ["numerical", "identifiable", "masked"]
+start = {days[300]}
+end = {days[-7]}
+eligible = 60
+active = 50
+[study.audit]
+dates = {dates // 5}
+clusters = {dates // 40}
+[probes]
+recall = true
+unmask = true
+dates = {dates // 4}
+""",
+        encoding="utf-8",
+    )
+    return path
 
 
 def _time(label: str, folder: Path) -> tuple[Measure, Measure]:
@@ -32,12 +69,27 @@ def paper(scratch: Path, data: Path | None) -> None:
     if data is None:
         raise SystemExit("Name the folder with --data.")
     shutil.copytree(data, scratch / "data")
-    text = (MANIFESTS / _NAME).read_text(encoding="utf-8")
+    text = _PAPER.read_text(encoding="utf-8")
     (scratch / _NAME).write_text(
         text.replace("[study]", '[study]\njumps = "keep"'), encoding="utf-8"
     )
     print(_HEAD)
     _time("the paper's size", scratch)
+
+
+def walk_forward(scratch: Path, prices: Path | None, months: int) -> None:
+    """The shipped manifest over its first months, on a file of NIFTY prices."""
+    if prices is None:
+        raise SystemExit("Name the file with --prices.")
+    (scratch / "data").mkdir()
+    shutil.copyfile(prices, scratch / "data" / "nifty.parquet")
+    end = pd.Timestamp("2024-01-01") + pd.offsets.MonthEnd(months)
+    text = (MANIFESTS / "when-reasoning-fails.toml").read_text(encoding="utf-8")
+    (scratch / _NAME).write_text(
+        re.sub("^end = .*", f"end = {end.date()}", text, flags=re.M), encoding="utf-8"
+    )
+    print(_HEAD)
+    _time(f"walk-forward, {months} months", scratch)
 
 
 def tenfold(scratch: Path, times: int = 10) -> None:
@@ -48,7 +100,7 @@ def tenfold(scratch: Path, times: int = 10) -> None:
         folder = scratch / str(scale)
         days = pd.bdate_range(end="2024-12-31", periods=300 + scale * _FORMATION_DATES + 6).date
         generate_market(start=days[0], end=days[-1]).write(folder / "data")
-        text = (MANIFESTS / _NAME).read_text(encoding="utf-8")
+        text = _PAPER.read_text(encoding="utf-8")
         settings = {"start": days[300], "end": days[-7], "dates": 48 * scale, "clusters": 6 * scale}
         settings |= {"panel_as_of": days[295], "eligible_as_of": days[295], "news_delay_hours": 0}
         for key, value in settings.items():
