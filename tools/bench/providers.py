@@ -3,11 +3,13 @@
 import json
 import os
 import random
+import shutil
 import statistics
 import time
 import urllib.request
 from pathlib import Path
 
+from effortlab import connect
 from effortlab_harness.simulator.server import Simulator
 from tests.simulated import KEY_ENV, model, write_manifest
 from tools.bench.measure import EFFORTLAB, Running, measure
@@ -30,6 +32,7 @@ def batch_file(scratch: Path, requests: int = 20_000) -> None:
         batched = model(provider, "openai", delivery="batch", batch_requests=requests)
         write_manifest(scratch, [batched], prompts=requests)
         Running((*_RUN, "--detach"), scratch, env=env).wait(codes=(3,))
+        released = _release_in_copy(scratch)
         provider.set_faults(batch_progress=1)
         while len(provider.ledger.charges) < requests:
             time.sleep(0.5)
@@ -37,6 +40,14 @@ def batch_file(scratch: Path, requests: int = 20_000) -> None:
         assert len(provider.ledger.charges) == requests
     size = max(path.stat().st_size for path in kept.rglob("*.jsonl")) / 1e6
     print(f"A file of {size:.0f} MB: collected in {result.seconds:.1f} s, {result.peak_mb:.0f} MB.")
+    print(f"`release` of that batch: {released:.1f} s.")
+
+
+def _release_in_copy(folder: Path) -> float:
+    copy = shutil.copyfile(folder / "cache.duckdb", folder / "copy.duckdb")
+    with connect(copy) as con:
+        [(batch,)] = con.execute("SELECT batch FROM open_batches").fetchall()
+    return measure((*EFFORTLAB, "release", batch, "--store", copy), folder).seconds
 
 
 def quota(scratch: Path, seconds: int, per_minute: int = 6000) -> None:
