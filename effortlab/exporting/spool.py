@@ -105,6 +105,8 @@ class JoinedRows:
         names = other.column(other.schema.names[0])
         found = pc.index_in(self._rows.column(column), names).combine_chunks()
         self._sources.append((other, np.from_dlpack(found.fill_null(-1)).astype(np.int64), prefix))
+        del names, found
+        pa.default_memory_pool().release_unused()
 
     def slices(self) -> list[slice]:
         """The rows in pieces of a few megabytes. An empty table has one."""

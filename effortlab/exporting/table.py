@@ -17,7 +17,7 @@ from effortlab.exporting.columns import TEXT, Shape, schema_fields, struct_membe
 from effortlab.exporting.inputs import attach_inputs, pointer
 from effortlab.exporting.spool import JoinedRows, Spool, in_threads
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.database import Connection, engine, literal
+from effortlab_harness.store.database import Connection, engine, literal, transaction
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.manifest import Manifest
@@ -126,7 +126,10 @@ def answer_table(
             if job:
                 query, order[0] = f"FROM ({query}) JOIN input_places USING (id)", "input_row"
                 parsed |= _parses("cells", "input", inputs)
-            short = Spool(con, f"FROM ({query}) ORDER BY {', '.join(order)}", Path(scratch, "rows"))
+            # In two steps, since DuckDB cannot put the joins and the sort on disk at once.
+            transaction(con, lambda: con.execute(f"CREATE TEMP TABLE unsorted AS {query}"))
+            short = Spool(con, f"FROM unsorted ORDER BY {', '.join(order)}", Path(scratch, "rows"))
+            con.execute("DROP TABLE unsorted")
             con.execute(f"SET memory_limit = '{_MEMORY_MB}MB'")  # The sort may have raised it.
             # As written, the long texts stream past the small side of each join.
             con.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
