@@ -50,12 +50,22 @@ def write_stream(table: AnswerTable, out: BinaryIO, form: str) -> None:
 
 def _copy(parts: Iterator[pa.Table], path: Path, options: str) -> None:
     first = next(parts)
-    batches = (batch for part in itertools.chain([first], parts) for batch in part.to_batches())
+    faults: list[BaseException] = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            for part in itertools.chain([first], parts):
+                yield from part.to_batches()
+        except BaseException as fault:  # DuckDB would pass on only its text, even of a Ctrl-C.
+            faults.append(fault)
+
     with engine(threads=1) as con:
-        rows = pa.RecordBatchReader.from_batches(first.schema, batches)
+        rows = pa.RecordBatchReader.from_batches(first.schema, batches())
         con.register("rows", rows.__arrow_c_stream__())
         options = f"FORMAT csv, HEADER false, USE_TMP_FILE false, {options}"
         con.execute(f"COPY rows TO {literal(path)} ({options})")
+    if faults:
+        raise faults[0]
 
 
 def _jsonl(table: AnswerTable, path: Path) -> None:

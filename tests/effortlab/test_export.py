@@ -13,6 +13,7 @@ import pytest
 import effortlab
 from effortlab.exporting import spool
 from effortlab.exporting.columns import TEXT, schema_fields
+from effortlab.exporting.files import write_file
 from effortlab.exporting.table import answer_table
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.server import Simulator
@@ -220,3 +221,25 @@ def test_texts_reach_their_own_rows_across_batches_and_in_any_order(tmp_path, mo
         rows.join(spool.Spool(con, some, tmp_path / "texts"), "id", "their_")
     found = [n for part in rows.slices() for n in rows.batch(part)["their_n"].to_pylist()]
     assert found == [None if n % 2 else -n for n in range(5000)]
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize(
+    ("fault", "raised"), [(KeyboardInterrupt, KeyboardInterrupt), (OSError, InputError)]
+)
+def test_an_export_that_is_cut_short_says_why_and_leaves_no_file(
+    tmp_path, monkeypatch, form, fault, raised
+):
+    batch = spool.JoinedRows.batch
+
+    def first_only(self, rows):
+        if rows.start:
+            raise fault
+        return batch(self, rows)
+
+    monkeypatch.setattr(spool, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(spool.JoinedRows, "batch", first_only)
+    store = write_run(tmp_path / "cache.duckdb", "abc", "abc")
+    with answer_table(store, "study", None) as table, pytest.raises(raised):
+        write_file(table, tmp_path / "out" / "answers", form)
+    assert not any((tmp_path / "out").iterdir())

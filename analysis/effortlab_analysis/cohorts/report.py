@@ -1,7 +1,9 @@
 """A cohort study's report: a first screen, five short sections, and the rest as an appendix."""
 
+import pickle
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import duckdb
 import pandas as pd
@@ -57,7 +59,8 @@ def report(
     variation: Variation | None = None,
 ) -> Report:
     """With `con`, the positions behind a difference come with what each arm saw and said."""
-    comparisons, books, portfolios = Comparisons(study), open_books(study), Portfolios(study)
+    comparisons = Comparisons(_unshared(study))
+    books, portfolios = open_books(study), Portfolios(study)
     # The paper's checks need none of the sharp estimator's work, and numpy lets both go at once.
     with ThreadPoolExecutor(1) as beside:
         checks = beside.submit(_checks, comparisons, draws)
@@ -122,6 +125,12 @@ def report(
     return with_contrasts(
         of_efforts, portfolios, shared, summary.precautions(study, tables), con, variation
     )
+
+
+def _unshared(study: Study) -> Study:
+    """For another thread. pandas fills an index on first use, and even its deep copies share it."""
+    copy: Study = pickle.loads(pickle.dumps(replace(study, scores={})))
+    return replace(copy, scores=study.scores)
 
 
 def _checks(comparisons: Comparisons, draws: bool) -> list[Section]:

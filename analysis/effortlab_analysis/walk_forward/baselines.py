@@ -29,14 +29,13 @@ def forward_returns(close_to_close: pd.DataFrame, horizon: int) -> pd.DataFrame:
     return total - 1
 
 
-def forecast_window(
+def split_window(
     rows: pd.DataFrame,
     close_to_close: pd.DataFrame,
     features: Sequence[str],
     horizon: int,
-    settings: Settings,
-) -> pd.DataFrame:
-    """Both baselines' forecasts for a window's test rows, and the moments of its labels."""
+) -> tuple[pd.DataFrame, tuple[Floats, Floats, Floats]]:
+    """A window's test rows with the moments of its labels, and what `fit_baselines` takes."""
     train, test = rows[rows["sample"] == "train"], rows[rows["sample"] == "test"]
     # Returns are cut at the end of training, so a label that would reach further does not exist.
     known = close_to_close.loc[train["date"].min() : train["date"].max()]
@@ -48,12 +47,15 @@ def forecast_window(
             f"The window of {rows['month'].iloc[0]:%B %Y} has no training rows for a horizon of "
             f"{horizon}. Give it more history, or a later start, and run it again."
         )
-    forecasts = test[["month", "date", "ticker"]].assign(
-        train_mean=y.mean(), train_sd=y.std(ddof=1)
-    )
-    if test.empty:
-        return forecasts
-    ridge = make_pipeline(StandardScaler(), Ridge(alpha=settings.ridge_alpha)).fit(x, y)
+    tested = test[["month", "date", "ticker"]].assign(train_mean=y.mean(), train_sd=y.std(ddof=1))
+    return tested, (x, y, test[list(features)].to_numpy())
+
+
+def fit_baselines(x: Floats, y: Floats, unseen: Floats, settings: Settings) -> dict[str, Floats]:
+    """Each baseline's forecasts, from arrays, since threads may not share pandas objects."""
+    if not len(unseen):
+        return {}
+    ridge = make_pipeline(StandardScaler(), Ridge(alpha=settings.ridge_alpha))
     forest = RandomForestRegressor(
         n_estimators=settings.forest_trees,
         max_depth=settings.forest_depth,
@@ -61,9 +63,8 @@ def forecast_window(
         max_samples=min(settings.forest_sample_rows, len(y)),
         max_features="sqrt",
         random_state=settings.seed,
-    ).fit(x, y)
-    unseen = test[list(features)].to_numpy()
-    return forecasts.assign(**{RIDGE: ridge.predict(unseen), FOREST: forest.predict(unseen)})
+    )
+    return {RIDGE: ridge.fit(x, y).predict(unseen), FOREST: forest.fit(x, y).predict(unseen)}
 
 
 def _at_rows(wide: pd.DataFrame, rows: pd.DataFrame) -> Floats:

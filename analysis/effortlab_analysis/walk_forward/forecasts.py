@@ -21,8 +21,9 @@ from effortlab_analysis.stats.association import spearman
 from effortlab_analysis.walk_forward.baselines import (
     BASELINES,
     RIDGE,
-    forecast_window,
+    fit_baselines,
     forward_returns,
+    split_window,
 )
 from effortlab_analysis.walk_forward.calibration import blend, calibrate
 from effortlab_analysis.walk_forward.data import Study, load_scores, load_window
@@ -100,23 +101,19 @@ def walk_forward(
     settings, run = study.settings, study.record.run
     months = study.universes["month"].drop_duplicates()
     parts = defaultdict(list)
-
-    def fit(window: pd.DataFrame, universe: int, horizon: int) -> pd.DataFrame:
-        rows = window[window["rank"] <= universe]
-        features = study.features(universe)
-        fitted = forecast_window(rows, study.close_to_close, features, horizon, settings)
-        return fitted.join(rows[list(FACTORS.values())])
-
     # scikit-learn swaps the warning filters, and in threads can leave the wrong ones behind.
     with warnings.catch_warnings(), threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
-        waiting: deque[Future[pd.DataFrame]] = deque()
+        waiting: deque[Future[Any]] = deque()
         for number, month in enumerate(months, start=1):
             progress(f"Fitting baselines for {month:%Y-%m} (window {number} of {len(months)})")
             window = load_window(con, run, month.date())
-            for cell in product(settings.universes, settings.horizons):
-                waiting.append(pool.submit(fit, window, *cell))
-                parts[cell].append(waiting[-1])
-            while len(waiting) > 2 * _THREADS:  # Each keeps its window in memory.
+            for universe, horizon in product(settings.universes, settings.horizons):
+                rows, features = window[window["rank"] <= universe], study.features(universe)
+                tested, arrays = split_window(rows, study.close_to_close, features, horizon)
+                waiting.append(pool.submit(fit_baselines, *arrays, settings))
+                tested = tested.join(rows[list(FACTORS.values())])
+                parts[universe, horizon].append((tested, waiting[-1]))
+            while len(waiting) > 2 * _THREADS:  # Each keeps its training rows in memory.
                 waiting.popleft().result()
         scores = load_scores(con, run)
     return [
@@ -124,7 +121,7 @@ def walk_forward(
             study,
             universe,
             horizon,
-            pd.concat([part.result() for part in parts[universe, horizon]]),
+            pd.concat([rows.assign(**fit.result()) for rows, fit in parts[universe, horizon]]),
             scores[(scores["universe"] == universe) & (scores["horizon"] == horizon)],
         )
         for horizon, universe in product(settings.horizons, settings.universes)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from effortlab_analysis.walk_forward.baselines import forecast_window
+from effortlab_analysis.walk_forward.baselines import fit_baselines, split_window
 from effortlab_analysis.walk_forward.data import Settings, load_window
 from effortlab_harness.store.schema import define
 from effortlab_harness.studies.walk_forward.features import RICH
@@ -50,7 +50,8 @@ def decided(tmp_path_factory):
         con.rollback()
         returns = tables["walk_returns"].astype({"date": window["date"].dtype})
         wide = returns.pivot(index="date", columns="ticker", values="close_to_close")
-        forecasts = forecast_window(window, wide, RICH, HORIZON, SETTINGS)
+        tested, arrays = split_window(window, wide, RICH, HORIZON)
+        forecasts = tested.assign(**fit_baselines(*arrays, SETTINGS))
         requests = [
             (t.id, t.scope, t.prompt) for t in job.tasks() if t.labels["date"] <= str(until)
         ]
