@@ -4,11 +4,8 @@ The rows wait in files. Only the columns that match them are held.
 """
 
 import itertools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import duckdb
 import numpy as np
@@ -16,25 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from effortlab_analysis.threads import in_threads
 from effortlab_harness.store.database import Connection, transaction
 
 Numbers = NDArray[np.int64]
-T = TypeVar("T")
-U = TypeVar("U")
 
 _BATCH_ROWS = 2048
 _BATCH_BYTES = 3 * 2**20
-
-
-def in_threads(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
-    """As `Executor.map`, but only one item is taken ahead of the threads."""
-    with ThreadPoolExecutor(threads) as pool:
-        ahead: deque[Future[U]] = deque()
-        for item in items:
-            ahead.append(pool.submit(work, item))
-            if len(ahead) > threads:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
 
 
 class Spool:

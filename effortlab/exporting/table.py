@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from effortlab.exporting.columns import TEXT, Shape, schema_fields, struct_members
 from effortlab.exporting.inputs import attach_inputs, pointer
-from effortlab.exporting.spool import JoinedRows, Spool, in_threads
+from effortlab.exporting.spool import JoinedRows, Spool
+from effortlab_analysis.threads import in_threads
 from effortlab_harness.errors import InputError
 from effortlab_harness.store.database import Connection, engine, literal, transaction
 from effortlab_harness.store.layout import Layout

@@ -2,9 +2,8 @@
 
 import os
 import warnings
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -18,6 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.stats.association import spearman
+from effortlab_analysis.stats.means import Floats
+from effortlab_analysis.threads import in_threads
 from effortlab_analysis.walk_forward.baselines import (
     BASELINES,
     RIDGE,
@@ -100,28 +101,31 @@ def walk_forward(
     """Fit the baselines window by window, and set the models' scores beside theirs."""
     settings, run = study.settings, study.record.run
     months = study.universes["month"].drop_duplicates()
-    parts = defaultdict(list)
-    # scikit-learn swaps the warning filters, and in threads can leave the wrong ones behind.
-    with warnings.catch_warnings(), threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
-        waiting: deque[Future[Any]] = deque()
+    tested: list[tuple[int, int, pd.DataFrame]] = []
+
+    def training() -> Iterator[tuple[Floats, Floats, Floats]]:
         for number, month in enumerate(months, start=1):
             progress(f"Fitting baselines for {month:%Y-%m} (window {number} of {len(months)})")
             window = load_window(con, run, month.date())
             for universe, horizon in product(settings.universes, settings.horizons):
                 rows, features = window[window["rank"] <= universe], study.features(universe)
-                tested, arrays = split_window(rows, study.close_to_close, features, horizon)
-                waiting.append(pool.submit(fit_baselines, *arrays, settings))
-                tested = tested.join(rows[list(FACTORS.values())])
-                parts[universe, horizon].append((tested, waiting[-1]))
-            while len(waiting) > 2 * _THREADS:  # Each keeps its training rows in memory.
-                waiting.popleft().result()
-        scores = load_scores(con, run)
+                test, arrays = split_window(rows, study.close_to_close, features, horizon)
+                tested.append((universe, horizon, test.join(rows[list(FACTORS.values())])))
+                yield arrays
+
+    # scikit-learn swaps the warning filters, and in threads can leave the wrong ones behind.
+    with warnings.catch_warnings(), threadpool_limits(1):
+        fits = list(in_threads(lambda x: fit_baselines(*x, settings), training(), _THREADS))
+    parts = defaultdict(list)
+    for (universe, horizon, test), forecasts in zip(tested, fits, strict=True):
+        parts[universe, horizon].append(test.assign(**forecasts))
+    scores = load_scores(con, run)
     return [
         _cell(
             study,
             universe,
             horizon,
-            pd.concat([rows.assign(**fit.result()) for rows, fit in parts[universe, horizon]]),
+            pd.concat(parts[universe, horizon]),
             scores[(scores["universe"] == universe) & (scores["horizon"] == horizon)],
         )
         for horizon, universe in product(settings.horizons, settings.universes)
