@@ -20,7 +20,7 @@ from effortlab.running import (
     run_manifest,
 )
 from effortlab.stores import find_store
-from effortlab.terminal import harmless
+from effortlab.terminal import escape_controls
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.runner.plan import Plan
@@ -252,7 +252,7 @@ def _started(
 
     def work() -> Progress:
         progress = run_manifest(loaded, store, options, rehearse=rehearse, check=check)
-        print(harmless(summary(progress, simulated=rehearse)), file=sys.stderr)
+        print(escape_controls(summary(progress, simulated=rehearse)), file=sys.stderr)
         return progress
 
     watcher = notebook.watching() if notebook.is_kernel() else watching()

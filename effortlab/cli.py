@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from effortlab.terminal import harmless
+from effortlab.terminal import escape_controls
 from effortlab_analysis.errors import AnalysisError
 from effortlab_harness.errors import InputError
 
@@ -84,7 +84,7 @@ def main() -> None:
     try:
         app(prog_name="effortlab")
     except (InputError, AnalysisError) as error:
-        print(harmless(str(error)), file=sys.stderr)
+        print(escape_controls(str(error)), file=sys.stderr)
         sys.exit(2)
     except SystemExit as leaving:
         sys.exit(3 if leaving.code == _INTERRUPTED else leaving.code)

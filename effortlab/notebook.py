@@ -10,7 +10,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from effortlab import display
-from effortlab.terminal import harmless
+from effortlab.terminal import escape_controls
 from effortlab_harness.dispatch.progress import ModelProgress, Progress
 from effortlab_harness.runner.plan import Plan
 
@@ -43,7 +43,7 @@ def register_displays() -> None:
     text, html = (shell.display_formatter.formatters[kind] for kind in ("text/plain", "text/html"))
 
     def plain(describe: Callable[[Any], str]) -> Callable[[Any, Any, bool], None]:
-        return lambda value, printer, _: printer.text(harmless(describe(value)))
+        return lambda value, printer, _: printer.text(escape_controls(describe(value)))
 
     text.for_type(Plan, plain(display.describe_plan))
     text.for_type(Progress, plain(_summary))

@@ -10,8 +10,8 @@ from typing import Any, TextIO
 import duckdb
 import orjson
 
-from effortlab.terminal import aligned, harmless
-from effortlab_analysis.spreadsheet import inert
+from effortlab.terminal import aligned, escape_controls
+from effortlab_analysis.spreadsheet import escape_formula
 from effortlab_harness.errors import InputError
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
@@ -73,8 +73,8 @@ def _json(names: list[str], rows: Rows, out: TextIO) -> None:
 
 def write_csv(names: list[str], rows: Rows, out: TextIO) -> None:
     def cell(value: object) -> str:
-        text = harmless(as_text(value)) if out.isatty() else as_text(value)
-        return inert(text) if isinstance(value, str) else text
+        text = escape_controls(as_text(value)) if out.isatty() else as_text(value)
+        return escape_formula(text) if isinstance(value, str) else text
 
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(cell, names))
@@ -86,10 +86,10 @@ def _table(names: list[str], rows: Rows, out: TextIO) -> None:
         text = (
             "NULL" if value is None else f"{value:.6g}" if type(value) is float else as_text(value)
         )
-        text = harmless(text[: CELL_WIDTH + 1]).replace("\n", "\\n").replace("\t", " ")
+        text = escape_controls(text[: CELL_WIDTH + 1]).replace("\n", "\\n").replace("\t", " ")
         return text if len(text) <= CELL_WIDTH else f"{text[: CELL_WIDTH - 3]}..."
 
     shown = [[cell(value) for value in row] for row in itertools.islice(rows, TABLE_ROWS)]
-    out.write(aligned([harmless(name) for name in names], shown, left=len(names)) + "\n")
+    out.write(aligned([escape_controls(name) for name in names], shown, left=len(names)) + "\n")
     if next(rows, None) is not None:
         out.write(f"(The first {TABLE_ROWS} rows. --format csv or json gives them all, uncut.)\n")

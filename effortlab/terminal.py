@@ -11,7 +11,7 @@ def is_terminal() -> bool:
     return sys.stderr.isatty()
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Control characters, spelled out, so that they cannot move the cursor or retitle a window."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 

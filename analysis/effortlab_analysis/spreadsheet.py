@@ -9,12 +9,12 @@ _FORMULA = re.compile(
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
-def inert(text: str) -> str:
+def escape_formula(text: str) -> str:
     """A cell that would be run as a formula gets a leading apostrophe."""
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def inert_in_sql(text: str) -> str:
+def escape_formula_in_sql(text: str) -> str:
     """The same, as a DuckDB expression."""
     return (
         f"CASE WHEN regexp_matches({text}, '^(?:{_FORMULA.pattern})') "

@@ -24,11 +24,11 @@ def bundle(
 ) -> None:
     """Pack a study into one file, which a referee gives to `verify` and `analyze`."""
     from effortlab.bundling import write_bundle
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
     from effortlab_harness.studies.manifest import load_manifest
 
     left_out = [str(each) for each in without or ()]
     digest, found = write_bundle(load_manifest(manifest), store, out, left_out, rehearse)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in found.checked.items())
     lines = [f"Wrote {out}, with SHA-256 {digest}.", f"A referee can recompute {counts}."]
-    print(harmless("\n".join([*lines, *found.unchecked])))
+    print(escape_controls("\n".join([*lines, *found.unchecked])))

@@ -22,13 +22,13 @@ def check(
     """Try each arm with one tiny paid call: its key, model, effort, schema and limits."""
     import orjson
 
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
 
     checks = _check(manifest, store, rehearse)
     if as_json:
         print(orjson.dumps(checks, option=orjson.OPT_INDENT_2).decode())
     else:
-        print(harmless(_describe(checks) + " All of it was simulated." * rehearse))
+        print(escape_controls(_describe(checks) + " All of it was simulated." * rehearse))
     raise typer.Exit(1 if any(arm.problem for arm in checks) else 0)
 
 

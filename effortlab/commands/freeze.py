@@ -10,7 +10,7 @@ def freeze(
 
     import effortlab_harness.runner.freeze
     from effortlab.stores import find_store, note_store
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
     from effortlab_harness.store.layout import Layout
     from effortlab_harness.store.reader import connect
     from effortlab_harness.studies.manifest import build_job, load_manifest
@@ -43,4 +43,4 @@ def freeze(
         else "Nothing was bought. Publish the digest where it gets a date; the report repeats it."
     )
     said = f'Froze version {version} of "{loaded.name}", with {requests:,} requests. {advice}'
-    print(harmless(said), file=sys.stderr)
+    print(escape_controls(said), file=sys.stderr)

@@ -14,7 +14,7 @@ def merge(
     """Add other stores' answers to this one, with no duplicates. They are only read."""
     import effortlab_harness.store.merge
     from effortlab.stores import rehearsal_store
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
     from effortlab_harness.runner.shard import home_of
 
     if rehearse:
@@ -35,7 +35,7 @@ def merge(
                 fate = "was added"
             else:
                 fate = f"differs from the run of that name here, and was added as {arrival.name}"
-            print(harmless(f"  {arrival.run} {fate}."))
+            print(escape_controls(f"  {arrival.run} {fate}."))
         if merged.open_requests:
             print(
                 f"  {merged.open_requests:,} requests are in batches that are still open there. "

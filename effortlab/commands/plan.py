@@ -41,7 +41,7 @@ def plan(
     from effortlab.display import describe_plan
     from effortlab.running import plan_manifest
     from effortlab.stores import rehearsal_store
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
 
     if request is not None:
         _print_request(manifest, rehearsal_store(store) if rehearse else store, request)
@@ -50,7 +50,7 @@ def plan(
     if as_json:
         print(orjson.dumps(planned, option=orjson.OPT_INDENT_2).decode())
     else:
-        print(harmless(describe_plan(planned)))
+        print(escape_controls(describe_plan(planned)))
 
 
 def _print_request(path: Path, store: Path, name: str) -> None:

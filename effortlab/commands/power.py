@@ -13,7 +13,7 @@ from effortlab.commands.options import (
     RehearseOption,
     StoreOption,
 )
-from effortlab.terminal import harmless
+from effortlab.terminal import escape_controls
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +57,9 @@ def power(
         from effortlab_analysis.compare.power import power_of
 
         rows = power_of(read_comparison(loaded, store, rehearse), target, budget)
-        print(_json(loaded.name, rows, target=rows.target) if as_json else harmless(str(rows)))
+        print(
+            _json(loaded.name, rows, target=rows.target) if as_json else escape_controls(str(rows))
+        )
         return
     from effortlab_analysis.cohorts.contrasts.power import power_of_run
 
@@ -73,7 +75,7 @@ def power(
     if as_json:
         print(_json(run, found, target_bps=found.target_bps))
     else:
-        print(harmless("\n".join(_lines(found, max_generations))))
+        print(escape_controls("\n".join(_lines(found, max_generations))))
 
 
 def _json(run: str, found: Any, **target: float) -> str:

@@ -41,7 +41,7 @@ def read(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Show how price or news files are understood, and what looks wrong."""
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
     from effortlab_harness.market import summary
     from effortlab_harness.market.news import COLUMNS, read_news
     from effortlab_harness.market.panel import clean, price_files
@@ -66,16 +66,16 @@ def read(
                 rows.assign(published_at=[time.isoformat() for time in rows["published_at"]])
             )
         else:
-            print(*map(harmless, summary.news_lines(stories)), sep="\n")
+            print(*map(escape_controls, summary.news_lines(stories)), sep="\n")
         return
     prices = read_prices(price_files(data, *locations), data)
     panel = clean(prices, data)
     if format == "csv":
         _print_csv(prices.rows())
         for caution in panel.facts()["cautions"]:
-            print(harmless(caution), file=sys.stderr)
+            print(escape_controls(caution), file=sys.stderr)
     else:
-        print(*map(harmless, summary.price_lines(panel)), sep="\n")
+        print(*map(escape_controls, summary.price_lines(panel)), sep="\n")
 
 
 def _mapping(pairs: list[str]) -> dict[str, str]:
@@ -111,10 +111,10 @@ def _settings(
 
 
 def _print_csv(rows: Any) -> None:
-    from effortlab_analysis.spreadsheet import inert
+    from effortlab_analysis.spreadsheet import escape_formula
 
     for name in rows.columns.intersection(["ticker", "publisher", "title", "text"]):
-        rows[name] = rows[name].map(inert)
+        rows[name] = rows[name].map(escape_formula)
     # Bytes, because a console's own encoding may lack a headline's characters.
     sys.stdout.flush()
     rows.to_csv(

@@ -53,7 +53,7 @@ def run(
     """Buy the answers that the store lacks. Run it again to resume."""
     from effortlab.display import summary, watching
     from effortlab.running import rehearsal_store, run_manifest
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
     from effortlab_harness.runner.run import Options
     from effortlab_harness.runner.shard import Shard
 
@@ -76,7 +76,7 @@ def run(
             from effortlab.cluster import run_manifest_on
 
             progress = run_manifest_on(dask, manifest, store, options, rehearse)
-    print(harmless(summary(progress, simulated=rehearse)), file=sys.stderr)
+    print(escape_controls(summary(progress, simulated=rehearse)), file=sys.stderr)
     if rehearse and not shard:
         print(f"Nothing was paid. The rehearsal is in {rehearsal_store(store)}.", file=sys.stderr)
     raise typer.Exit(0 if progress.is_finished else 3)
@@ -101,9 +101,9 @@ def _outlive_stderr() -> None:
 
 def _confirm(plan: "Plan") -> bool:
     from effortlab.display import describe_plan
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
 
-    print(harmless(describe_plan(plan)), file=sys.stderr)
+    print(escape_controls(describe_plan(plan)), file=sys.stderr)
     try:
         return typer.confirm("No budget_usd caps this run. Go ahead?", err=True)
     except typer.Abort:

@@ -16,13 +16,13 @@ def show(
 
     from effortlab.history import history_of
     from effortlab.stores import store_at
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
 
     history = history_of(store_at(store, rehearse), key)
     if as_json:
         print(json.dumps(history, indent=2, default=str))
     else:
-        print(harmless("\n".join(_lines(history))))
+        print(escape_controls("\n".join(_lines(history))))
 
 
 def _lines(history: dict[str, Any]) -> list[str]:

@@ -21,7 +21,7 @@ def status(
 
     from effortlab.display import describe_status
     from effortlab.stores import store_at
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
     from effortlab_harness.runner.status import read_status
     from effortlab_harness.store.layout import Layout
 
@@ -35,7 +35,7 @@ def status(
 
                 Console().clear()
             text = "\n\n".join(map(describe_status, runs)) or "The store has no runs yet."
-            print(harmless(text), flush=True)
+            print(escape_controls(text), flush=True)
         if not (follow and any(run.running for run in runs)):
             return
         time.sleep(FOLLOW_SECONDS)

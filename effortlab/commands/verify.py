@@ -15,7 +15,7 @@ def verify(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Check that the store is as it was written, and that its answers follow from raw replies."""
-    from effortlab.terminal import harmless
+    from effortlab.terminal import escape_controls
     from effortlab.verifying import findings_of
 
     if manifest and manifest.suffix.lower() == ".zip":
@@ -31,5 +31,5 @@ def verify(
     counts = ", ".join(f"{count:,} {kind}" for kind, count in found.checked.items())
     verdict = "The store fails" if found.faults else "The store passes"
     lines += [f"{verdict}. Recomputed: {counts or 'nothing'}.", *found.unchecked]
-    print(harmless("\n".join(lines)))
+    print(escape_controls("\n".join(lines)))
     raise typer.Exit(1 if found.faults else 0)

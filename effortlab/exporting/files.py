@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from effortlab.exporting.columns import TEXT
 from effortlab.exporting.table import AnswerTable, Column
-from effortlab_analysis.spreadsheet import inert, inert_in_sql
+from effortlab_analysis.spreadsheet import escape_formula, escape_formula_in_sql
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
 from effortlab_harness.store.database import engine, literal
@@ -88,12 +88,12 @@ def _parquet(table: AnswerTable, path: Path) -> None:
 
 def _csv_cell(column: Column) -> str:
     is_text = column.as_text or column.shape == TEXT
-    return inert_in_sql(column.text()) if is_text else f"({column.sql})::VARCHAR"
+    return escape_formula_in_sql(column.text()) if is_text else f"({column.sql})::VARCHAR"
 
 
 def _csv(table: AnswerTable, path: Path) -> None:
     header = io.StringIO()
-    csv.writer(header).writerow(map(inert, table.columns))
+    csv.writer(header).writerow(map(escape_formula, table.columns))
     end = literal("\r\n" if len(table.rows) else "")
     options = f"NEW_LINE '\\r\\n', PREFIX {literal(header.getvalue())}, SUFFIX {end}"
     _copy(table.arrow_parts(_csv_cell), path, options)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from effortlab_analysis.report.cells import MINUS, grid
 from effortlab_analysis.report.document import Table
-from effortlab_analysis.spreadsheet import inert
+from effortlab_analysis.spreadsheet import escape_formula
 
 LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -32,7 +32,7 @@ LATEX = str.maketrans(
 def write_csv(rows: pd.DataFrame, path: Path, *, simulated: bool) -> None:
     """By DuckDB, which is several times as fast as pandas, in the spellings that pandas has."""
     rows = rows.assign(simulated=True) if simulated else rows
-    header = pd.DataFrame(columns=[inert(str(name)) for name in rows]).to_csv(
+    header = pd.DataFrame(columns=[escape_formula(str(name)) for name in rows]).to_csv(
         index=False, lineterminator="\r\n"
     )
     # Written first, so that a file which another program holds gives the usual error.
@@ -56,7 +56,7 @@ def _spelt(column: pd.Series) -> pa.Array:
         return pa.array(column)
     codes, values = column.factorize()
     texts = [
-        inert(t) if isinstance(v, str) else t
+        escape_formula(t) if isinstance(v, str) else t
         for v, t in zip(values.tolist(), values.astype(str).tolist(), strict=True)
     ]
     return pa.array([text or None for text in texts], pa.string()).take(
