@@ -116,7 +116,7 @@ def answers(
 def answers_in_arrow(
     manifest: ManifestLike, store: str | Path, rehearse: bool, **shape: bool
 ) -> Iterator[pa.Table]:
-    from effortlab.exporting.table import answer_table, rows_job
+    from effortlab.output.export.table import answer_table, rows_job
 
     loaded = as_manifest(manifest)
     path = find_store(loaded, store, rehearse)

@@ -38,8 +38,8 @@ def export(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write a run's answers beside their input rows, with the schema's fields as columns."""
-    from effortlab.exporting.files import WRITERS, write_file, write_stream
-    from effortlab.exporting.table import answer_table, rows_job
+    from effortlab.output.export.files import WRITERS, write_file, write_stream
+    from effortlab.output.export.table import answer_table, rows_job
     from effortlab.stores import find_store
     from effortlab_harness.studies.manifest import load_manifest
 

@@ -21,7 +21,7 @@ def sql(
     """Query the store, read-only, during a run too."""
     import sys
 
-    from effortlab.query import write_result
+    from effortlab.output.sql import write_result
     from effortlab.stores import store_at
 
     write_result(store_at(store, rehearse), query, format.value, sys.stdout)

@@ -16,9 +16,9 @@ def write_answers(
     store: Path, run: str, simulated: bool, index: Index, selection: Selection, file: Path
 ) -> None:
     """Every arm's answer on each row. Other files are left in the folder of `file`."""
-    from effortlab.exporting.files import write_file
-    from effortlab.exporting.spool import JoinedRows, Spool
-    from effortlab.exporting.table import AnswerTable, Column, text_of
+    from effortlab.output.export.files import write_file
+    from effortlab.output.export.table import AnswerTable, Column, text_of
+    from effortlab_harness.store.spool import JoinedRows, Spool
 
     listed = file.with_name("chosen.parquet")
     with index.open() as con:

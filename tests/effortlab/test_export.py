@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import effortlab
-from effortlab.exporting import spool
-from effortlab.exporting.columns import TEXT, schema_fields
-from effortlab.exporting.files import write_file
-from effortlab.exporting.table import answer_table
+from effortlab.output.export.columns import TEXT, schema_fields
+from effortlab.output.export.files import write_file
+from effortlab.output.export.table import answer_table
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.server import Simulator
+from effortlab_harness.store import spool
 from effortlab_harness.store.journal import Journal
 from tests.simulated import model, write_manifest
 from tests.stores import write_run

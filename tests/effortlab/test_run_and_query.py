@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import effortlab
-from effortlab.query import write_result
+from effortlab.output.sql import write_result
 from effortlab_harness.errors import InputError
 from tests.harness.desk import Desk
 from tests.simulated import KEY_ENV, model, write_manifest

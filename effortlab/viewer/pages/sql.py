@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from aiohttp import web
 
-from effortlab.query import Rows, as_text, run_query, write_csv
+from effortlab.output.sql import Rows, as_text, run_query, write_csv
 from effortlab.viewer.site import SITE, download
 from effortlab.viewer.worker import MEMORY_MB, in_process
 from effortlab_harness.errors import InputError

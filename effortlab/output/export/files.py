@@ -14,8 +14,8 @@ from typing import BinaryIO
 import duckdb
 import pyarrow as pa
 
-from effortlab.exporting.columns import TEXT
-from effortlab.exporting.table import AnswerTable, Column
+from effortlab.output.export.columns import TEXT
+from effortlab.output.export.table import AnswerTable, Column
 from effortlab_analysis.spreadsheet import escape_formula, escape_formula_in_sql
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log

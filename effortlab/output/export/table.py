@@ -13,14 +13,14 @@ from typing import TypeVar
 import orjson
 import pyarrow as pa
 
-from effortlab.exporting.columns import TEXT, Shape, schema_fields, struct_members
-from effortlab.exporting.inputs import attach_inputs, pointer
-from effortlab.exporting.spool import JoinedRows, Spool
+from effortlab.output.export.columns import TEXT, Shape, schema_fields, struct_members
+from effortlab.output.export.inputs import attach_inputs, pointer
 from effortlab_analysis.threads import in_threads
 from effortlab_harness.errors import InputError
 from effortlab_harness.store.database import Connection, engine, literal, transaction
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
+from effortlab_harness.store.spool import JoinedRows, Spool
 from effortlab_harness.studies.manifest import Manifest
 from effortlab_harness.studies.prompts.job import PromptsJob
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import orjson
 
-from effortlab.exporting.columns import Shape, shape_of_kinds, shape_of_structure
+from effortlab.output.export.columns import Shape, shape_of_kinds, shape_of_structure
 from effortlab_harness.dispatch.key import prompt_hash
 from effortlab_harness.errors import InputError
 from effortlab_harness.runner.input_rows import ROWS, InputRows

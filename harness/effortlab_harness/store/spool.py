@@ -5,6 +5,7 @@ The rows wait in files. Only the columns that match them are held.
 
 import itertools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -13,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from effortlab_analysis.threads import in_threads
 from effortlab_harness.store.database import Connection, transaction
 
 Numbers = NDArray[np.int64]
@@ -44,10 +44,18 @@ class Spool:
             stream.write_batch(batch)
             return len(batch), offset
 
-        with pa.OSFile(self._path, "w") as file, pa.ipc.new_stream(file, self.schema) as stream:
-            write(nulls[:0])  # The schema goes out with the first batch.
+        with (
+            pa.OSFile(self._path, "w") as file,
+            pa.ipc.new_stream(file, self.schema) as stream,
+            ThreadPoolExecutor(1) as writer,
+        ):
+            # The schema goes out with the first batch. Each is written while the next is read.
+            writes = [writer.submit(write, nulls[:0])]
             try:
-                return list(in_threads(write, itertools.chain(batches, [nulls]), threads=1))
+                for batch in itertools.chain(batches, [nulls]):
+                    writes[-1].result()
+                    writes.append(writer.submit(write, batch))
+                return [done.result() for done in writes[1:]]
             except OSError as error:  # Arrow passes on DuckDB's message, but not its type.
                 if "Out of Memory" in str(error):
                     raise duckdb.OutOfMemoryException(str(error)) from None
