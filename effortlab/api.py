@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from effortlab import notebook
-from effortlab.display import summary, watching
+from effortlab.output import notebook
+from effortlab.output.display import summary, watching
+from effortlab.output.terminal import escape_controls
 from effortlab.running import (
     ManifestLike,
     as_manifest,
@@ -20,7 +21,6 @@ from effortlab.running import (
     run_manifest,
 )
 from effortlab.stores import find_store
-from effortlab.terminal import escape_controls
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.runner.plan import Plan
@@ -156,7 +156,7 @@ def analyze(
     from effortlab_analysis import study
 
     if isinstance(manifest, str | Path) and Path(manifest).suffix.lower() == ".zip":
-        from effortlab.bundling import analyze_bundle
+        from effortlab.bundle import analyze_bundle
 
         report: Report = analyze_bundle(Path(manifest), draws=draws)
     elif (loaded := as_manifest(manifest)).prompts:

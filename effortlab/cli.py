@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from effortlab.terminal import escape_controls
+from effortlab.output.terminal import escape_controls
 from effortlab_analysis.errors import AnalysisError
 from effortlab_harness.errors import InputError
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
-from effortlab.display import watching
+from effortlab.output.display import watching
 from effortlab.running import as_manifest, run_manifest
 from effortlab_analysis.report.document import Report
 from effortlab_analysis.report.write import write_report

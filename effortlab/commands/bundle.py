@@ -23,8 +23,8 @@ def bundle(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Pack a study into one file, which a referee gives to `verify` and `analyze`."""
-    from effortlab.bundling import write_bundle
-    from effortlab.terminal import escape_controls
+    from effortlab.bundle import write_bundle
+    from effortlab.output.terminal import escape_controls
     from effortlab_harness.studies.manifest import load_manifest
 
     left_out = [str(each) for each in without or ()]

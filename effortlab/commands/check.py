@@ -22,7 +22,7 @@ def check(
     """Try each arm with one tiny paid call: its key, model, effort, schema and limits."""
     import orjson
 
-    from effortlab.terminal import escape_controls
+    from effortlab.output.terminal import escape_controls
 
     checks = _check(manifest, store, rehearse)
     if as_json:
@@ -65,8 +65,8 @@ def _check(path: Path, store: Path, rehearse: bool) -> "list[ArmCheck]":
 
 
 def _describe(checks: "list[ArmCheck]") -> str:
-    from effortlab.display import dollars
-    from effortlab.terminal import aligned
+    from effortlab.output.display import dollars
+    from effortlab.output.terminal import aligned
 
     def number(value: float | None) -> str:
         return "-" if value is None else f"{value:,.0f}"

@@ -9,8 +9,8 @@ def freeze(
     from contextlib import ExitStack
 
     import effortlab_harness.runner.freeze
+    from effortlab.output.terminal import escape_controls
     from effortlab.stores import find_store, note_store
-    from effortlab.terminal import escape_controls
     from effortlab_harness.store.layout import Layout
     from effortlab_harness.store.reader import connect
     from effortlab_harness.studies.manifest import build_job, load_manifest

@@ -13,8 +13,8 @@ def merge(
 ) -> None:
     """Add other stores' answers to this one, with no duplicates. They are only read."""
     import effortlab_harness.store.merge
+    from effortlab.output.terminal import escape_controls
     from effortlab.stores import rehearsal_store
-    from effortlab.terminal import escape_controls
     from effortlab_harness.runner.shard import home_of
 
     if rehearse:

@@ -38,10 +38,10 @@ def plan(
     """Show requests, cached answers, tokens, dollars and hours. Sends nothing."""
     import orjson
 
-    from effortlab.display import describe_plan
+    from effortlab.output.display import describe_plan
+    from effortlab.output.terminal import escape_controls
     from effortlab.running import plan_manifest
     from effortlab.stores import rehearsal_store
-    from effortlab.terminal import escape_controls
 
     if request is not None:
         _print_request(manifest, rehearsal_store(store) if rehearse else store, request)

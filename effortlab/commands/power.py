@@ -13,7 +13,7 @@ from effortlab.commands.options import (
     RehearseOption,
     StoreOption,
 )
-from effortlab.terminal import escape_controls
+from effortlab.output.terminal import escape_controls
 
 if TYPE_CHECKING:
     import pandas as pd

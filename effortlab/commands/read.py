@@ -41,7 +41,7 @@ def read(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Show how price or news files are understood, and what looks wrong."""
-    from effortlab.terminal import escape_controls
+    from effortlab.output.terminal import escape_controls
     from effortlab_harness.market import summary
     from effortlab_harness.market.news import COLUMNS, read_news
     from effortlab_harness.market.panel import clean, price_files

@@ -51,9 +51,9 @@ def run(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before spending.")] = False,
 ) -> None:
     """Buy the answers that the store lacks. Run it again to resume."""
-    from effortlab.display import summary, watching
+    from effortlab.output.display import summary, watching
+    from effortlab.output.terminal import escape_controls
     from effortlab.running import rehearsal_store, run_manifest
-    from effortlab.terminal import escape_controls
     from effortlab_harness.runner.run import Options
     from effortlab_harness.runner.shard import Shard
 
@@ -100,8 +100,8 @@ def _outlive_stderr() -> None:
 
 
 def _confirm(plan: "Plan") -> bool:
-    from effortlab.display import describe_plan
-    from effortlab.terminal import escape_controls
+    from effortlab.output.display import describe_plan
+    from effortlab.output.terminal import escape_controls
 
     print(escape_controls(describe_plan(plan)), file=sys.stderr)
     try:

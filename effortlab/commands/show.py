@@ -14,9 +14,9 @@ def show(
     """Print one request, with its attempts and repairs."""
     import json
 
-    from effortlab.history import history_of
+    from effortlab.output.terminal import escape_controls
     from effortlab.stores import store_at
-    from effortlab.terminal import escape_controls
+    from effortlab_harness.store.history import history_of
 
     history = history_of(store_at(store, rehearse), key)
     if as_json:

@@ -19,9 +19,9 @@ def status(
     """Show each run's progress and spend, its open batches, and why anything is held up."""
     import orjson
 
-    from effortlab.display import describe_status
+    from effortlab.output.display import describe_status
+    from effortlab.output.terminal import escape_controls
     from effortlab.stores import store_at
-    from effortlab.terminal import escape_controls
     from effortlab_harness.runner.status import read_status
     from effortlab_harness.store.layout import Layout
 

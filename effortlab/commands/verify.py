@@ -15,11 +15,11 @@ def verify(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Check that the store is as it was written, and that its answers follow from raw replies."""
-    from effortlab.terminal import escape_controls
+    from effortlab.output.terminal import escape_controls
     from effortlab.verifying import findings_of
 
     if manifest and manifest.suffix.lower() == ".zip":
-        from effortlab.bundling import verify_bundle
+        from effortlab.bundle import verify_bundle
 
         found = verify_bundle(manifest)
     else:

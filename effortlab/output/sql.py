@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import duckdb
 import orjson
 
-from effortlab.terminal import aligned, escape_controls
+from effortlab.output.terminal import aligned, escape_controls
 from effortlab_analysis.spreadsheet import escape_formula
 from effortlab_harness.errors import InputError
 from effortlab_harness.store.database import Connection

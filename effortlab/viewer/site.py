@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import jinja2
 from aiohttp import web
 
-from effortlab.display import dollars, duration
+from effortlab.output.display import dollars, duration
 from effortlab.viewer.cache import Cache
 from effortlab.viewer.overview import Overview, read_overview
 from effortlab.viewer.worker import MEMORY_MB, in_process

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from effortlab.cli import app
-from tests.harness.desk import NUMBER
+from tests.harness.run_fixture import NUMBER
 from tests.simulated import KEY, model, set_key, write_manifest
 
 

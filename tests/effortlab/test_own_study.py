@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import effortlab
-from effortlab.bundling import verify_bundle, write_bundle
+from effortlab.bundle import verify_bundle, write_bundle
 from effortlab.workspace import write_workspace
 from effortlab_harness.studies.manifest import load_manifest
 

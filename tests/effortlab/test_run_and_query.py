@@ -9,16 +9,16 @@ import pytest
 import effortlab
 from effortlab.output.sql import write_result
 from effortlab_harness.errors import InputError
-from tests.harness.desk import Desk
+from tests.harness.run_fixture import RunFixture
 from tests.simulated import KEY_ENV, model, write_manifest
 
 
 @pytest.fixture(scope="module")
 def answered(tmp_path_factory):
-    with Desk(tmp_path_factory.mktemp("answered")) as desk:
-        desk.answer = lambda *_: "=cmd()\x1b[2J"
-        desk.run(desk.manifest(prompts=3))
-    return desk.store
+    with RunFixture(tmp_path_factory.mktemp("answered")) as runs:
+        runs.answer = lambda *_: "=cmd()\x1b[2J"
+        runs.run(runs.manifest(prompts=3))
+    return runs.store
 
 
 def result(store, query, form):
@@ -45,14 +45,14 @@ def test_sql_only_reads_and_says_what_is_wrong(answered, query):
 
 
 def test_plan_prints_the_very_bytes_that_run_sends(tmp_path, cli):
-    with Desk(tmp_path) as desk:
-        manifest = desk.manifest(desk.model("openai", efforts=["low"]), prompts=2)
+    with RunFixture(tmp_path) as runs:
+        manifest = runs.manifest(runs.model("openai", efforts=["low"]), prompts=2)
         printed = cli("plan", manifest, "--request", "q0").stdout
-        assert not desk.ledger.calls
+        assert not runs.ledger.calls
         assert (
             "1 valid, 1 pending" in cli("run", manifest, "--limit", 1, env=KEY_ENV, code=3).stderr
         )
-    assert json.loads(printed) == desk.ledger.calls[0].body
+    assert json.loads(printed) == runs.ledger.calls[0].body
     [run] = json.loads(cli("status", "--json").stdout)["runs"]
     assert (run["valid"], run["pending"], run["running"], run["simulated"]) == (1, 1, False, True)
 
@@ -67,11 +67,12 @@ def test_plan_counts_what_a_rehearsal_has_answered(tmp_path, cli, simulator):
 @pytest.mark.skipif(duckdb.__version__ < "2", reason="DuckDB 1 itself imports pandas")
 def test_a_prompts_run_never_imports_pandas(tmp_path):
     script = (
-        "import sys, effortlab.cli, effortlab.display; from effortlab.running import run_manifest;"
+        "import sys, effortlab.cli, effortlab.output.display;"
+        "from effortlab.running import run_manifest;"
         "print(run_manifest(sys.argv[1], sys.argv[2]).pending, 'pandas' in sys.modules)"
     )
-    with Desk(tmp_path) as desk:
-        command = [sys.executable, "-c", script, desk.manifest(prompts=2), desk.store]
+    with RunFixture(tmp_path) as runs:
+        command = [sys.executable, "-c", script, runs.manifest(prompts=2), runs.store]
         assert subprocess.check_output(command, text=True) == "0 False\n"
 
 

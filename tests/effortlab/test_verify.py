@@ -11,7 +11,7 @@ from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.store import checksums, database, schema
 from effortlab_harness.store.compact import compact
 from effortlab_harness.store.merge import merge
-from tests.harness.desk import NUMBER
+from tests.harness.run_fixture import NUMBER
 from tests.simulated import model, write_manifest
 
 REPLIES = {"0": '{"n": 1}', "1": '```json\n{"n": 2}\n```', "2": "No."}

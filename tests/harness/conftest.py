@@ -1,11 +1,11 @@
 import pytest
 
-from tests.harness.desk import Desk
+from tests.harness.run_fixture import RunFixture
 from tests.simulated import set_key
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch):
+def runs(tmp_path, monkeypatch):
     set_key(monkeypatch)
-    with Desk(tmp_path) as desk:
-        yield desk
+    with RunFixture(tmp_path) as runs:
+        yield runs

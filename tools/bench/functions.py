@@ -15,7 +15,7 @@ import pytest
 import effortlab
 from effortlab.testing import Simulator, generate_market
 from effortlab_harness.simulator.tickets import generate_tickets
-from tests.harness.studies.cohorts.forward.mornings import DAYS, Clock, Desk
+from tests.harness.studies.cohorts.forward.mornings import DAYS, Clock, ForwardFixture
 from tests.simulated import set_key
 from tools.bench.server import serving
 from tools.bench.study import write_study
@@ -73,11 +73,11 @@ def _scores(dates: int) -> Calls:
 def _forward(mornings: int) -> Calls:
     with pytest.MonkeyPatch.context() as patch, Simulator() as simulator:
         set_key(patch)
-        desk = Desk(Path.cwd(), simulator, Clock(patch))
+        runs = ForwardFixture(Path.cwd(), simulator, Clock(patch))
         for day in DAYS[:mornings]:
-            desk.morning(day)
+            runs.morning(day)
     for name in ("forward_results", "verify_chain"):
-        yield name, (desk.manifest,), {}
+        yield name, (runs.manifest,), {}
 
 
 def _series(length: int) -> Calls:

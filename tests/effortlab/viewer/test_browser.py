@@ -19,7 +19,7 @@ from tests.effortlab.viewer.viewing import (
     viewing,
     write_reviews,
 )
-from tests.harness.desk import Desk, wait_until
+from tests.harness.run_fixture import RunFixture, wait_until
 from tests.harness.studies.walk_forward.studies import bars, run_study
 from tests.stores import rows
 
@@ -127,23 +127,23 @@ def test_a_query_fails_beside_its_text_and_can_be_cancelled(page, viewer):
 
 
 def test_a_live_run_is_followed_through_an_outage_to_its_end(page, tmp_path):
-    with Desk(tmp_path) as desk, viewing(desk.store) as viewer:
-        desk.answer = review_answer
+    with RunFixture(tmp_path) as runs, viewing(runs.store) as viewer:
+        runs.answer = review_answer
         page.goto(viewer.address)
         expect(page.locator("h1")).to_have_text("No runs yet")
         look(page, "empty")
 
-        desk.simulator.set_faults("compatible", outage="overloaded")
-        run = desk.spawn("run", write_reviews(tmp_path, desk.simulator, concurrency=4))
+        runs.simulator.set_faults("compatible", outage="overloaded")
+        run = runs.spawn("run", write_reviews(tmp_path, runs.simulator, concurrency=4))
         expect(page.get_by_text("m is held up")).to_be_visible()
         look(page, "paused")
         assert "no answers yet" in viewer.get("/answers").text
 
-        desk.simulator.set_faults("compatible", outage=None)
+        runs.simulator.set_faults("compatible", outage=None)
         expect(page.locator(".state.finished")).to_be_visible()
         assert run.wait() == 0
-        assert desk.bought() == 122
-        assert rows(desk.store, "SELECT count(*) FROM states WHERE state = 'pending'") == [(0,)]
+        assert runs.bought() == 122
+        assert rows(runs.store, "SELECT count(*) FROM states WHERE state = 'pending'") == [(0,)]
         wait_until(lambda: viewer.get("/answers", state="repaired").ids == ["r3"])
     expect(page.get_by_role("alert")).to_contain_text("The viewer has stopped")
 

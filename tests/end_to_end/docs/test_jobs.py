@@ -18,7 +18,7 @@ from nbformat import v4
 
 from effortlab_harness.simulator.question import file_words
 from tests.end_to_end.docs.test_examples import ROOT, blocks
-from tests.harness.desk import Desk, wait_until
+from tests.harness.run_fixture import RunFixture, wait_until
 from tests.prompts import image, pdf
 
 pytestmark = pytest.mark.slow
@@ -27,7 +27,7 @@ PIPELINES = ROOT / "docs/pipelines.md"
 STEPS = ("extract", "verify", "summarise")
 
 
-class Office(Desk):
+class Office(RunFixture):
     def __init__(self, folder, **model):
         super().__init__(folder)
         self.invoices, self.answer = {}, self.read

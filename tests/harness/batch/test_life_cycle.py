@@ -5,7 +5,7 @@ import pytest
 from effortlab_harness.providers.batch.gemini import GeminiBatches
 from effortlab_harness.providers.batch.openai import OpenAIBatches
 from tests.harness.batch.world import notes
-from tests.harness.desk import wait_until
+from tests.harness.run_fixture import wait_until
 from tests.simulated import KEY
 
 

@@ -49,9 +49,9 @@ def test_a_limit_on_output_is_read_from_the_headers_and_kept():
     assert limiter.wait(5.0) == pytest.approx(10, abs=0.2)
 
 
-def test_a_run_fills_a_quota_that_counts_input_alone(desk):
+def test_a_run_fills_a_quota_that_counts_input_alone(runs):
     # By the documented rule these calls would take 10 minutes.
-    desk.simulator.set_faults(tokens_per_minute=200_000, reserves_output=False)
-    model = desk.model("openai", max_output_tokens=50_000, concurrency=1)
-    assert desk.run_aside(desk.manifest(model, prompts=40)).result(200).pending == 0
-    assert desk.ledger.statuses[429] == 0
+    runs.simulator.set_faults(tokens_per_minute=200_000, reserves_output=False)
+    model = runs.model("openai", max_output_tokens=50_000, concurrency=1)
+    assert runs.run_aside(runs.manifest(model, prompts=40)).result(200).pending == 0
+    assert runs.ledger.statuses[429] == 0

@@ -4,85 +4,85 @@ import json
 
 import pytest
 
-from effortlab.display import summary
+from effortlab.output.display import summary
 from effortlab.running import plan_manifest
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.server import Simulator
 from tests import simulated
-from tests.harness.desk import NUMBER, wait_until
+from tests.harness.run_fixture import NUMBER, wait_until
 
 
-def test_a_run_that_is_declined_or_lacks_its_key_amends_nothing(desk):
-    desk.run(desk.manifest(desk.model("openai", efforts=["low"]), prompts=3))
-    edited = desk.manifest(desk.model("openai", efforts=["high"]), prompts=3)
-    assert desk.run(edited, confirm=lambda plan: False).pending == 3
+def test_a_run_that_is_declined_or_lacks_its_key_amends_nothing(runs):
+    runs.run(runs.manifest(runs.model("openai", efforts=["low"]), prompts=3))
+    edited = runs.manifest(runs.model("openai", efforts=["high"]), prompts=3)
+    assert runs.run(edited, confirm=lambda plan: False).pending == 3
     with pytest.raises(InputError, match="needs an API key"):
-        desk.run(edited, environment={})
-    assert (desk.rows("FROM amendments"), desk.states()) == ([], {"valid": 3})
+        runs.run(edited, environment={})
+    assert (runs.rows("FROM amendments"), runs.states()) == ([], {"valid": 3})
 
 
-def test_a_declined_redo_reopens_nothing(desk):
-    desk.answer = lambda *_: "no idea"
-    manifest = desk.manifest(desk.model("openai"), prompts=3, schema=NUMBER)
-    desk.run(manifest)
-    assert desk.run(manifest, redo_invalid=True, confirm=lambda plan: False).pending == 3
-    assert (desk.rows("FROM amendments"), desk.states()) == ([], {"invalid": 3})
+def test_a_declined_redo_reopens_nothing(runs):
+    runs.answer = lambda *_: "no idea"
+    manifest = runs.manifest(runs.model("openai"), prompts=3, schema=NUMBER)
+    runs.run(manifest)
+    assert runs.run(manifest, redo_invalid=True, confirm=lambda plan: False).pending == 3
+    assert (runs.rows("FROM amendments"), runs.states()) == ([], {"invalid": 3})
 
 
 @pytest.mark.parametrize("edit", [{"model": "gpt-5.4"}, {"name": "new", "efforts": ["high"]}])
-def test_an_open_batch_is_collected_after_an_edit_at_its_own_price(desk, edit):
-    desk.simulator.set_faults(batch_progress=0)
-    first = desk.model("openai", delivery="batch", price={"input": 0, "output": 2})
-    desk.run(desk.manifest(first, prompts=4), detach=True)
-    desk.simulator.set_faults(batch_progress=1)
-    assert desk.run(desk.manifest(first | edit | {"delivery": "live"}, prompts=4)).is_finished
-    assert desk.rows(
+def test_an_open_batch_is_collected_after_an_edit_at_its_own_price(runs, edit):
+    runs.simulator.set_faults(batch_progress=0)
+    first = runs.model("openai", delivery="batch", price={"input": 0, "output": 2})
+    runs.run(runs.manifest(first, prompts=4), detach=True)
+    runs.simulator.set_faults(batch_progress=1)
+    assert runs.run(runs.manifest(first | edit | {"delivery": "live"}, prompts=4)).is_finished
+    assert runs.rows(
         "SELECT count(*), sum(cost_usd) * 1e6 / sum(output_tokens) FROM attempts WHERE batch <> ''"
     ) == [(4, pytest.approx(1))]
-    assert desk.run(desk.manifest(first, prompts=4)).counts["valid"] == 4
-    assert desk.bought() == 8
+    assert runs.run(runs.manifest(first, prompts=4)).counts["valid"] == 4
+    assert runs.bought() == 8
 
 
-def test_an_open_batch_at_an_address_that_the_manifest_has_lost_is_named(desk):
-    desk.simulator.set_faults(batch_progress=0)
-    desk.run(desk.manifest(desk.model("openai", delivery="batch"), prompts=2), detach=True)
-    calls = len(desk.ledger.calls)
+def test_an_open_batch_at_an_address_that_the_manifest_has_lost_is_named(runs):
+    runs.simulator.set_faults(batch_progress=0)
+    runs.run(runs.manifest(runs.model("openai", delivery="batch"), prompts=2), detach=True)
+    calls = len(runs.ledger.calls)
     with Simulator() as other:
-        progress = desk.run(desk.manifest(simulated.model(other, "openai"), prompts=2))
-    [(batch,)] = desk.rows("SELECT batch FROM open_batches")
+        progress = runs.run(runs.manifest(simulated.model(other, "openai"), prompts=2))
+    [(batch,)] = runs.rows("SELECT batch FROM open_batches")
     assert not progress.is_finished and batch in summary(progress, False)
-    assert len(desk.ledger.calls) == calls
+    assert len(runs.ledger.calls) == calls
 
 
-def test_a_pilot_goes_beside_a_long_run_and_waits_only_for_requests_that_they_share(desk):
-    desk.simulator.script("compatible", ["silent"])
-    model = desk.model(concurrency=1)
-    long = desk.run_aside(desk.manifest(model, prompts=5, name="long"))
-    wait_until(lambda: desk.bought() == 1)
-    (desk.folder / "other.jsonl").write_text(json.dumps({"id": 1, "prompt": "Another question?"}))
-    pilot = desk.manifest(model, prompts={"file": "other.jsonl"}, name="pilot")
-    assert desk.run(pilot).counts["valid"] == 1
+def test_a_pilot_goes_beside_a_long_run_and_waits_only_for_requests_that_they_share(runs):
+    runs.simulator.script("compatible", ["silent"])
+    model = runs.model(concurrency=1)
+    long = runs.run_aside(runs.manifest(model, prompts=5, name="long"))
+    wait_until(lambda: runs.bought() == 1)
+    (runs.folder / "other.jsonl").write_text(json.dumps({"id": 1, "prompt": "Another question?"}))
+    pilot = runs.manifest(model, prompts={"file": "other.jsonl"}, name="pilot")
+    assert runs.run(pilot).counts["valid"] == 1
 
     notes = set()
-    desk.run_aside(
-        desk.manifest(model, prompts=2, name="twin"),
+    runs.run_aside(
+        runs.manifest(model, prompts=2, name="twin"),
         watch=lambda progress: notes.add(progress.models["compatible"].note),
     )
     wait_until(lambda: any('"long"' in (note or "") for note in list(notes)))
-    assert (desk.bought(), long.done()) == (2, False)
+    assert (runs.bought(), long.done()) == (2, False)
 
 
-def test_the_last_lines_give_the_commonest_failure_and_the_next_command(desk):
-    desk.answer = lambda question, _: "no idea" if question.user[-2] in "012" else None
-    text = summary(desk.run(desk.manifest(prompts=10, schema=NUMBER)), False)
-    [(reason,)] = desk.rows("SELECT DISTINCT reason FROM answers WHERE state = 'invalid'")
+def test_the_last_lines_give_the_commonest_failure_and_the_next_command(runs):
+    runs.answer = lambda question, _: "no idea" if question.user[-2] in "012" else None
+    text = summary(runs.run(runs.manifest(prompts=10, schema=NUMBER)), False)
+    [(reason,)] = runs.rows("SELECT DISTINCT reason FROM answers WHERE state = 'invalid'")
     assert "3 of the requests (30.0%)" in text and reason in text and "--redo-invalid" in text
 
 
-def test_a_plan_reuses_the_listing_of_a_pilot(desk, monkeypatch):
+def test_a_plan_reuses_the_listing_of_a_pilot(runs, monkeypatch):
     monkeypatch.setattr("effortlab_harness.runner.listing._SETTLED_SECONDS", 0)
-    manifest = desk.manifest(prompts=5)
-    desk.run(manifest, limit=2)
+    manifest = runs.manifest(prompts=5)
+    runs.run(manifest, limit=2)
     monkeypatch.delattr("effortlab_harness.runner.listing._write_lines")
-    plan = plan_manifest(manifest, desk.store)
+    plan = plan_manifest(manifest, runs.store)
     assert (plan.cached, plan.to_send, plan.changes) == (2, 3, [])

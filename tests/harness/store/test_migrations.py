@@ -56,11 +56,11 @@ def format_of(store):
         return con.execute("SELECT version FROM store_format").fetchone()[0]
 
 
-def manifest(desk, name):
+def manifest(runs, name):
     """The stored manifest, with the address of this test's simulator."""
-    path = desk.folder / f"{name}.toml"
+    path = runs.folder / f"{name}.toml"
     address = r'(identity = "simulated (\w+)"\nbase_url = )".*"'
-    moved = re.sub(address, lambda m: f'{m[1]}"{desk.simulator.base_url(m[2])}"', path.read_text())
+    moved = re.sub(address, lambda m: f'{m[1]}"{runs.simulator.base_url(m[2])}"', path.read_text())
     path.write_text(moved)
     return path
 
@@ -75,12 +75,12 @@ def test_it_is_read_without_writing_anything(old, monkeypatch):
     assert files() == before
 
 
-def test_it_reruns_buying_nothing_and_is_migrated(old, desk):
+def test_it_reruns_buying_nothing_and_is_migrated(old, runs):
     for name in ("prompts", "study"):
-        assert desk.run(manifest(desk, name)).pending == 0
-    assert desk.bought() == 0
-    assert effortlab.plan(manifest(desk, "batch"), old).to_send == 0
-    assert desk.rows("SELECT detail FROM amendments WHERE kind = 'substantive'") == []
+        assert runs.run(manifest(runs, name)).pending == 0
+    assert runs.bought() == 0
+    assert effortlab.plan(manifest(runs, "batch"), old).to_send == 0
+    assert runs.rows("SELECT detail FROM amendments WHERE kind = 'substantive'") == []
     assert (format_of(old), states(old), Layout(old).segments()) == (FORMAT, STATES, [])
 
 
@@ -135,10 +135,10 @@ fold.fold(layout.Layout(sys.argv[1]))
     assert (format_of(old), states(old), Layout(old).segments()) == (FORMAT, STATES, [])
 
 
-def test_it_is_used_while_a_notebook_holds_it(old, desk, monkeypatch):
+def test_it_is_used_while_a_notebook_holds_it(old, runs, monkeypatch):
     monkeypatch.setattr("effortlab_harness.store.fold_process.PATIENCE_SECONDS", 0)
     with duckdb.connect(old):
-        assert desk.run(desk.manifest(prompts=2)).pending == 0
+        assert runs.run(runs.manifest(prompts=2)).pending == 0
     assert (format_of(old), states(old)) == (1, [*STATES, ("test", "valid", 2)])
     fold(old)
     assert (format_of(old), states(old)) == (FORMAT, [*STATES, ("test", "valid", 2)])

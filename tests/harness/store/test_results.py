@@ -24,12 +24,12 @@ class Worded(Job):
                 yield Task(name, prompt, variant=variant, input=row)
 
 
-def test_results_need_neither_joins_nor_the_input_file(desk):
-    desk.answer = lambda question, _: json.dumps({"asked": question.user})
-    manifest = desk.manifest(desk.model("openai"), prompts=1)
+def test_results_need_neither_joins_nor_the_input_file(runs):
+    runs.answer = lambda question, _: json.dumps({"asked": question.user})
+    manifest = runs.manifest(runs.model("openai"), prompts=1)
     rows = {"a": {"day": date(2024, 1, 2), "n": 2**70}, "b": {"text": "x" * 3_000_000}}
-    run_manifest(manifest, desk.store, Options(), job=Worded(rows))
-    assert desk.rows(
+    run_manifest(manifest, runs.store, Options(), job=Worded(rows))
+    assert runs.rows(
         "SELECT id, variant, input ->> 'day', input ->> 'n', reply ->> 'asked' FROM results "
         "WHERE id = 'a' ORDER BY ALL"
     ) == [
@@ -37,40 +37,40 @@ def test_results_need_neither_joins_nor_the_input_file(desk):
         ("a", "short", "2024-01-02", str(2**70), "short a"),
     ]
     totals = "SELECT round(sum(cost_usd), 12), sum(output_tokens) FROM "
-    assert desk.rows(totals + "results") == desk.rows(totals + "attempts")
+    assert runs.rows(totals + "results") == runs.rows(totals + "attempts")
 
     # A row that moves, or changes in a cell that no prompt uses, buys and amends nothing.
-    run_manifest(manifest, desk.store, Options(), job=Worded({"b": rows["b"], "a": {"n": 1}}))
-    assert desk.rows(
+    run_manifest(manifest, runs.store, Options(), job=Worded({"b": rows["b"], "a": {"n": 1}}))
+    assert runs.rows(
         "SELECT id, input_row, len(input ->> 'text'), input ->> 'n', count(text) FROM results "
         "GROUP BY ALL ORDER BY ALL"
     ) == [("a", 1, None, "1", 2), ("b", 0, 3_000_000, None, 2)]
-    assert (desk.bought(), desk.rows("FROM amendments")) == (4, [])
-    assert desk.rows("SELECT count(*) FROM log_inputs") == [(3,)]
+    assert (runs.bought(), runs.rows("FROM amendments")) == (4, [])
+    assert runs.rows("SELECT count(*) FROM log_inputs") == [(3,)]
 
 
-def test_input_rows_that_await_their_fold_are_read_in_place_and_once(desk, monkeypatch):
+def test_input_rows_that_await_their_fold_are_read_in_place_and_once(runs, monkeypatch):
     monkeypatch.setattr("effortlab_harness.store.fold_process.PATIENCE_SECONDS", 0)
     monkeypatch.setattr("effortlab_harness.runner.input_rows.SEGMENT_BYTES", 0)
 
     def run(name, ids):
         job = Worded({id: {"cell": id * 2} for id in ids})
-        run_manifest(desk.manifest(prompts=1, name=name), desk.store, Options(), job=job)
+        run_manifest(runs.manifest(prompts=1, name=name), runs.store, Options(), job=job)
 
     run("folded", "ab")
-    with connect(desk.store):
+    with connect(runs.store):
         run("small", "bc")
         run("large", "acde")
-        with connect(desk.store) as con:
+        with connect(runs.store) as con:
             assert con.execute("SELECT count(*) FROM new_log_inputs").fetchall() == [(1,)]
             cells = con.execute("SELECT input ->> 'cell' FROM stored_inputs ORDER BY 1").fetchall()
     assert cells == [("aa",), ("bb",), ("cc",), ("dd",), ("ee",)]
 
 
-def test_a_copy_under_a_new_name_discloses_the_answers_that_it_reuses(desk):
-    desk.run(desk.manifest(prompts=3, name="first", reasks=1))
-    desk.run(desk.manifest(prompts=2, name="copy", reasks=2))
-    [(*counted, differences)] = desk.rows(
+def test_a_copy_under_a_new_name_discloses_the_answers_that_it_reuses(runs):
+    runs.run(runs.manifest(prompts=3, name="first", reasks=1))
+    runs.run(runs.manifest(prompts=2, name="copy", reasks=2))
+    [(*counted, differences)] = runs.rows(
         "SELECT run, earlier_run, answers, last_bought_at < frozen_at, differences "
         "FROM reused_answers"
     )
@@ -78,18 +78,18 @@ def test_a_copy_under_a_new_name_discloses_the_answers_that_it_reuses(desk):
     assert "reasks was 1 and is now 2" in differences
 
 
-def test_a_database_that_was_deleted_gets_its_input_rows_again(desk):
-    manifest = desk.manifest(desk.model("openai"), prompts=3)
-    for file in desk.store.parent.glob("*.jsonl"):
+def test_a_database_that_was_deleted_gets_its_input_rows_again(runs):
+    manifest = runs.manifest(runs.model("openai"), prompts=3)
+    for file in runs.store.parent.glob("*.jsonl"):
         os.utime(file, (0, 0))
-    desk.run(manifest)
-    [listing] = Layout(desk.store).work.glob("listing-*.parquet")
-    assert not list(Layout(desk.store).work.glob("listing-*/**/*.jsonl"))
-    desk.store.unlink()
-    shutil.rmtree(Layout(desk.store).journal)
-    desk.run(manifest)
+    runs.run(manifest)
+    [listing] = Layout(runs.store).work.glob("listing-*.parquet")
+    assert not list(Layout(runs.store).work.glob("listing-*/**/*.jsonl"))
+    runs.store.unlink()
+    shutil.rmtree(Layout(runs.store).journal)
+    runs.run(manifest)
     assert listing.exists()
-    assert desk.rows("SELECT count(DISTINCT input ->> 'prompt') FROM results") == [(3,)]
+    assert runs.rows("SELECT count(DISTINCT input ->> 'prompt') FROM results") == [(3,)]
 
 
 def test_replies_are_folded_before_the_input_rows_that_came_first(tmp_path, monkeypatch):

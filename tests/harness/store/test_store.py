@@ -16,7 +16,7 @@ from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.migrations import FORMAT
 from effortlab_harness.store.reader import connect
-from tests.harness.desk import wait_until
+from tests.harness.run_fixture import wait_until
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.transport.auth import RENEW_SECONDS, Auth, auth_for
-from tests.harness.desk import Desk
 from tests.harness.providers.arms import arm
+from tests.harness.run_fixture import RunFixture
 from tests.simulated import KEY_ENV
 
 PYTHON = [sys.executable, "-S", "-c"]
@@ -19,10 +19,10 @@ GATEWAY = "gateway-secret-0123456789"
 
 @pytest.mark.parametrize("delivery", ["live", "batch"])
 def test_a_token_is_renewed_once_after_a_401_and_no_secret_is_stored(tmp_path, delivery):
-    with Desk(tmp_path) as desk:
-        desk.simulator.set_faults(api_key="expiring-token-0002")
-        desk.answer = lambda *_: f"I was sent {GATEWAY} and expiring-token-0002."
-        model = desk.model(
+    with RunFixture(tmp_path) as runs:
+        runs.simulator.set_faults(api_key="expiring-token-0002")
+        runs.answer = lambda *_: f"I was sent {GATEWAY} and expiring-token-0002."
+        model = runs.model(
             "openai",
             delivery=delivery,
             api_key_env=None,
@@ -30,13 +30,13 @@ def test_a_token_is_renewed_once_after_a_401_and_no_secret_is_stored(tmp_path, d
             headers={"X-Team": "risk", "user-agent": "mine"},
             header_env={"X-Gateway-Key": "GATEWAY_KEY"},
         )
-        done = desk.run(desk.manifest(model, prompts=6), environment={"GATEWAY_KEY": GATEWAY})
-        assert (done.counts["valid"], desk.bought()) == (6, 6)
-        assert (tmp_path / "runs").read_text() == ".." and desk.ledger.statuses[401]
-        for call in desk.ledger.calls:
+        done = runs.run(runs.manifest(model, prompts=6), environment={"GATEWAY_KEY": GATEWAY})
+        assert (done.counts["valid"], runs.bought()) == (6, 6)
+        assert (tmp_path / "runs").read_text() == ".." and runs.ledger.statuses[401]
+        for call in runs.ledger.calls:
             sent = [call.headers[name] for name in ("x-team", "user-agent", "x-gateway-key")]
             assert sent == ["risk", "mine", GATEWAY]
-        stored = str(desk.rows("FROM attempts") + desk.rows("SELECT manifest FROM log_revisions"))
+        stored = str(runs.rows("FROM attempts") + runs.rows("SELECT manifest FROM log_revisions"))
     assert "I was sent" in stored and GATEWAY not in stored and "token-0002" not in stored
 
 

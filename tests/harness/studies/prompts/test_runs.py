@@ -16,7 +16,7 @@ from effortlab_harness.job import Prompt
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.arm import arms_of
 from effortlab_harness.simulator.question import file_words
-from tests.harness.desk import NUMBER
+from tests.harness.run_fixture import NUMBER
 from tests.prompts import image, pdf
 from tests.simulated import BATCH_PROVIDERS, MODELS
 
@@ -24,11 +24,11 @@ FILES = {"a.png": image(), "b.pdf": pdf("x" * 30_000, pages=2), "copy.png": imag
 SCANS = {"file": "scans", "system": "Read it."}
 
 
-def scans(desk, files=FILES):
-    (desk.folder / "scans").mkdir(exist_ok=True)
+def scans(runs, files=FILES):
+    (runs.folder / "scans").mkdir(exist_ok=True)
     for name, content in files.items():
-        (desk.folder / "scans" / name).write_bytes(content)
-    desk.answer = lambda question, _: question.user
+        (runs.folder / "scans" / name).write_bytes(content)
+    runs.answer = lambda question, _: question.user
 
 
 @pytest.mark.parametrize(
@@ -56,41 +56,41 @@ def test_a_message_with_files_is_one_that_the_vendors_sdk_describes(provider, me
 
 
 @pytest.mark.slow
-def test_files_reach_every_provider_live_and_by_batch_and_are_stored_once(desk):
-    scans(desk)
-    live = [desk.model(provider) for provider in ("compatible", *BATCH_PROVIDERS)]
+def test_files_reach_every_provider_live_and_by_batch_and_are_stored_once(runs):
+    scans(runs)
+    live = [runs.model(provider) for provider in ("compatible", *BATCH_PROVIDERS)]
     batched = [
-        desk.model(p, name=f"{p}-batch", identity=f"simulated {p}", delivery="batch")
+        runs.model(p, name=f"{p}-batch", identity=f"simulated {p}", delivery="batch")
         for p in BATCH_PROVIDERS
     ]
-    manifest = desk.manifest(*live, *batched, prompts=SCANS)
-    desk.run(manifest)
-    answers = desk.rows("SELECT id, text, count(*) FROM answers GROUP BY ALL ORDER BY id")
+    manifest = runs.manifest(*live, *batched, prompts=SCANS)
+    runs.run(manifest)
+    answers = runs.rows("SELECT id, text, count(*) FROM answers GROUP BY ALL ORDER BY id")
     assert answers == [(name, file_words(content), 7) for name, content in FILES.items()]
-    assert desk.bought() == 2 * 7
-    stored = desk.rows("SELECT content FROM files ORDER BY media_type DESC")
+    assert runs.bought() == 2 * 7
+    stored = runs.rows("SELECT content FROM files ORDER BY media_type DESC")
     assert stored == [(FILES["a.png"],), (FILES["b.pdf"],)]
-    assert desk.rows("SELECT count(*) FROM log_files") == [(1 + 3,)]
+    assert runs.rows("SELECT count(*) FROM log_files") == [(1 + 3,)]
 
 
-def test_content_decides_what_is_bought_and_the_plan_counts_its_tokens(desk):
-    scans(desk, {"a.png": image(size=(280, 280)), "b.pdf": pdf(pages=2)})
-    manifest = desk.manifest(desk.model("gemini"), prompts=SCANS)
-    assert plan_manifest(manifest, desk.store).input_tokens == pytest.approx(
+def test_content_decides_what_is_bought_and_the_plan_counts_its_tokens(runs):
+    scans(runs, {"a.png": image(size=(280, 280)), "b.pdf": pdf(pages=2)})
+    manifest = runs.manifest(runs.model("gemini"), prompts=SCANS)
+    assert plan_manifest(manifest, runs.store).input_tokens == pytest.approx(
         1120 + 2 * 560, abs=250
     )
-    desk.run(manifest)
-    (desk.folder / "scans/b.pdf").rename(desk.folder / "scans/moved.pdf")
-    scans(desk, {"a.png": image("blue")})
-    desk.run(manifest)
-    assert (desk.bought(), desk.states()) == (3, {"valid": 2})
+    runs.run(manifest)
+    (runs.folder / "scans/b.pdf").rename(runs.folder / "scans/moved.pdf")
+    scans(runs, {"a.png": image("blue")})
+    runs.run(manifest)
+    assert (runs.bought(), runs.states()) == (3, {"valid": 2})
 
 
-def test_the_cap_counts_a_files_pages(desk):
-    scans(desk, {"long.pdf": pdf(pages=100)})
-    model = desk.model(price={"input": 1, "output": 0.001})
-    assert desk.run(desk.manifest(model, prompts=SCANS, budget_usd=0.1)).pending == 1
-    assert not desk.bought()
+def test_the_cap_counts_a_files_pages(runs):
+    scans(runs, {"long.pdf": pdf(pages=100)})
+    model = runs.model(price={"input": 1, "output": 0.001})
+    assert runs.run(runs.manifest(model, prompts=SCANS, budget_usd=0.1)).pending == 1
+    assert not runs.bought()
 
 
 @pytest.mark.parametrize(
@@ -104,39 +104,39 @@ def test_the_cap_counts_a_files_pages(desk):
     ],
 )
 def test_a_file_that_a_model_cannot_take_stops_the_run_before_it_sends(
-    desk, provider, content, cause
+    runs, provider, content, cause
 ):
-    scans(desk, {"z.png": content()})
+    scans(runs, {"z.png": content()})
     with pytest.raises(InputError, match=f'"z.png": .*{cause}'):
-        desk.run(desk.manifest(desk.model(), desk.model(provider), prompts=SCANS))
-    assert not desk.bought()
+        runs.run(runs.manifest(runs.model(), runs.model(provider), prompts=SCANS))
+    assert not runs.bought()
 
 
 @pytest.mark.parametrize("delivery", ["live", pytest.param("batch", marks=pytest.mark.slow)])
-def test_feedback_tells_a_reask_what_was_wrong_and_serves_only_jobs_that_give_it(desk, delivery):
+def test_feedback_tells_a_reask_what_was_wrong_and_serves_only_jobs_that_give_it(runs, delivery):
     told = "\n\nThat reply cannot be used: breaks the schema"
-    desk.answer = lambda question, _: (
+    runs.answer = lambda question, _: (
         '{"n": 1}' if '{"n": "x"}' + told in question.user else '{"n": "x"}'
     )
-    (desk.folder / "p.csv").write_text("prompt\nCount.\n")
-    model = desk.model("openai", delivery=delivery)
+    (runs.folder / "p.csv").write_text("prompt\nCount.\n")
+    model = runs.model("openai", delivery=delivery)
     for name, feedback in ("told", True), ("again", True), ("untold", False):
         prompts = {"file": "p.csv", "feedback": feedback}
-        desk.run(desk.manifest(model, name=name, prompts=prompts, schema=NUMBER))
-    states = dict(desk.rows("SELECT run, state FROM answers"))
-    assert (states, desk.bought()) == ({"told": "valid", "again": "valid", "untold": "invalid"}, 3)
+        runs.run(runs.manifest(model, name=name, prompts=prompts, schema=NUMBER))
+    states = dict(runs.rows("SELECT run, state FROM answers"))
+    assert (states, runs.bought()) == ({"told": "valid", "again": "valid", "untold": "invalid"}, 3)
 
 
-def test_a_sample_is_spread_out_and_is_the_same_in_any_order_and_within_a_larger_one(desk):
+def test_a_sample_is_spread_out_and_is_the_same_in_any_order_and_within_a_larger_one(runs):
     def answered(**options):
-        desk.run(manifest, **options)
-        return {int(id[1:]) for (id,) in desk.rows("SELECT id FROM answers WHERE state = 'valid'")}
+        runs.run(manifest, **options)
+        return {int(id[1:]) for (id,) in runs.rows("SELECT id FROM answers WHERE state = 'valid'")}
 
-    manifest = desk.manifest(prompts=100)
-    assert plan_manifest(manifest, desk.store, sample=5).to_send == 5
+    manifest = runs.manifest(prompts=100)
+    assert plan_manifest(manifest, runs.store, sample=5).to_send == 5
     pilot = answered(sample=5)
     assert len(pilot) == 5 and max(pilot) > 50
-    rows = desk.folder / "test.jsonl"
+    rows = runs.folder / "test.jsonl"
     rows.write_text("".join(reversed(rows.read_text().splitlines(True))))
     assert answered(sample=8) > pilot
-    assert desk.bought() == 8
+    assert runs.bought() == 8

@@ -58,7 +58,7 @@ class Clock:
         self._offset = moment - datetime.now(UTC)
 
 
-class Desk:
+class ForwardFixture:
     """A forward run in `folder`. Edit `prices` to have the vendor revise them."""
 
     def __init__(self, folder, simulator, clock):

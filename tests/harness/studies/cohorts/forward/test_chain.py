@@ -36,40 +36,40 @@ def edit(store, statement):
         con.execute(statement)
 
 
-def test_every_edit_is_found_and_does_not_count(desk, tmp_path):
+def test_every_edit_is_found_and_does_not_count(runs, tmp_path):
     for day in DAYS[:3]:
-        desk.morning(day)
-    head = verify_chain(desk.manifest, desk.store).head
+        runs.morning(day)
+    head = verify_chain(runs.manifest, runs.store).head
     for number, (statement, standings) in enumerate(EDITS.items()):
-        copy = shutil.copy(desk.store, tmp_path / f"copy{number}.duckdb")
+        copy = shutil.copy(runs.store, tmp_path / f"copy{number}.duckdb")
         edit(copy, statement)
-        forward = forward_results(desk.manifest, copy)
+        forward = forward_results(runs.manifest, copy)
         assert list(forward.mornings["standing"]) == standings, statement
         assert not forward.chain.extends(head)
 
     # A later morning does not seal the edited answer afresh.
-    edit(desk.store, ANSWER)
-    desk.morning(DAYS[3])
-    assert desk.standings() == ["forward", "edited", "forward", "forward"]
-    study = effortlab.load_books(desk.manifest, desk.store).study
+    edit(runs.store, ANSWER)
+    runs.morning(DAYS[3])
+    assert runs.standings() == ["forward", "edited", "forward", "forward"]
+    study = effortlab.load_books(runs.manifest, runs.store).study
     for scores in study.scores.values():
         assert list(study.legs(scores).formed) == [True, False, True, True]
-    assert "edited" in effortlab.analyze(desk.manifest, desk.store).headline
+    assert "edited" in effortlab.analyze(runs.manifest, runs.store).headline
 
 
-def test_a_chain_that_was_cut_and_rebuilt_no_longer_holds_the_published_head(desk):
+def test_a_chain_that_was_cut_and_rebuilt_no_longer_holds_the_published_head(runs):
     for day in DAYS[:2]:
-        desk.morning(day)
-    published = verify_chain(desk.manifest, desk.store).head
-    edit(desk.store, f"{ANSWER}; DELETE FROM log_seals WHERE number > 4")
-    desk.morning(DAYS[2])
-    assert not verify_chain(desk.manifest, desk.store).extends(published)
-    cautions = effortlab.analyze(desk.manifest, desk.store).cautions
+        runs.morning(day)
+    published = verify_chain(runs.manifest, runs.store).head
+    edit(runs.store, f"{ANSWER}; DELETE FROM log_seals WHERE number > 4")
+    runs.morning(DAYS[2])
+    assert not verify_chain(runs.manifest, runs.store).extends(published)
+    cautions = effortlab.analyze(runs.manifest, runs.store).cautions
     assert any("On 1 morning" in line and "sealed only after" in line for line in cautions)
 
 
-def test_a_link_is_the_hash_that_the_docs_describe(desk):
-    desk.morning(DAYS[0])
-    first = desk.rows("SELECT *, epoch_us(sealed_at) AS us FROM seals WHERE number = 1").iloc[0]
+def test_a_link_is_the_hash_that_the_docs_describe(runs):
+    runs.morning(DAYS[0])
+    first = runs.rows("SELECT *, epoch_us(sealed_at) AS us FROM seals WHERE number = 1").iloc[0]
     lines = ["0" * 64, f"{DAYS[0]}/numerical/1", "openai", "low", "valid", first.us, first.content]
     assert first.link == hashlib.sha256("\n".join(map(str, lines)).encode()).hexdigest()

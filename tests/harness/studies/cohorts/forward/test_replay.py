@@ -15,19 +15,19 @@ SCORES = "SELECT formation_date, effort, ticker, score FROM scores ORDER BY ALL"
 PRICES = ["open", "high", "low", "close", "adj_close"]
 
 
-def test_thirty_mornings_with_a_missed_day_and_revised_prices(desk, tmp_path):
-    truth = desk.prices.copy()
-    desk.morning(DAYS[0])
-    universe = desk.rows("FROM universe ORDER BY ALL")
-    split, misprinted, dropped = desk.rows("SELECT ticker FROM members ORDER BY 1")["ticker"][:3]
+def test_thirty_mornings_with_a_missed_day_and_revised_prices(runs, tmp_path):
+    truth = runs.prices.copy()
+    runs.morning(DAYS[0])
+    universe = runs.rows("FROM universe ORDER BY ALL")
+    split, misprinted, dropped = runs.rows("SELECT ticker FROM members ORDER BY 1")["ticker"][:3]
     outsiders = list(universe.loc[~universe["eligible"], "ticker"])
-    published = verify_chain(desk.manifest, desk.store).head
+    published = verify_chain(runs.manifest, runs.store).head
     bar = (truth["ticker"] == misprinted) & (truth["date"] == pd.Timestamp(DAYS[CORRECTION - 3]))
-    desk.prices.loc[bar, ["high", "close", "adj_close"]] *= 1.08
+    runs.prices.loc[bar, ["high", "close", "adj_close"]] *= 1.08
 
-    scores = desk.rows(SCORES)
+    scores = runs.rows(SCORES)
     for number, day in enumerate(DAYS[1:30], start=1):
-        prices = desk.prices
+        prices = runs.prices
         if number == MISSED:
             continue
         if number == SPLIT:
@@ -38,22 +38,22 @@ def test_thirty_mornings_with_a_missed_day_and_revised_prices(desk, tmp_path):
         if number == CORRECTION:
             prices.loc[bar, PRICES] = truth.loc[bar, PRICES]
         if number == DROP:
-            desk.prices = prices[prices["ticker"] != dropped]
-        before = desk.bought
-        progress = desk.morning(day, window=280 if number >= WINDOW else None)
-        assert (desk.bought - before, progress.pending) == (EACH_MORNING, 0)
+            runs.prices = prices[prices["ticker"] != dropped]
+        before = runs.bought
+        progress = runs.morning(day, window=280 if number >= WINDOW else None)
+        assert (runs.bought - before, progress.pending) == (EACH_MORNING, 0)
         if number in (MISSED + 1, SPLIT, CORRECTION, DROP, WINDOW, 29):
-            desk.run(day, "08:30")
-            assert desk.bought - before == EACH_MORNING
-            earlier, scores = scores, desk.rows(SCORES)
+            runs.run(day, "08:30")
+            assert runs.bought - before == EACH_MORNING
+            earlier, scores = scores, runs.rows(SCORES)
             pd.testing.assert_frame_equal(scores.iloc[: len(earlier)], earlier)
 
-    assert desk.bought == 29 * EACH_MORNING
-    assert desk.simulator.ledger.repeats() == 0
-    assert desk.states(DAYS[MISSED]) == {"missed": EACH_MORNING}
-    assert desk.rows("FROM amendments").empty
-    pd.testing.assert_frame_equal(desk.rows("FROM universe ORDER BY ALL"), universe)
-    members = desk.rows("FROM members")
+    assert runs.bought == 29 * EACH_MORNING
+    assert runs.simulator.ledger.repeats() == 0
+    assert runs.states(DAYS[MISSED]) == {"missed": EACH_MORNING}
+    assert runs.rows("FROM amendments").empty
+    pd.testing.assert_frame_equal(runs.rows("FROM universe ORDER BY ALL"), universe)
+    members = runs.rows("FROM members")
     assert not members["ticker"].isin(outsiders).any()
     assert members.loc[members["ticker"] == dropped, "formation_date"].max().date() < DAYS[DROP]
 
@@ -61,7 +61,7 @@ def test_thirty_mornings_with_a_missed_day_and_revised_prices(desk, tmp_path):
     close, opened = (
         truth.pivot(index="date", columns="ticker", values=c) for c in ("close", "open")
     )
-    returns = desk.rows("FROM returns").pivot(index="date", columns="ticker")
+    returns = runs.rows("FROM returns").pivot(index="date", columns="ticker")
     assert returns.index[-1].date() == DAYS[28]
     true_moves = {"close_to_close": close.pct_change(), "open_to_close": close / opened - 1}
     for name, moves in true_moves.items():
@@ -69,12 +69,12 @@ def test_thirty_mornings_with_a_missed_day_and_revised_prices(desk, tmp_path):
         expected.loc[pd.Timestamp(DAYS[DROP - 1]) :, dropped] = np.nan
         np.testing.assert_allclose(returns[name], expected, atol=1e-12)
 
-    forward = forward_results(desk.manifest, desk.store)
+    forward = forward_results(runs.manifest, runs.store)
     assert forward.chain.extends(published)
     assert list(forward.mornings["standing"]) == ["forward"] * 7 + ["missed"] + ["forward"] * 22
     assert not forward.safe_to_stop
 
-    report = effortlab.analyze(desk.manifest, desk.store, out=tmp_path / "report")
+    report = effortlab.analyze(runs.manifest, runs.store, out=tmp_path / "report")
     daily = report.tables["daily"].pivot(index="return_date", columns="effort", values="net_bps")
     assert len(daily) == 29 - 4
     assert daily.notna().all(axis=None)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from effortlab import display
-from effortlab.terminal import escape_controls
+from effortlab.output import display
+from effortlab.output.terminal import escape_controls
 from effortlab_harness.dispatch.progress import ModelProgress, Progress
 from effortlab_harness.runner.plan import Plan
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from effortlab.terminal import aligned, is_terminal
+from effortlab.output.terminal import aligned, is_terminal
 from effortlab_harness.dispatch.progress import ModelProgress, Progress
 from effortlab_harness.log import log
 from effortlab_harness.runner.plan import ArmPlan, Plan

@@ -28,7 +28,7 @@ def wait_until(condition, seconds=120):
         time.sleep(0.01)
 
 
-class Desk(ExitStack):
+class RunFixture(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
