@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
-    from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-    from effortlab_analysis.cohorts.precision.power import Power
+    from effortlab_analysis.cohorts.checks.hindsight.probes import ProbeAnswers
+    from effortlab_analysis.cohorts.data.portfolios import Portfolios
+    from effortlab_analysis.cohorts.effects.power import Power
     from effortlab_analysis.compare.power import Power as ComparisonPower
     from effortlab_analysis.report.document import Report
 
@@ -180,8 +180,8 @@ def load_books(
     manifest: ManifestLike, store: str | Path = STORE, *, rehearse: bool = False
 ) -> Portfolios:
     """A finished cohort study, as `sharp_effects` and the functions like it take one."""
-    from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-    from effortlab_analysis.cohorts.primary.data import load_study
+    from effortlab_analysis.cohorts.data.portfolios import Portfolios
+    from effortlab_analysis.cohorts.data.study import load_study
 
     loaded = as_manifest(manifest)
     if loaded.design != "cohorts":
@@ -194,7 +194,7 @@ def load_probes(
     manifest: ManifestLike, store: str | Path = STORE, *, rehearse: bool = False
 ) -> ProbeAnswers:
     """A finished study's probes, as `recall_test` and the functions like it take them."""
-    from effortlab_analysis.cohorts.hindsight import probes
+    from effortlab_analysis.cohorts.checks.hindsight import probes
     from effortlab_analysis.report.record import refuse_pending
 
     loaded = as_manifest(manifest)
@@ -229,7 +229,7 @@ def power(
         from effortlab_analysis.compare.power import power_of
 
         return power_of(read_comparison(manifest, store, rehearse), target, budget_usd)
-    from effortlab_analysis.cohorts.contrasts.power import power_of_run
+    from effortlab_analysis.cohorts.effects.stored_power import power_of_run
 
     with open_run(manifest, store, rehearse) as (con, name):
         return power_of_run(con, name, target_bps, budget_usd=budget_usd)

@@ -18,7 +18,7 @@ from effortlab_harness.studies.cohorts.settings import PERIOD_SESSIONS, PORTFOLI
 from effortlab_harness.studies.manifest import Manifest, build_job
 
 if TYPE_CHECKING:
-    from effortlab_analysis.cohorts.contrasts.variation import Variation
+    from effortlab_analysis.cohorts.report.variation import Variation
 
 
 def varied_keys(revision: Revision, manifest: Manifest) -> dict[str, str]:
@@ -101,7 +101,7 @@ def load_variation(con: Connection, manifest: Manifest) -> dict[str, Variation]:
     revision, study = latest_revision(con, manifest.name), manifest.study
     if not (revision and (varied := varied_keys(revision, manifest))):
         return {}
-    from effortlab_analysis.cohorts.contrasts.variation import Variation
+    from effortlab_analysis.cohorts.report.variation import Variation
     from effortlab_harness.studies.cohorts.contrasts import declared_contrasts
     from effortlab_harness.studies.cohorts.own_values import portfolio_values
 

@@ -18,7 +18,7 @@ from effortlab.output.terminal import escape_controls
 if TYPE_CHECKING:
     import pandas as pd
 
-    from effortlab_analysis.cohorts.precision.power import Power
+    from effortlab_analysis.cohorts.effects.power import Power
 
 _WIDER = (
     "Sharp can exceed book where the arms differ by a lasting lean on features that paid in this\n"
@@ -61,7 +61,7 @@ def power(
             _json(loaded.name, rows, target=rows.target) if as_json else escape_controls(str(rows))
         )
         return
-    from effortlab_analysis.cohorts.contrasts.power import power_of_run
+    from effortlab_analysis.cohorts.effects.stored_power import power_of_run
 
     with open_run(manifest, store, rehearse=rehearse) as (con, run):
         found = power_of_run(
@@ -87,7 +87,7 @@ def _json(run: str, found: Any, **target: float) -> str:
 
 
 def _lines(found: Power, max_generations: int) -> list[str]:
-    from effortlab_analysis.cohorts.precision.sections import side_by_side
+    from effortlab_analysis.cohorts.report.precision import side_by_side
 
     key = ["model", "condition", "effort", "baseline"]
     lines = [

@@ -7,9 +7,9 @@ from itertools import cycle, islice
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.precision.power import pilots
-from effortlab_analysis.cohorts.precision.sharp import net_differences, sharp_estimate
-from effortlab_analysis.cohorts.primary.data import Settings, Study
+from effortlab_analysis.cohorts.data.study import Settings, Study
+from effortlab_analysis.cohorts.effects.power import pilots
+from effortlab_analysis.cohorts.effects.sharp import net_differences, sharp_estimate
 from effortlab_analysis.stats.sequence import confidence_sequence
 from tools.calibration.markets import DATES, Market
 from tools.calibration.setup import Setup, mean, rms, share
@@ -102,10 +102,10 @@ def detection(setup: Setup) -> pd.DataFrame:
     for scenario in PLAIN, TILTS:
         rng, found = setup.rng("detection", kind, scenario.name), []
         for each in _trials(setup.markets[kind], scenario, setup.trials // 4, rng):
-            (pilot,) = pilots(each.books, ["book"])
-            noise = net_differences(each.books, pilot.contrast)["book"] - each.truth_bps
+            (pilot,) = pilots(each.portfolios, ["book"])
+            noise = net_differences(each.portfolios, pilot.contrast)["book"] - each.truth_bps
             sizes = {n: replace(pilot, family=n).design(DATES).mde_bps for n in (1, 15)}
-            study = each.books.study
+            study = each.portfolios.study
             found.append(
                 {n: n * study.effect(noise + bps).calibrated_p < 0.05 for n, bps in sizes.items()}
             )
@@ -146,7 +146,7 @@ def sequence_on_studies(setup: Setup) -> pd.DataFrame:
 
 def _tightest_bounds(each: Trial) -> tuple[float, float]:
     """The highest lower bound and the lowest upper one, less the true effect."""
-    daily = net_differences(each.books, each.books.study.contrasts[0])["book"]
+    daily = net_differences(each.portfolios, each.portfolios.study.contrasts[0])["book"]
     bounds = confidence_sequence(daily - each.truth_bps)
     return bounds["low_bps"].max(), bounds["high_bps"].min()
 
@@ -159,10 +159,10 @@ def _trials(
 
 
 def _measure(each: Trial) -> dict[str, float]:
-    books, truth = each.books, each.truth_bps
-    (contrast,) = books.study.contrasts
-    daily = net_differences(books, contrast)
-    book = books.study.effect(daily["book"])
+    portfolios, truth = each.portfolios, each.truth_bps
+    (contrast,) = portfolios.study.contrasts
+    daily = net_differences(portfolios, contrast)
+    book = portfolios.study.effect(daily["book"])
     row = {
         "truth": truth,
         "book se": book.se_bps,
@@ -170,7 +170,7 @@ def _measure(each: Trial) -> dict[str, float]:
         "paper covers": book.ci_low_bps <= truth <= book.ci_high_bps,
     }
     for name in SHARP:
-        found = sharp_estimate(books, contrast, daily[name], name)
+        found = sharp_estimate(portfolios, contrast, daily[name], name)
         row |= {f"{name} error": found.mean - truth, f"{name} se": found.se}
         row[f"{name} covers"] = found.ci_low <= truth <= found.ci_high
     return row
@@ -203,7 +203,7 @@ def _power_case(market: Market, scenario: Scenario, rng: np.random.Generator) ->
     }
     # The pilot is a study of its own, with two generations at most, cut off after its first dates.
     short = replace(scenario, generations=min(scenario.generations, 2))
-    study = trial(market, short, lasting, rng).books.study
+    study = trial(market, short, lasting, rng).portfolios.study
     for scores in study.scores.values():
         scores.signal[PILOT_DATES:] = np.nan
     # A forward pilot has no returns beyond its own dates.

@@ -8,9 +8,9 @@ from itertools import cycle, islice
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.primary.data import Scores, Settings, Study
-from effortlab_analysis.cohorts.primary.effects import DECIDED, effects
-from effortlab_analysis.cohorts.primary.pairs import Comparisons
+from effortlab_analysis.cohorts.data.study import Scores, Settings, Study
+from effortlab_analysis.cohorts.effects.pairs import Comparisons
+from effortlab_analysis.cohorts.report.effects import DECIDED, effects
 from effortlab_analysis.stats.multiple import holm
 from tools.calibration.markets import DATES, HOLD, Market
 from tools.calibration.setup import Setup, share
@@ -59,7 +59,7 @@ def headline(
 
 def _study(market: Market, family: int, dates: int, rng: np.random.Generator) -> Study:
     """A run of the market's dates, flipped. Trading is free, so no arm gains by trading less."""
-    (efforts, conditions), whole = FAMILIES[family], market.books.study
+    (efforts, conditions), whole = FAMILIES[family], market.portfolios.study
     first = int(rng.integers(DATES - dates + 1))
     formed = slice(first, first + dates)
     start = whole.formation_sessions[first]
@@ -76,7 +76,7 @@ def _study(market: Market, family: int, dates: int, rng: np.random.Generator) ->
         open_to_close=intraday[held],
         close_to_close=daily[held],
     )
-    active, scores = market.books.active[formed], {}
+    active, scores = market.portfolios.active[formed], {}
     shared = math.sqrt(1 - TILTED.tilt - TILTED.sampling) * rng.normal(size=active.shape)
     for arm, lean in zip(
         study.arms, lasting_views(market, TILTED, rng, len(study.arms)), strict=True

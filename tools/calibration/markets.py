@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-from effortlab_analysis.cohorts.primary.data import Settings, Study
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
+from effortlab_analysis.cohorts.data.study import Settings, Study
 from effortlab_analysis.report.record import RunRecord
 from effortlab_analysis.stats.means import Floats
 from effortlab_harness.market.panel import Panel, load_panel
@@ -33,14 +33,17 @@ ELIGIBLE = 120
 @dataclass(frozen=True)
 class Market:
     name: str
-    books: Portfolios
+    portfolios: Portfolios
     """Holds the hedge, which every trial on this market shares."""
 
     def holding(self, study: Study) -> Portfolios:
         """Another study of these stocks and dates, which need not fit or centre anything again."""
-        books = Portfolios(study, self.books.hedge)
-        books.features, books.feature_products = self.books.features, self.books.feature_products
-        return books
+        portfolios = Portfolios(study, self.portfolios.hedge)
+        portfolios.features, portfolios.feature_products = (
+            self.portfolios.features,
+            self.portfolios.feature_products,
+        )
+        return portfolios
 
     def flipped(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Open-to-close and close-to-close returns, each block of days given a random sign.
@@ -48,7 +51,7 @@ class Market:
         That keeps volatility, tails, the correlation of stocks and the order of days within a
         block, and makes every expected return zero. The hedge depends on no day's sign.
         """
-        study = self.books.study
+        study = self.portfolios.study
         blocks = (np.arange(len(study.sessions)) + rng.integers(FLIP_BLOCK)) // FLIP_BLOCK
         signs = rng.choice([-1.0, 1.0], blocks[-1] + 1)[blocks, None]
         return signs * study.open_to_close, signs * study.close_to_close

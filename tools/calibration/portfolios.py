@@ -7,14 +7,14 @@ from itertools import cycle, islice
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.contrasts.factors import fit
-from effortlab_analysis.cohorts.contrasts.family import Family
-from effortlab_analysis.cohorts.contrasts.variation import on_dates, period_starts
+from effortlab_analysis.cohorts.checks.factors import fit
+from effortlab_analysis.cohorts.data.hedge import Hedge
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
+from effortlab_analysis.cohorts.data.rules import FEWEST_PERIODS
+from effortlab_analysis.cohorts.data.study import OwnValues, Scores, Study
+from effortlab_analysis.cohorts.effects.family import Family
 from effortlab_analysis.cohorts.evaluation.signals import signal_tables
-from effortlab_analysis.cohorts.precision.hedge import Hedge
-from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-from effortlab_analysis.cohorts.primary.data import OwnValues, Scores, Study
-from effortlab_analysis.cohorts.primary.rules import FEWEST_PERIODS
+from effortlab_analysis.cohorts.report.variation import on_dates, period_starts
 from tools.calibration.markets import Market
 from tools.calibration.setup import Setup
 from tools.calibration.trials import ALPHA_BPS, SKILL, Scenario, lasting_views
@@ -54,18 +54,18 @@ def rank_ic(setup: Setup) -> pd.DataFrame:
     for name in ("daily", "weekly"):
         shaped = [_shaped(market, *FORMS[name]) for market in setup.markets[kind]]
         rng, found = setup.rng("rank ic", name), []
-        for market, books, kept in islice(cycle(shaped), max(setup.trials // 2, 2)):
+        for market, portfolios, kept in islice(cycle(shaped), max(setup.trials // 2, 2)):
             [view] = lasting_views(market, Scenario("slow", tilt=0.5, favourites=0.3), rng, 1)
             signal = np.where(
-                market.books.active, view + 0.45 * rng.normal(size=view.shape), np.nan
+                market.portfolios.active, view + 0.45 * rng.normal(size=view.shape), np.nan
             )
             # Each day has its own sign, as a longer horizon would otherwise see a block's trend.
-            signs = rng.choice([-1.0, 1.0], (len(books.study.sessions), 1))
+            signs = rng.choice([-1.0, 1.0], (len(portfolios.study.sessions), 1))
             study = replace(
-                books.study,
+                portfolios.study,
                 benchmarks={"signal": signal[kept]},
-                open_to_close=signs * books.study.open_to_close,
-                close_to_close=signs * books.study.close_to_close,
+                open_to_close=signs * portfolios.study.open_to_close,
+                close_to_close=signs * portfolios.study.close_to_close,
             )
             tables = signal_tables(study, (1, 5, 10), 5)
             top = tables["quantile_returns"].query("quantile == 5").reset_index()
@@ -79,7 +79,7 @@ def rank_ic(setup: Setup) -> pd.DataFrame:
 
 def _shaped(market: Market, rules: dict, most: int | None) -> tuple[Market, Portfolios, np.ndarray]:
     """Sectors are the signs of a stock's first hedging factors, so that they move together."""
-    study, hedge = market.books.study, market.books.hedge
+    study, hedge = market.portfolios.study, market.portfolios.hedge
     settings = replace(study.settings, **rules)
     kept = period_starts(study, settings.formation)
     kept &= kept.cumsum() <= (most or len(kept))
@@ -126,7 +126,9 @@ def _trial(
         replace(seen, open_to_close=drift, close_to_close=drift),
         seen.settings.charge_bps(),
     )
-    earned = [noiseless.ledger(family.books.weights(arm, "book")).net_bps(charge) for arm in pair]
+    earned = [
+        noiseless.ledger(family.portfolios.weights(arm, "book")).net_bps(charge) for arm in pair
+    ]
     truth = (earned[0] - earned[1]).mean()
     alpha = fit(seen, family.net(*pair) - family.net(*reversed(pair)))["alpha"]
     ends = {"book": "", "all scores": "all_scores_", "stock-specific": "sharp_"}

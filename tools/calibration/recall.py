@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.hindsight.concentration import skill_concentration
-from effortlab_analysis.cohorts.hindsight.cutoff import cutoff_skill
-from effortlab_analysis.cohorts.hindsight.probes import ProbeAnswers
-from effortlab_analysis.cohorts.hindsight.recall import recall_test
-from effortlab_analysis.cohorts.hindsight.testing import LEVEL, above_zero, across_dates
-from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-from effortlab_analysis.cohorts.primary.data import Scores
+from effortlab_analysis.cohorts.checks.hindsight.concentration import skill_concentration
+from effortlab_analysis.cohorts.checks.hindsight.cutoff import cutoff_skill
+from effortlab_analysis.cohorts.checks.hindsight.probes import ProbeAnswers
+from effortlab_analysis.cohorts.checks.hindsight.recall import recall_test
+from effortlab_analysis.cohorts.checks.hindsight.testing import LEVEL, above_zero, across_dates
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
+from effortlab_analysis.cohorts.data.study import Scores
 from effortlab_analysis.stats.association import spearman
 from effortlab_analysis.stats.means import Floats
 from effortlab_harness.studies.cohorts.probes.sample import probe_dates
@@ -79,19 +79,19 @@ def concentration(setup: Setup) -> pd.DataFrame:
 
 def recall_row(setup: Setup, kind: str, mind: Mind, trials: int) -> dict[str, object]:
     found, unhedged = [], []
-    for books, probes, said in _trials(setup, kind, mind, trials, scored=False):
-        found.append(recall_test(books, probes)["found"].any())
+    for portfolios, probes, said in _trials(setup, kind, mind, trials, scored=False):
+        found.append(recall_test(portfolios, probes)["found"].any())
         asked = ~np.isnan(said).all(axis=1)
-        plain = across_dates(spearman(said[asked], books.holding_returns[asked]), "")
+        plain = across_dates(spearman(said[asked], portfolios.holding_returns[asked]), "")
         unhedged.append(above_zero(plain) < LEVEL)
     return _row(kind, mind, found) | {"with the market left in": f"{np.mean(unhedged):.1%}"}
 
 
 def concentration_row(setup: Setup, kind: str, mind: Mind, trials: int) -> dict[str, object]:
     found, dropped = [], []
-    for books, probes, _ in _trials(setup, kind, mind, trials, scored=True):
-        found.append(skill_concentration(books, probes)["found"].any())
-        dropped.append(cutoff_skill(books)["found"].any())
+    for portfolios, probes, _ in _trials(setup, kind, mind, trials, scored=True):
+        found.append(skill_concentration(portfolios, probes)["found"].any())
+        dropped.append(cutoff_skill(portfolios)["found"].any())
     return _row(kind, mind, found) | {"false drop": f"{np.mean(dropped):.1%}"}
 
 
@@ -118,7 +118,7 @@ def _trial(
     market: Market, mind: Mind, rng: np.random.Generator, *, scored: bool
 ) -> tuple[Portfolios, ProbeAnswers, Floats]:
     """A study of one arm, its answers to the recall probe, and those answers as a grid."""
-    study, active = market.books.study, market.books.active
+    study, active = market.portfolios.study, market.portfolios.active
     # No mind changes at this cutoff, so a drop that is found there is a false alarm.
     middle = study.formation_dates[len(active) // 2]
     settings = {"models": [{"name": "model", "knowledge_cutoff": f"{middle:%Y-%m-%d}"}]}
@@ -126,8 +126,8 @@ def _trial(
     study = replace(study, record=record)
     intraday, daily = _returns(market, mind, rng)
     study = replace(study, open_to_close=intraday, close_to_close=daily)
-    books = Portfolios(study, market.books.hedge)
-    lasting, noise = _beliefs(books, mind, rng)
+    portfolios = Portfolios(study, market.portfolios.hedge)
+    lasting, noise = _beliefs(portfolios, mind, rng)
 
     def answer() -> Floats:
         return np.where(active, lasting + noise * rng.normal(size=active.shape), np.nan)
@@ -150,14 +150,14 @@ def _trial(
     if scored:
         never = np.zeros_like(active)
         insight = mind.insight * (rng.permutation(active.shape[1]) < active.shape[1] / 3)
-        signal = np.tanh((answer() + insight * _relative(books)) / 2)
+        signal = np.tanh((answer() + insight * _relative(portfolios)) / 2)
         scores = {(arm, 1): Scores(signal, never, never)}
-        books = market.holding(replace(study, scores=scores))
-    return books, ProbeAnswers(answers, answers.iloc[:0], pd.DataFrame()), said
+        portfolios = market.holding(replace(study, scores=scores))
+    return portfolios, ProbeAnswers(answers, answers.iloc[:0], pd.DataFrame()), said
 
 
 def _returns(market: Market, mind: Mind, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    study = market.books.study
+    study = market.portfolios.study
     if mind.redrawn == "none":
         return study.open_to_close, study.close_to_close
     if mind.redrawn == "all":
@@ -169,20 +169,22 @@ def _returns(market: Market, mind: Mind, rng: np.random.Generator) -> tuple[Floa
         open_to_close=study.open_to_close - common,
         close_to_close=study.close_to_close - common,
     )
-    intraday, daily = replace(market, books=Portfolios(rest, market.books.hedge)).flipped(rng)
+    intraday, daily = replace(market, portfolios=Portfolios(rest, market.portfolios.hedge)).flipped(
+        rng
+    )
     return common + intraday, common + daily
 
 
-def _beliefs(books: Portfolios, mind: Mind, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _beliefs(portfolios: Portfolios, mind: Mind, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """What the model believes of each stock and date, and each stock's noise around that."""
-    returns, stocks = books.holding_returns, books.active.shape[1]
-    span = books.study.close_to_close[books.sessions[0, 0] :]
+    returns, stocks = portfolios.holding_returns, portfolios.active.shape[1]
+    span = portfolios.study.close_to_close[portfolios.sessions[0, 0] :]
     beta = _betas(span, np.nanmean(span, axis=1))
     beta = (beta - beta.mean()) / beta.std()
     market = np.nanmean(returns, axis=1, keepdims=True)
     memory = mind.memory * (rng.permutation(stocks) < mind.share * stocks)
     belief = (
-        memory * _relative(books)
+        memory * _relative(portfolios)
         + mind.market * beta * market / market.std()
         + mind.optimism * beta
         + mind.favourites * rng.normal(size=stocks)
@@ -191,9 +193,11 @@ def _beliefs(books: Portfolios, mind: Mind, rng: np.random.Generator) -> tuple[F
     return belief, np.sqrt(1 - spoken_for)
 
 
-def _relative(books: Portfolios) -> Floats:
+def _relative(portfolios: Portfolios) -> Floats:
     """Each holding return less its date's mean, in standard deviations."""
-    excess = books.holding_returns - np.nanmean(books.holding_returns, axis=1, keepdims=True)
+    excess = portfolios.holding_returns - np.nanmean(
+        portfolios.holding_returns, axis=1, keepdims=True
+    )
     return np.asarray(np.nan_to_num(excess) / np.nanstd(excess))
 
 

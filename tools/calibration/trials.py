@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from effortlab_analysis.cohorts.precision.portfolios import Portfolios, centred
-from effortlab_analysis.cohorts.primary.data import Scores
+from effortlab_analysis.cohorts.data.portfolios import Portfolios, centred
+from effortlab_analysis.cohorts.data.study import Scores
 from effortlab_analysis.stats.means import Floats
 from tools.calibration.markets import HOLD, Market
 
@@ -69,7 +69,7 @@ REPORTS: dict[str, Callable[[Floats, np.random.Generator], Scores]] = {
 
 @dataclass(frozen=True)
 class Trial:
-    books: Portfolios
+    portfolios: Portfolios
     truth_bps: float
     """What the 10/10 books are expected to differ by, net: their return on the drift alone."""
 
@@ -78,7 +78,7 @@ def lasting_views(
     market: Market, scenario: Scenario, rng: np.random.Generator, arms: int = 2
 ) -> list[Floats]:
     """What each arm keeps from date to date."""
-    features = market.books.features
+    features = market.portfolios.features
     views = []
     for _ in range(arms):
         lean = _standard(market, features @ rng.normal(size=features.shape[2]))
@@ -90,7 +90,7 @@ def lasting_views(
 def trial(
     market: Market, scenario: Scenario, lasting: list[Floats], rng: np.random.Generator
 ) -> Trial:
-    study, active = market.books.study, market.books.active
+    study, active = market.portfolios.study, market.portfolios.active
     known, shared = rng.normal(size=(2, *active.shape))
     if scenario.drift == "style":
         known = _standard(market, np.nan_to_num(study.features["momentum_126"]))
@@ -113,12 +113,12 @@ def trial(
     seen = replace(
         study, scores=scores, open_to_close=moves[0] + drift, close_to_close=moves[1] + drift
     )
-    books = market.holding(seen)
+    portfolios = market.holding(seen)
     noiseless = replace(study, open_to_close=drift, close_to_close=drift)
-    treated, baseline = (noiseless.ledger(books.weights(arm, "book")) for arm in contrast.arms)
+    treated, baseline = (noiseless.ledger(portfolios.weights(arm, "book")) for arm in contrast.arms)
     charge = study.settings.charge_bps()
     net = treated.net_bps(charge) - baseline.net_bps(charge)
-    return Trial(books, float(net.mean()))
+    return Trial(portfolios, float(net.mean()))
 
 
 def on_raw_returns(market: Market, skill: float, rng: np.random.Generator) -> Trial:
@@ -127,7 +127,7 @@ def on_raw_returns(market: Market, skill: float, rng: np.random.Generator) -> Tr
     To first order in `skill`, a book then gains that times the mean of its normal scores, times
     the variance of the returns over their standard deviation.
     """
-    study, active = market.books.study, market.books.active
+    study, active = market.portfolios.study, market.portfolios.active
     intraday, daily = market.flipped(rng)
     study = replace(
         study,
@@ -141,15 +141,18 @@ def on_raw_returns(market: Market, skill: float, rng: np.random.Generator) -> Tr
     shift = skill * ahead / ahead[active].std()
     views = zip(contrast.arms, (noise[0] + shift, noise[1]), strict=True)
     scores = {(arm, 1): _scores(np.where(active, view, np.nan)) for arm, view in views}
-    books = market.holding(replace(study, scores=scores))
-    reach = (books.weights(contrast.arms[1], "book") * noise[1]).sum(axis=1).mean()
+    portfolios = market.holding(replace(study, scores=scores))
+    reach = (portfolios.weights(contrast.arms[1], "book") * noise[1]).sum(axis=1).mean()
     expected = reach * shift / (active.sum(axis=1, keepdims=True) - 1)
-    return Trial(books, float(books.daily(expected, "book", books.complete(*contrast.arms)).mean()))
+    return Trial(
+        portfolios,
+        float(portfolios.daily(expected, "book", portfolios.complete(*contrast.arms)).mean()),
+    )
 
 
 def _planted(market: Market, scenario: Scenario, known: Floats, rng: np.random.Generator) -> Floats:
     """[session, stock]: each cohort's drift, over the days that it is held."""
-    study, alpha = market.books.study, ALPHA_BPS / 1e4 * known
+    study, alpha = market.portfolios.study, ALPHA_BPS / 1e4 * known
     if scenario.drift == "bursts":
         alpha = alpha * rng.normal(1, 8, (len(alpha), 1))
     elif scenario.drift == "volatile":
@@ -158,11 +161,11 @@ def _planted(market: Market, scenario: Scenario, known: Floats, rng: np.random.G
     elif scenario.drift == "style":
         alpha = alpha / HOLD  # a lasting view is planted by every active cohort at once
     drift = np.zeros(study.close_to_close.shape)
-    for sessions in market.books.sessions.T:
+    for sessions in market.portfolios.sessions.T:
         drift[sessions] += alpha
     return drift
 
 
 def _standard(market: Market, values: Floats) -> Floats:
-    active = values[market.books.active]
+    active = values[market.portfolios.active]
     return np.asarray((values - active.mean()) / active.std())

@@ -3,11 +3,11 @@
 import duckdb
 from threadpoolctl import threadpool_limits
 
-from effortlab_analysis.cohorts import report as backtest
-from effortlab_analysis.cohorts.contrasts.variation import Variation
+from effortlab_analysis.cohorts.checks.hindsight.probes import load_probes
+from effortlab_analysis.cohorts.data.study import load_study
 from effortlab_analysis.cohorts.forward import report as forward
-from effortlab_analysis.cohorts.hindsight.probes import load_probes
-from effortlab_analysis.cohorts.primary.data import load_study
+from effortlab_analysis.cohorts.report import assemble as backtest
+from effortlab_analysis.cohorts.report.variation import Variation
 from effortlab_analysis.report.document import Report
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.primary.data import Arm, Contrast, Scores, Settings
+from effortlab_analysis.cohorts.data.study import Arm, Contrast, Scores, Settings
 from tools.calibration.markets import blank_study
 
 NONE, LOW = Arm("model", "numerical", "none"), Arm("model", "numerical", "low")

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure as Canvas
 
-from effortlab_analysis.cohorts.attribution.sections import attribution
-from effortlab_analysis.cohorts.precision import sections
-from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-from effortlab_analysis.cohorts.precision.power import pilots
-from effortlab_analysis.cohorts.precision.sharp import sharp_effects
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
+from effortlab_analysis.cohorts.effects.power import pilots
+from effortlab_analysis.cohorts.effects.sharp import sharp_effects
+from effortlab_analysis.cohorts.report import precision as sections
+from effortlab_analysis.cohorts.report.attribution import attribution
 from effortlab_analysis.report.cells import grid
 from effortlab_analysis.report.document import Figure, Section, Table, tables_of
 from tests.analysis.cohorts.studies import market, noise, noisy, priced, scored, with_drift
@@ -55,14 +55,14 @@ THIN = {
 
 def rendered(study):
     """Every table is laid out and every figure is set up."""
-    books = Portfolios(study)
-    sharp = sharp_effects(books)
-    part = attribution(books, sharp)
+    portfolios = Portfolios(study)
+    sharp = sharp_effects(portfolios)
+    part = attribution(portfolios, sharp)
     every = [
         Section("", [sections.sharp_table(sharp)]),
-        sections.sharp_section(books, sharp),
-        sections.placebo_section(books),
-        sections.power_section(books, pilots(books)),
+        sections.sharp_section(portfolios, sharp),
+        sections.placebo_section(portfolios),
+        sections.power_section(portfolios, pilots(portfolios)),
         *part.appendix,
     ]
     for block in (block for section in every for block in section.on_page):

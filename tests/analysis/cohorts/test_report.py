@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 
-from effortlab_analysis.cohorts.primary.data import load_study
-from effortlab_analysis.cohorts.report import report
+from effortlab_analysis.cohorts.data.study import load_study
+from effortlab_analysis.cohorts.report.assemble import report
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import MOST_ROWS, grid
 from effortlab_analysis.report.document import Report, Section, Table

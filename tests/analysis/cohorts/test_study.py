@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-from effortlab_analysis.cohorts.precision.power import power
-from effortlab_analysis.cohorts.primary.data import load_study
-from effortlab_analysis.cohorts.primary.periods import partitions
-from effortlab_analysis.cohorts.report import report
+from effortlab_analysis.cohorts.checks.periods import partitions
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
+from effortlab_analysis.cohorts.data.study import load_study
+from effortlab_analysis.cohorts.effects.power import power
+from effortlab_analysis.cohorts.report.assemble import report
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import trading_days
 from effortlab_analysis.stats.heterogeneity import heterogeneity

@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from effortlab_analysis.cohorts.primary.data import Settings, load_study
-from effortlab_analysis.cohorts.primary.economics import compute
-from effortlab_analysis.cohorts.primary.pairs import Difference, average
-from effortlab_analysis.cohorts.primary.periods import by_period
+from effortlab_analysis.cohorts.checks.periods import by_period
+from effortlab_analysis.cohorts.data.study import Settings, load_study
+from effortlab_analysis.cohorts.effects.pairs import Difference, average
+from effortlab_analysis.cohorts.report.economics import compute
 from effortlab_analysis.stats.association import fisher
 from effortlab_analysis.stats.means import Estimate
 from effortlab_analysis.stats.multiple import holm

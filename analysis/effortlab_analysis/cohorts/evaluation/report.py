@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.attribution.benchmarks import leaking
-from effortlab_analysis.cohorts.contrasts import sections
-from effortlab_analysis.cohorts.contrasts.drivers import drivers, drivers_section
-from effortlab_analysis.cohorts.contrasts.factors import factor_table
-from effortlab_analysis.cohorts.contrasts.family import Family
+from effortlab_analysis.cohorts.checks.benchmarks import leaking
+from effortlab_analysis.cohorts.checks.drivers import drivers, drivers_section
+from effortlab_analysis.cohorts.checks.factors import factor_table
+from effortlab_analysis.cohorts.data.hedge import Hedge, estimate_hedge
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
+from effortlab_analysis.cohorts.data.rules import Settings
+from effortlab_analysis.cohorts.data.study import Arm, OwnValues, Study, wide
+from effortlab_analysis.cohorts.effects.family import Family
 from effortlab_analysis.cohorts.evaluation.signals import signals_section
-from effortlab_analysis.cohorts.precision.hedge import Hedge, estimate_hedge
-from effortlab_analysis.cohorts.precision.portfolios import Portfolios
-from effortlab_analysis.cohorts.primary.data import Arm, OwnValues, Study, wide
-from effortlab_analysis.cohorts.primary.design import portfolio_rules
-from effortlab_analysis.cohorts.primary.rules import Settings
+from effortlab_analysis.cohorts.report import contrasts as sections
+from effortlab_analysis.cohorts.report.design import portfolio_rules
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Block, Report, Section, Table
@@ -114,7 +114,7 @@ def report(given: Scored, rules: Mapping[str, Any], horizons: Sequence[int]) -> 
         parts += [effect, sections.certainty_section(rows)]
         appendix.insert(0, drivers_section(drivers(family), rows))
         answer += sections.answer(family, rows)
-    if leaks := sorted(leaking(family.books, study.benchmarks)):
+    if leaks := sorted(leaking(family.portfolios, study.benchmarks)):
         cautions.insert(
             0,
             f"Possible leak: {listed(leaks, 3)} earned mostly on the first day held, as scores do "

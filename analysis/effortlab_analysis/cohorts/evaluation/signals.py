@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.precision.portfolios import centred, estimate, in_bps
-from effortlab_analysis.cohorts.primary.data import Study
+from effortlab_analysis.cohorts.data.portfolios import centred, estimate, in_bps
+from effortlab_analysis.cohorts.data.study import Study
 from effortlab_analysis.report.document import Figure, Section, Table
 from effortlab_analysis.report.style import INK, PALETTE
 from effortlab_analysis.stats.association import spearman

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, fields
 
 import pandas as pd
 
-from effortlab_analysis.cohorts.primary.chain import STANDINGS, Chain
-from effortlab_analysis.cohorts.primary.data import Contrast, Study
-from effortlab_analysis.cohorts.primary.pairs import difference, primary_scores
+from effortlab_analysis.cohorts.data.chain import STANDINGS, Chain
+from effortlab_analysis.cohorts.data.study import Contrast, Study
+from effortlab_analysis.cohorts.effects.pairs import difference, primary_scores
 from effortlab_analysis.stats.sequence import Stopping, confidence_sequence, safe_to_stop
 
 ALPHA = 0.05

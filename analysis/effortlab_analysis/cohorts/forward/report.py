@@ -5,16 +5,16 @@ import math
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts import summary
+from effortlab_analysis.cohorts.data.study import Study
+from effortlab_analysis.cohorts.effects.pairs import Comparisons
 from effortlab_analysis.cohorts.forward.looks import Forward, look
 from effortlab_analysis.cohorts.forward.section import forward_section
-from effortlab_analysis.cohorts.primary.answer import spending
-from effortlab_analysis.cohorts.primary.books import held_on, open_books
-from effortlab_analysis.cohorts.primary.data import Study
-from effortlab_analysis.cohorts.primary.economics import inference_costs
-from effortlab_analysis.cohorts.primary.effects import effects
-from effortlab_analysis.cohorts.primary.pairs import Comparisons
-from effortlab_analysis.cohorts.report import report as cohort_report
+from effortlab_analysis.cohorts.report import summary
+from effortlab_analysis.cohorts.report.answer import spending
+from effortlab_analysis.cohorts.report.arms import held_on, open_books
+from effortlab_analysis.cohorts.report.assemble import report as cohort_report
+from effortlab_analysis.cohorts.report.economics import inference_costs
+from effortlab_analysis.cohorts.report.effects import effects
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Report, Section
 from effortlab_analysis.report.inputs import data_notes

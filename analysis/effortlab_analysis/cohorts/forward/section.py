@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from effortlab_analysis.cohorts.data.chain import STANDINGS
+from effortlab_analysis.cohorts.data.study import Contrast, Study
+from effortlab_analysis.cohorts.effects.pairs import CONTRAST_HEADINGS, with_contrast
 from effortlab_analysis.cohorts.forward.looks import Forward
-from effortlab_analysis.cohorts.primary.chain import STANDINGS
-from effortlab_analysis.cohorts.primary.data import Contrast, Study
-from effortlab_analysis.cohorts.primary.pairs import CONTRAST_HEADINGS, with_contrast
 from effortlab_analysis.report.cells import counted, headed
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 from effortlab_analysis.report.style import INK, MUTED, PALETTE

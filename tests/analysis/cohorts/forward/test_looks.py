@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pandas as pd
 
+from effortlab_analysis.cohorts.data.chain import Chain
+from effortlab_analysis.cohorts.effects.pairs import Comparisons
 from effortlab_analysis.cohorts.forward.looks import look
-from effortlab_analysis.cohorts.primary.chain import Chain
-from effortlab_analysis.cohorts.primary.effects import effects
-from effortlab_analysis.cohorts.primary.pairs import Comparisons
+from effortlab_analysis.cohorts.report.effects import effects
 from tests.analysis.cohorts.studies import market, noise, scored, with_drift
 
 

@@ -1,1 +1,0 @@
-"""Where an effect came from: tilts, holding days and benchmarks."""

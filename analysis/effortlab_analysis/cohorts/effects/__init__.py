@@ -1,0 +1,1 @@
+"""The effect of one arm against another: pairs, their estimators, and power."""

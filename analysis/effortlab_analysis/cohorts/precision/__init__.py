@@ -1,1 +1,0 @@
-"""How precise an effect is: the sharp estimate, the placebo and power."""

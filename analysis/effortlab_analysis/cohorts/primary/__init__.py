@@ -1,1 +1,0 @@
-"""A cohort study's data, portfolios and the paper's effects."""

@@ -1,0 +1,109 @@
+"""The same answers under rules that were chosen after the run, beside the frozen result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from effortlab_analysis.cohorts.checks.factors import factor_table
+from effortlab_analysis.cohorts.data.ledger import Flags
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
+from effortlab_analysis.cohorts.data.rules import Settings
+from effortlab_analysis.cohorts.data.study import OwnValues, Study
+from effortlab_analysis.cohorts.effects.family import Family
+from effortlab_analysis.cohorts.report.contrasts import INTERVAL, PAIR, levels_table
+from effortlab_analysis.errors import AnalysisError
+from effortlab_analysis.report.document import Block, Part, Section, Table
+
+
+@dataclass(frozen=True, slots=True)
+class Variation:
+    edits: Sequence[str]
+    """What differs from the frozen protocol, in words."""
+    settings: Mapping[str, Any]
+    """`[study]` as it now is."""
+    contrasts: Sequence[Sequence[Any]]
+    own_values: pd.DataFrame
+    """As the view of that name would hold them."""
+
+
+def period_starts(study: Study, formation: str) -> Flags:
+    """Which formation dates are the first of their day, week or month."""
+    days = study.sessions if study.settings.period == 1 else study.formation_dates
+    return study.formation_dates.isin(days[~days.to_period(formation[0].upper()).duplicated()])
+
+
+def varied(study: Study, variation: Variation) -> Study:
+    settings = replace(Settings.of(variation.settings), conditions=study.settings.conditions)
+    kept = period_starts(study, settings.formation)
+    if not kept.any():
+        raise AnalysisError(f"The study is too short for {settings.formation} formation. Undo it.")
+    if settings.sector_neutral and len(set(study.sectors)) < 2:
+        raise AnalysisError(
+            "sector_neutral needs stocks in two sectors or more, and this run stored none. Give "
+            "`companies` a sector column, and run the manifest again without sector_neutral."
+        )
+    study = on_dates(study, kept)
+    own = OwnValues.of(variation.own_values, study.formation_dates, pd.Index(study.tickers))
+    return replace(study, settings=settings, own=own)
+
+
+def on_dates(study: Study, kept: Flags) -> Study:
+    """Without the other formation dates, and without `own`."""
+    dates = study.formation_dates[kept]
+    return replace(
+        study,
+        formation_dates=dates,
+        audit=study.audit[kept],
+        chunks=study.chunks[kept],
+        scores={
+            key: replace(s, signal=s.signal[kept], abstain=s.abstain[kept], imputed=s.imputed[kept])
+            for key, s in study.scores.items()
+        },
+        features={name: values[kept] for name, values in study.features.items()},
+        benchmarks={name: values[kept] for name, values in study.benchmarks.items()},
+        tasks=study.tasks[study.tasks["formation_date"].isin(dates)],
+        own=OwnValues(),
+    )
+
+
+def beside(study: Study, rows: pd.DataFrame, variation: Variation) -> Part:
+    """`rows` are the frozen contrasts. The part's one section continues the report's first."""
+    family, edits = (
+        Family(Portfolios(varied(study, variation)), variation.contrasts),
+        variation.edits,
+    )
+    blocks: list[Block] = [
+        f"An unregistered variation: {'; '.join(edits)}. Its portfolio "
+        f"{family.study.settings.described}. These rules were chosen after the answers were in, so "
+        "their intervals do not allow for others that were tried, and they support no finding."
+    ]
+    if family.pairs:
+        before = pd.DataFrame(rows, columns=[*PAIR, "mean_bps"])
+        table = family.contrasts().drop(columns="supported")
+        table = table.merge(before.rename(columns={"mean_bps": "frozen_bps"}), how="left")
+        blocks.append(
+            Table(
+                "variation",
+                "The unregistered variation beside the frozen effect, in bps a day",
+                "The same answers, traded by the other rules.",
+                table,
+                PAIR
+                | {"frozen_bps": "Frozen", "mean_bps": "Variation"}
+                | INTERVAL
+                | {"reason": ""},
+            )
+        )
+    more: list[Block] = [levels_table(family, family.levels(), "variation_arms")]
+    if family.study.own.factors is not None:
+        more.append(factor_table(family, "variation_factors"))
+    caution = (
+        f"The manifest was edited after the run ({'; '.join(edits)}). The answer above is that of "
+        "the frozen protocol. The edit is shown beside it as an unregistered variation."
+    )
+    return Part(
+        [Section("", blocks)],
+        cautions=[caution],
+        appendix=[Section("The unregistered variation", more)],
+    )
