@@ -7,6 +7,7 @@ from scipy.stats import spearmanr
 
 import effortlab
 from effortlab.testing import generate_market
+from tests.wording import wording
 
 BARS = generate_market(20, date(2024, 1, 1), date(2024, 8, 30), signal=0).prices
 CLOSE = BARS.pivot(index="date", columns="ticker", values="close")
@@ -39,7 +40,7 @@ def test_a_score_made_from_its_own_days_close_earns_nothing_by_default():
     assert leaky.headline.endswith("but today may have seen the future")
 
 
-def test_several_signals_are_paired_and_weekly_ones_are_held_a_week(tmp_path):
+def test_several_signals_are_paired_and_weekly_ones_are_held_a_week(tmp_path, snapshot):
     fridays = CLOSE.index.day_of_week == 4
     seer = (CLOSE.shift(-5) / CLOSE).rank(axis=1) + 10 * NOISE
     long(noise=NOISE[fridays], seer=seer[fridays]).to_csv(tmp_path / "scores.csv", index=False)
@@ -51,6 +52,7 @@ def test_several_signals_are_paired_and_weekly_ones_are_held_a_week(tmp_path):
     assert report.tables["daily"].query("arm == 'seer'")["return_date"].diff().max().days == 3
     alpha = report.tables["factors"].iloc[-1]
     assert alpha["ci_low_bps"] < row["mean_bps"] < alpha["ci_high_bps"]
+    assert wording(report) == snapshot
 
 
 @pytest.mark.parametrize(

@@ -62,8 +62,8 @@ def ranking(results: Results) -> Section:
             "the paper's table 2.",
             results.spa,
             CELL
-            | {"best": "Best candidate", "t_obs": "t", "p": "p", "p_block_x2": "list[Block] \xd72"}
-            | {"p_block_x4": "list[Block] \xd74", "p_holm": "Holm p", "favours": "Favours"}
+            | {"best": "Best candidate", "t_obs": "t", "p": "p", "p_block_x2": "Blocks \xd72"}
+            | {"p_block_x4": "Blocks \xd74", "p_holm": "Holm p", "favours": "Favours"}
             | {"reason": ""},
         ),
     ]

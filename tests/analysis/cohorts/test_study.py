@@ -19,6 +19,7 @@ from effortlab_analysis.report.cells import trading_days
 from effortlab_analysis.stats.heterogeneity import heterogeneity
 from effortlab_analysis.study import analyze
 from tests.analysis.cohorts.stores import HISTORY, RUN, trial
+from tests.wording import wording
 
 PAIR = {"m": {"none": 0, "low": 0}}
 ARM = ["model", "condition", "effort"]
@@ -56,6 +57,10 @@ def result(made):
 @pytest.fixture(scope="module")
 def tables(result):
     return result.tables
+
+
+def test_the_wording_is_as_last_reviewed(result, snapshot):
+    assert wording(result) == snapshot
 
 
 def test_the_answer_tells_help_harm_and_nothing_apart(result, tables):

@@ -22,6 +22,7 @@ from tests.harness.studies.walk_forward.studies import (
     table_of,
 )
 from tests.simulated import model, write_manifest
+from tests.wording import wording
 
 pytestmark = pytest.mark.slow
 
@@ -47,6 +48,10 @@ def planted_store(tmp_path_factory, planted_prices):
 @pytest.fixture(scope="module")
 def planted(planted_store):
     return report_of(planted_store)
+
+
+def test_the_wording_is_as_last_reviewed(planted, snapshot):
+    assert wording(planted) == snapshot
 
 
 def test_ridge_finds_a_planted_signal(planted):

@@ -4,13 +4,14 @@ from statsmodels.stats.multitest import multipletests
 
 import effortlab
 from tests.effortlab.compare.quiz import SCHEMA, table
+from tests.wording import wording
 
 
 def scores(report):
     return report.arm_scores.set_index("arm")["score"].to_dict()
 
 
-def test_the_cheapest_arm_that_is_as_good_is_chosen_and_the_report_says_so(quiz):
+def test_the_cheapest_arm_that_is_as_good_is_chosen_and_the_report_says_so(quiz, snapshot):
     quiz.write(table(200).assign(size=lambda rows: rows["n"].gt(50).map({True: "big", False: ""})))
     models = quiz.model("wrong-4", 1), quiz.model("wrong-999", 6)
     templates = {"templates": {"plain": "plain.txt", "careful": "careful.txt"}}
@@ -34,6 +35,7 @@ def test_the_cheapest_arm_that_is_as_good_is_chosen_and_the_report_says_so(quiz)
     confusion = report.tables["confusion"].set_index(["arm", "truth", "answer"])["count"]
     assert confusion["wrong-4/default/plain", "even", "odd"] == 50
     assert list(report.tables["disagreements"]["id"][:2]) == ["4", "8"]
+    assert wording(report) == snapshot
 
 
 def test_too_few_rows_choose_nothing_and_say_how_many_would(quiz):

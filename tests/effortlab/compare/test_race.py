@@ -10,6 +10,7 @@ import effortlab
 from tests.effortlab.compare.quiz import table
 from tests.effortlab.compare.test_judge import JUDGE
 from tests.simulated import model
+from tests.wording import wording
 
 ROUNDS = "SELECT round, arm, rows, score, status FROM race_rounds ORDER BY ALL"
 
@@ -20,7 +21,9 @@ def field(quiz, **settings):
     return quiz.manifest(*models, **{"race": True, "margin": 0.05, "growth": 2} | settings)
 
 
-def test_a_race_stops_once_settled_and_what_it_bought_counts_toward_a_full_run(quiz, command):
+def test_a_race_stops_once_settled_and_what_it_bought_counts_toward_a_full_run(
+    quiz, command, snapshot
+):
     quiz.write(table(400))
     manifest = field(quiz)
     assert "small tables save little" in effortlab.plan(manifest, quiz.store).cautions[0]
@@ -31,6 +34,7 @@ def test_a_race_stops_once_settled_and_what_it_bought_counts_toward_a_full_run(q
     assert list(report.arm_scores["rows"]) == [100, 200, 200]
     assert report.arm_scores["ci_low"].isna().all()
     assert report.contrasts["p"].isna().all()
+    assert wording(report) == snapshot
     assert quiz.bought == 500
     assert {s: n for s, n in progress.counts.items() if n} == {"valid": 500, "skipped": 700}
     assert sum(one.cached for one in progress.models.values()) == 0

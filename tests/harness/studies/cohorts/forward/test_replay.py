@@ -7,6 +7,7 @@ import pytest
 import effortlab
 from effortlab.forward import forward_results, verify_chain
 from tests.harness.studies.cohorts.forward.mornings import DAYS, EACH_MORNING
+from tests.wording import wording
 
 pytestmark = pytest.mark.slow
 
@@ -15,7 +16,7 @@ SCORES = "SELECT formation_date, effort, ticker, score FROM scores ORDER BY ALL"
 PRICES = ["open", "high", "low", "close", "adj_close"]
 
 
-def test_thirty_mornings_with_a_missed_day_and_revised_prices(runs, tmp_path):
+def test_thirty_mornings_with_a_missed_day_and_revised_prices(runs, tmp_path, snapshot):
     truth = runs.prices.copy()
     runs.morning(DAYS[0])
     universe = runs.rows("FROM universe ORDER BY ALL")
@@ -86,3 +87,4 @@ def test_thirty_mornings_with_a_missed_day_and_revised_prices(runs, tmp_path):
     page = (tmp_path / "report" / "report.html").read_text(encoding="utf-8")
     assert forward.chain.head in page
     assert "corrected the returns of 2 stock-days" in page
+    assert wording(report) == snapshot
