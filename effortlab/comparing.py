@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import orjson
 
 from effortlab.api import STORE, RunOptions, analyze, run
-from effortlab.frames import ModelLike, SchemaLike, as_check, staged
+from effortlab.frames import ModelLike, SchemaLike, as_check, as_inputs
 from effortlab.running import as_manifest
 from effortlab_analysis.compare.data import ScoreFunction
 from effortlab_analysis.compare.study import ComparisonReport
@@ -53,45 +53,45 @@ def compare(
     flags["check"], schema = as_check(flags.get("check"), schema)
     variants = {f"template {variant}": text for variant, text in (templates or {}).items()}
     files = {"file": table, "template": template, "schema": schema}
-    with staged(files | variants) as (paths, digest):
-        prompts = {key: paths[key] for key in files.keys() & paths.keys()} | {
-            "templates": {variant: paths[f"template {variant}"] for variant in templates or ()},
-            "system": system,
-            "attachments": [attachments] if isinstance(attachments, str) else attachments,
-            "attachment_folders": ["."],
-            "id_column": id_column,
-            "generations": generations,
+    inputs, digest = as_inputs(files | variants)
+    prompts = {key: inputs[key] for key in files.keys() & inputs.keys()} | {
+        "templates": {variant: inputs[f"template {variant}"] for variant in templates or ()},
+        "system": system,
+        "attachments": [attachments] if isinstance(attachments, str) else attachments,
+        "attachment_folders": ["."],
+        "id_column": id_column,
+        "generations": generations,
+    }
+    scoring = {
+        "truth": truth,
+        "answer": answer,
+        "scorer": GIVEN_IN_PYTHON if callable(scorer) else scorer or "exact",
+        "tolerance": tolerance,
+        "relative_tolerance": relative_tolerance,
+        "margin": margin,
+        "cluster": cluster,
+        "by": by,
+        "race": race,
+        "seed": seed,
+        "judge": judge,
+    }
+    if judge and not scorer:
+        scoring["scorer"] = "judge"
+    # Neither the arms nor the scoring is in the name, so trying others keeps the same cap.
+    asked = hashlib.sha256(orjson.dumps([digest, system])).hexdigest()[:8]
+    manifest = as_manifest(
+        {
+            "name": name or f"compare-{asked}",
+            "budget_usd": budget_usd,
+            "reasks": reasks,
+            "models": [models] if isinstance(models, str | Mapping) else list(models),
+            "prompts": prompts,
+            "compare": scoring,
         }
-        scoring = {
-            "truth": truth,
-            "answer": answer,
-            "scorer": GIVEN_IN_PYTHON if callable(scorer) else scorer or "exact",
-            "tolerance": tolerance,
-            "relative_tolerance": relative_tolerance,
-            "margin": margin,
-            "cluster": cluster,
-            "by": by,
-            "race": race,
-            "seed": seed,
-            "judge": judge,
-        }
-        if judge and not scorer:
-            scoring["scorer"] = "judge"
-        # Neither the arms nor the scoring is in the name, so trying others keeps the same cap.
-        asked = hashlib.sha256(orjson.dumps([digest, system])).hexdigest()[:8]
-        manifest = as_manifest(
-            {
-                "name": name or f"compare-{asked}",
-                "budget_usd": budget_usd,
-                "reasks": reasks,
-                "models": [models] if isinstance(models, str | Mapping) else list(models),
-                "prompts": prompts,
-                "compare": scoring,
-            }
-        )
-        if callable(scorer) and manifest.compare:
-            manifest.compare.score_with(scorer)
-        run(manifest, store, **flags)
-        report = analyze(manifest, store, out=out, rehearse=flags.get("rehearse", False))
+    )
+    if callable(scorer) and manifest.compare:
+        manifest.compare.score_with(scorer)
+    run(manifest, store, **flags)
+    report = analyze(manifest, store, out=out, rehearse=flags.get("rehearse", False))
     assert isinstance(report, ComparisonReport)
     return report

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import sys
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
 import orjson
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from effortlab.api import STORE, RunOptions, answers_in_arrow, run, to_pandas
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.studies.prompts import checks
 
 ModelLike = str | Mapping[str, Any]
@@ -66,17 +64,17 @@ def run_prompts(
         "attachment_folders": list(attachment_folders),
     }
     files = {"file": prompts, "examples": examples, "template": template, "schema": schema}
-    with staged(files) as (paths, digest):
-        asked = [digest, section, list(map(_who, listed)), check and check.sha256]
-        manifest = {
-            "name": name or f"prompts-{_sha256(orjson.dumps(asked, default=str))[:8]}",
-            "budget_usd": budget_usd,
-            "prompts": section | paths,
-            "reasks": reasks,
-            "models": listed,
-        }
-        run(manifest, store, **flags)
-        table = pa.concat_tables(answers_in_arrow(manifest, store, flags.get("rehearse", False)))
+    inputs, digest = as_inputs(files)
+    asked = [digest, section, list(map(_who, listed)), check and check.sha256]
+    manifest = {
+        "name": name or f"prompts-{_sha256(orjson.dumps(asked, default=str))[:8]}",
+        "budget_usd": budget_usd,
+        "prompts": section | inputs,
+        "reasks": reasks,
+        "models": listed,
+    }
+    run(manifest, store, **flags)
+    table = pa.concat_tables(answers_in_arrow(manifest, store, flags.get("rehearse", False)))
     return _like(prompts, table)
 
 
@@ -91,24 +89,14 @@ def as_check(
     return check, schema
 
 
-@contextmanager
-def staged(values: Mapping[str, Any]) -> Iterator[tuple[dict[str, Path], str]]:
-    """Tables, templates and schemas as the files that `[prompts]` names, and a digest of them."""
-    with tempfile.TemporaryDirectory(prefix="effortlab-") as scratch:
-        paths, digests = {}, {}
-        for key, value in values.items():
-            if isinstance(value, Path):
-                paths[key], digests[key] = value, str(value.absolute())
-            elif value is not None:
-                paths[key] = _write(Path(scratch), key, value)
-                with paths[key].open("rb") as file:
-                    digests[key] = hashlib.file_digest(file, "sha256").hexdigest()
-        try:
-            yield paths, _sha256(orjson.dumps(digests))
-        except InputError as error:
-            message = str(error).replace(str(Path(scratch, "file.parquet")), "prompts")
-            message = message.replace(str(Path(scratch, "examples.parquet")), "examples")
-            raise InputError(message.replace(str(Path(scratch, "_"))[:-1], "")) from None
+def as_inputs(values: Mapping[str, Any]) -> tuple[dict[str, Input], str]:
+    """Turn tables, templates and schemas into values of `[prompts]`, and hash them together."""
+    inputs = {key: _as_input(key, value) for key, value in values.items() if value is not None}
+    digests = {
+        key: given.sha256 if isinstance(given, InMemory) else str(given.absolute())
+        for key, given in inputs.items()
+    }
+    return inputs, _sha256(orjson.dumps(digests))
 
 
 def _sha256(data: bytes) -> str:
@@ -122,17 +110,14 @@ def _who(model: ModelLike) -> object:
     return [model.get(key) for key in ("name", "provider", "model", "efforts")]
 
 
-def _write(folder: Path, key: str, value: Any) -> Path:
-    if key not in ("file", "examples"):
-        (folder / key).write_bytes(
-            value.encode() if isinstance(value, str) else orjson.dumps(dict(value))
-        )
-        return folder / key
-    path, batches = folder / f"{key}.parquet", _batches(_as_table(value))
-    with pq.ParquetWriter(path, batches.schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch, _ROWS_AT_ONCE)
-    return path
+def _as_input(key: str, value: Any) -> Input:
+    if isinstance(value, Path):
+        return value
+    if key in ("file", "examples"):
+        label = "prompts" if key == "file" else key
+        # Stored runs know the table by this name, and another would amend their protocol.
+        return InMemory(label, to_arrow(_as_table(value)), f"{key}.parquet")
+    return InMemory(key, value if isinstance(value, str) else orjson.dumps(dict(value)).decode())
 
 
 def _library(value: object) -> str:
@@ -168,12 +153,13 @@ def _as_table(rows: Any) -> Any:
     return pd.DataFrame({"prompt": rows})
 
 
-def _batches(table: Any) -> pa.RecordBatchReader:
+def to_arrow(table: Any) -> pa.Table:
+    """Convert a pandas or polars frame, or anything that gives an Arrow stream."""
     if isinstance(table, pd.DataFrame):
         table = _from_pandas(table)
     elif _library(table) == "polars":
         table = table.to_arrow()  # Its own stream has string views, which Parquet lacks.
-    return pa.RecordBatchReader.from_stream(table)
+    return pa.RecordBatchReader.from_stream(table).read_all()
 
 
 def _from_pandas(frame: pd.DataFrame) -> pa.Table:

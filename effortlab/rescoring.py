@@ -7,6 +7,7 @@ from effortlab.scoring import attach_scoring, score_function
 from effortlab.stores import find_store
 from effortlab_analysis.compare.data import Comparison, load_comparison
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.inputs.files import files_at
 from effortlab_harness.job import Job
 from effortlab_harness.log import log
@@ -49,9 +50,9 @@ def _job_to_record_edits(manifest: Manifest, store: Path) -> Job | None:
     return job
 
 
-def _is_gone(location: Path | None) -> bool:
+def _is_gone(location: Input | None) -> bool:
     """The store holds the labels too, so a run can be analysed away from its input."""
     try:
-        return location is not None and not files_at(location)
+        return isinstance(location, Path) and not files_at(location)
     except InputError:
         return True

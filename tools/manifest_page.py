@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from effortlab_harness.in_memory import InMemory
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.studies.manifest import Manifest
 
@@ -18,6 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "manifest.md"
 MARK = "<!-- Written by tools/manifest_page.py from here on. -->\n"
 
 _WORDS = {str: "text", int: "integer", float: "number", bool: "boolean", Path: "path"}
+_WORDS[InMemory] = "path"  # Only Python can give one.
 
 
 def tables() -> Iterator[tuple[str, dict[str, FieldInfo]]]:

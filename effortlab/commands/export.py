@@ -53,7 +53,11 @@ def export(
     job = None if answers_only else rows_job(loaded, store)
     read = (job.files() if job else None) or ()
     needed = [manifest, store, loaded.prompts and loaded.prompts.file, *read]
-    if out and out.exists() and any(p and p.exists() and p.samefile(out) for p in needed):
+    if (
+        out
+        and out.exists()
+        and any(isinstance(p, Path) and p.exists() and p.samefile(out) for p in needed)
+    ):
         raise InputError(f"{out}: the run needs this file. Choose another --out.")
     with answer_table(store, loaded.name, job, details=details, wide=wide) as table:
         if out:

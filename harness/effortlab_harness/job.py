@@ -11,6 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from effortlab_harness.in_memory import Input
+
 if TYPE_CHECKING:
     import duckdb
     import pyarrow as pa
@@ -210,7 +212,7 @@ class Job(ABC):
         """Where the task at this position came from, for messages."""
         return f"task {position + 1}"
 
-    def files(self) -> Sequence[Path] | None:
+    def files(self) -> Sequence[Input] | None:
         """All the files that decide `tasks()`. While none changes, its last listing is reused."""
         return None
 

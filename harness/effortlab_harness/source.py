@@ -14,11 +14,11 @@ from pathlib import Path, PurePath
 from typing import IO, Any, TextIO
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import InMemory, Input
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 NOT_DATA = ("readme", "license", "licence")
 _SAMPLE_BYTES = 1 << 18
-_CHUNK_BYTES = 1 << 16
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _READ = (*_UNICODE, "cp1252")
 # Almost any bytes decode as Windows-1252, so these are looked for in order to be refused. A few
@@ -70,7 +70,6 @@ class Source:
         encoding = self.encoding or self._detect(unicode_only)
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         with self.binary() as stream, io.TextIOWrapper(stream, codec, newline=newline) as text:
-            text._CHUNK_SIZE = _CHUNK_BYTES  # type: ignore[attr-defined]
             try:
                 yield text
             except UnicodeError:
@@ -155,14 +154,18 @@ def table_suffix(path: Path) -> str:
 
 
 def read_text(
-    path: Path, most: int, what: str, unit: str = "characters", encoding: str | None = None
+    path: Input, most: int, what: str, unit: str = "characters", encoding: str | None = None
 ) -> str:
-    """The whole of one small file: `what`, such as "a template", of at most `most` characters."""
-    first, *others = sources_in(path, encoding)
-    if others:
-        raise InputError(f"{path}: the archive holds several files. Unpack the one you mean.")
-    with first.text() as file:
-        text = file.read(most + 1)
+    """Read a small file whole: `what`, such as "a template", of at most `most` characters."""
+    if isinstance(path, InMemory):
+        if not isinstance(text := path.content, str):
+            raise InputError(f"{path}: {what} is text, not a table.")
+    else:
+        first, *others = sources_in(path, encoding)
+        if others:
+            raise InputError(f"{path}: the archive holds several files. Unpack the one you mean.")
+        with first.text() as file:
+            text = file.read(most + 1)
     if len(text) > most:
         raise InputError(f"{path}: {what} may hold at most {most:,} {unit}.")
     return text

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 import effortlab
-from effortlab.frames import staged
+from effortlab.frames import as_inputs
 from effortlab_harness.inputs.tables import iter_rows
 from effortlab_harness.simulator.server import Simulator
 from tests.simulated import model
@@ -56,8 +56,8 @@ def dataset():
     ],
 )
 def test_every_kind_of_table_gives_the_same_rows(table):
-    with staged({"file": table()}) as (paths, _):
-        assert repr([row.cells for row in iter_rows(paths["file"])]) == repr(ROWS)
+    inputs, _ = as_inputs({"file": table()})
+    assert repr([row.cells for row in iter_rows(inputs["file"])]) == repr(ROWS)
 
 
 def test_polars_comes_back_with_its_types_and_a_models_validators_are_checks(ask):

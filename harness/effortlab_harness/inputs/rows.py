@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.source import Source
 
 
@@ -14,7 +15,7 @@ from effortlab_harness.source import Source
 class Origin:
     """Where a table came from, for messages."""
 
-    source: Source
+    source: Source | InMemory
     unit: str
     separator: str | None = None
     sheet: str | None = None
@@ -26,7 +27,12 @@ class Origin:
 
     @property
     def name(self) -> PurePath:
-        return self.source.name
+        return PurePath(self.source.name)
+
+    @property
+    def file(self) -> Input:
+        """What the reader was given."""
+        return self.source if isinstance(self.source, InMemory) else self.source.path
 
     def place(self, line: int) -> str:
         return f"{self.label}, {self.unit} {line}"
@@ -34,7 +40,7 @@ class Origin:
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """Consecutive rows of one table. Columns are Arrow arrays for Parquet, else Python values."""
+    """Consecutive rows of one table. Columns are Arrow arrays or lists of Python values."""
 
     origin: Origin
     names: Sequence[str]

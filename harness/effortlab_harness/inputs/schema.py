@@ -1,7 +1,6 @@
 """Users' JSON schemas, and the check of a reply against one."""
 
 import hashlib
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -9,6 +8,7 @@ import jsonschema_rs
 import orjson
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.inputs.repair import InvalidReply, Recovered, load_json, recover_json
 from effortlab_harness.source import read_text
 
@@ -60,7 +60,7 @@ class ReplySchema:
         return recovered
 
 
-def load_schema(path: Path) -> ReplySchema:
+def load_schema(path: Input) -> ReplySchema:
     text = read_text(path, MAX_SCHEMA_BYTES, "a schema", "bytes")
     try:
         return ReplySchema(load_json(text), str(path))

@@ -5,10 +5,10 @@ Nothing here imports pandas, since a prompts run reads its rows through this mod
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
-from effortlab_harness.inputs.readers import delimited, excel, json, parquet
+from effortlab_harness.in_memory import InMemory, Input
+from effortlab_harness.inputs.readers import arrow, delimited, excel, json
 from effortlab_harness.inputs.readers.grid import IsHeader
 from effortlab_harness.inputs.rows import Block, Row, rows_of
 from effortlab_harness.source import sources_in, table_suffix
@@ -17,10 +17,12 @@ PARQUET = (".parquet", ".pq", ".parq")
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".psv", *PARQUET, *EXCEL, *JSON)
+_ROWS_AT_ONCE = 64
+"""Few, since a cell may hold a whole image."""
 
 
 def iter_rows(
-    path: Path,
+    path: Input,
     expect: Collection[str] = (),
     encoding: str | None = None,
     left_out: Callable[[str], None] = lambda why: None,
@@ -29,6 +31,10 @@ def iter_rows(
 
     `expect` names the columns that are needed, which tell the header from a title.
     """
+    if isinstance(path, InMemory):
+        for block in arrow.table_blocks(path, _ROWS_AT_ONCE):
+            yield from rows_of(block)
+        return
     # Notepad saves prompts.jsonl as prompts.jsonl.txt.
     suffix, sources = table_suffix(path), sources_in(path, encoding)
     suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() != ".txt"]
@@ -41,8 +47,7 @@ def iter_rows(
     def is_header(names: Sequence[str]) -> bool:
         return wanted <= set(map(plain, names))
 
-    # Few rows at a time, since a cell may hold a whole image.
-    blocks = read_blocks(path, is_header if wanted else None, size=64, encoding=encoding)
+    blocks = read_blocks(path, is_header if wanted else None, size=_ROWS_AT_ONCE, encoding=encoding)
     rows = (row for block in blocks for row in rows_of(block, left_out))
     if (last := next(rows, None)) is None:
         return
@@ -79,17 +84,20 @@ def is_total(cells: Sequence[str]) -> bool:
 
 
 def read_blocks(
-    path: Path,
+    path: Input,
     is_header: IsHeader | None = None,
     *,
     size: int = 50_000,
     encoding: str | None = None,
 ) -> Iterator[Block]:
     """The tables in a file, `size` rows at a time. A table with no rows gives no block."""
+    if isinstance(path, InMemory):
+        yield from arrow.table_blocks(path, size)
+        return
     for source in sources_in(path, encoding):
         suffix = source.name.suffix.lower()
         if suffix in PARQUET:
-            yield from parquet.blocks(source, size)
+            yield from arrow.parquet_blocks(source, size)
         elif suffix in EXCEL:
             yield from excel.blocks(source, is_header, size)
         elif suffix in JSON:

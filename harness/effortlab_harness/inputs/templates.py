@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.source import read_text
 
 MAX_TEMPLATE_CHARACTERS = 1_000_000
@@ -51,7 +51,7 @@ class Template:
             raise InputError(f"{self.name}: {type(error).__name__}: {error}") from None
 
 
-def load_template(path: Path) -> Template:
+def load_template(path: Input) -> Template:
     return Template(read_text(path, MAX_TEMPLATE_CHARACTERS, "a template"), str(path))
 
 

@@ -7,10 +7,14 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    GetPydanticSchema,
     PlainSerializer,
     SerializationInfo,
     ValidationInfo,
+    WrapValidator,
 )
+
+from effortlab_harness.in_memory import InMemory, Input
 
 BY_NAME = {"files": "by name"}
 """The context in which a section is dumped for the protocol, where files have no folder."""
@@ -34,6 +38,14 @@ def _beside_manifest(path: Path, info: ValidationInfo) -> Path:
 
 Location = Annotated[Path, AfterValidator(_beside_manifest)]
 """A file, folder or glob, relative to the manifest. Moving it amends no protocol."""
+
+InputLocation = Annotated[
+    Input,
+    GetPydanticSchema(lambda _, schema_of: schema_of(Location)),
+    WrapValidator(lambda given, as_path: given if isinstance(given, InMemory) else as_path(given)),
+    PlainSerializer(lambda given, info: str(given) if info.mode_is_json() else given, Any),
+]
+"""A `Location`, or from Python its content in memory."""
 
 
 def _reference_beside_manifest(reference: str, info: ValidationInfo) -> str:

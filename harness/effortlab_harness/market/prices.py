@@ -66,7 +66,7 @@ def read_prices(files: Sequence[Path], data: MarketData) -> Prices:
     index = pd.DatetimeIndex(days.astype("datetime64[ns]"), name="date")
     fields, counts = {}, Counter({"other_series": sum(table.other_series for table in tables)})
     counts["closing_notes"] = sum(table.notes for table in tables)
-    counts["empty_files"] = len(set(files) - {table.origin.source.path for table in tables})
+    counts["empty_files"] = len(set(files) - {table.origin.file for table in tables})
     for name in dict.fromkeys(name for table in tables for name in table.fields):
         grid, repeats = _grid(name, tables, cells, len(days) * len(tickers))
         if name in COLUMNS[:5]:

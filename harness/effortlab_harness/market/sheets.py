@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.inputs.files import files_at
 from effortlab_harness.inputs.readers.grid import IsHeader
 from effortlab_harness.inputs.rows import Block, Origin
@@ -29,6 +30,7 @@ from effortlab_harness.inputs.tables import (
 )
 from effortlab_harness.source import COMPRESSED, NOT_DATA
 
+Given = TypeVar("Given", bound=Input)
 Vocabulary = Mapping[str, str]
 """For each meaning, the `plain` headers that have it, best first and separated by spaces."""
 
@@ -142,10 +144,13 @@ def meanings(
     return found
 
 
-def find_files(*locations: Path) -> list[Path]:
+def find_files(*locations: Given) -> list[Given | Path]:
     """The data files at each location: itself, those under a folder, or a pattern's matches."""
-    found: list[Path] = []
+    found: list[Given | Path] = []
     for location in locations:
+        if isinstance(location, InMemory):
+            found.append(location)
+            continue
         files = [file for file in files_at(location) if _is_data(file, location)]
         if not files:
             raise InputError(f"{location}: holds no CSV, Parquet, Excel or JSON file.")
@@ -160,7 +165,7 @@ def _is_data(file: Path, location: Path) -> bool:
 
 
 def read_sheets(
-    files: Sequence[Path],
+    files: Sequence[Input],
     is_header: IsHeader,
     encoding: str | None = None,
     *,
@@ -193,7 +198,8 @@ def _whole(origin: Origin, names: Sequence[str], blocks: Iterable[Block]) -> She
 
 def without_footer(sheet: Sheet) -> Sheet:
     """Drop a closing note, such as `Source: NSE`, and a row of totals."""
-    if sheet.origin.name.suffix.lower() in PARQUET + JSON:
+    origin = sheet.origin
+    if isinstance(origin.source, InMemory) or origin.name.suffix.lower() in PARQUET + JSON:
         return sheet
     end = len(sheet)
     while end > 1 and len(sheet.names) > 1:

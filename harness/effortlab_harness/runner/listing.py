@@ -19,6 +19,7 @@ import orjson
 
 from effortlab_harness.dispatch.key import NEUTRAL_FIELDS, prompt_hash, task_key
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import InMemory
 from effortlab_harness.job import Job
 from effortlab_harness.manifest.model import TRANSPORT_KEYS
 from effortlab_harness.manifest.root import Manifest
@@ -113,11 +114,12 @@ def list_for_plan(
 
 def _fingerprint(manifest: Manifest, job: Job, arms: Sequence[Arm]) -> str:
     files = job.files()
-    stats = [(str(path.resolve()), path.stat()) for path in files or ()]
+    stats = [(str(path.resolve()), path.stat()) for path in files or () if isinstance(path, Path)]
     if files is None or any(time.time() - stat.st_mtime < _SETTLED_SECONDS for _, stat in stats):
         return secrets.token_hex(8)
     parts = [
         [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, str(s.st_ino)) for name, s in stats],
+        [given.sha256 for given in files if isinstance(given, InMemory)],
         manifest.model_dump(mode="json", exclude=set(Manifest.model_fields)),
         [
             (arm.endpoint, arm.effort, arm.model.model_dump_json(exclude=set(TRANSPORT_KEYS)))

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import orjson
 from pydantic import BaseModel
 
 from effortlab_harness.dispatch.key import NEUTRAL_FIELDS
+from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.manifest.model import TRANSPORT_KEYS, Model
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.manifest.section import BY_NAME, Section
@@ -71,7 +72,7 @@ def settings_of(manifest: Manifest) -> dict[str, Any]:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, Path):
+    if isinstance(value, Input):
         return value.name
     if isinstance(value, set | frozenset):
         return sorted(value)
@@ -105,7 +106,7 @@ def edits_since(revision: Revision, manifest: Manifest) -> list[Edit]:
     located = {
         path
         for path, value in _flatten(manifest.model_dump(by_alias=True))
-        if isinstance(value, Path)
+        if isinstance(value, Input)
     }
     former = {
         (name, key): value
@@ -158,7 +159,9 @@ def _kind(path: tuple[str, ...], located: set[tuple[str, ...]], before: Flat, af
     return "substantive"
 
 
-def hash_files(files: Iterable[Path] | None) -> dict[str, str]:
+def hash_files(files: Sequence[Input] | None) -> dict[str, str]:
+    """Give the SHA-256 of each input file, by its name."""
+
     def sha256(path: Path) -> str:
         digest = hashlib.sha256()
         with path.open("rb") as file:
@@ -167,8 +170,10 @@ def hash_files(files: Iterable[Path] | None) -> dict[str, str]:
                 digest.update(block)
         return digest.hexdigest()
 
-    paths = {path.absolute() for path in files or ()}
-    return {name: sha256(path) for name, path in sorted(_short_names(paths).items())}
+    paths = {path.absolute() for path in files or () if isinstance(path, Path)}
+    hashes = {name: sha256(path) for name, path in _short_names(paths).items()}
+    hashes |= {given.name: given.sha256 for given in files or () if isinstance(given, InMemory)}
+    return dict(sorted(hashes.items()))
 
 
 def _short_names(paths: set[Path]) -> dict[str, Path]:

@@ -15,11 +15,18 @@ _PACKED = (".doc", ".docx", ".odt", ".ppt", ".pptx", ".mp3", ".mp4", ".wav")
 
 
 class Document(Row):
+    """A row that is a whole file, which is read only if its cells are wanted."""
+
     __slots__ = ()
 
     @property
+    def source(self) -> Source:
+        assert isinstance(self.origin.source, Source)
+        return self.origin.source
+
+    @property
     def cells(self) -> dict[str, Any]:
-        source, text = self.origin.source, None
+        source, text = self.source, None
         if source.path.suffix.lower() not in MEDIA:
             if source.path.suffix.lower() not in _PACKED:
                 text = read_text(

@@ -9,7 +9,7 @@ import duckdb
 import orjson
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.inputs.readers import parquet
+from effortlab_harness.inputs.readers import arrow
 from effortlab_harness.inputs.rows import Origin, Row, rows_of
 from effortlab_harness.source import Source
 from effortlab_harness.store import database
@@ -61,7 +61,7 @@ class Query:
         rows.select(*columns).to_parquet(str(self._file), row_group_size=2048)
 
     def rows(self) -> Iterator[Row]:
-        for block in parquet.blocks(Source(self._file), 64):
+        for block in arrow.parquet_blocks(Source(self._file), 64):
             for row in rows_of(block):
                 # `reply.summary` is JSON to DuckDB, and would keep its quotes in a prompt.
                 parsed = {name: orjson.loads(row.cells[name] or "null") for name in self._json}

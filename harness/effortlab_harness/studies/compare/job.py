@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.inputs.tables import plain
 from effortlab_harness.job import Job, Round, Snapshot, Task
 from effortlab_harness.log import log
@@ -155,7 +156,7 @@ class CompareJob(PromptsJob):
             return None
         return len(self.labels.ids) * len(self.variants) * self._section.generations
 
-    def files(self) -> Sequence[Path] | None:
+    def files(self) -> Sequence[Input] | None:
         return None if self._grader else super().files()
 
     def facts(self) -> Mapping[str, Any]:

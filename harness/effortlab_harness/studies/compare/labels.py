@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import orjson
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.inputs.rows import Row
 from effortlab_harness.inputs.schema import follow
 from effortlab_harness.studies.compare.settings import Compare
@@ -97,9 +97,12 @@ def answer_schema(document: dict[str, Any], field: str | None) -> Mapping[str, A
     return node
 
 
-def digest_of(files: Iterable[Path]) -> str:
+def digest_of(files: Iterable[Input]) -> str:
     digest = hashlib.sha256()
     for path in files:
+        if isinstance(path, InMemory):
+            digest.update(bytes.fromhex(path.sha256))
+            continue
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()

@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.inputs.rows import Row
 from effortlab_harness.inputs.schema import ReplySchema, load_schema
 from effortlab_harness.job import Job, Prompt, Task
@@ -105,7 +106,7 @@ class PromptsJob(Job):
         index = position // (self._section.generations * len(self.variants))
         return next(islice(self._rows, index, None)).place
 
-    def files(self) -> Sequence[Path] | None:
+    def files(self) -> Sequence[Input] | None:
         section = self._section
         readers = filter(None, (self._files, self._example_files))
         if section.sql or any(reader.has_read_paths for reader in readers):

@@ -5,12 +5,12 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
-from effortlab_harness.manifest.section import Location, Reference, Section
+from effortlab_harness.manifest.section import InputLocation, Location, Reference, Section
 from effortlab_harness.source import known_encoding
 
 
 class Prompts(Section):
-    file: Location | None = Field(
+    file: InputLocation | None = Field(
         default=None,
         description="The rows: JSON Lines, a Batch request file, or a CSV, Parquet or Excel table. "
         "Or a folder or glob of such tables, or of documents, each of which is one row.",
@@ -25,12 +25,12 @@ class Prompts(Section):
         description="The encoding of `file`, such as `cp1250`. UTF-8, UTF-16 and "
         "Windows-1252 need none.",
     )
-    template: Location | None = Field(
+    template: InputLocation | None = Field(
         default=None,
         description="A Jinja file that turns each row into a prompt. Without it, each row needs "
         "`prompt` or `messages`.",
     )
-    templates: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], Location] = Field(
+    templates: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], InputLocation] = Field(
         default={},
         description="In place of `template`: several, by name, each asked of every row. The first "
         "is the baseline.",
@@ -45,7 +45,7 @@ class Prompts(Section):
         description="Set to false to send `system` as it is written, and to ignore a "
         "`system_prompt` column.",
     )
-    examples: Location | None = Field(
+    examples: InputLocation | None = Field(
         default=None,
         description="Worked examples to put before each prompt: a table like `file`, with an "
         "`answer` column.",
@@ -61,7 +61,7 @@ class Prompts(Section):
         description="The column that names each row. By default `id`, or else the row's number.",
     )
     # The attribute has another name because pydantic's models already have a `schema`.
-    reply_schema: Location | None = Field(
+    reply_schema: InputLocation | None = Field(
         default=None,
         alias="schema",
         description="A JSON Schema file, or a pydantic model as `file.py:Class`. It is sent with "

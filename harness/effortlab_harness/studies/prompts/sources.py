@@ -1,10 +1,11 @@
 """Where the rows of `[prompts]` come from: tables, documents or a query."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.inputs.attachments import Attachments
 from effortlab_harness.inputs.files import base_of, files_at
 from effortlab_harness.inputs.readers import documents
@@ -24,12 +25,16 @@ class Rows:
         self._section, self._expect = section, expect
         self._noted: set[str] = set()
         self.name = str(section.file or "prompts.sql")
-        self.files: list[Path] = []
+        self.files: Sequence[Input] = []
+        self._documents: list[Path] = []
         self.are_documents = False
         folders = list(section.attachment_folders)
-        if section.file:
+        if isinstance(section.file, InMemory):
+            self.files = [section.file]
+        elif section.file:
             self._base = base_of(section.file)
-            self.files, self.are_documents = _sorted_out(section.file)
+            files, self.are_documents = _sorted_out(section.file)
+            self.files, self._documents = files, files if self.are_documents else []
             folders.append(self._base)
         elif section.sql:
             from effortlab_harness.inputs.readers.query import Query
@@ -47,7 +52,7 @@ class Rows:
         if self._section.sql:
             yield from self._query.rows()
         elif self.are_documents:
-            yield from documents.rows(self.files, self._base, encoding)
+            yield from documents.rows(self._documents, self._base, encoding)
         else:
             for file in self.files:
                 yield from iter_rows(file, self._expect, encoding, self._left_out)

@@ -1,6 +1,7 @@
 """What a row is asked: its template, system message, worked examples and attachments."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import orjson
@@ -59,7 +60,7 @@ class Wording:
         template, attached = self.templates.get(variant), []
         if isinstance(raw, Document):
             if row["text"] is None:
-                attached = [from_path(raw.origin.source.path)]
+                attached = [from_path(raw.source.path)]
             elif not template:
                 return [user_message(row["text"])]
             elif not template.variables & {"text", "row"}:
@@ -93,7 +94,8 @@ class Wording:
         section = self._section
         if not section.examples:
             return None
-        folders = [section.examples.parent, *section.attachment_folders]
+        beside = [section.examples.parent] if isinstance(section.examples, Path) else []
+        folders = [*beside, *section.attachment_folders]
         files = Attachments([*folders, section.folder], folders)
         self._examples = {variant: [] for variant in self.variants}
         for count, raw in enumerate(iter_rows(section.examples, self.columns), 1):
