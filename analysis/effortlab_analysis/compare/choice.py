@@ -20,7 +20,7 @@ _CONTINUITY = 1.5
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """Arms are known by their positions."""
+    """The tests of every pair of arms, and the arm that they pick. Arms are positions."""
 
     rows: int
     margin: float
@@ -47,11 +47,14 @@ class Choice:
         return Interval(-pair.mean, pair.se, -pair.high, -pair.low)
 
     def variance(self, arm: int, other: int) -> float:
-        """Of one row's difference. A sample can miss rare ones, so one more is allowed for."""
+        """Estimate the variance of one row's difference, allowing for one rare row unseen."""
         return self.rows * self.gap(arm, other).se ** 2 + 1 / self.rows
 
     def rows_to_detect(self, gap: float, arm: int, other: int, one_sided_alpha: float) -> float:
-        """However alike the arms were here, a true gap needs rows that differ, and they vary."""
+        """Estimate how many rows would show a true difference of `gap` four times in five.
+
+        However alike the arms were here, a true gap needs rows that differ, and they vary.
+        """
         if not gap > 0:
             return math.inf
         step = self.steps[max(arm, other), min(arm, other)]
@@ -76,7 +79,10 @@ def choose(
     clusters: Codes | None = None,
     grades: Floats | None = None,
 ) -> Choice:
-    """`scores` and `grades` have a column for each arm, and `costs` each arm's mean."""
+    """Test every pair of arms, and pick the cheapest that is shown to be good enough.
+
+    `scores` and `grades` have a column for each arm, and `costs` each arm's mean.
+    """
     arms = range(scores.shape[1])
     levels = tuple(
         level(scores[:, arm], clusters, None if grades is None else grades[:, arm]) for arm in arms

@@ -30,6 +30,8 @@ ScoreFunction = Callable[[Any, Any], object]
 
 @dataclass(frozen=True)
 class Comparison:
+    """The arms, rows and scored answers of one run."""
+
     record: RunRecord
     settings: Mapping[str, Any]
     """The `[compare]` table."""
@@ -67,7 +69,7 @@ class Comparison:
 
     @cached_property
     def said(self) -> tuple[NDArray[np.intp], ExtensionArray]:
-        """The distinct answers, and before them each answer's place among them, or -1."""
+        """Each answer's place among the distinct answers (or -1), and those answers."""
         codes, distinct = self.answers["answer"].array.factorize()
         return codes, distinct
 
@@ -78,6 +80,7 @@ class Comparison:
 
     @cached_property
     def settled(self) -> NDArray[np.bool_]:
+        """For each row and arm, whether all its answers and grades are in."""
         return np.asarray(self.grid("settled") == 1)
 
     def grid(self, column: str) -> Floats:
@@ -107,7 +110,7 @@ class Comparison:
         return self.answers if used.all() else self.answers[used]
 
     def clusters(self, rows: NDArray[Any]) -> NDArray[np.intp] | None:
-        """A row that names no cluster is one of its own."""
+        """Number the clusters of these rows. A row that names none is one of its own."""
         if not self.settings.get("cluster"):
             return None
         codes, named = pd.factorize(self.rows["cluster"].iloc[rows])
@@ -128,11 +131,13 @@ class Comparison:
 
     @cached_property
     def race(self) -> Race:
+        """The race, replayed on the answers so far."""
         costs, growth = self.grid("cost_usd")[self.drawn], self.record.facts["compare"]["growth"]
         return decide(self.race_scores, costs, self.settings["margin"], growth)
 
 
 def scorer_of(settings: Mapping[str, Any], function: ScoreFunction | None = None) -> Scorer:
+    """Build the scorer that the `[compare]` table describes."""
     name = settings["scorer"]
     if name not in SCORERS and function is None:
         raise AnalysisError(
@@ -146,7 +151,7 @@ def scorer_of(settings: Mapping[str, Any], function: ScoreFunction | None = None
 def load_comparison(
     con: duckdb.DuckDBPyConnection, run: str, function: ScoreFunction | None = None
 ) -> Comparison:
-    """`function` is the user's scorer, if the run names one."""
+    """Read a run and score its answers. `function` is the user's scorer, if it names one."""
     record = load_record(con, run)
     settings = record.settings.get("compare") or _NOT_SET
     scorer, arms = scorer_of(settings, function), _arms(record, settings)
@@ -202,7 +207,7 @@ def _pointer(*names: str) -> str:
 
 
 def _rows(con: duckdb.DuckDBPyConnection, run: str, columns: Mapping[str, Any]) -> pd.DataFrame:
-    """The truth stays JSON, so that a user's scorer gets a number or a list as one."""
+    """Read the input rows. Truths stay JSON, so that a user's scorer gets a list as one."""
     by: Sequence[str] = columns.get("by", ())
     names = [columns.get("truth"), columns.get("cluster"), *by]
     groups = "".join(f", trim(cells[{n + 3}] ->> '$') AS by_{n}" for n in range(len(by)))
@@ -261,7 +266,7 @@ def _score(
     truth_codes: NDArray[np.intp],
     truths: Sequence[Any],
 ) -> pd.DataFrame:
-    """Each distinct answer is read once, and each distinct pair scored once."""
+    """Score a batch of answers, reading each distinct one once."""
     codes, written = pd.factorize(batch["answer"])
     values = [json.loads(text) if is_json else text for text in written.tolist()]
     read = [scorer.read(value) for value in values]
@@ -289,7 +294,7 @@ def _score(
 
 
 def _shortened(text: str | None) -> str | None:
-    """Long answers still differ where they did, without all being held in memory."""
+    """Cut a long answer, and add a checksum so that answers still differ where they did."""
     if text is None or len(text) <= LONGEST_SHOWN:
         return text
     return f"{text[:LONGEST_SHOWN]}\N{HORIZONTAL ELLIPSIS} {zlib.crc32(text.encode()):08x}"

@@ -57,7 +57,7 @@ def level(scores: Floats, clusters: Codes | None = None, grades: Floats | None =
 def difference(
     differences: Floats, margin: float, clusters: Codes | None = None, grades: Floats | None = None
 ) -> Interval:
-    """Two arms, paired by row: Tango's interval and McNemar's exact test, or else the paired t."""
+    """Test two arms, paired by row: Tango's interval and McNemar's test, or else the paired t."""
     estimate = _estimate(differences, clusters, grades)
     found = Interval(
         estimate.mean,
@@ -108,9 +108,10 @@ def cost_per_correct(costs: Floats, scores: Floats, clusters: Codes | None = Non
 
 
 def mean_of(values: Floats, clusters: Codes | None = None) -> Estimate:
-    """The error comes from leaving out each cluster in turn (MacKinnon, Nielsen and Webb 2023).
+    """Estimate a mean, with the error from leaving out each cluster in turn.
 
-    Without clusters each row is its own, which gives the ordinary standard error.
+    The method is MacKinnon, Nielsen and Webb's (2023). Without clusters each row is its own, which
+    gives the ordinary standard error.
     """
     n, mean = len(values), float(values.mean())
     sums, sizes = values, np.ones(n)
@@ -125,7 +126,7 @@ def mean_of(values: Floats, clusters: Codes | None = None) -> Estimate:
 
 
 def _estimate(values: Floats, clusters: Codes | None, grades: Floats | None) -> Estimate:
-    """With grades, prediction-powered inference (Angelopoulos, Duchi and Zrnic 2023, PPI++)."""
+    """Estimate a mean, corrected by any grades (PPI++; Angelopoulos, Duchi and Zrnic 2023)."""
     if grades is None:
         return mean_of(values, clusters)
     graded = ~np.isnan(grades)
@@ -160,7 +161,7 @@ def _seldom_varies(values: Floats, clusters: Codes | None) -> bool:
 
 
 def _wider(student: Interval, bound: Interval) -> Interval:
-    """Student's interval collapses where the scores seldom vary, so it is widened to a bound.
+    """Widen Student's interval, which collapses where scores seldom vary, to a bound.
 
     The bound treats each score, or each cluster, as all or nothing, which varies the most.
     """

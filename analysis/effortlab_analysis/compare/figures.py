@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def frontier(scores: pd.DataFrame) -> Figure | None:
+    """Plot each arm's score against its price."""
     priced = scores[scores["usd_per_1000"].notna()]
     if len(priced) < 2:
         return None
@@ -43,6 +44,7 @@ def frontier(scores: pd.DataFrame) -> Figure | None:
 
 
 def reasoning(scores: pd.DataFrame) -> Figure | None:
+    """Plot each arm's score against its reasoning tokens."""
     if len(scores) < 2 or not scores["reasoning_tokens"].max() > 0:
         return None
 
@@ -61,6 +63,8 @@ def reasoning(scores: pd.DataFrame) -> Figure | None:
 
 
 def race(rounds: pd.DataFrame, total: int) -> Figure:
+    """Plot each arm's score after each round of a race over `total` rows."""
+
     def draw(canvas: matplotlib.figure.Figure) -> None:
         axes = canvas.subplots()
         for position, (arm, own) in enumerate(rounds.groupby("arm", sort=False)):
@@ -84,7 +88,7 @@ def race(rounds: pd.DataFrame, total: int) -> Figure:
 
 
 def _mark_steps(axes: Axes) -> None:
-    """Ticks at 2 and 5 as well, since a log axis may span less than one power of ten."""
+    """Put ticks at 2 and 5 as well, since a log axis may span less than one power of ten."""
     from matplotlib.ticker import LogLocator
 
     axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
@@ -110,7 +114,7 @@ def _points(axes: Axes, scores: pd.DataFrame, x: str) -> None:
 
 
 def _label(axes: Axes, scores: pd.DataFrame, x: str) -> None:
-    """Each name goes beside its point, and moves up until it is clear of those before it."""
+    """Write each arm's name beside its point, moved up until it is clear of the others."""
     axes.autoscale_view()
     points = np.column_stack([scores[x], 100 * scores["score"]])
     spots = axes.transData.transform(points) * 72 / axes.figure.dpi

@@ -21,7 +21,7 @@ def first_answers(comparison: Comparison) -> np.ndarray:
 
 
 def confusion(comparison: Comparison) -> pd.DataFrame | None:
-    """arm, truth, answer and count, where the truth is one of a few labels."""
+    """Count each arm's answers by truth, where the truth is one of a few labels."""
     truths, labels = pd.factorize(comparison.rows["truth"], sort=True)
     few = 0 < len(labels) <= min(MOST_LABELS, comparison.labelled.sum() / 2)
     if comparison.scorer.name not in ("exact", "choice") or not few:
@@ -46,6 +46,7 @@ def confusion(comparison: Comparison) -> pd.DataFrame | None:
 
 
 def confusion_table(counts: pd.DataFrame, arm: str) -> Table:
+    """Lay out one arm's `confusion` counts as a matrix."""
     own = counts[counts["arm"] == arm]
     matrix = own.pivot(index="truth", columns="answer", values="count")
     order = sorted(matrix.columns, key=lambda name: (name in (OTHER, NO_ANSWER), name))

@@ -20,7 +20,7 @@ SIZES = (100, 300, 1000, 3000, 10_000, 30_000)
 
 @dataclass(frozen=True, slots=True)
 class Power:
-    """Each arm is set against the pilot's best. Differences are fractions."""
+    """What more rows could detect, for each arm against the pilot's best, as fractions."""
 
     simulated: bool
     target: float
@@ -53,7 +53,7 @@ class Power:
 def power_of(
     comparison: Comparison, target: float | None = None, budget_usd: float | None = None
 ) -> Power:
-    """For a two-sided 5% test of one pair, which detects the difference 80% of the time."""
+    """Find the rows at which a two-sided 5% test of one pair detects `target` 80% of the time."""
     # A race's first rows are a random sample like any other.
     comparison = replace(comparison, settings={**comparison.settings, "race": False})
     if not comparison.is_scored or len(comparison.arms) < 2:

@@ -24,7 +24,7 @@ Status = Literal["racing", "resting", "dropped", "winner", "no better"]
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """Each arm after one round."""
+    """The rows, score and status of each arm after one round."""
 
     rows: tuple[int, ...]
     scores: tuple[float, ...]
@@ -33,6 +33,8 @@ class Standing:
 
 @dataclass(frozen=True, slots=True)
 class Race:
+    """The rounds that are finished, the rows that are due, and the winner if there is one."""
+
     history: tuple[Standing, ...]
     rows: tuple[int, ...]
     """How many of the first rows each arm needs, the unfinished round included."""
@@ -99,6 +101,7 @@ def cheapest(
 
 
 def round_ends(total: int, growth: float) -> list[int]:
+    """List the rows at which rounds end, each `growth` times the last."""
     ends = [min(FIRST_ROUND, total)]
     while ends[-1] < total:
         ends.append(min(math.ceil(ends[-1] * growth), total))

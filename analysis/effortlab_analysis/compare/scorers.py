@@ -47,6 +47,8 @@ _LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 
 @dataclass(frozen=True, slots=True)
 class Scorer:
+    """Reads the answer out of a reply, and scores it against a truth."""
+
     name: str
     """One of `SCORERS`, or any other with a `function`. A judge's grades are read, not scored."""
     tolerance: float = 0.0
@@ -65,7 +67,7 @@ class Scorer:
         return normalised(value)
 
     def score(self, answer: Any, truth: Any, read: str | None = None) -> float:
-        """`read` is `self.read(answer)`, from a caller that already has it."""
+        """Score an answer from 0 to 1. `read` is `self.read(answer)`, if the caller has it."""
         if self.function:
             return self._call(self.function, answer, truth)
         match self.name:
@@ -108,7 +110,7 @@ class Scorer:
 
 
 def normalised(value: Any) -> str:
-    """Without letter case, spacing, quotes or a closing stop, and with 1.0 as 1."""
+    """Remove letter case, spacing, quotes and a closing stop, and write 1.0 as 1."""
     if (items := _as_list(value)) is not None:
         return "[" + ", ".join(map(normalised, items)) + "]"
     text = _text(value)

@@ -25,6 +25,8 @@ _NO_TASKS = pd.DataFrame(columns=["key", "state", "unpriced"])
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ComparisonReport(Report):
+    """A comparison's report, with its decision and its two main tables as properties."""
+
     @property
     def arm_scores(self) -> pd.DataFrame:
         return self.tables["arm_scores"]
@@ -44,6 +46,7 @@ def report(con: duckdb.DuckDBPyConnection, run: str, *, draws: bool = False) -> 
 
 
 def report_of(comparison: Comparison) -> ComparisonReport:
+    """Assemble the report of a full run, a race, or a run with no truth."""
     require_rows(comparison)
     record, settings = comparison.record, comparison.settings
     raced, several = settings.get("race"), len(comparison.arms) > 1
@@ -94,6 +97,7 @@ def report_of(comparison: Comparison) -> ComparisonReport:
 
 
 def require_rows(comparison: Comparison) -> None:
+    """Refuse a comparison in which fewer than two rows are answered by every arm."""
     run = comparison.record.run
     if comparison.used.all(axis=1).sum() < 2:
         lack = "has too few rows that every arm has answered"

@@ -53,7 +53,7 @@ def graded_rows(comparison: Comparison) -> int:
 
 
 def arm_scores(comparison: Comparison, choice: Choice | None) -> pd.DataFrame:
-    """Without a `choice` there are no intervals: the run is a race, or has no truth."""
+    """Tabulate each arm's score, price and speed. Without a `choice` there are no intervals."""
     by_arm, used = comparison.counted.groupby("arm"), comparison.used
     # Summed exactly, so that the order in which DuckDB gave the answers changes no digit.
     spent = by_arm["cost_usd"].agg(math.fsum)
@@ -267,7 +267,10 @@ def judge_table(comparison: Comparison) -> Table | None:
 
 
 def agreement_table(comparison: Comparison, answers: np.ndarray) -> Table:
-    """`answers` has a code for each row and arm, which is negative where there is no answer."""
+    """Tabulate how often each two arms give the same answer.
+
+    `answers` has a code for each row and arm, which is negative where there is no answer.
+    """
     names, rows = comparison.names, []
     for baseline, arm in itertools.combinations(range(len(names)), 2):
         both = np.flatnonzero(comparison.used[:, arm] & comparison.used[:, baseline])

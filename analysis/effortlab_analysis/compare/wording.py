@@ -21,6 +21,7 @@ Answer = tuple[str, list[str]]
 
 
 def decision(scores: pd.DataFrame, choice: Choice, cluster: str | None) -> Answer:
+    """Say which arm to pay for, or why the rows cannot tell."""
     names, margin = list(scores["arm"]), _margin(choice.margin)
     best, chosen = choice.best, choice.chosen
     rows = counted(choice.rows, "row")
@@ -67,6 +68,7 @@ def decision(scores: pd.DataFrame, choice: Choice, cluster: str | None) -> Answe
 
 
 def race_outcome(comparison: Comparison, scores: pd.DataFrame) -> Answer:
+    """Say which arm won the race, and what the race saved."""
     race, total = comparison.race, len(comparison.drawn)
     margin = _margin(comparison.settings["margin"])
     share = scores["rows"].sum() / (total * len(scores))
@@ -100,6 +102,7 @@ def race_outcome(comparison: Comparison, scores: pd.DataFrame) -> Answer:
 
 
 def without_truth(scores: pd.DataFrame, agreement: pd.Series) -> Answer:
+    """Say how far the arms agree, and which is cheapest and fastest."""
     low, high = _percent(agreement.min()), _percent(agreement.max())
     facts = []
     if scores["usd_per_1000"].notna().all():
@@ -121,6 +124,7 @@ def without_truth(scores: pd.DataFrame, agreement: pd.Series) -> Answer:
 def cautions(
     comparison: Comparison, scores: pd.DataFrame, confusion: pd.DataFrame | None
 ) -> Iterator[str]:
+    """List what could make the decision wrong."""
     settings, used = comparison.settings, comparison.used.all(axis=1)
     answers = comparison.counted
     if not settings.get("race"):

@@ -34,6 +34,8 @@ _WORDS = dict.fromkeys(["pass", "yes", "true", "right", "correct"], 1) | dict.fr
 
 
 class Grader:
+    """Words the requests in which a judge grades an answer."""
+
     def __init__(self, judge: Judge, effort: str) -> None:
         self._system = _INSTRUCTIONS.format(rubric=judge.rubric.strip(), scale=judge.scale)
         self.arm = (judge.model, effort)
@@ -49,7 +51,10 @@ class Grader:
     def task(
         self, asked: Task, truth: Any, arm: str, generation: int, key: str, reply: str
     ) -> Task:
-        """`asked` is the row's first task whatever the arm, so that no wording gives one away."""
+        """Build the request that grades one reply.
+
+        `asked` is the row's first task whatever the arm, so that no wording gives one away.
+        """
         messages = asked.prompt.messages
         turns = [{"role": message["role"], "text": text_of(dict(message))} for message in messages]
         material = {"task": turns if turns[1:] else turns[0]["text"], "response": reply}
@@ -77,7 +82,7 @@ class Grader:
 def read_grades(
     path: Path, scale: int, ids: Collection[str], arms: Sequence[str], generations: int
 ) -> Iterator[dict[str, Any]]:
-    """Rows with an empty grade are passed over, so a sheet can be filled in bit by bit."""
+    """Read people's grades. Empty ones are passed over, so a sheet can be filled in bit by bit."""
     seen = set()
     spelled = {arm.casefold(): arm for arm in arms} | {arm: arm for arm in arms}
     for raw in iter_rows(path, ("id", "arm", "grade")):

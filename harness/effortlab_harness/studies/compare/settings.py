@@ -100,6 +100,7 @@ class Compare(Section):
         return self
 
     def require_fit(self, prompts: Prompts | None, models: Sequence[Model]) -> None:
+        """Refuse a `[compare]` table that does not suit the manifest's prompts and models."""
         if prompts is None:
             raise ValueError("[compare] scores the answers to [prompts]; remove it from a study")
         judges = [model for model in models if self.judge and model.name == self.judge.model]
