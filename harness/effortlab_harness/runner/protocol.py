@@ -128,6 +128,15 @@ def edits_since(revision: Revision, manifest: Manifest) -> list[Edit]:
     ]
 
 
+def users_edits(revision: Revision, manifest: Manifest) -> list[Edit]:
+    """The edits since `revision`, without those that a rehearsal made to reach its simulator."""
+    return [
+        edit
+        for edit in edits_since(revision, manifest)
+        if not (revision.simulated and edit.key.rpartition(".")[2] in ("identity", "server"))
+    ]
+
+
 Flat = Mapping[tuple[str, ...], Any]
 
 
