@@ -1,6 +1,5 @@
 """Running a user's query and writing out its rows."""
 
-import csv
 import itertools
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -11,7 +10,7 @@ import duckdb
 import orjson
 
 from effortlab.output.terminal import aligned, escape_controls
-from effortlab_analysis.spreadsheet import escape_formula
+from effortlab_analysis.spreadsheet import print_csv
 from effortlab_harness.errors import InputError
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
@@ -35,6 +34,7 @@ def write_result(store: Path, query: str, form: str, out: TextIO) -> None:
 
 
 def run_query(con: Connection, query: str) -> tuple[list[str], Rows]:
+    """Run one SELECT, refusing any other statement. Returns its column names and rows."""
     statements = con.extract_statements(query)
     # PIVOT parses as several statements, so it is told by its first word.
     pivots = query.lstrip().upper().startswith("PIVOT") and ";" not in query.rstrip("; \n")
@@ -72,13 +72,8 @@ def _json(names: list[str], rows: Rows, out: TextIO) -> None:
 
 
 def write_csv(names: list[str], rows: Rows, out: TextIO) -> None:
-    def cell(value: object) -> str:
-        text = escape_controls(as_text(value)) if out.isatty() else as_text(value)
-        return escape_formula(text) if isinstance(value, str) else text
-
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(cell, names))
-    writer.writerows(map(cell, row) for row in rows)
+    spell = (lambda value: escape_controls(as_text(value))) if out.isatty() else as_text
+    print_csv(names, rows, out, spell)
 
 
 def _table(names: list[str], rows: Rows, out: TextIO) -> None:

@@ -17,8 +17,8 @@ def write_answers(
 ) -> None:
     """Every arm's answer on each row. Other files are left in the folder of `file`."""
     from effortlab.output.export.files import write_file
-    from effortlab.output.export.table import AnswerTable, Column, text_of
-    from effortlab_harness.store.spool import JoinedRows, Spool
+    from effortlab.output.export.table import AnswerTable, Column
+    from effortlab_harness.store.results import accepted_text, with_replies
 
     listed = file.with_name("chosen.parquet")
     with index.open() as con:
@@ -30,27 +30,24 @@ def write_answers(
             ) TO {literal(listed)} (ROW_GROUP_SIZE 30000)"""
         )
     chosen = f"read_parquet({file_literal(listed)})"
-    ordered = f"FROM {chosen} ORDER BY rank, line, model, effort, variant"
-    is_chosen = f"hash(attempt) IN (SELECT hash(attempt) FROM {chosen})"
-    long_texts = {
-        f"""SELECT attempt AS raw_of, text AS raw, reasoning FROM attempts
-        WHERE {is_chosen}""": "attempt",
-        f"""SELECT attempt AS repair_of, text AS repaired FROM verdicts
-        WHERE run = {literal(run)} AND text IS NOT NULL AND {is_chosen}""": "attempt",
-        f"""FROM stored_inputs
-        WHERE hash(digest) IN (SELECT hash(input_digest) FROM {chosen})""": "input_digest",
-    }
+    inputs = f"FROM stored_inputs WHERE hash(digest) IN (SELECT hash(input_digest) FROM {chosen})"
+    order = ["rank", "line", "model", "effort", "variant"]
     with connect(store, memory_mb=_MEMORY_MB) as con:
-        rows = JoinedRows(Spool(con, ordered, file.with_name("rows")))
-        spools = [Spool(con, text, file.with_name(str(n))) for n, text in enumerate(long_texts)]
-    for spool, column in zip(spools, long_texts.values(), strict=True):
-        rows.join(spool, column, "")
+        rows = with_replies(
+            con,
+            run,
+            f"FROM {chosen}",
+            order,
+            file.parent,
+            long_columns=["reasoning"],
+            inputs=inputs,
+        )
     columns = {
         "run": Column(literal(run)),
         **{name: Column(f"{name}::VARCHAR") for name in _NAMES},
         **({"score": Column("score", "DOUBLE")} if index.is_scored else {}),
         "input": Column("input"),
-        "text": Column(text_of("")),
+        "text": Column(accepted_text()),
         "reasoning": Column("reasoning"),
         **{name: Column(name, "DOUBLE") for name in _AMOUNTS},
         "key": Column("key"),

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from effortlab.viewer.overview import records
 from effortlab.viewer.worker import MEMORY_MB
 from effortlab_analysis.errors import AnalysisError
 from effortlab_harness.store import database
 from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.queries import records
 from effortlab_harness.store.reader import connect
 
 SHOWN_CHARACTERS = 160

@@ -6,8 +6,8 @@ from typing import Any
 
 from effortlab.viewer.worker import MEMORY_MB
 from effortlab_harness.runner.status import RunStatus, read_status
-from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.queries import records
 from effortlab_harness.store.reader import connect
 
 STEPS = 60
@@ -33,12 +33,6 @@ class Overview:
     timeline: list[dict[str, Any]]
     races: list[dict[str, Any]]
     views: list[dict[str, Any]]
-
-
-def records(con: Connection, query: str, values: object = None) -> list[dict[str, Any]]:
-    result = con.execute(query, values)
-    names = [column[0] for column in result.description]
-    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
 
 def read_overview(store: Path) -> Overview:

@@ -1,15 +1,13 @@
 """Tables as CSV and LaTeX, in which text from outside stays text."""
 
-from functools import cache
 from pathlib import Path
 
-import duckdb
 import pandas as pd
 import pyarrow as pa
 
+from effortlab_analysis import spreadsheet
 from effortlab_analysis.report.cells import MINUS, grid
 from effortlab_analysis.report.document import Table
-from effortlab_analysis.spreadsheet import escape_formula
 
 LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -30,35 +28,17 @@ LATEX = str.maketrans(
 
 
 def write_csv(rows: pd.DataFrame, path: Path, *, simulated: bool) -> None:
-    """By DuckDB, which is several times as fast as pandas, in the spellings that pandas has."""
+    """Write a table as CSV, with its values spelt as pandas spells them."""
     rows = rows.assign(simulated=True) if simulated else rows
-    header = pd.DataFrame(columns=[escape_formula(str(name)) for name in rows]).to_csv(
-        index=False, lineterminator="\r\n"
-    )
-    # Written first, so that a file which another program holds gives the usual error.
-    path.write_bytes(header.encode("utf-8"))
-    if not rows.empty:
-        cells = pa.table({f"c{i}": _spelt(column) for i, (_, column) in enumerate(rows.items())})
-        copy = "COPY cells TO ? (FORMAT csv, HEADER false, PREFIX ?, SUFFIX ?, NEW_LINE ?)"
-        with _writer().cursor() as con:
-            con.register("cells", cells).execute(
-                copy, [str(path.absolute()), header, "\r\n", "\r\n"]
-            )
-
-
-@cache
-def _writer() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect()
+    cells = pa.table({f"c{i}": _spelt(column) for i, (_, column) in enumerate(rows.items())})
+    spreadsheet.write_csv([str(name) for name in rows], [cells], path)
 
 
 def _spelt(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "iuf":
         return pa.array(column)
     codes, values = column.factorize()
-    texts = [
-        escape_formula(t) if isinstance(v, str) else t
-        for v, t in zip(values.tolist(), values.astype(str).tolist(), strict=True)
-    ]
+    texts = values.astype(str).tolist()
     return pa.array([text or None for text in texts], pa.string()).take(
         pa.array(codes, mask=codes < 0)
     )

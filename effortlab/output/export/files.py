@@ -1,41 +1,32 @@
 """Writing a table of answers as Parquet, CSV, JSON Lines or an Excel workbook."""
 
-import csv
-import io
 import itertools
-import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
 import duckdb
-import pyarrow as pa
+import pyarrow.compute as pc
 
-from effortlab.output.export.columns import TEXT
 from effortlab.output.export.table import AnswerTable, Column
-from effortlab_analysis.spreadsheet import escape_formula, escape_formula_in_sql
+from effortlab_analysis.spreadsheet import write_csv
+from effortlab_harness.atomic import replacing
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
-from effortlab_harness.store.database import engine, literal
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 2**20, 2**14, 32_767
 _CUT = " [cut]"
 
 
 def write_file(table: AnswerTable, out: Path, form: str) -> None:
-    """The file appears whole or not at all."""
-    draft = out.with_name(f".{out.name}.{secrets.token_hex(4)}").absolute()
+    """Write the table to `out`, which appears whole or not at all."""
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.touch()
+        with replacing(out) as draft:
             WRITERS[form](table, draft)
-            draft.replace(out)
-        finally:
-            draft.unlink(missing_ok=True)
     except (OSError, duckdb.IOException) as error:
         why = getattr(error, "strerror", error)
         raise InputError(f"{out}: cannot be written ({why}). Choose another --out.") from None
@@ -48,30 +39,14 @@ def write_stream(table: AnswerTable, out: BinaryIO, form: str) -> None:
             shutil.copyfileobj(file, out)
 
 
-def _copy(parts: Iterator[pa.Table], path: Path, options: str) -> None:
-    first = next(parts)
-    faults: list[BaseException] = []
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        try:
-            for part in itertools.chain([first], parts):
-                yield from part.to_batches()
-        except BaseException as fault:  # DuckDB would pass on only its text, even of a Ctrl-C.
-            faults.append(fault)
-
-    with engine(threads=1) as con:
-        rows = pa.RecordBatchReader.from_batches(first.schema, batches())
-        con.register("rows", rows.__arrow_c_stream__())
-        options = f"FORMAT csv, HEADER false, USE_TMP_FILE false, {options}"
-        con.execute(f"COPY rows TO {literal(path)} ({options})")
-    if faults:
-        raise faults[0]
-
-
 def _jsonl(table: AnswerTable, path: Path) -> None:
-    """The values as they were read."""
+    """Write a JSON object on each line, with the values as they were read."""
     line = "to_json(struct_pack(*COLUMNS(*)))"
-    _copy(table.arrow_parts(lambda column: column.sql, line), path, "QUOTE '', NEW_LINE '\\n'")
+    with path.open("wb") as file:
+        for part in table.arrow_parts(lambda column: column.sql, f"{line} || chr(10)"):
+            for lines in filter(len, part[0].chunks):
+                # Arrow keeps a column's texts end to end, which is the file's own layout.
+                file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
 
 
 def _parquet(table: AnswerTable, path: Path) -> None:
@@ -86,21 +61,12 @@ def _parquet(table: AnswerTable, path: Path) -> None:
             file.write_table(part)
 
 
-def _csv_cell(column: Column) -> str:
-    is_text = column.as_text or column.shape == TEXT
-    return escape_formula_in_sql(column.text()) if is_text else f"({column.sql})::VARCHAR"
-
-
 def _csv(table: AnswerTable, path: Path) -> None:
-    header = io.StringIO()
-    csv.writer(header).writerow(map(escape_formula, table.columns))
-    end = literal("\r\n" if len(table.rows) else "")
-    options = f"NEW_LINE '\\r\\n', PREFIX {literal(header.getvalue())}, SUFFIX {end}"
-    _copy(table.arrow_parts(_csv_cell), path, options)
+    write_csv(list(table.columns), table.arrow_parts(Column.text), path)
 
 
 def _excel_cell(column: Column) -> str:
-    """Excel has no time zones and no nested values."""
+    """SQL for a worksheet's cell: text where Excel lacks the type, as for zones and lists."""
     if isinstance(column.shape, str) and column.shape != "TIMESTAMPTZ":
         return column.typed()
     return column.text()

@@ -1,6 +1,5 @@
 """A run's answers in the order of its input rows."""
 
-import itertools
 import os
 import tempfile
 from collections import Counter
@@ -17,10 +16,11 @@ from effortlab.output.export.columns import TEXT, Shape, schema_fields, struct_m
 from effortlab.output.export.inputs import attach_inputs, pointer
 from effortlab_analysis.threads import in_threads
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.database import Connection, engine, literal, transaction
+from effortlab_harness.store.database import Connection, engine, literal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
-from effortlab_harness.store.spool import JoinedRows, Spool
+from effortlab_harness.store.results import LONG_COLUMNS, accepted_text, with_replies
+from effortlab_harness.store.spool import JoinedRows
 from effortlab_harness.studies.manifest import Manifest
 from effortlab_harness.studies.prompts.job import PromptsJob
 
@@ -31,7 +31,6 @@ _MEMORY_MB = 200
 _THREADS = 2
 _TOKEN: dict[str, Shape] = {"token": TEXT, "logprob": "DOUBLE"}
 _LOGPROBS: Shape = [{**_TOKEN, "top_logprobs": [_TOKEN]}]
-_LONG = ("reasoning", "logprobs")
 _DETAILS = {
     "reasoning": TEXT,
     **dict.fromkeys(("input_tokens", "output_tokens", "reasoning_tokens"), "BIGINT"),
@@ -41,6 +40,8 @@ _DETAILS = {
 
 @dataclass(frozen=True, slots=True)
 class Column:
+    """A column of the table, as SQL over the spooled rows."""
+
     sql: str
     shape: Shape = TEXT
     as_text: str | None = None
@@ -60,6 +61,8 @@ _GENERATION = {"generation": Column("generation::BIGINT", "BIGINT")}
 
 @dataclass(frozen=True, slots=True)
 class AnswerTable:
+    """A run's answers, waiting on disk to be made into columns a few rows at a time."""
+
     rows: JoinedRows
     columns: dict[str, Column]
     parsed: dict[str, str]
@@ -70,7 +73,7 @@ class AnswerTable:
     def parts(
         self, cell: Callable[[Column], str], read: Callable[[Connection, str], T]
     ) -> Iterator[T]:
-        """What `read` makes of the query for each few rows, in order. There is at least one."""
+        """Read the table in order, in one or more parts. `cell` gives each column's SQL."""
         named = (f"{cell(column)} AS {_quoted(name)}" for name, column in self.columns.items())
         parsed = "".join(f", {sql} AS {name}" for name, sql in self.parsed.items())
         query = f"SELECT {', '.join(named)} FROM (SELECT *{parsed} FROM part)"
@@ -88,14 +91,14 @@ class AnswerTable:
     def arrow_parts(
         self, cell: Callable[[Column], str] = Column.typed, select: str = "*"
     ) -> Iterator[pa.Table]:
-        """`select` picks from each part's columns."""
+        """Read the table as Arrow tables. `select` picks from the columns that `cell` gives."""
         return self.parts(
             cell, lambda con, query: con.sql(f"SELECT {select} FROM ({query})").to_arrow_table()
         )
 
 
 def rows_job(manifest: Manifest, store: Path) -> PromptsJob | None:
-    """What reads the manifest's input rows. A study has none."""
+    """The job that reads the manifest's input rows, or None for a study."""
     return PromptsJob(manifest.prompts, store=store) if manifest.prompts else None
 
 
@@ -103,7 +106,7 @@ def rows_job(manifest: Manifest, store: Path) -> PromptsJob | None:
 def answer_table(
     store: Path, run: str, job: PromptsJob | None, *, details: bool = False, wide: bool = False
 ) -> Iterator[AnswerTable]:
-    """One record for each answer. With `job`, its input row and the schema's fields as well."""
+    """Gather a run's answers. With `job`, add their input rows and the schema's fields."""
     # Beside the store if possible: the system's temporary folder may be small, or held in memory.
     work = Layout(store).work
     home = work if os.access(work, os.W_OK) else None
@@ -123,24 +126,20 @@ def answer_table(
             query, order, columns, prefixes = (_wide if wide else _long)(run, arms, fields, extras)
             parsed: dict[str, str] = {}
             for at in prefixes:
-                parsed |= _parses(f"{at}reply", text_of(at), fields)
+                parsed |= _parses(f"{at}reply", accepted_text(at), fields)
             if job:
                 query, order[0] = f"FROM ({query}) JOIN input_places USING (id)", "input_row"
                 parsed |= _parses("cells", "input", inputs)
-            # In two steps, since DuckDB cannot put the joins and the sort on disk at once.
-            transaction(con, lambda: con.execute(f"CREATE TEMP TABLE unsorted AS {query}"))
-            short = Spool(con, f"FROM unsorted ORDER BY {', '.join(order)}", Path(scratch, "rows"))
-            con.execute("DROP TABLE unsorted")
-            con.execute(f"SET memory_limit = '{_MEMORY_MB}MB'")  # The sort may have raised it.
-            # As written, the long texts stream past the small side of each join.
-            con.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
-            replies = [Spool(con, q, Path(scratch, n)) for n, q in _replies(run, extras).items()]
-            given = Spool(con, "FROM input_rows", Path(scratch, "given")) if job else None
-        rows = JoinedRows(short)
-        for spool, at in itertools.product(replies, prefixes):
-            rows.join(spool, f"{at}attempt", at)
-        if given:
-            rows.join(given, "input_digest", "")
+            rows = with_replies(
+                con,
+                run,
+                query,
+                order,
+                Path(scratch),
+                prefixes=prefixes,
+                long_columns=[name for name in extras if name in LONG_COLUMNS],
+                inputs="FROM input_rows" if job else None,
+            )
         yield AnswerTable(rows, _with_inputs(columns, inputs), parsed, states, found[0])
 
 
@@ -169,28 +168,12 @@ def _extras(con: Connection, details: bool) -> dict[str, Shape]:
 
 
 def _short(extras: Mapping[str, Shape]) -> list[str]:
-    return ["state", "attempt", *(name for name in extras if name not in _LONG)]
+    return ["state", "attempt", *(name for name in extras if name not in LONG_COLUMNS)]
 
 
 def _rows(run: str, extras: Mapping[str, Shape]) -> str:
     kept = ", ".join(["id, model, effort, variant, generation, reason, key", *_short(extras)])
     return f"SELECT {kept} FROM {'results' if extras else 'states'} WHERE run = {literal(run)}"
-
-
-def _replies(run: str, extras: Mapping[str, Shape]) -> dict[str, str]:
-    """Queries for the long columns, each by attempt."""
-    judged = f"FROM verdicts WHERE run = {literal(run)}"
-    kept = "".join(f", {name}" for name in extras if name in _LONG)
-    return {
-        "raw": f"""SELECT attempt AS raw_of, text AS raw{kept} FROM log_attempts
-            WHERE hash(attempt) IN (SELECT hash(attempt) {judged})""",
-        "repaired": f"SELECT attempt AS repair_of, text AS repaired {judged} AND text IS NOT NULL",
-    }
-
-
-def text_of(at: str) -> str:
-    """As in the view `answers`."""
-    return f"if({at}state IN ('valid', 'repaired'), coalesce({at}repaired, {at}raw), NULL)"
 
 
 def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, Column]:
@@ -205,7 +188,11 @@ def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, C
 def _long(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]) -> Shaped:
     names = ["id", "model", "effort", *["variant"] * _has_variants(arms)]
     leading = {name: Column(name) for name in names} | _GENERATION | {"state": Column("state")}
-    trailing = {"text": Column(text_of("")), "problem": Column("reason"), **_extra_columns(extras)}
+    trailing = {
+        "text": Column(accepted_text("")),
+        "problem": Column("reason"),
+        **_extra_columns(extras),
+    }
     trailing["key"] = Column("key")
     # Where names collide, the answer's own columns keep theirs, and then the schema's fields.
     reply = _free(_parts("reply", fields), "reply_", set(leading | trailing))
@@ -225,7 +212,7 @@ def _wide(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str
         prefixes.append(at)
         own = {"state": Column(f"{at}state"), **_extra_columns(extras, at)}
         parts = _free(_parts(f"{at}reply", fields), "reply_", set(own)) | own
-        columns[name] = Column(text_of(at))
+        columns[name] = Column(accepted_text(at))
         columns |= {f"{name}:{part}": column for part, column in parts.items()}
     leading = {"id": Column("id")} | _GENERATION
     return query, [*leading], leading | _free(columns, "arm_", set(leading)), prefixes

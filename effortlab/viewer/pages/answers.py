@@ -12,9 +12,9 @@ from effortlab.viewer.cache import Reading
 from effortlab.viewer.download import write_answers
 from effortlab.viewer.filters import Selection
 from effortlab.viewer.index import Index, build_index
-from effortlab.viewer.overview import records
 from effortlab.viewer.site import SITE, download, whole_number
 from effortlab.viewer.worker import in_process
+from effortlab_harness.store.queries import records
 
 PAGE_LINES = 50
 

@@ -11,12 +11,12 @@ from aiohttp import web
 from effortlab.viewer.charts import Chart, Point, line_chart
 from effortlab.viewer.findings import Findings, find
 from effortlab.viewer.guard import DOCUMENT_POLICY
-from effortlab.viewer.overview import records
 from effortlab.viewer.site import SITE, url
 from effortlab.viewer.worker import in_process
 from effortlab_harness.errors import InputError
 from effortlab_harness.runner.status import RunStatus
 from effortlab_harness.store.database import engine, file_literal
+from effortlab_harness.store.queries import records
 
 routes = web.RouteTableDef()
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from effortlab_harness.atomic import replacing
 from effortlab_harness.store.layout import Layout, is_held
 
 
@@ -120,11 +121,10 @@ class Progress:
         self._marks.append((now, bought))
 
     def publish(self, layout: Layout) -> None:
+        """Write the file that `live_runs` reads."""
         path = layout.work_file("progress", self.run, ".json")
-        draft = path.with_suffix(".part")
-        with suppress(OSError):
+        with suppress(OSError), replacing(path) as draft:
             draft.write_bytes(orjson.dumps(self))
-            draft.replace(path)
 
 
 def withdraw(layout: Layout, run: str) -> None:

@@ -15,7 +15,6 @@ from effortlab_harness.job import InputChanged, Job
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.runner.listing import Listing
-from effortlab_harness.runner.stored import with_texts
 from effortlab_harness.store.database import Connection, file_literal, literal
 
 _REPLIES = ", ".join(map(literal, sorted(REPLIES)))
@@ -189,6 +188,8 @@ class PendingRequests:
         """Replies that another run bought, a batch brought, or a kill left unjudged."""
         if not con.execute("SELECT 1 FROM backlog WHERE has_replies LIMIT 1").fetchone():
             return
+        from effortlab_harness.store.results import with_texts  # Arrow is slow to import.
+
         stored = with_texts(
             con,
             f"""SELECT {_COLUMNS}, attempt, outcome, reason, received_at,

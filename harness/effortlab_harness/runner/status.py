@@ -9,6 +9,7 @@ from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Prog
 from effortlab_harness.store import schema
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.queries import Record, records, spend
 from effortlab_harness.store.reader import connect
 
 FLAGS_WHILE_RUNNING = 50_000
@@ -121,10 +122,8 @@ def commonest_failures(con: Connection, run: str) -> list[str]:
     ]
 
 
-def _records(con: Connection, view: str, run: str) -> list[dict[str, Any]]:
-    cursor = con.execute(f"FROM {view} WHERE run = ?", [run])
-    names = [column[0] for column in cursor.description]
-    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+def _records(con: Connection, view: str, run: str) -> list[Record]:
+    return records(con, f"FROM {view} WHERE run = ?", [run])
 
 
 def _stored_progress(con: Connection, run: str, arms: list[dict[str, Any]]) -> Progress:
@@ -139,10 +138,10 @@ def _stored_progress(con: Connection, run: str, arms: list[dict[str, Any]]) -> P
         arm.requests += count
         if state != "pending":
             setattr(arm, state, count)
-    spend = con.execute("SELECT model, cost_usd, unconfirmed_usd FROM spend WHERE run = ?", [run])
-    for name, cost_usd, unconfirmed_usd in spend.fetchall():
+    paid = spend(con, run)
+    progress.unconfirmed_usd = paid.unconfirmed_usd
+    for name, cost_usd in paid.cost_usd.items():
         progress.models.setdefault(name, ModelProgress(name, {})).cost_usd = cost_usd
-        progress.unconfirmed_usd += unconfirmed_usd
     buyers = con.execute("SELECT DISTINCT model FROM log_attempts WHERE run = ?", [run]).fetchall()
     for name in progress.models.keys() - {name for (name,) in buyers}:
         for arm in progress.models[name].arms.values():

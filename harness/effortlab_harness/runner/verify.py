@@ -18,7 +18,7 @@ from effortlab_harness.job import VALID, Check, Job
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.arm import Arm, arms_of
 from effortlab_harness.runner.listing import Listing
-from effortlab_harness.runner.stored import with_tasks, with_texts
+from effortlab_harness.runner.stored import with_tasks
 from effortlab_harness.store import checksums
 from effortlab_harness.store.database import Connection, literal, rows_of
 
@@ -133,6 +133,8 @@ def _md5(text: str) -> str:
 def _verdicts(
     con: Connection, run: str, job: Job, folder: Path
 ) -> Iterator[tuple[Check | None, list[tuple[Any, ...]]]]:
+    from effortlab_harness.store.results import with_texts  # Arrow is slow to import.
+
     # A repaired text goes by its hash, since the rows are sorted.
     query = f"""SELECT min(position) AS position, key, state, md5(v.text), check_version, attempt
         FROM verdicts AS v JOIN relisted USING (key)

@@ -8,28 +8,32 @@ import orjson
 from effortlab_harness.errors import InputError
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.queries import records
 from effortlab_harness.store.reader import connect
 
 _CHOICES_SHOWN = 10
 
 
 def history_of(store: Path, wanted: str) -> dict[str, Any]:
-    """`wanted` is a key, the start of one, or the id of a task with a single request."""
+    """Read a request with its attempts.
+
+    `wanted` is a key, the start of one, or the id of a task with a single request.
+    """
     Layout(store).require()
     with connect(store) as con:
         key = _find_key(con, store, wanted)
-        tasks = _records(
+        tasks = records(
             con,
             """SELECT run, id, model, effort, generation, coalesce(state, 'pending') AS state,
                 reason, attempt, repairs, text AS repaired_text
             FROM wanted LEFT JOIN verdicts USING (run, key) WHERE key = ? ORDER BY ALL""",
-            key,
+            [key],
         )
-        attempts = _records(
+        attempts = records(
             con,
             "SELECT * EXCLUDE (key, body_bytes) FROM attempts WHERE key = ? "
             "ORDER BY received_at, attempt",
-            key,
+            [key],
         )
         prompt = con.execute(
             "SELECT messages FROM prompts "
@@ -65,9 +69,3 @@ def _find_key(con: Connection, store: Path, wanted: str) -> str:
         f"{store}: no request has the key or id {wanted!r}. "
         'List them with: effortlab sql "SELECT id, key FROM answers"'
     )
-
-
-def _records(con: Connection, query: str, key: str) -> list[dict[str, Any]]:
-    result = con.execute(query, [key])
-    names = [column[0] for column in result.description]
-    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

@@ -28,7 +28,10 @@ class Spool:
     def __init__(self, con: Connection, query: str, path: Path) -> None:
         self._path = str(path)
         con.execute("SET arrow_large_buffer_size = true")
+        # As written, long texts stream past the small side of each join.
+        con.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         sizes, self._offsets = zip(*transaction(con, lambda: self._write(con, query)), strict=True)
+        con.execute("RESET disabled_optimizers")
         self._starts = np.cumsum([0, *sizes])
         self.count = int(self._starts[-1]) - 1
         self.bytes = path.stat().st_size
@@ -63,8 +66,8 @@ class Spool:
 
     def column(self, name: str) -> pa.ChunkedArray:
         sizes = enumerate(np.diff(self._starts))
-        parts = [self._read(batch, np.arange(size), [name])[0] for batch, size in sizes]
-        return pa.chunked_array(parts).slice(0, self.count)
+        parts = [self._read(batch, np.arange(size), [name]) for batch, size in sizes]
+        return pa.Table.from_batches(parts)[name].slice(0, self.count)
 
     def take(self, numbers: Numbers) -> pa.RecordBatch:
         distinct, places = np.unique(numbers % (self.count + 1), return_inverse=True)
@@ -73,14 +76,20 @@ class Spool:
             self._read(home, distinct[homes == home] - self._starts[home], self.schema.names)
             for home in (np.unique(homes) if len(homes) else [0])
         ]
-        return pa.concat_batches(parts).take(places)
+        return pa.concat_batches(parts).take(_array(places))
 
     def _read(self, batch: int, rows: Numbers, names: Sequence[str]) -> pa.RecordBatch:
         # Copied out and unmapped at once, so that the pages which were read are let go.
         with pa.memory_map(self._path) as mapped:
             mapped.seek(self._offsets[batch])
             stored = pa.ipc.read_record_batch(pa.ipc.read_message(mapped), self.schema)
-            return stored.select(names).take(rows)
+            return stored.select(names).take(_array(rows))
+
+
+def _array(numbers: Numbers) -> pa.Array:
+    """`pa.array` would import pandas."""
+    buffer = pa.py_buffer(np.ascontiguousarray(numbers, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(numbers), [None, buffer])
 
 
 class JoinedRows:
@@ -97,7 +106,8 @@ class JoinedRows:
         """Add the columns of the row of `other` whose first one equals `column`, or nulls."""
         names = other.column(other.schema.names[0])
         found = pc.index_in(self._rows.column(column), names).combine_chunks()
-        self._sources.append((other, np.from_dlpack(found.fill_null(-1)).astype(np.int64), prefix))
+        found = pc.coalesce(found, _array(np.array([-1]))[0])
+        self._sources.append((other, np.from_dlpack(found).astype(np.int64), prefix))
         del names, found
         pa.default_memory_pool().release_unused()
 
@@ -111,6 +121,5 @@ class JoinedRows:
 
     def batch(self, rows: slice) -> pa.Table:
         parts = [(spool.take(numbers[rows]), prefix) for spool, numbers, prefix in self._sources]
-        return pa.table(
-            {prefix + name: part[name] for part, prefix in parts for name in part.schema.names}
-        )
+        names = [prefix + name for part, prefix in parts for name in part.schema.names]
+        return pa.Table.from_arrays([c for part, _ in parts for c in part.columns], names)
