@@ -20,6 +20,7 @@ from effortlab_analysis import study
 from effortlab_analysis.report.document import Report
 from effortlab_analysis.report.exports import write_csv
 from effortlab_analysis.report.write import write_report
+from effortlab_harness.atomic import replacing
 from effortlab_harness.errors import InputError
 from effortlab_harness.market.documents import document_files
 from effortlab_harness.market.sheets import find_files
@@ -221,16 +222,16 @@ def _compare(report: Report, packed: Path, found: Findings) -> None:
 
 
 def _zip(folder: Path, out: Path) -> str:
-    draft = out.with_name(f".{out.name}.part")
     packed = [folder / name for name in ("README.txt", CONTENTS, STORE)]
     packed += sorted(p for part in ("inputs", "report") for p in (folder / part).rglob("*"))
     try:
-        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        with (
+            replacing(out) as draft,
+            zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+        ):
             for path in filter(Path.is_file, packed):
                 archive.write(path, path.relative_to(folder))
-        draft.replace(out)
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise InputError(
             f"{out}: cannot be written ({error.strerror}). Name another file."
         ) from None

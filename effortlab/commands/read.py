@@ -1,8 +1,9 @@
 """`effortlab read`."""
 
+import codecs
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO, cast
 
 import typer
 
@@ -111,16 +112,16 @@ def _settings(
 
 
 def _print_csv(rows: Any) -> None:
-    from effortlab_analysis.spreadsheet import escape_formula
+    from effortlab_analysis.spreadsheet import print_csv
 
-    for name in rows.columns.intersection(["ticker", "publisher", "title", "text"]):
-        rows[name] = rows[name].map(escape_formula)
+    cells = rows.astype(object).where(rows.notna(), "")
+    days = rows.select_dtypes(["datetime", "datetimetz"])
+    cells[days.columns] = days.astype(str).where(days.notna(), "")
     # Bytes, because a console's own encoding may lack a headline's characters.
     sys.stdout.flush()
-    rows.to_csv(
-        sys.stdout.buffer, index=False, encoding="utf-8", lineterminator="\n", float_format=_number
-    )
+    out = codecs.getwriter("utf-8")(sys.stdout.buffer)
+    print_csv(list(rows), cells.itertuples(index=False), cast("TextIO", out), _spelt)
 
 
-def _number(value: float) -> str:
-    return repr(float(value)).removesuffix(".0")
+def _spelt(value: object) -> str:
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)

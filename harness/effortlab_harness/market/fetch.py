@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from effortlab_harness.atomic import replacing
 from effortlab_harness.errors import InputError
 from effortlab_harness.market.prices import COLUMNS
 from effortlab_harness.market.sheets import TICKER_HEADERS, meanings, read_sheets
@@ -95,13 +96,12 @@ def tickers_in(path: Path) -> list[str]:
 
 def save(rows: pd.DataFrame, path: Path) -> None:
     """Replace the file in one step, so that a study never reads half of it."""
-    partial = path.with_name(f".partial-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.suffix.lower() == ".parquet":
-            rows.to_parquet(partial, index=False)
-        else:
-            rows.to_csv(partial, index=False, encoding="utf-8")
-        partial.replace(path)
+        with replacing(path) as draft:
+            if path.suffix.lower() == ".parquet":
+                rows.to_parquet(draft, index=False)
+            else:
+                rows.to_csv(draft, index=False, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{path}: cannot be written ({error}). Choose another --out.") from None

@@ -13,6 +13,7 @@ from effortlab_harness.providers.reply import REPLIES
 from effortlab_harness.runner.listing import MEMORY_MB, Listing
 from effortlab_harness.store.database import file_literal, literal
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.queries import spend
 from effortlab_harness.store.reader import connect
 
 MOST_SHARDS = 100_000
@@ -147,5 +148,4 @@ def _read_home(home: Path, run: str, keys: Path) -> float:
                 UNION ALL SELECT key FROM open_batch_keys
             ) TO {literal(keys)} (FORMAT parquet)"""
         )
-        query = "SELECT sum(coalesce(cost_usd, 0) + unconfirmed_usd) FROM spend WHERE run = ?"
-        return float(con.execute(query, [run]).fetchall()[0][0] or 0)
+        return spend(con, run).most_usd
