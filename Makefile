@@ -4,7 +4,7 @@ UV ?= $(or $(shell command -v uv),$(CURDIR)/.tools/uv/bin/uv)
 RUN = "$(UV)" run --quiet
 export UV
 
-.PHONY: demo test test-slow lint bench drill uv
+.PHONY: demo test test-slow lint docs bench drill uv
 
 demo: uv
 	$(RUN) --no-dev effortlab demo
@@ -20,6 +20,11 @@ lint: uv
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+# The pages are copied as they lie, so that the links between them hold on the site too.
+docs: uv
+	rm -rf .pages && mkdir .pages && cp -R *.md LICENSE docs .pages
+	$(RUN) --only-group docs zensical build --clean --strict
 
 bench: uv
 	$(RUN) python -m tools.bench race

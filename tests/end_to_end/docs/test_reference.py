@@ -1,9 +1,12 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import effortlab
-from effortlab_harness.store.reader import connect
-from tools.manifest_page import tables
+from tools.reference import pages
+from tools.reference.manifest import tables
+from tools.reference.views import descriptions
 
 ROOT = Path(__file__).parents[3]
 
@@ -12,26 +15,23 @@ def page(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
-def test_the_manifest_page_lists_exactly_the_keys_of_each_table():
-    """When this fails, run tools/manifest_page.py."""
-    parts = (part.partition("\n") for part in page("manifest.md").split("\n## ")[1:])
-    listed = {heading: re.findall(r"^\| `(\w+)`", body, re.M) for heading, _, body in parts}
-    assert listed == {heading: list(keys) for heading, keys in tables()}
+@pytest.mark.slow
+def test_the_generated_pages_are_current():
+    """When this fails, run `python -m tools.reference`."""
+    assert [name for name, text in pages().items() if page(name) != text] == []
 
 
 def test_each_manifest_key_has_a_description():
     assert [key for _, keys in tables() for key in keys if not keys[key].description] == []
 
 
-def test_the_store_page_names_each_view(tmp_path):
-    with connect(tmp_path / "empty.duckdb") as con:
-        views = con.execute("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall()
-    assert len(views) > 10
-    assert [view for (view,) in views if f"`{view}`" not in page("store.md")] == []
+def test_each_view_has_a_description():
+    assert len(descriptions()) > 10
+    assert [view for view, text in descriptions().items() if not text] == []
 
 
-def test_the_python_page_names_each_public_name():
-    assert [name for name in dir(effortlab) if f"`{name}" not in page("python.md")] == []
+def test_each_public_name_has_a_docstring():
+    assert [name for name in dir(effortlab) if not getattr(effortlab, name).__doc__] == []
 
 
 def leads_somewhere(source, target):

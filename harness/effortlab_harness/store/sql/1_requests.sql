@@ -71,6 +71,7 @@ CREATE TABLE IF NOT EXISTS log_parts (
     run VARCHAR, name VARCHAR, part VARCHAR, digest VARCHAR, recorded_at TIMESTAMP
 );
 
+-- One row per run, with its latest manifest and settings.
 CREATE OR REPLACE VIEW runs AS
 SELECT run, design,
        simulated OR run IN (
@@ -83,30 +84,37 @@ SELECT run, design,
 FROM log_revisions
 QUALIFY row_number() OVER (PARTITION BY run ORDER BY recorded_at DESC) = 1;
 
+-- One row per edit of a run after its first.
 CREATE OR REPLACE VIEW amendments AS
 SELECT run, protocol_version, recorded_at, change AS kind, detail, code_version
 FROM log_revisions WHERE change IN ('transport', 'substantive');
 
+-- Internal: the parts of frozen input tables that each run uses.
 CREATE OR REPLACE VIEW snapshot_parts AS
 SELECT * FROM (
     SELECT run, name, part, digest FROM log_parts
     QUALIFY row_number() OVER (PARTITION BY run, name, part ORDER BY recorded_at DESC) = 1
 ) WHERE digest IS NOT NULL;
 
+-- Internal: the requests that each run wants now.
 CREATE OR REPLACE VIEW wanted AS
 SELECT * FROM log_wanted
 ANTI JOIN log_withdrawn USING (run, revision, id, model, effort, generation, variant);
 
+-- One row per prompt that was sent, with its messages as JSON.
 CREATE OR REPLACE VIEW prompts AS
 SELECT prompt_hash, messages FROM log_prompts WHERE input_digest IS NULL
 UNION ALL
 SELECT prompt_hash, '[{"role":"user","content":' || json_extract(input, input_pointer) || '}]'
 FROM log_prompts JOIN log_inputs ON digest = input_digest;
 
+-- One row per reply or transport failure, with its raw body, tokens and price.
 CREATE OR REPLACE VIEW attempts AS
 SELECT * EXCLUDE (body_base64), from_base64(body_base64) AS body_bytes FROM log_attempts;
 
--- One row for each run and key. The first accepted answer is final, even if the clock was set back
+-- Internal: the verdict that stands for each run and key.
+--
+-- The first accepted answer is final, even if the clock was set back
 -- before it came; otherwise the latest verdict stands. An answer whose reply was lost is none.
 CREATE OR REPLACE VIEW verdicts AS
 WITH backed AS NOT MATERIALIZED (
@@ -126,12 +134,12 @@ QUALIFY row_number() OVER (
              state IN ('valid', 'repaired') DESC, decided_at DESC, attempt
 ) = 1;
 
--- Runs that need no more answers, as when a race is settled. What they lack is `skipped`.
+-- One row per run that needs no more answers, such as a settled race. What it lacks is `skipped`.
 CREATE OR REPLACE VIEW settled_runs AS
 SELECT run FROM log_revisions GROUP BY run
 HAVING arg_max(facts, recorded_at)::JSON ->> 'rest_skipped' = 'true';
 
--- `answers` without the text, for counting.
+-- One row per request that a run wants: `answers` without the text, and quicker to count.
 CREATE OR REPLACE VIEW states AS
 SELECT run, id, model, effort, generation, key,
        coalesce(nullif(state, 'pending'),
@@ -139,6 +147,7 @@ SELECT run, id, model, effort, generation, key,
        reason, attempt, decided_at, labels, prompt_hash, variant
 FROM wanted LEFT JOIN verdicts USING (run, key);
 
+-- One row per request that a run wants, with its state and the accepted text.
 CREATE OR REPLACE VIEW answers AS
 SELECT w.run, w.id, w.model, w.effort, w.generation, w.key,
        coalesce(nullif(v.state, 'pending'),
@@ -150,6 +159,7 @@ FROM wanted AS w
 LEFT JOIN verdicts AS v ON v.run = w.run AND v.key = w.key
 LEFT JOIN log_attempts AS a ON a.attempt = v.attempt;
 
+-- One row per repair of an accepted answer.
 CREATE OR REPLACE VIEW repairs AS
 SELECT run, id, model, effort, generation, key, attempt,
        unnest(from_json(repairs, '[{"rule": "VARCHAR", "detail": "VARCHAR"}]'), recursive := true),

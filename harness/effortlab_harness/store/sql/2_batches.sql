@@ -15,7 +15,9 @@ CREATE TABLE IF NOT EXISTS log_batch_events (
     reason VARCHAR
 );
 
--- One row per batch. While it `is_open`, no run may buy its requests. `state` is
+-- One row per Batch submission.
+--
+-- While it `is_open`, no run may buy its requests. `state` is
 --   submitting   written down, and not known to have arrived
 --   submitted    at the provider, whose own word for it is `remote_state`
 --   cancelling   past its deadline
@@ -39,15 +41,18 @@ SELECT run, model, batch, coalesce(last.state, 'submitting') AS state, closed_at
        remote_id, remote_state, last.reason, endpoint, model_id
 FROM log_batches LEFT JOIN latest USING (batch);
 
--- What `status` prints.
+-- One row per Batch submission that is still out, as `status` prints them.
 CREATE OR REPLACE VIEW open_batches AS
 SELECT run, model, batch, concat_ws(': ', state, coalesce(reason, remote_state)) AS state, lines,
        round(age_hours, 1) AS age_hours, coalesce(remote_id, 'unknown') AS remote_id
 FROM batches WHERE is_open ORDER BY created_at;
 
+-- Internal: the requests that open batches claim.
 CREATE OR REPLACE VIEW open_batch_keys AS
 SELECT key, run, model, batch FROM log_batch_lines JOIN (FROM batches WHERE is_open) USING (batch);
 
+-- Internal: what open batches count against a budget.
+--
 -- The worst case of the lines that are still out, or were given up, which counts against a budget.
 CREATE OR REPLACE VIEW batch_holds AS
 SELECT run, model, batch, sum(worst_usd) AS usd

@@ -1,3 +1,5 @@
+-- One row per run and model: the `cost_usd` that it paid, and as `unconfirmed_usd` the worst case
+-- of calls that were cut off and of open batches.
 CREATE OR REPLACE VIEW spend AS
 SELECT run, model, sum(cost_usd) AS cost_usd, coalesce(sum(unconfirmed_usd), 0) AS unconfirmed_usd,
        sum(cache_saved_usd) AS cache_saved_usd
@@ -9,6 +11,8 @@ FROM (
     SELECT run, model, NULL, usd, NULL FROM batch_holds
 ) GROUP BY ALL;
 
+-- Internal: the attempts behind each answer.
+--
 -- The attempts that a run's answers took, re-asks included, whichever run bought them. A second
 -- purchase of a key, which only a merge can bring, is left out, so that a run keeps its numbers.
 CREATE OR REPLACE VIEW charges AS
@@ -20,6 +24,7 @@ JOIN log_attempts AS a ON a.key = w.key
 WHERE a.run IN (w.run, accepted.run)
     AND (a.outcome IN ('answered', 'empty', 'truncated', 'blocked') OR a.cost_usd > 0);
 
+-- One row per run and arm: the replies, tokens and cost of its answers, whichever run bought them.
 CREATE OR REPLACE VIEW usage AS
 SELECT run, model, effort, count(*) AS replies,
        sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,

@@ -1,3 +1,5 @@
+-- One row per doubt that an arm got its effort.
+--
 -- Reasons to doubt that an arm got the treatment that its name claims. A flag completes the
 -- sentence "this arm ...". Each is a doubt, not a proof: a model may think little on easy tasks.
 CREATE OR REPLACE VIEW treatment_flags AS

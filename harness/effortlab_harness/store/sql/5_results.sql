@@ -2,10 +2,11 @@
 -- SHA-256 of `input`, then 16 of that of the row's id.
 CREATE TABLE IF NOT EXISTS log_inputs (digest VARCHAR, input VARCHAR USING COMPRESSION zstd);
 
+-- Internal: each input row once.
 CREATE OR REPLACE VIEW stored_inputs AS SELECT digest, input FROM log_inputs;
 
--- `answers`, with all that a query would otherwise join. Tokens, dollars and seconds include
--- re-asks, and `reply` is NULL where the text is not JSON.
+-- One row per request that a run wants: `answers` with its input row, reply, reasoning, tokens,
+-- dollars and seconds, re-asks included. `reply` is NULL where the text is not JSON.
 CREATE OR REPLACE VIEW results AS
 SELECT w.run, w.id, w.model, w.effort, w.variant, w.generation, w.state,
        i.input::JSON AS input, try_cast(w.text AS JSON) AS reply, w.text, w.reason,
@@ -23,6 +24,8 @@ LEFT JOIN (
     FROM charges GROUP BY ALL
 ) AS u ON u.run = w.run AND u.key = w.key;
 
+-- One row per run and earlier run that bought its answers before its protocol was frozen.
+--
 -- Answers that another run had bought before this one's protocol was frozen, so that whoever wrote
 -- the protocol could have seen them. `differences` are settings and files, in words.
 CREATE OR REPLACE VIEW reused_answers AS
@@ -61,6 +64,7 @@ CREATE TABLE IF NOT EXISTS log_files (
     body_base64 VARCHAR USING COMPRESSION zstd
 );
 
+-- One row per image or PDF that was sent. `prompts.messages` names it by its hash.
 CREATE OR REPLACE VIEW files AS
 SELECT sha256, media_type, from_base64(string_agg(body_base64, '' ORDER BY piece)) AS content
 FROM (SELECT DISTINCT * FROM log_files) GROUP BY sha256, media_type, pieces HAVING count(*) = pieces;

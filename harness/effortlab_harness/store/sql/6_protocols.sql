@@ -1,3 +1,5 @@
+-- One row per revision of a run, with the `digest` that `freeze` prints.
+--
 -- What each revision of a run fixed. `digest` covers its settings, prompts, input files and list
 -- of requests, and no time or place, so the same manifest and files give it on any machine.
 -- A revision that changed only how requests travel, such as a budget, is left out.

@@ -57,26 +57,34 @@ CREATE TABLE IF NOT EXISTS log_own_values (
     digest VARCHAR, kind VARCHAR, name VARCHAR, date DATE, ticker VARCHAR, value DOUBLE
 );
 
+-- One row per value from your own files. Features, costs and market values are as known on each
+-- formation date. Factors and the benchmark have no ticker.
 CREATE OR REPLACE VIEW own_values AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_own_values AS t USING (digest) WHERE p.name = 'own_values';
 
+-- One row per active stock and formation date.
 CREATE OR REPLACE VIEW members AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_members AS t USING (digest) WHERE p.name = 'members';
 
+-- One row per active stock and formation date. Each feature has `_now`, `_mean5`, `_mean20` and
+-- `_change20`.
 CREATE OR REPLACE VIEW features AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_features AS t USING (digest) WHERE p.name = 'features';
 
+-- One row per eligible stock and session, from 300 sessions before `start` to the last exit.
 CREATE OR REPLACE VIEW returns AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_returns AS t USING (digest) WHERE p.name = 'returns';
 
+-- One row per score of a free rival.
 CREATE OR REPLACE VIEW rival_scores AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_rival_scores AS t USING (digest) WHERE p.name = 'rival_scores';
 
+-- One row per cohort task and arm.
 CREATE OR REPLACE VIEW cohort_tasks AS
 SELECT run, id, model, effort, labels ->> 'condition' AS condition, generation,
        try_cast(labels ->> 'formation_date' AS DATE) AS formation_date,
@@ -89,6 +97,8 @@ JOIN (
 ) USING (run)
 WHERE (labels ->> 'chunk') IS NOT NULL;
 
+-- One row per asset in a finished cohort task, for each arm and generation.
+--
 -- Intention to treat: an asset with no usable answer stays in, as zeros marked `imputed`.
 CREATE OR REPLACE VIEW scores AS
 WITH finished AS (

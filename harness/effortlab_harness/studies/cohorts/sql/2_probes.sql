@@ -6,11 +6,13 @@ CREATE TABLE IF NOT EXISTS log_probe_subjects (
     ticker VARCHAR, symbol VARCHAR, names VARCHAR[]
 );
 
+-- One row per stock that a probe of hindsight asks about.
 CREATE OR REPLACE VIEW probe_subjects AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_probe_subjects AS t USING (digest)
 WHERE p.name = 'probe_subjects';
 
+-- One row per task of a probe, and arm.
 CREATE OR REPLACE VIEW probe_tasks AS
 SELECT run, id, model, effort, generation, labels ->> 'probe' AS probe,
        try_cast(labels ->> 'formation_date' AS DATE) AS formation_date,

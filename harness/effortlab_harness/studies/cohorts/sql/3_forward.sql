@@ -14,17 +14,20 @@ CREATE TABLE IF NOT EXISTS log_seals (
     sealed_at TIMESTAMP, content VARCHAR, previous VARCHAR, link VARCHAR
 );
 
+-- One row per name that a forward run fixed on its first morning.
 CREATE OR REPLACE VIEW universe AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_universe AS t USING (digest) WHERE p.name = 'universe';
 
+-- One row per task of a forward run, with its frozen packets.
 CREATE OR REPLACE VIEW questions AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_questions AS t USING (digest) WHERE p.name = 'questions';
 
+-- One row per link of a forward run's hash chain.
 CREATE OR REPLACE VIEW seals AS FROM log_seals;
 
--- Where each forward run stands. `head` is the last link of its hash chain.
+-- One row per forward run, with its missed mornings. `head` is the last link of its hash chain.
 CREATE OR REPLACE VIEW forward_status AS
 WITH mornings AS (
     SELECT run, labels ->> 'formation_date' AS morning, bool_or(state = 'missed') AS missed

@@ -32,27 +32,32 @@ CREATE TABLE IF NOT EXISTS log_walk_returns (
     digest VARCHAR, date DATE, ticker VARCHAR, close_to_close DOUBLE, open_to_close DOUBLE
 );
 
+-- One row per session and ticker of a walk-forward study, with its features unscaled.
 CREATE OR REPLACE VIEW walk_unscaled AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_walk_unscaled AS t USING (digest)
 WHERE p.name = 'walk_unscaled';
 
+-- One row per window and ticker. Universe U is `rank <= U`.
 CREATE OR REPLACE VIEW walk_universes AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_walk_universes AS t USING (digest)
 WHERE p.name = 'walk_universes';
 
+-- One row per window and statistic that scales the features.
 CREATE OR REPLACE VIEW walk_moments AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_walk_moments AS t USING (digest)
 WHERE p.name = 'walk_moments';
 
+-- One row per session and ticker of a walk-forward study, with its returns.
 CREATE OR REPLACE VIEW walk_returns AS
 SELECT p.run, t.* EXCLUDE (digest)
 FROM snapshot_parts AS p JOIN log_walk_returns AS t USING (digest)
 WHERE p.name = 'walk_returns';
 
--- The training and test rows of each window, as the baselines and the models get them.
+-- One row per window (`month`), date and ticker, scaled as the baselines and the models get them.
+-- `sample` is `train` or `test`.
 CREATE OR REPLACE VIEW walk_features AS
 SELECT run, month, u.rank, f.date, ticker,
        CASE WHEN f.date <= u.train_end THEN 'train' ELSE 'test' END AS sample,
@@ -77,6 +82,8 @@ JOIN walk_unscaled AS f USING (run, ticker)
 WHERE f.date BETWEEN u.train_start AND u.test_end
     AND (f.date <= u.train_end OR f.date >= u.test_start);
 
+-- One row per arm, universe, horizon, date and ticker. `imputed` marks a score that no model gave.
+--
 -- Intention to treat: a task with no usable answer scores 0 throughout. A name left out of a
 -- usable answer gets the median of the others, which is neutral on any scale.
 CREATE OR REPLACE VIEW walk_scores AS

@@ -1,4 +1,4 @@
-"""Rewrite the tables of docs/manifest.md from the manifest's own field descriptions."""
+"""Write the manifest's reference page from the manifest's own field descriptions."""
 
 import json
 import types
@@ -15,8 +15,36 @@ from effortlab_harness.in_memory import InMemory
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.studies.manifest import Manifest
 
-PAGE = Path(__file__).parents[1] / "docs" / "manifest.md"
-MARK = "<!-- Written by tools/manifest_page.py from here on. -->\n"
+_INTRODUCTION = """\
+# The manifest
+
+One TOML file describes a run: a name, one or more `[[models]]`, and either `[prompts]` or
+`[study]`. `effortlab init` writes examples.
+
+```toml
+name = "overnight"
+budget_usd = 50.0
+
+[[models]]
+name = "gpt"
+provider = "openai"
+model = "gpt-5.6-luna"
+efforts = ["none", "low"]
+
+[prompts]
+file = "prompts.jsonl"
+```
+
+- Paths are relative to the manifest. Put a Windows path in `'single quotes'`.
+- Write dates without quotes: `start = 2024-01-10`.
+- An unknown key exits 2 and suggests the nearest known one. Nothing is sent.
+- API keys never go here. They come from the environment, or from `.env` in the current folder,
+  beside the manifest or in the folder above it.
+- The first run freezes the manifest in the store. A later edit is recorded in the `amendments`
+  view, and only the requests that it changes are bought again.
+
+See [prompts](prompts.md), [providers](providers.md) and [data](data.md) for the keys in use.
+"""
 
 _WORDS = {str: "text", int: "integer", float: "number", bool: "boolean", Path: "path"}
 _WORDS[InMemory] = "path"  # Only Python can give one.
@@ -74,8 +102,8 @@ def _default(field: FieldInfo) -> str:
     return f"`{value if isinstance(value, date | time) else json.dumps(value)}`"
 
 
-def main() -> None:
-    lines = [PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK]
+def page() -> str:
+    lines = [_INTRODUCTION]
     for heading, keys in tables():
         lines += [f"## {heading}", "", "| key | value | default | meaning |", "|---|---|---|---|"]
         lines += [
@@ -83,8 +111,4 @@ def main() -> None:
             for key, field in keys.items()
         ]
         lines.append("")
-    PAGE.write_text("\n".join(lines), encoding="utf-8")
-
-
-if __name__ == "__main__":
-    main()
+    return "\n".join(lines)
