@@ -1,58 +1,31 @@
-"""Factor returns, as Kenneth French's data library publishes them."""
+"""Read factor returns, as Kenneth French's data library publishes them."""
 
-import io
-import math
 import re
-import unicodedata
-from pathlib import Path
+from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.source import read_text
+from effortlab_harness.in_memory import Input
+from effortlab_harness.market.dates import read_days
+from effortlab_harness.market.numbers import read_numbers
+from effortlab_harness.market.settings import MarketData
+from effortlab_harness.market.sheets import Sheet, find_files, plain, read_sheets
 
-MOST_CHARACTERS = 50_000_000
-_MISSING = (-99.99, -999.0, math.inf, -math.inf)
-_ROW = re.compile(r"""\s*"?(\d{4}-?\d\d(?:-?\d\d)?)"?\s*([,;\t])""")
+_MISSING = (-99.99, -999.0)
+_MONTH = re.compile(r"(\d{4})-?(0[1-9]|1[0-2])")
 
 
-def read_factors(path: Path) -> pd.DataFrame:
+def read_factors(path: Input, data: MarketData | None = None) -> pd.DataFrame:
     """Fractions by date and factor, without the risk-free rate. A month is dated by its first day.
 
-    `attrs["monthly"]` says which it is. The library sets notes around its table and, in a monthly
-    file, a second table of years below it.
+    `attrs["monthly"]` says which it is. `data` says how the file is written, if that is in doubt.
     """
-    lines = [
-        line
-        for line in read_text(path, MOST_CHARACTERS, "a factor file").splitlines()
-        if line.strip(' ,;\t"')
-    ]
-    rows = [at for at, line in enumerate(lines) if _ROW.match(line)]
-    if not rows or not rows[0]:
-        raise InputError(
-            f"{path}: found no factor returns. It needs a header such as ,Mkt-RF,SMB,HML over rows "
-            "such as 20240131,-1.73,-0.65,0.52, in percent, as the CSV files of Kenneth French's "
-            "library have."
-        )
-    if rows[-1] - rows[0] >= len(rows):
-        odd = next(lines[at] for at in range(rows[0], rows[-1]) if not _ROW.match(lines[at]))
-        raise InputError(f'{path}: "{odd[:60]}" lies among the dated rows. Keep one table.')
-    first = _ROW.match(lines[rows[0]])
-    assert first
-    monthly, separator = len(first[1].replace("-", "")) == 6, first[2]
-    if rows[0] > 1 and re.match(rf'(?i)\s*"?(date)?"?{separator}', lines[rows[0] - 2]):
-        raise InputError(f'{path}: "{lines[rows[0] - 1][:60]}" lies under the header. Remove it.')
-    text = "\n".join(lines[rows[0] - 1 : rows[-1] + 1])
-    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    try:
-        table = pd.read_csv(io.StringIO(text), sep=separator, dtype=str, skipinitialspace=True)
-        days = table.iloc[:, 0].str.replace(r"\D", "", regex=True)
-        dates = pd.to_datetime(days, format="%Y%m" if monthly else "%Y%m%d")
-        cells = table.iloc[:, 1:].dropna(axis="columns", how="all").rename(columns=str.strip)
-        percent = cells.apply(lambda column: column.str.replace(",", ".")).astype(float)
-    except ValueError as error:
-        raise InputError(f"{path}: {str(error).splitlines()[0][:120]}. Correct that row.") from None
-    percent = percent.set_axis(dates).mask(percent.isin(_MISSING).to_numpy()).sort_index()
+    data = data or MarketData(prices=path)
+    sheets = read_sheets(find_files(path), _is_header, data.encoding)
+    tables = [_percent(_dated_rows(sheet), data) for sheet in sheets]
+    percent = pd.concat(tables).sort_index().dropna(axis="columns", how="all")
     percent = percent[[name for name in percent.columns if name.upper() != "RF"]]
     if percent.index.has_duplicates:
         twice = percent.index[percent.index.duplicated()][0]
@@ -63,5 +36,38 @@ def read_factors(path: Path) -> pd.DataFrame:
     if len(percent) > 20 and percent.abs().max().max() < 0.3:
         raise InputError(f"{path}: these look like fractions. Give percent: 1.2 for 1.2%.")
     factors: pd.DataFrame = percent / 100
-    factors.attrs["monthly"] = monthly
+    factors.attrs["monthly"] = tables[0].attrs["monthly"]
     return factors
+
+
+def _is_header(names: Sequence[str]) -> bool:
+    return len(names) > 1 and plain(names[0]) in ("", "date", "month") and any(names[1:])
+
+
+def _dated_rows(sheet: Sheet) -> Sheet:
+    """Drop the library's closing notes and, in a monthly file, its second table of years."""
+    has_figures = np.any([sheet.strings(at) != "" for at in range(1, len(sheet.names))], axis=0)
+    labels = pd.Series(sheet.strings(0))
+    dated = has_figures & (labels.str.contains(r"\d") & (labels.str.len() > 4)).to_numpy()
+    if not dated.any() or re.match(r"\d{4}", sheet.names[0]):
+        raise InputError(
+            f"{sheet.origin.label}: found no factor returns. It needs a header such as "
+            ",Mkt-RF,SMB,HML over rows such as 20240131,-1.73,-0.65,0.52, in percent, as the CSV "
+            "files of Kenneth French's library have."
+        )
+    above = np.arange(len(sheet)) < np.flatnonzero(dated)[-1]
+    sheet.refuse_any(above & ~dated, 0, "lies among the dated rows. Keep one table.")
+    return sheet.where(dated)
+
+
+def _percent(sheet: Sheet, data: MarketData) -> pd.DataFrame:
+    months = [_MONTH.fullmatch(label) for label in sheet.strings(0)]
+    if monthly := all(months):
+        days = np.array([f"{m[1]}-{m[2]}-01" for m in months if m], "datetime64[D]")
+    else:
+        days = read_days(sheet, 0, data.date_order)
+    numbers = read_numbers(sheet, range(1, len(sheet.names)), data.decimal)
+    table = pd.DataFrame({sheet.names[at]: numbers[at] for at in numbers}, pd.DatetimeIndex(days))
+    table = table.mask(table.isin(_MISSING))
+    table.attrs["monthly"] = monthly
+    return table

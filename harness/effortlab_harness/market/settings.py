@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
-from effortlab_harness.manifest.section import Location, Section
+from effortlab_harness.manifest.section import InputLocation, Location, Section
 from effortlab_harness.source import known_encoding
 
 Basis = Literal["as-traded", "split-adjusted", "adjusted"]
@@ -41,9 +41,11 @@ Zone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class MarketData(Section):
+    """Where the prices and the files that go with them are, and how they are written."""
+
     _folder: Path = PrivateAttr(default=Path())
 
-    prices: Location = Field(description="Daily bars: a file, a folder or a glob.")
+    prices: InputLocation = Field(description="Daily bars: a file, a folder or a glob.")
     columns: dict[PriceColumn, str] = Field(
         default={},
         description='Price columns that are not recognised by name, as in `{ close = "Kurs" }`.',
@@ -53,7 +55,7 @@ class MarketData(Section):
         description="What `close` is. Only `as-traded` prices may serve as price levels. "
         "Left out, the layout decides.",
     )
-    corporate_actions: Location | None = Field(
+    corporate_actions: InputLocation | None = Field(
         default=None,
         description="Splits, bonuses, dividends, demergers and confirmed moves: ticker, date, "
         "kind, and a ratio or an amount.",
@@ -68,15 +70,15 @@ class MarketData(Section):
         min_length=1,
         description="The series of an NSE file to read, in order of preference.",
     )
-    delistings: Location | None = Field(
+    delistings: InputLocation | None = Field(
         default=None,
         description="Ticker, date, and delisting return or code, if the price files lack them.",
     )
-    membership: Location | None = Field(
+    membership: InputLocation | None = Field(
         default=None,
         description="Who was in the universe when: ticker, start and end, or dated lists.",
     )
-    companies: Location | None = Field(
+    companies: InputLocation | None = Field(
         default=None, description="Ticker and name, and optionally aliases and sector."
     )
     news: Location | None = Field(
@@ -118,7 +120,7 @@ class MarketData(Section):
 
     @property
     def folder(self) -> Path:
-        """The manifest's."""
+        """The folder that holds the manifest."""
         return self._folder
 
     @model_validator(mode="after")

@@ -1,6 +1,5 @@
 """Find market files, hold each table whole, and match its columns by meaning."""
 
-import gc
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -183,14 +182,7 @@ def read_sheets(
 
 
 def _whole(origin: Origin, names: Sequence[str], blocks: Iterable[Block]) -> Sheet:
-    # The collector would walk each block's rows again and again, though they hold no cycle.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        parts = [([*map(_array, b.columns)], np.asarray(b.lines), len(b.left_out)) for b in blocks]
-    finally:
-        if collecting:
-            gc.enable()
+    parts = [([*map(_array, b.columns)], np.asarray(b.lines), len(b.left_out)) for b in blocks]
     arrays, lines, left_out = zip(*parts, strict=True)
     columns = [_joined(list(column)) for column in zip(*arrays, strict=True)]
     return Sheet(origin, list(names), columns, np.concatenate(lines), sum(left_out))

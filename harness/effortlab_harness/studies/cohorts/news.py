@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from effortlab_harness.studies.cohorts.settings import CohortStudy
+from effortlab_harness.studies.cohorts.rules import PortfolioRules
 from effortlab_harness.studies.cohorts.universe import Formation
 
 
@@ -105,12 +105,12 @@ class NewsWindows:
         }
 
 
-def decision_times(days: Sequence[date], study: CohortStudy) -> pd.DatetimeIndex:
+def decision_times(days: Sequence[date], study: PortfolioRules) -> pd.DatetimeIndex:
     """Nothing that became known at or after this moment of its date is shown or used."""
-    return instants(days, study.news_until, study)
+    return instants(days, study.decided_at, study)
 
 
-def instants(days: Sequence[date], clock: time, study: CohortStudy) -> pd.DatetimeIndex:
+def instants(days: Sequence[date], clock: time, study: PortfolioRules) -> pd.DatetimeIndex:
     zone = ZoneInfo(study.time_zone)
     moments = [datetime.combine(day, clock, zone).astimezone(UTC) for day in days]
     return pd.DatetimeIndex(moments, dtype="datetime64[us, UTC]")

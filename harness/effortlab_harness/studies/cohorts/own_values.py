@@ -18,7 +18,9 @@ from effortlab_harness.market.panel import load_panel
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.market.sheets import find_files
 from effortlab_harness.studies.cohorts.news import decision_times
-from effortlab_harness.studies.cohorts.settings import PORTFOLIO_FILES, CohortStudy
+from effortlab_harness.studies.cohorts.settings import CohortStudy
+from effortlab_harness.studies.cohorts.rules import PORTFOLIO_FILES, PortfolioRules
+from effortlab_harness.in_memory import Input
 
 COLUMNS = ["kind", "name", "date", "ticker", "value"]
 
@@ -39,17 +41,17 @@ def feature_values(study: CohortStudy, members: pd.DataFrame) -> pd.DataFrame:
     return values.assign(kind="feature")[COLUMNS]
 
 
-def portfolio_values(study: CohortStudy, members: pd.DataFrame) -> pd.DataFrame:
+def portfolio_values(study: PortfolioRules, members: pd.DataFrame) -> pd.DataFrame:
     """Costs, market values, the benchmark and factors, which no model sees."""
     parts = [part[COLUMNS] for part in _portfolio_parts(study, members)]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
 
 
-def portfolio_files(study: CohortStudy) -> dict[str, list[Path]]:
+def portfolio_files(study: PortfolioRules) -> dict[str, list[Path]]:
     return {key: find_files(path) for key in PORTFOLIO_FILES if (path := getattr(study, key))}
 
 
-def portfolio_hashes(study: CohortStudy) -> dict[str, str]:
+def portfolio_hashes(study: PortfolioRules) -> dict[str, str]:
     """These files are part of the protocol, as the rules are: other costs make another result."""
     return {
         f"{key} file": hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
@@ -57,7 +59,7 @@ def portfolio_hashes(study: CohortStudy) -> dict[str, str]:
     }
 
 
-def _portfolio_parts(study: CohortStudy, members: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _portfolio_parts(study: PortfolioRules, members: pd.DataFrame) -> Iterator[pd.DataFrame]:
     tickers, first, last = set(members["ticker"]), members["date"].min(), members["date"].max()
     if study.costs:
         rows = stock_values(study.costs, study, tickers, _COSTS, dated=False)
@@ -74,7 +76,7 @@ def _portfolio_parts(study: CohortStudy, members: pd.DataFrame) -> Iterator[pd.D
     if study.benchmark:
         yield _benchmark(study.benchmark, study, first, last)
     if study.factors:
-        factors = read_factors(study.factors)
+        factors = read_factors(study.factors, study)
         kind = "monthly_factor" if factors.attrs["monthly"] else "factor"
         if not len(used := _from(factors, first.replace(day=1), last, study).dropna()):
             raise InputError(
@@ -85,14 +87,14 @@ def _portfolio_parts(study: CohortStudy, members: pd.DataFrame) -> Iterator[pd.D
         yield _long(used, kind)
 
 
-def _asked(study: CohortStudy, members: pd.DataFrame) -> pd.DataFrame:
+def _asked(study: PortfolioRules, members: pd.DataFrame) -> pd.DataFrame:
     codes, days = members["date"].factorize()
     return members.astype({"ticker": "str"}).assign(
         decided_at=decision_times(list(days), study)[codes]
     )
 
 
-def _benchmark(path: Path, study: CohortStudy, first: date, last: date) -> pd.DataFrame:
+def _benchmark(path: Input, study: PortfolioRules, first: date, last: date) -> pd.DataFrame:
     reading = study.model_dump(include={"time_zone", "date_order", "decimal", "encoding"})
     panel = load_panel(MarketData(prices=path, **reading))
     panel.require("open", purpose="entering the benchmark at the open, as each cohort does,")
@@ -109,7 +111,7 @@ def _benchmark(path: Path, study: CohortStudy, first: date, last: date) -> pd.Da
     return _long(_from(pd.DataFrame(returns), first, last, study), "benchmark")
 
 
-def _from(series: pd.DataFrame, first: date, last: date, study: CohortStudy) -> pd.DataFrame:
+def _from(series: pd.DataFrame, first: date, last: date, study: PortfolioRules) -> pd.DataFrame:
     """The rows from `first` until the cohort of `last` has surely closed."""
     end = pd.Timestamp(last) + pd.Timedelta(days=2 * study.holding_days + 10)
     return series[(series.index >= pd.Timestamp(first)) & (series.index <= end)]

@@ -13,17 +13,10 @@ from pydantic import (
 )
 
 from effortlab_harness.manifest.section import Location, Section
-from effortlab_harness.market.settings import MarketData
 from effortlab_harness.studies.cohorts.conditions import Shown, shown_in
+from effortlab_harness.studies.cohorts.rules import PortfolioRules
 
-PERIOD_SESSIONS = {"daily": 1, "weekly": 5, "monthly": 21}
 FREE_SCORES = ("momentum", "reversal", "ridge")
-PORTFOLIO_FILES = ("market_values", "costs", "benchmark", "factors")
-PORTFOLIO_KEYS = (
-    *("legs", "quantiles", "weights", "long_only", "sector_neutral"),
-    *("cost_bps", "cost_convention", "borrow_bps", "contrasts", *PORTFOLIO_FILES),
-)
-"""What only the analysis reads. Changed after the run, they make an unregistered variation."""
 
 FeatureName = Literal[
     "return_1",
@@ -99,7 +92,9 @@ class Templates(PromptFiles):
         return {key: given[key] for key in given if key not in others} | {"variants": variants}
 
 
-class CohortStudy(MarketData):
+class CohortStudy(PortfolioRules):
+    """`[study]`: what the models are asked about, and how their scores are traded."""
+
     design: Literal["cohorts"] = Field("cohorts", description="Chen and Wang's design.")
     start: date = Field(description="First formation date.")
     end: date | None = Field(
@@ -109,9 +104,6 @@ class CohortStudy(MarketData):
         None,
         description="A forward run's exchange, as exchange-calendars names it. By default XNYS in "
         "New York's time zone and XBOM in Kolkata's.",
-    )
-    formation: Literal["daily", "weekly", "monthly"] = Field(
-        "daily", description="Score on every session, or on the first of each week or month."
     )
     holidays: tuple[date, ...] = Field(
         (), description="Days on which a forward run's exchange is shut, besides its calendar's."
@@ -175,38 +167,6 @@ class CohortStudy(MarketData):
     )
     audit: Audit | None = Field(None, description="Repeated generations; none unless present.")
 
-    legs: PositiveInt = Field(10, description="Names bought, and names shorted, in a cohort.")
-    quantiles: int | None = Field(
-        None, ge=2, description="In place of `legs`: 5 buys the top fifth and shorts the bottom."
-    )
-    weights: Literal["equal", "score", "value"] = Field(
-        "equal", description="Within a leg: equal, by distance from the median, or by market value."
-    )
-    market_values: Location | None = Field(
-        None, description="For value weights: ticker, date and market_value."
-    )
-    sector_neutral: bool = Field(
-        False, description="Pick within each sector of `companies`, as many dollars long as short."
-    )
-    long_only: bool = Field(False, description="Hold the long leg alone, against `benchmark`.")
-    benchmark: Location | None = Field(
-        None, description="An index's daily bars. By default, all the stocks that were scored."
-    )
-    holding_days: PositiveInt = Field(
-        5,
-        description="Sessions that a cohort is held. With weekly or monthly formation, 5 or 21 for "
-        "each period; by default one period.",
-    )
-    cost_bps: NonNegativeFloat = Field(10, description="One-way trading cost.")
-    borrow_bps: NonNegativeFloat = Field(0, description="Yearly fee on what is held short.")
-    costs: Location | None = Field(
-        None, description="Each stock's own: ticker, cost_bps or borrow_bps, and optionally date."
-    )
-    cost_convention: Literal["full", "half"] = Field(
-        "full", description="Charge `cost_bps` on all that is bought or sold, or on half of it."
-    )
-    threshold_bps: NonNegativeFloat = Field(0.25, description="Smallest daily gain worth having.")
-    lags: NonNegativeInt = Field(5, description="Newey-West lags.")
     sensitivity_costs_bps: tuple[NonNegativeFloat, ...] = Field(
         (5, 10, 20, 50), description="Trading costs at which the effects are recomputed."
     )
@@ -230,21 +190,16 @@ class CohortStudy(MarketData):
         {}, description="A name and a file of date, ticker and score, traded like a model's scores."
     )
 
-    contrasts: tuple[tuple[str, str], ...] = Field(
-        (),
-        description="The [arm, baseline] pairs to test, each as `model/effort/variant@condition` "
-        "or a part of that. A baseline may be one of `rivals`. By default, the natural ones.",
-    )
-    factors: Location | None = Field(
-        None, description="Factor returns, as Kenneth French's library publishes them."
-    )
-
     def former_defaults(self) -> dict[str, Any]:
         return super().former_defaults() | ({"article_cuts": "unmarked"} if self.news else {})
 
     @property
     def forward(self) -> bool:
         return self.end is None
+
+    @property
+    def decided_at(self) -> time:
+        return self.news_until
 
     @property
     def shown(self) -> dict[str, Shown]:
@@ -254,19 +209,9 @@ class CohortStudy(MarketData):
         """Whether any condition has this field of `Shown`."""
         return any(getattr(shown, part) for shown in self.shown.values())
 
-    @property
-    def holding_periods(self) -> int:
-        """How many formation dates a cohort's holding period spans."""
-        return self.holding_days // PERIOD_SESSIONS[self.formation]
-
-    @property
-    def fewest_names(self) -> int:
-        """That a cohort needs."""
-        return self.quantiles or 2 * self.legs
-
     @model_validator(mode="before")
     @classmethod
-    def _defaults_follow_other_keys(cls, given: Any) -> Any:
+    def _conditions_follow_the_files(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
         conditions, masks = ["numerical"], bool(given.get("companies"))
@@ -274,10 +219,7 @@ class CohortStudy(MarketData):
             conditions += ["identifiable", "masked"][: 1 + masks]
         if given.get("documents"):
             conditions += ["documents", "documents+masked"][: 1 + masks]
-        defaults: dict[str, Any] = {"conditions": conditions} if conditions[1:] else {}
-        if given.get("formation") == "monthly":
-            defaults["holding_days"] = PERIOD_SESSIONS["monthly"]
-        return defaults | given
+        return ({"conditions": conditions} if conditions[1:] else {}) | given
 
     @model_validator(mode="after")
     def _dates_are_in_order(self) -> Self:
@@ -306,27 +248,6 @@ class CohortStudy(MarketData):
         for key, value in given.items():
             if self.forward and value:
                 raise ValueError(f"a forward run takes no {key}. Give `end`, or leave that out.")
-        return self
-
-    @model_validator(mode="after")
-    def _portfolio_is_whole(self) -> Self:
-        period = PERIOD_SESSIONS[self.formation]
-        if self.holding_days % period:
-            raise ValueError(
-                f"{self.formation} cohorts are held for whole periods of {period} sessions. "
-                f"Set holding_days to a multiple of {period}, or leave it out."
-            )
-        for faulty, message in (
-            (
-                self.weights == "value" and not self.market_values,
-                "value weights need market_values",
-            ),
-            (self.sector_neutral and not self.companies, "sector_neutral needs `companies`"),
-            (self.benchmark and not self.long_only, "a benchmark needs long_only = true"),
-            (self.costs and not self.cost_bps, "`costs` needs a cost_bps above 0 for other stocks"),
-        ):
-            if faulty:
-                raise ValueError(f"{message}. Add it.")
         return self
 
     @model_validator(mode="after")

@@ -26,7 +26,8 @@ from effortlab_harness.studies.cohorts.own_values import (
     portfolio_hashes,
     portfolio_values,
 )
-from effortlab_harness.studies.cohorts.settings import PERIOD_SESSIONS, PORTFOLIO_KEYS, CohortStudy
+from effortlab_harness.studies.cohorts.settings import CohortStudy
+from effortlab_harness.studies.cohorts.rules import PERIOD_SESSIONS, PORTFOLIO_KEYS
 
 if TYPE_CHECKING:
     import pandas as pd
