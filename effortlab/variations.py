@@ -14,7 +14,8 @@ from effortlab_harness.runner.protocol import Edit, Revision, edits_since, lates
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.cohorts.settings import PERIOD_SESSIONS, PORTFOLIO_KEYS, CohortStudy
+from effortlab_harness.studies.cohorts.rules import PERIOD_SESSIONS, PORTFOLIO_KEYS
+from effortlab_harness.studies.cohorts.settings import CohortStudy
 from effortlab_harness.studies.manifest import Manifest, build_job
 
 if TYPE_CHECKING:

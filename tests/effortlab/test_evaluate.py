@@ -58,7 +58,7 @@ def test_several_signals_are_paired_and_weekly_ones_are_held_a_week(tmp_path, sn
 @pytest.mark.parametrize(
     ("scores", "settings", "message"),
     [
-        (long(a=NOISE).assign(ticker="NOPE"), {}, r"^scores\.parquet.*second, different score"),
+        (long(a=NOISE).assign(ticker="NOPE"), {}, r"^scores, row \d+.*second, different score"),
         (long(a=NOISE.add_prefix("X")), {}, "no score is of a stock that the prices have"),
         (long(a=NOISE), {"quantile": 5}, "quantile is not a setting"),
         (long(a=NOISE), {"weights": "cap"}, "weights: should be 'equal'"),

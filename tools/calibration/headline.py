@@ -68,7 +68,7 @@ def _study(market: Market, family: int, dates: int, rng: np.random.Generator) ->
     arms = [{"model": model, "effort": effort} for model in efforts for effort in efforts[model]]
     study = replace(
         whole,
-        record=replace(whole.record, arms=arms),
+        stored=replace(whole.record, arms=arms),
         settings=Settings(conditions=conditions, legs=whole.settings.legs, cost_bps=0),
         formation_dates=whole.formation_dates[formed],
         chunks=whole.chunks[formed],

@@ -89,7 +89,7 @@ def blank_study(
     none = pd.DataFrame()
     tasks = ["model", "condition", "effort", "generation", "formation_date"]
     return Study(
-        record=RunRecord(
+        stored=RunRecord(
             run="simulated",
             design="cohorts",
             simulated=True,

@@ -123,7 +123,7 @@ def _trial(
     middle = study.formation_dates[len(active) // 2]
     settings = {"models": [{"name": "model", "knowledge_cutoff": f"{middle:%Y-%m-%d}"}]}
     record = replace(study.record, arms=study.record.arms[:1], settings=settings if scored else {})
-    study = replace(study, record=record)
+    study = replace(study, stored=record)
     intraday, daily = _returns(market, mind, rng)
     study = replace(study, open_to_close=intraday, close_to_close=daily)
     portfolios = Portfolios(study, market.portfolios.hedge)

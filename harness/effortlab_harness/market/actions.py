@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.market.dates import read_days
 from effortlab_harness.market.jumps import FAINT, SPIKE, Frames, Jump, Moves, beyond
 from effortlab_harness.market.numbers import read_numbers
@@ -61,7 +61,7 @@ class Action:
 
 
 def read_actions(
-    files: Sequence[Path], data: MarketData, close: pd.DataFrame
+    files: Sequence[Input], data: MarketData, close: pd.DataFrame
 ) -> tuple[list[Action], int]:
     """Those that fall within the prices, and how many rows lack a kind or a ticker with prices.
 

@@ -1,12 +1,12 @@
 """Delisting returns: the data's own, or Chen and Wang's -30% for a delisting for cause."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.market.dates import read_days
 from effortlab_harness.market.layouts import FIELDS
 from effortlab_harness.market.numbers import read_numbers
@@ -25,7 +25,7 @@ _VOCABULARY = {
 
 
 def find_delistings(
-    fields: dict[str, pd.DataFrame], files: Sequence[Path], data: MarketData
+    fields: dict[str, pd.DataFrame], files: Sequence[Input], data: MarketData
 ) -> pd.DataFrame:
     """Rows of ticker, date, code, delisting_return and imputed. The price files' own come first."""
     close = fields["close"]
@@ -70,7 +70,7 @@ def find_delistings(
     return rows.sort_values(["date", "ticker"], ignore_index=True)
 
 
-def _listed(files: Sequence[Path], data: MarketData) -> Iterator[pd.DataFrame]:
+def _listed(files: Sequence[Input], data: MarketData) -> Iterator[pd.DataFrame]:
     for sheet in read_sheets(
         files, lambda names: len(meanings(names, _VOCABULARY)) > 2, data.encoding
     ):

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, date, datetime, time
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.market.dates import read_moments
 from effortlab_harness.market.numbers import read_numbers
 from effortlab_harness.market.settings import MarketData
@@ -41,7 +41,7 @@ _NO_TIME = (
 
 
 def own_features(
-    path: Path, data: MarketData, tickers: Collection[str], columns: Sequence[str] = ()
+    path: Input, data: MarketData, tickers: Collection[str], columns: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Rows of name, ticker, known_at and value: of `columns`, or else of every other column."""
 
@@ -68,7 +68,7 @@ def own_features(
 
 
 def stock_values(
-    path: Path, data: MarketData, tickers: Collection[str], wanted: Vocabulary, *, dated: bool
+    path: Input, data: MarketData, tickers: Collection[str], wanted: Vocabulary, *, dated: bool
 ) -> pd.DataFrame:
     """As `own_features`, for the `wanted` columns. Unless `dated`, a row may hold for all time."""
 
@@ -145,7 +145,7 @@ def link(written: pd.Series, tickers: Collection[str]) -> pd.Series:
     return written.map({t: known.get(t) or known.get(loosely(t)) for t in written.unique()})
 
 
-def _sheets(path: Path, data: MarketData) -> Iterator[Sheet]:
+def _sheets(path: Input, data: MarketData) -> Iterator[Sheet]:
     def is_header(names: Sequence[str]) -> bool:
         return "ticker" in meanings(names, _OWN) and sum(map(bool, names)) > 1
 
@@ -180,7 +180,7 @@ def _long(
         yield rows.assign(name=name, value=column)
 
 
-def _linked(rows: pd.DataFrame, path: Path, tickers: Collection[str]) -> pd.DataFrame:
+def _linked(rows: pd.DataFrame, path: Input, tickers: Collection[str]) -> pd.DataFrame:
     """A blank cell says nothing new, so the value before it stands."""
     names, example = rows["name"].unique(), rows["ticker"].iloc[0]
     rows = rows.assign(ticker=link(rows["ticker"], tickers).array).dropna(

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.market.dates import read_days
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.market.sheets import (
@@ -36,7 +36,7 @@ _SHAPES = "Give ticker, start and end, or date and ticker for a list of the memb
 
 
 def read_membership(
-    files: Sequence[Path], data: MarketData, dates: pd.DatetimeIndex, tickers: "pd.Index[str]"
+    files: Sequence[Input], data: MarketData, dates: pd.DatetimeIndex, tickers: "pd.Index[str]"
 ) -> tuple[pd.DataFrame, list[str]]:
     """True where a ticker is a member, and the members of that period that have no prices."""
     spells: list[tuple[str, np.datetime64, np.datetime64]] = []

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.market.actions import Action, corrections, exchange_corrections, read_actions
 from effortlab_harness.market.delistings import find_delistings
 from effortlab_harness.market.facts import Findings, describe
@@ -45,7 +45,7 @@ class Panel:
     delistings: pd.DataFrame
     """Rows of ticker, date, code, delisting_return (NaN if unknown) and imputed."""
     basis: Basis | None
-    files: tuple[Path, ...]
+    files: tuple[Input, ...]
     findings: Findings
 
     @property
@@ -76,7 +76,7 @@ def load_panel(data: MarketData) -> Panel:
     return clean(read_prices(price_files(data, data.prices), data), data)
 
 
-def price_files(data: MarketData, *locations: Path) -> list[Path]:
+def price_files(data: MarketData, *locations: Input) -> list[Input]:
     """A pattern such as `*.csv` also finds the answers about its own jumps."""
     found = find_files(*locations)
     own = (f for f in found if f != data.corporate_actions and not f.name.startswith(TO_CONFIRM))

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.market.layouts import Bars, is_price_header, read_bars
 from effortlab_harness.market.settings import Basis, MarketData
 from effortlab_harness.market.sheets import read_sheets
@@ -29,7 +29,7 @@ class Prices:
     """Date by ticker. `close` is always there; the rest only if some file has values for them."""
     basis: Basis | None
     layouts: tuple[str, ...]
-    files: tuple[Path, ...]
+    files: tuple[Input, ...]
     counts: dict[str, int]
     """Rows that were merged or left out, by cause."""
     unadjusted: frozenset[str] = frozenset()
@@ -47,7 +47,7 @@ class Prices:
         return rows
 
 
-def read_prices(files: Sequence[Path], data: MarketData) -> Prices:
+def read_prices(files: Sequence[Input], data: MarketData) -> Prices:
     sheets = read_sheets(files, lambda names: is_price_header(names, data), data.encoding)
     tables = [read_bars(sheet, data) for sheet in sheets]
     days = np.unique(np.concatenate([np.unique(table.days) for table in tables]))

@@ -1,12 +1,12 @@
 """Scores that a user brings: date, ticker, and one signal or several."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.market.dates import read_days
 from effortlab_harness.market.known import is_named
 from effortlab_harness.market.numbers import read_numbers
@@ -29,7 +29,7 @@ _VOCABULARY = {
 }
 
 
-def read_scores(path: Path, data: MarketData, *, several: bool = True) -> pd.DataFrame:
+def read_scores(path: Input, data: MarketData, *, several: bool = True) -> pd.DataFrame:
     """Rows of signal, date, ticker and score. A blank score is left out.
 
     With `several`, each other column is a signal, unless one called `signal` names each row's.

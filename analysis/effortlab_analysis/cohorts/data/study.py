@@ -106,7 +106,8 @@ class Scores:
 class Study:
     """Each array has `assets` as columns, and `formation_dates` (returns: `sessions`) as rows."""
 
-    record: RunRecord
+    stored: RunRecord | None
+    """The run that bought the scores. None for scores that a user brought."""
     settings: Settings
     assets: Sequence[str]
     """Ascending, so that a stable sort breaks ties by identifier."""
@@ -135,13 +136,24 @@ class Study:
     own: OwnValues = field(default_factory=OwnValues)
 
     @property
+    def record(self) -> RunRecord:
+        """The stored run, for the analyses that only a study of models has."""
+        assert self.stored
+        return self.stored
+
+    @property
+    def efforts(self) -> Mapping[str, list[str]]:
+        """Each model's efforts, its baseline first."""
+        return self.stored.efforts if self.stored else {}
+
+    @property
     def arms(self) -> list[Arm]:
-        return _arms(self.record, self.settings)
+        return _arms(self.stored, self.settings) if self.stored else []
 
     @property
     def contrasts(self) -> list[Contrast]:
         """Each effort against its model's baseline."""
-        efforts = self.record.efforts
+        efforts = self.efforts
         paired = [Contrast(*arm, efforts[arm.model][0]) for arm in self.arms]
         return [contrast for contrast in paired if contrast.effort != contrast.baseline]
 
@@ -291,7 +303,7 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
             2 * places - 1
         ) / np.maximum(known, 1) - 1
     return Study(
-        record=record,
+        stored=record,
         settings=settings,
         assets=list(names["asset"]),
         tickers=list(tickers),

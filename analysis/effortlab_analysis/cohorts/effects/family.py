@@ -190,7 +190,7 @@ def natural_pairs(study: Study) -> Iterator[Pair]:
     A masked condition is set against the same inputs with their names, which tests hindsight.
     """
     yield from (Pair(*contrast.arms) for contrast in study.contrasts)
-    arms, efforts = study.arms, study.record.efforts
+    arms, efforts = study.arms, study.efforts
     for arm in arms:
         first = arms[0]
         shared = [effort for effort in efforts[arm.model] if effort in efforts[first.model]]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from effortlab_analysis.cohorts.report.design import portfolio_rules
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Block, Report, Section, Table
-from effortlab_analysis.report.record import RunRecord
 
 REFIT_SESSIONS = 21
 """A study fits its hedge on every date. With thousands of stocks that would take minutes."""
@@ -34,6 +32,8 @@ class Scored:
 
     scores: pd.DataFrame
     """Rows of signal, date, ticker and score. `date` is the first session on which it is held."""
+    rules: Mapping[str, Any]
+    """The portfolio's keys, as `[study]` names them."""
     first_day: pd.DataFrame
     """What a position earns on that session, by how it is entered."""
     close_to_close: pd.DataFrame
@@ -54,12 +54,10 @@ def as_study(given: Scored, settings: Settings) -> Study:
         str(name): wide(rows, "date", dates, tickers, ["score"])["score"]
         for name, rows in scores.groupby("signal", sort=False)
     }
-    active, none = ~np.isnan(list(signals.values())).all(axis=0), pd.DataFrame()
+    active = ~np.isnan(list(signals.values())).all(axis=0)
     returns = given.close_to_close[tickers].to_numpy()
     return Study(
-        record=RunRecord(
-            *("scores", "cohorts", False, 1, datetime.min, ""), {}, {}, {}, [], none, none, none, {}
-        ),
+        stored=None,
         settings=settings,
         assets=[given.assets[ticker] for ticker in tickers],
         tickers=list(tickers),
@@ -79,7 +77,9 @@ def as_study(given: Scored, settings: Settings) -> Study:
     )
 
 
-def report(given: Scored, rules: Mapping[str, Any], horizons: Sequence[int]) -> Report:
+def report(given: Scored, horizons: Sequence[int]) -> Report:
+    """Trade each signal, test what it earned, and set the signals against each other."""
+    rules = given.rules
     study = as_study(given, Settings.of(rules))
     family = Family(Portfolios(study, _hedge(study)), rules["contrasts"])
     rows, levels = family.contrasts(), family.levels()

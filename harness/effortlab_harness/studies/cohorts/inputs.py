@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import date
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.market.companies import load_companies
 from effortlab_harness.market.confirm import confirmed
 from effortlab_harness.market.documents import document_files, load_documents
@@ -91,7 +91,7 @@ class Inputs:
         self.packets = self._packets(companies)
 
     @property
-    def files(self) -> list[Path]:
+    def files(self) -> list[Input]:
         study = self._study
         others = [study.companies, study.news if self._news else None, *study.rivals.values()]
         return [

@@ -1,9 +1,9 @@
 """A cohort study as a job: one task for each formation date, condition, chunk and generation."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from effortlab_harness.in_memory import Input
 from effortlab_harness.job import Job, Prompt, Snapshot, Task
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.studies.cohorts import snapshots
@@ -84,7 +84,7 @@ class CohortJob(Job):
                 labels={"formation_date": day, "condition": condition, "chunk": chunk},
             )
 
-    def files(self) -> list[Path]:
+    def files(self) -> list[Input]:
         return [*self.inputs.files, *self._wording.files.values()]
 
     def hashes(self) -> dict[str, str]:

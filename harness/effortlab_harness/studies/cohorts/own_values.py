@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.market.factors import read_factors
 from effortlab_harness.market.facts import some
 from effortlab_harness.market.known import as_of, own_features, stock_values
@@ -18,9 +19,8 @@ from effortlab_harness.market.panel import load_panel
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.market.sheets import find_files
 from effortlab_harness.studies.cohorts.news import decision_times
-from effortlab_harness.studies.cohorts.settings import CohortStudy
 from effortlab_harness.studies.cohorts.rules import PORTFOLIO_FILES, PortfolioRules
-from effortlab_harness.in_memory import Input
+from effortlab_harness.studies.cohorts.settings import CohortStudy
 
 COLUMNS = ["kind", "name", "date", "ticker", "value"]
 
@@ -47,14 +47,18 @@ def portfolio_values(study: PortfolioRules, members: pd.DataFrame) -> pd.DataFra
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
 
 
-def portfolio_files(study: PortfolioRules) -> dict[str, list[Path]]:
+def portfolio_files(study: PortfolioRules) -> dict[str, list[Input]]:
     return {key: find_files(path) for key in PORTFOLIO_FILES if (path := getattr(study, key))}
 
 
 def portfolio_hashes(study: PortfolioRules) -> dict[str, str]:
     """These files are part of the protocol, as the rules are: other costs make another result."""
+
+    def content(file: Input) -> bytes:
+        return file.read_bytes() if isinstance(file, Path) else file.sha256.encode()
+
     return {
-        f"{key} file": hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+        f"{key} file": hashlib.sha256(b"".join(map(content, files))).hexdigest()
         for key, files in portfolio_files(study).items()
     }
 

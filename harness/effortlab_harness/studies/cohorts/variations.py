@@ -26,8 +26,8 @@ from effortlab_harness.studies.cohorts.own_values import (
     portfolio_hashes,
     portfolio_values,
 )
-from effortlab_harness.studies.cohorts.settings import CohortStudy
 from effortlab_harness.studies.cohorts.rules import PERIOD_SESSIONS, PORTFOLIO_KEYS
+from effortlab_harness.studies.cohorts.settings import CohortStudy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +84,7 @@ def why_nothing_is_due(
     if any(edit.kind in ("substantive", "data") for edit in others):
         return None
     analysis_only = {file for files in portfolio_files(study).values() for file in files}
-    digests = hash_files(set(job.files() or ()) - analysis_only)
+    digests = hash_files([file for file in job.files() or () if file not in analysis_only])
     if not set(digests.values()) <= set(revision.inputs.values()):
         return None
     return (

@@ -3,12 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.inputs.templates import load_template
 from effortlab_harness.job import Job, Prompt, Snapshot, Task
 from effortlab_harness.manifest.model import Model
@@ -80,7 +80,7 @@ class WalkForwardJob(Job):
                     if len(priced) >= 2:
                         yield from self._ask(f"{day:%Y-%m-%d}", universe, priced)
 
-    def files(self) -> Sequence[Path]:
+    def files(self) -> Sequence[Input]:
         return [*self._panel.files, *self._paths.values()]
 
     def hashes(self) -> Mapping[str, str]:

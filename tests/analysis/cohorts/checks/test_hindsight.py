@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def with_cutoff(study, day):
     model = {"name": "model", "knowledge_cutoff": day and f"{day:%Y-%m-%d}"}
-    return replace(study, record=replace(study.record, settings={"models": [model]}))
+    return replace(study, stored=replace(study.record, settings={"models": [model]}))
 
 
 def asked(study, **grids):

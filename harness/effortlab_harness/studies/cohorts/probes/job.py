@@ -11,6 +11,7 @@ import orjson
 import pyarrow as pa
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.inputs.templates import load_template
 from effortlab_harness.job import Job, Prompt, Snapshot, Task
 from effortlab_harness.market.companies import load_companies
@@ -89,7 +90,7 @@ class ProbedJob(Job):
             else:
                 yield from self._job.tasks_at(group)
 
-    def files(self) -> list[Path]:
+    def files(self) -> list[Input]:
         return [*self._job.files(), *self._template_files.values()]
 
     def hashes(self) -> dict[str, str]:
