@@ -14,9 +14,8 @@ from typing import Any
 import orjson
 import pandas as pd
 
-from effortlab.running import open_run
-from effortlab.verifying import findings_of
-from effortlab_analysis import study
+from effortlab.designs.base import Study
+from effortlab.project import Project, StoredRun
 from effortlab_analysis.report.document import Report
 from effortlab_analysis.report.exports import write_csv
 from effortlab_analysis.report.write import write_report
@@ -73,7 +72,8 @@ def write_bundle(
     manifest: Manifest, store: Path, out: Path, without: Collection[str], rehearse: bool
 ) -> tuple[str, Findings]:
     """Its SHA-256, and what a referee will find."""
-    if manifest.study is None:
+    project, run = Project(manifest, store, rehearse), manifest.name
+    if not isinstance(project.design, Study):
         raise InputError(f"{manifest.source}: only a study is bundled. Use `effortlab export`.")
     if without and getattr(manifest.study, "forward", False):
         raise InputError("A forward run's hash chain needs its whole record. Leave out --without.")
@@ -82,17 +82,17 @@ def write_bundle(
     edits = dict(_ALWAYS)
     for name in without:
         edits |= _TABLES_WITHOUT[name]
-    if "prices" in without and manifest.design == "walk-forward":
-        edits["prompts"] = _NONE  # They state returns, where a cohort's state only ranks.
+    if "prices" in without and project.design.prompts_state_returns:
+        edits["prompts"] = _NONE
     with tempfile.TemporaryDirectory(prefix="effortlab-") as temporary:
         folder, whole = Path(temporary, "bundle"), Path(temporary, STORE)
         folder.mkdir()
-        with open_run(manifest, store, rehearse, lean=False) as (con, run):
+        with project.open(lean=False) as con:
             extract(con, run, folder / STORE, edits)
             if "prices" in without:
                 extract(con, run, whole, _TABLES_WITHOUT["text"])
-        with connect(whole if whole.exists() else folder / STORE) as con:
-            write_report(study.analyze(con, run), folder / "report")
+        packed = StoredRun(whole if whole.exists() else folder / STORE, run)
+        write_report(packed.report(), folder / "report")
         for path in (folder / "report").glob("*.csv") if "prices" in without else ():
             path.unlink()
         left_out = [key for name in without for key in _FILES_WITHOUT[name]]
@@ -128,7 +128,7 @@ def analyze_bundle(path: Path, *, draws: bool = False) -> Report:
             raise InputError(f"{path}: {_UNCHECKED['prices']}")
         if faults := _stored_findings(con, contents).faults:
             raise InputError(f"{path} cannot be trusted: {next(iter(faults))}.")
-        return study.analyze(con, contents["run"], draws=draws)
+        return StoredRun(folder / STORE, contents["run"]).report(draws=draws)
 
 
 def _packed(value: Any, key: tuple[str, ...], folder: Path, left_out: list[str]) -> Any:
@@ -182,8 +182,7 @@ def _findings(folder: Path) -> Findings:
     ):
         raise InputError(f"{CONTENTS} names something outside its bundle. Ask for a new one.")
     if all(path.exists() for path in _paths(manifest.model_dump())) and not contents["without"]:
-        store = folder / STORE
-        found = findings_of(manifest, store, stand_in=contents["rehearsal"])
+        found = Project(manifest, folder / STORE).verify(stand_in=contents["rehearsal"])
     else:
         with connect(folder / STORE, own_views=True) as con:
             found = _stored_findings(con, contents)
@@ -192,8 +191,7 @@ def _findings(folder: Path) -> Findings:
         )
     found.unchecked += [_UNCHECKED[name] for name in contents["without"]]
     if "prices" not in contents["without"] and not found.faults:
-        with connect(folder / STORE, own_views=True) as con:
-            _compare(study.analyze(con, contents["run"]), folder / "report", found)
+        _compare(StoredRun(folder / STORE, contents["run"]).report(), folder / "report", found)
     return found
 
 

@@ -10,20 +10,18 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from effortlab.output.display import watching
-from effortlab.running import as_manifest, run_manifest
+from effortlab.project import Project
 from effortlab_analysis.report.document import Report
 from effortlab_analysis.report.write import write_report
-from effortlab_analysis.study import analyze
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
 from effortlab_harness.market.panel import load_panel
 from effortlab_harness.market.settings import MarketData
-from effortlab_harness.runner.run import Options
+from effortlab_harness.runner.options import Options
 from effortlab_harness.shipped import MANIFESTS, PROMPTS
 from effortlab_harness.simulator.market import generate_market
 from effortlab_harness.simulator.process import simulator_process
 from effortlab_harness.simulator.tickets import generate_tickets
-from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.cohorts.features import FEATURES
 
 _HEAD = """\
@@ -127,9 +125,8 @@ def run_demo(
             for n, nature in _NATURES.items()
         )
         manifest.write_text("".join((_HEAD, *models, study)), encoding="utf-8")
-        _run(manifest, store)
-    with connect(store) as con:
-        report = analyze(con, "demo")
+        project = _run(manifest, store)
+    report = project.report()
     report = replace(
         report, answer=[*report.answer, _ON_OWN_PRICES if prices else _ON_GENERATED_PRICES]
     )
@@ -140,9 +137,6 @@ def run_comparison_demo(
     parent: Path, *, store: Path | None = None, seed: int = 1
 ) -> tuple[Report, Path]:
     """Rehearse and analyse the comparison that `effortlab init` writes, in a new folder."""
-    from effortlab.rescoring import read_comparison
-    from effortlab_analysis.compare.study import report_of
-
     folder = _new_folder(parent)
     store, manifests = store or folder / "cache.duckdb", folder / "manifests"
     for made in (manifests / "data", folder / "prompts"):
@@ -151,17 +145,18 @@ def run_comparison_demo(
         shutil.copyfile(path, folder / "prompts" / path.name)
     manifest = shutil.copyfile(MANIFESTS / "compare.toml", manifests / "compare.toml")
     (manifests / "data" / "generated-tickets.csv").write_bytes(generate_tickets(seed=seed).encode())
-    _run(manifest, store, rehearse=True)
-    report = report_of(read_comparison(as_manifest(manifest), store, rehearse=True))
+    report = _run(manifest, store, rehearse=True).report()
     report = replace(report, answer=[*report.answer, _ON_GENERATED_TICKETS])
     return report, write_report(report, folder / "report")
 
 
-def _run(manifest: Path, store: Path, *, rehearse: bool = False) -> None:
+def _run(manifest: Path, store: Path, *, rehearse: bool = False) -> Project:
+    project = Project(manifest, store, rehearse)
     with watching() as watch:
-        if run_manifest(manifest, store, Options(watch=watch), rehearse=rehearse).pending:
+        if project.run(Options(watch=watch)).pending:
             raise Unfinished("The demo was stopped. Run it again; it makes a new folder.")
     log("analysing", manifest=str(manifest))
+    return project
 
 
 def _new_folder(parent: Path) -> Path:

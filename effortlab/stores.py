@@ -1,4 +1,4 @@
-"""Which store a command uses."""
+"""Finding the store that a command uses."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ DEFAULT_STORE = Path("cache.duckdb")
 
 
 def rehearsal_store(store: str | Path) -> Path:
-    """Rehearsals keep to a store of their own, so no real run is ever served their answers."""
+    """Name the store that rehearsals use, so that no real run is ever served their answers."""
     path = Path(store)
     return path if path.stem.endswith(".rehearsal") else path.with_stem(f"{path.stem}.rehearsal")
 
 
 def store_at(store: Path, rehearse: bool) -> Path:
-    """For commands that take no manifest. The store must exist."""
+    """Find the store for a command that takes no manifest. It must exist."""
     store = rehearsal_store(store) if rehearse else store
     Layout(store).require()
     return store

@@ -8,10 +8,10 @@ import importlib.util
 from functools import partial
 from pathlib import Path
 
-from effortlab.running import run_manifest
+from effortlab.project import Project
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner.run import Options
+from effortlab_harness.runner.options import Options
 
 __all__ = ["run_manifest_on"]
 
@@ -27,4 +27,4 @@ def run_manifest_on(
 
     runner = partial(run_on_cluster, address, rehearse=rehearse)
     # Resolved, because the workers have other working folders.
-    return run_manifest(manifest.resolve(), store, options, rehearse=rehearse, runner=runner)
+    return Project(manifest.resolve(), store, rehearse).run(options, runner=runner)

@@ -22,7 +22,8 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.log import log
 from effortlab_harness.runner.model_runner import ModelRunner
-from effortlab_harness.runner.run import Options, run_job
+from effortlab_harness.runner.options import Options
+from effortlab_harness.runner.run import run_job
 from effortlab_harness.runner.shard import require_divisible, shard_of, with_share
 from effortlab_harness.store.database import file_literal
 from effortlab_harness.store.journal import LONG_LINE_BYTES

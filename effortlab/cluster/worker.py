@@ -1,6 +1,5 @@
 """On a worker: an ordinary run of one shard, into a scratch store, with its journal posted home."""
 
-import os
 import re
 import tempfile
 import threading
@@ -15,15 +14,17 @@ from distributed import get_worker
 from distributed.utils import sync
 
 from effortlab.cluster.mailbox import ABANDON, STOP
-from effortlab.running import environment_of
+from effortlab.project import Project
 from effortlab_harness.dispatch.key import task_key
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, Task
 from effortlab_harness.providers.arm import Arm
-from effortlab_harness.runner.run import Options, all_arms, run_job
+from effortlab_harness.runner.options import Options
+from effortlab_harness.runner.prepare import all_arms
+from effortlab_harness.runner.run import run_job
 from effortlab_harness.store.journal import Journal
-from effortlab_harness.studies.manifest import Manifest, build_job
+from effortlab_harness.studies.manifest import Manifest
 
 _TIMEOUT_SECONDS = 60
 
@@ -51,9 +52,10 @@ def run_shard(assignment: Assignment) -> Progress | None:
     if not post.begin():
         return None
     try:
-        job = _Assigned(build_job(manifest, assignment.store), all_arms(manifest), assignment)
+        project = Project(manifest, assignment.store, assignment.rehearse)
+        job = _Assigned(project.job(), all_arms(manifest), assignment)
         options = Options(
-            environment=environment_of(manifest, os.environ, assignment.rehearse),
+            environment=project.environment(),
             stop=post.stop,
             abandon=post.abandon,
             watch=post.report,

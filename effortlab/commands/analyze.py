@@ -16,8 +16,8 @@ def analyze(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write a study's report, with every table as CSV and LaTeX and every figure as SVG and PDF."""
-    from effortlab import api
+    from effortlab.api import results
     from effortlab_analysis.report.write import summary, write_report
 
-    report = api.analyze(manifest, store, draws=draws, rehearse=rehearse)
+    report = results.analyze(manifest, store, draws=draws, rehearse=rehearse)
     typer.echo(f"{summary(report)}\n\nReport: {write_report(report, out)}")

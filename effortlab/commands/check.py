@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,45 +22,14 @@ def check(
     import orjson
 
     from effortlab.output.terminal import escape_controls
+    from effortlab.project import Project
 
-    checks = _check(manifest, store, rehearse)
+    checks = Project(manifest, store, rehearse).try_arms()
     if as_json:
         print(orjson.dumps(checks, option=orjson.OPT_INDENT_2).decode())
     else:
         print(escape_controls(_describe(checks) + " All of it was simulated." * rehearse))
     raise typer.Exit(1 if any(arm.problem for arm in checks) else 0)
-
-
-def _check(path: Path, store: Path, rehearse: bool) -> "list[ArmCheck]":
-    import os
-    import tempfile
-    from contextlib import ExitStack, suppress
-
-    from effortlab.running import environment_of
-    from effortlab.stores import find_store
-    from effortlab_harness.job import NothingDue
-    from effortlab_harness.runner.check import check_arms
-    from effortlab_harness.runner.plan import first_round
-    from effortlab_harness.runner.run import all_arms
-    from effortlab_harness.store.reader import connect
-    from effortlab_harness.studies.manifest import build_job, load_manifest
-
-    manifest = load_manifest(path)
-    arms, store = all_arms(manifest), find_store(manifest, store, rehearse)
-    job, example = build_job(manifest, store), None
-    with suppress(NothingDue):
-        if job.has_rounds:
-            with connect(store, lean=True) as con:
-                job = first_round(con, manifest, job)
-        example = next((task.prompt for task in job.tasks()), None)
-    environment = environment_of(manifest, os.environ, rehearse)
-    with ExitStack() as stack:
-        if rehearse:
-            from effortlab_harness.simulator.rehearsal import rehearsal
-
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="effortlab-")))
-            arms = all_arms(stack.enter_context(rehearsal(manifest, folder)))
-        return check_arms(arms, example, environment, manifest.source)
 
 
 def _describe(checks: "list[ArmCheck]") -> str:

@@ -39,32 +39,29 @@ def export(
 ) -> None:
     """Write a run's answers beside their input rows, with the schema's fields as columns."""
     from effortlab.output.export.files import WRITERS, write_file, write_stream
-    from effortlab.output.export.table import answer_table, rows_job
-    from effortlab.stores import find_store
-    from effortlab_harness.studies.manifest import load_manifest
+    from effortlab.project import Project
 
     chosen = form or (out.suffix.lower().removeprefix(".") if out else Format.jsonl)
     if chosen not in WRITERS:
         raise InputError(f"{out}: name a .parquet, .csv, .jsonl or .xlsx file, or give --format.")
     if chosen in (Format.parquet, Format.xlsx) and not out:
         raise InputError(f"{chosen} is not text. Name a file with --out.")
-    loaded = load_manifest(manifest)
-    store = find_store(loaded, store, rehearse)
-    job = None if answers_only else rows_job(loaded, store)
-    read = (job.files() if job else None) or ()
-    needed = [manifest, store, loaded.prompts and loaded.prompts.file, *read]
+    project = Project(manifest, store, rehearse)
+    rows = None if answers_only else project.design.input_rows()
+    prompts = project.manifest.prompts
+    needed = [manifest, project.store, prompts and prompts.file, *((rows and rows.files()) or ())]
     if (
         out
         and out.exists()
         and any(isinstance(p, Path) and p.exists() and p.samefile(out) for p in needed)
     ):
         raise InputError(f"{out}: the run needs this file. Choose another --out.")
-    with answer_table(store, loaded.name, job, details=details, wide=wide) as table:
+    with project.answer_table(inputs=not answers_only, details=details, wide=wide) as table:
         if out:
             write_file(table, out, chosen)
         else:
             write_stream(table, sys.stdout.buffer, chosen)
     counts = ", ".join(f"{count:,} {state}" for state, count in table.states.items())
-    rows = f"{len(table.rows):,} rows"
+    size = f"{len(table.rows):,} rows"
     label = " (simulated)" if table.simulated else ""
-    print(f"Wrote {rows}{f' to {out}' if out else ''}. Answers: {counts}{label}.", file=sys.stderr)
+    print(f"Wrote {size}{f' to {out}' if out else ''}. Answers: {counts}{label}.", file=sys.stderr)

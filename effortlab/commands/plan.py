@@ -1,6 +1,5 @@
 import sys
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +11,9 @@ from effortlab.commands.options import (
     StoreOption,
 )
 from effortlab_harness.errors import InputError
+
+if TYPE_CHECKING:
+    from effortlab.project import Project
 
 
 def plan(
@@ -40,35 +42,29 @@ def plan(
 
     from effortlab.output.display import describe_plan
     from effortlab.output.terminal import escape_controls
-    from effortlab.running import plan_manifest
-    from effortlab.stores import rehearsal_store
+    from effortlab.project import Project
 
+    project = Project(manifest, store, rehearse)
     if request is not None:
-        _print_request(manifest, rehearsal_store(store) if rehearse else store, request)
+        _print_request(project, request)
         return
-    planned = plan_manifest(manifest, store, limit=limit, sample=sample, rehearse=rehearse)
+    planned = project.plan(limit=limit, sample=sample)
     if as_json:
         print(orjson.dumps(planned, option=orjson.OPT_INDENT_2).decode())
     else:
         print(escape_controls(describe_plan(planned)))
 
 
-def _print_request(path: Path, store: Path, name: str) -> None:
+def _print_request(project: "Project", name: str) -> None:
     from effortlab_harness.dispatch.key import task_key
     from effortlab_harness.job import NothingDue
-    from effortlab_harness.runner.plan import first_round
-    from effortlab_harness.runner.run import all_arms
-    from effortlab_harness.store.reader import connect
-    from effortlab_harness.studies.manifest import build_job, load_manifest
+    from effortlab_harness.runner.prepare import all_arms
 
-    manifest = load_manifest(path)
-    arms, job, example = all_arms(manifest), build_job(manifest, store), None
-    if job.has_rounds:
-        with connect(store, lean=True) as con:
-            try:
-                job = first_round(con, manifest, job)
-            except NothingDue as why:
-                raise InputError(f"{path}: {why}, so there is no request to show.") from None
+    path, arms, example = project.manifest.source, all_arms(project.manifest), None
+    try:
+        job = project.first_round()
+    except NothingDue as why:
+        raise InputError(f"{path}: {why}, so there is no request to show.") from None
     for task in job.tasks():
         example = example or task.id
         if name in (task.id, "first"):

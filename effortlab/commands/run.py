@@ -53,8 +53,9 @@ def run(
     """Buy the answers that the store lacks. Run it again to resume."""
     from effortlab.output.display import summary, watching
     from effortlab.output.terminal import escape_controls
-    from effortlab.running import rehearsal_store, run_manifest
-    from effortlab_harness.runner.run import Options
+    from effortlab.project import Project
+    from effortlab.stores import rehearsal_store
+    from effortlab_harness.runner.options import Options
     from effortlab_harness.runner.shard import Shard
 
     _outlive_stderr()
@@ -71,7 +72,7 @@ def run(
             shard=None if shard is None else Shard.parse(shard),
         )
         if dask is None:
-            progress = run_manifest(manifest, store, options, rehearse=rehearse)
+            progress = Project(manifest, store, rehearse).run(options)
         else:
             from effortlab.cluster import run_manifest_on
 

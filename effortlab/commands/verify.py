@@ -16,14 +16,21 @@ def verify(
 ) -> None:
     """Check that the store is as it was written, and that its answers follow from raw replies."""
     from effortlab.output.terminal import escape_controls
-    from effortlab.verifying import findings_of
+    from effortlab.project import Project
+    from effortlab.stores import store_at
+    from effortlab_harness.runner.verify import verify_store
+    from effortlab_harness.store.reader import connect
 
     if manifest and manifest.suffix.lower() == ".zip":
         from effortlab.bundle import verify_bundle
 
         found = verify_bundle(manifest)
+    elif manifest:
+        found = Project(manifest, store, rehearse).verify()
     else:
-        found = findings_of(manifest, store, rehearse)
+        with connect(store_at(store, rehearse), own_views=True) as con:
+            found = verify_store(con)
+        found.unchecked.append("Name a manifest to recompute its keys and verdicts too.")
     lines = [
         f"FAILED: {fault}" + (f" ({len(keys):,}, such as {keys[0][:16]})." if keys else ".")
         for fault, keys in found.faults.items()

@@ -55,13 +55,13 @@ class Findings:
 def find(store: Path, run: str, folder: Path) -> Findings:
     from dataclasses import asdict
 
+    from effortlab.project import StoredRun
     from effortlab_analysis.report.cells import grid
     from effortlab_analysis.report.document import Figure, Table
     from effortlab_analysis.report.write import write_report
-    from effortlab_analysis.study import analyze
 
-    with connect(store, memory_mb=2 * MEMORY_MB) as con:
-        report = analyze(con, run)
+    report = StoredRun(store, run).report()
+    with connect(store, lean=True, memory_mb=2 * MEMORY_MB) as con:
         _write_portfolios(con, run, report.tables, folder)
     write_report(report, folder)
     main = [block for section in report.sections for block in section.on_page]

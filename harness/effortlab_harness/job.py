@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -229,7 +229,11 @@ class Job(ABC):
         return ()
 
     def closing_records(
-        self, store: duckdb.DuckDBPyConnection, run: str
+        self, connect: Callable[[], AbstractContextManager[duckdb.DuckDBPyConnection]], run: str
     ) -> Iterable[tuple[str, Mapping[str, Any]]]:
-        """(table, row) pairs to append when a run of an `append_only` job stops sending."""
+        """List (table, row) pairs to append when a run stops sending. `connect` opens the store."""
         return ()
+
+    def why_unverifiable(self) -> str | None:
+        """Say why `verify` cannot list the run's requests again, if it cannot."""
+        return None

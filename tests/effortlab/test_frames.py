@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 import effortlab
-from effortlab.frames import as_inputs
+from effortlab.api.frames import as_inputs
 from effortlab_harness.inputs.tables import iter_rows
 from effortlab_harness.simulator.server import Simulator
 from tests.simulated import model

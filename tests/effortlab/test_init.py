@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import effortlab
-from effortlab_harness.runner.run import all_arms
+from effortlab_harness.runner.prepare import all_arms
 from effortlab_harness.studies.manifest import load_manifest
 
 

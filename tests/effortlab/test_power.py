@@ -7,9 +7,9 @@ from datetime import date
 import pytest
 
 from effortlab.commands.power import power
-from effortlab.running import run_manifest
+from effortlab.project import Project
 from effortlab_analysis.errors import AnalysisError
-from effortlab_harness.runner.run import Options
+from effortlab_harness.runner.options import Options
 from effortlab_harness.simulator.market import generate_market
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.store.reader import connect
@@ -33,11 +33,11 @@ def test_power_says_how_to_finish_a_pilot_and_then_prices_designs_from_it(tmp_pa
     with Simulator() as simulator:
         arms = model(simulator, efforts=["none", "low"], price={"input": 1, "output": 4})
         manifest = write_manifest(tmp_path, [arms], study=STUDY)
-        run_manifest(manifest, store, Options(limit=5))
+        Project(manifest, store).run(Options(limit=5))
         with pytest.raises(AnalysisError, match="has 2 formation dates complete") as refusal:
             power(manifest, store)
         (limit,) = re.findall(r"--limit (\d+)", str(refusal.value))
-        assert run_manifest(manifest, store, Options(limit=int(limit))).pending
+        assert Project(manifest, store).run(Options(limit=int(limit))).pending
     with connect(store) as con:
         (spent,) = con.execute("SELECT sum(cost_usd) FROM attempts").fetchone()
 

@@ -68,8 +68,8 @@ def test_plan_counts_what_a_rehearsal_has_answered(tmp_path, cli, simulator):
 def test_a_prompts_run_never_imports_pandas(tmp_path):
     script = (
         "import sys, effortlab.cli, effortlab.output.display;"
-        "from effortlab.running import run_manifest;"
-        "print(run_manifest(sys.argv[1], sys.argv[2]).pending, 'pandas' in sys.modules)"
+        "from effortlab.project import Project;"
+        "print(Project(*sys.argv[1:]).run().pending, 'pandas' in sys.modules)"
     )
     with RunFixture(tmp_path) as runs:
         command = [sys.executable, "-c", script, runs.manifest(prompts=2), runs.store]

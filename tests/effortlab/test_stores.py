@@ -27,3 +27,15 @@ def test_a_store_that_is_named_is_used_as_named(manifest, command, tmp_path, mon
     monkeypatch.chdir(tmp_path / "there")
     command("run", manifest, "--store", "cache.duckdb")
     assert (tmp_path / "there/cache.duckdb").exists()
+
+
+def test_a_request_is_printed_from_the_store_that_the_plan_reads(
+    manifest, command, simulator, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path / "project")
+    command("run", manifest)
+    query = "SELECT id, 'Again: ' || id AS prompt FROM answers WHERE run = 'test'"
+    second = write_manifest(manifest.parent, [model(simulator)], prompts={"sql": query}, name="b")
+    command("run", second)
+    monkeypatch.chdir(tmp_path / "there")
+    assert "Again: " in command("plan", second, "--request", "first")

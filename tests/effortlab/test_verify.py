@@ -4,8 +4,8 @@ import duckdb
 import pytest
 
 import effortlab
-from effortlab.running import open_run
-from effortlab.verifying import findings_of
+from effortlab.project import Project
+from effortlab.viewer.findings import find
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.store import checksums, database, schema
@@ -53,13 +53,16 @@ def test_an_untouched_store_passes_also_when_merged_and_compacted(done, command,
     ],
 )
 def test_an_edited_store_is_refused_for_analysis(done, tmp_path, statement, said):
-    with pytest.raises(InputError, match=said), open_run(done, edited(done, tmp_path, statement)):
+    with (
+        pytest.raises(InputError, match=said),
+        Project(done, edited(done, tmp_path, statement)).open(),
+    ):
         pass
 
 
 def test_a_redefined_view_does_not_reach_the_analysis(done, tmp_path):
     store = edited(done, tmp_path, "CREATE OR REPLACE VIEW answers AS SELECT 1")
-    with open_run(done, store) as (con, _):
+    with Project(done, store).open() as con:
         assert con.execute("SELECT count(*) FROM answers").fetchall() == [(3,)]
 
 
@@ -75,5 +78,15 @@ def test_with_the_digests_covered_up_the_raw_replies_still_tell(done, tmp_path):
         UPDATE log_verdicts SET text = '{"n": 5}' WHERE state = 'repaired';
         UPDATE log_wanted SET key = 'k' WHERE id = 'q2';
         UPDATE log_prompts SET messages = replace(messages, 'q0', 'q7')"""
-    faults = findings_of(done, edited(done, tmp_path, statements, cover_up=True)).faults
+    faults = Project(done, edited(done, tmp_path, statements, cover_up=True)).verify().faults
     assert [fault.split()[1] for fault in faults] == ["prompt", "answer", "key", "verdict"]
+
+
+def test_the_viewer_shows_no_findings_from_a_store_that_analyze_refuses(simulator, tmp_path):
+    manifest = write_manifest(tmp_path, [model(simulator, efforts=["none", "low"])], prompts=3)
+    effortlab.run(manifest, tmp_path / "cache.duckdb")
+    assert find(tmp_path / "cache.duckdb", "test", tmp_path / "untouched").headline
+    store = edited(manifest, tmp_path, "UPDATE log_attempts SET cost_usd = 7")
+    with pytest.raises(InputError, match="cannot be trusted"):
+        find(store, "test", tmp_path / "edited")
+    assert not (tmp_path / "edited").exists()

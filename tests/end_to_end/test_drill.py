@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from effortlab.running import run_manifest
+from effortlab.project import Project
 from effortlab_harness.simulator.server import Simulator
 from tests.simulated import model, write_manifest
 from tools.drill import drill
@@ -31,7 +31,7 @@ def test_the_audit_names_each_planted_fault_and_no_other(tmp_path):
             model(simulator, efforts=EFFORTS, price={"input": INPUT_PRICE, "output": OUTPUT_PRICE})
         ]
         prompts = {"file": "prompts.jsonl"}
-        run_manifest(write_manifest(tmp_path, models, prompts=prompts, schema=SCHEMA), store)
+        Project(write_manifest(tmp_path, models, prompts=prompts, schema=SCHEMA), store).run()
     first, *rest = simulator.ledger.charges
     unstored = replace(first, reply_id="never stored", input_tokens=0, output_tokens=0)
 

@@ -7,8 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from effortlab.running import run_manifest
-from effortlab_harness.runner.run import Options
+from effortlab.project import Project
+from effortlab_harness.runner.options import Options
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.store.reader import connect
 from tests import simulated
@@ -44,7 +44,7 @@ class RunFixture(ExitStack):
         return simulated.write_manifest(self.folder, models or [self.model()], **settings)
 
     def run(self, manifest, **options):
-        return run_manifest(manifest, self.store, Options(**options))
+        return Project(manifest, self.store).run(Options(**options))
 
     def run_aside(self, manifest, **options):
         """A future of a run in another thread, which is stopped if the test ends first."""
@@ -52,7 +52,7 @@ class RunFixture(ExitStack):
         pool = self.enter_context(ThreadPoolExecutor(1))
         self.callback(chosen.stop.set)
         self.callback(chosen.abandon.set)
-        return pool.submit(run_manifest, manifest, self.store, chosen)
+        return pool.submit(Project(manifest, self.store).run, chosen)
 
     def spawn(self, *arguments, **options):
         process = subprocess.Popen(

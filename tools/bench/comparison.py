@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from effortlab.running import as_manifest, run_manifest
+from effortlab.project import Project
 from effortlab_harness.shipped import PROMPTS
 from effortlab_harness.simulator.tickets import generate_tickets
 from effortlab_harness.store.database import literal
@@ -10,7 +10,6 @@ from effortlab_harness.store.fold import fold
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.manifest import build_job
 from tools.bench.measure import EFFORTLAB, measure
 
 _MODEL = """
@@ -70,9 +69,8 @@ def comparison(scratch: Path, rows: int, arms: int) -> None:
         models = "".join(_MODEL.format(number=arm) for arm in range(arms))
         path, store = folder / "bench.toml", folder / "cache.duckdb"
         path.write_text(f'name = "bench"\n{models}{_MANIFEST}{scoring}\n', encoding="utf-8")
-        job = build_job(as_manifest(path))
-        job.buys = False
-        run_manifest(path, store, job=job)
+        project = Project(path, store)
+        project.run(job=project.design.job(buys=False))
         _answer(store, text)
         took = measure((*EFFORTLAB, "analyze", path.name), folder)
         figures = f"{took.seconds:.1f} | {took.cpu_seconds:.1f} | {took.peak_mb:,.0f}"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from effortlab.evaluation import evaluate
+from effortlab.api.evaluation import evaluate
 
 PEER = Path(__file__).parent / "peers" / "alphalens_sheet.py"
 LONGEST_HORIZON = 10

@@ -73,10 +73,6 @@ class RunRecord:
         }
 
 
-def design_of(con: duckdb.DuckDBPyConnection, run: str) -> str:
-    return str(_of_run(con, run, "design")[0])
-
-
 def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
     design, simulated, version, started_at, code_version, *documents = _of_run(
         con,

@@ -21,7 +21,6 @@ from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 from effortlab_harness.store.results import LONG_COLUMNS, accepted_text, with_replies
 from effortlab_harness.store.spool import JoinedRows
-from effortlab_harness.studies.manifest import Manifest
 from effortlab_harness.studies.prompts.job import PromptsJob
 
 T = TypeVar("T")
@@ -95,11 +94,6 @@ class AnswerTable:
         return self.parts(
             cell, lambda con, query: con.sql(f"SELECT {select} FROM ({query})").to_arrow_table()
         )
-
-
-def rows_job(manifest: Manifest, store: Path) -> PromptsJob | None:
-    """The job that reads the manifest's input rows, or None for a study."""
-    return PromptsJob(manifest.prompts, store=store) if manifest.prompts else None
 
 
 @contextmanager

@@ -1,21 +1,31 @@
 """Recording a run's protocol and its requests, and buying none of them."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.manifest.root import Manifest
-from effortlab_harness.runner.carry_over import carry_over
-from effortlab_harness.runner.listing import MEMORY_MB, list_requests
+from effortlab_harness.runner.listing import MEMORY_MB
+from effortlab_harness.runner.prepare import all_arms, prepare
 from effortlab_harness.runner.register import register
-from effortlab_harness.runner.run import all_arms
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout, try_lock
 from effortlab_harness.store.reader import connect
 
 
-def freeze(manifest: Manifest, job: Job, store: str | Path) -> None:
+@dataclass(frozen=True, slots=True)
+class Frozen:
+    """A stored protocol, and how many of its requests the store could already answer."""
+
+    digest: str
+    version: int
+    requests: int
+    answered: int
+
+
+def freeze(manifest: Manifest, job: Job, store: str | Path) -> Frozen:
     if job.has_rounds:
         raise InputError(
             f"{manifest.source}: this run learns its requests as it goes, so they cannot be listed "
@@ -27,9 +37,7 @@ def freeze(manifest: Manifest, job: Job, store: str | Path) -> None:
     if not try_lock(lock):
         raise InputError(f'The run "{manifest.name}" is going, so it was frozen when it began.')
     try:
-        listing = list_requests(manifest, job, arms, layout)
-        with connect(store, lean=True, memory_mb=MEMORY_MB) as con:
-            listing = carry_over(con, manifest.name, job, arms, listing)
+        listing = prepare(manifest, job, arms, layout).listing
         with (
             connect(store, lean=True, memory_mb=MEMORY_MB) as con,
             FoldProcess(layout),
@@ -41,3 +49,13 @@ def freeze(manifest: Manifest, job: Job, store: str | Path) -> None:
             con.close()
     finally:
         lock.release()
+    with connect(store, lean=True) as con:
+        [row] = con.execute(
+            """SELECT arg_max(digest, recorded_at), max(protocol_version),
+                (SELECT count(*) FROM wanted WHERE run = $run),
+                (SELECT count(DISTINCT key) FROM attempts
+                 SEMI JOIN (FROM wanted WHERE run = $run) USING (key) WHERE outcome = 'answered')
+            FROM protocols WHERE run = $run""",
+            {"run": manifest.name},
+        ).fetchall()
+    return Frozen(*row)

@@ -15,6 +15,7 @@ from effortlab_harness.job import InputChanged, Job
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.runner.listing import Listing
+from effortlab_harness.runner.revision_rules import rules_of
 from effortlab_harness.store.database import Connection, file_literal, literal
 
 _REPLIES = ", ".join(map(literal, sorted(REPLIES)))
@@ -83,13 +84,6 @@ class PendingRequests:
                 yield request, row
 
     def _find_open(self, con: Connection, progress: ModelProgress) -> None:
-        verdict = "(FROM verdicts WHERE run = $run) AS v USING (key)"
-        if self.job.append_only:
-            # What is settled stands, even where revised data would now give another key.
-            verdict = (
-                "(SELECT id, model, effort, generation, state, decided_at FROM states "
-                "WHERE run = $run) AS v USING (id, model, effort, generation)"
-            )
         values: dict[str, Any] = {
             "run": self.recorder.run,
             "model": progress.name,
@@ -117,7 +111,7 @@ class PendingRequests:
                     CASE WHEN coalesce(state, 'pending') = 'pending'
                         OR (state = 'rejected' AND decided_at < $started)
                         THEN {unanswered} ELSE state END AS standing
-                FROM {self.listing.table} AS l LEFT JOIN {verdict}
+                FROM {self.listing.table} AS l LEFT JOIN {rules_of(self.job).verdicts}
                 WHERE l.model = $model AND weight > 0
             ) WHERE standing IS NOT NULL""",
             values,

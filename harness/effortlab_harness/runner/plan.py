@@ -2,16 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from effortlab_harness.dispatch.limiter import lowest, quota_groups
-from effortlab_harness.job import Job, NothingDue, Round
+from effortlab_harness.job import Job
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import Usage
 from effortlab_harness.runner.listing import Listing
+from effortlab_harness.runner.prepare import Prepared
 from effortlab_harness.runner.protocol import edits_since, latest_revision
 from effortlab_harness.runner.register import compare
 from effortlab_harness.store.database import Connection
@@ -30,6 +30,8 @@ _UNTHINKING = ("none", "minimal", "off", "default")
 
 @dataclass(frozen=True, slots=True)
 class ArmPlan:
+    """What a run would buy from one model at one effort."""
+
     model: str
     effort: str
     requests: int
@@ -50,6 +52,8 @@ class ArmPlan:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """What a run would buy, cost and take: the totals, and each arm's part."""
+
     run: str
     requests: int = 0
     cached: int = 0
@@ -67,25 +71,16 @@ class Plan:
     cautions: list[str] = field(default_factory=list)
 
 
-def first_round(con: Connection, manifest: Manifest, job: Job) -> Job:
-    """What a run would begin with now. Raises `NothingDue`."""
-    due = job.next_round(con, Round(manifest.name, manifest.source, planning=True))
-    if due is None:
-        raise NothingDue("Its last round is finished")
-    return due
-
-
 def make_plan(
     con: Connection,
-    manifest: Manifest,
-    job: Job,
-    arms: Sequence[Arm],
-    listing: Listing,
+    prepared: Prepared,
     limit: int | None = None,
     sample: int | None = None,
     *,
     redo_invalid: bool = False,
 ) -> Plan:
+    """Count what is cached and what is left to send, and estimate the cost and time of the rest."""
+    manifest, job, arms, listing = prepared.manifest, prepared.job, prepared.arms, prepared.listing
     reopened = "'pending', 'rejected'" + ", 'invalid'" * redo_invalid
     rows = con.execute(
         f"""WITH replies AS (
@@ -207,7 +202,7 @@ def _cache_shares(arm: Arm, job: Job, to_send: int) -> tuple[float, float]:
 
 
 def _hours(plans: dict[Arm, tuple[ArmPlan, float | None]]) -> float:
-    """Quotas run side by side, so the slowest sets the time."""
+    """Estimate the run's length. Quotas run side by side, so the slowest sets it."""
     hours = [0.0]
     for models in quota_groups(list(plans)):
         calls = tokens = call_seconds = 0.0

@@ -137,6 +137,11 @@ def users_edits(revision: Revision, manifest: Manifest) -> list[Edit]:
     ]
 
 
+def substantive_edits(revision: Revision, manifest: Manifest) -> list[Edit]:
+    """List the user's edits that could change an answer or a result."""
+    return [edit for edit in users_edits(revision, manifest) if edit.kind == "substantive"]
+
+
 Flat = Mapping[tuple[str, ...], Any]
 
 

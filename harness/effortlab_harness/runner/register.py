@@ -22,6 +22,7 @@ from effortlab_harness.runner.protocol import (
     latest_revision,
     settings_of,
 )
+from effortlab_harness.runner.revision_rules import rules_of
 from effortlab_harness.runner.snapshots import Snapshots
 from effortlab_harness.store.database import Connection, literal
 from effortlab_harness.store.journal import Journal
@@ -47,8 +48,6 @@ class Changes:
 
 def compare(con: Connection, run: str, job: Job, listing: Listing) -> Changes:
     """Count the differences, and leave them in the temporary table `changes`."""
-    # An append-only job lists only what is new, and what it has settled stands.
-    stands = "w.id IS NULL OR (l.id IS NOT NULL AND state IN ('pending', 'rejected'))"
     listed, wanted = (", ".join(f"{side}.{name}" for name in _DETAILS) for side in "lw")
     con.execute(
         f"""CREATE OR REPLACE TEMP TABLE changes AS
@@ -62,7 +61,7 @@ def compare(con: Connection, run: str, job: Job, listing: Listing) -> Changes:
             FROM wanted LEFT JOIN verdicts USING (run, key) WHERE run = $run
         ) AS w USING ({_IDENTITY})
         WHERE ({listed}) IS DISTINCT FROM ({wanted})
-            AND ({stands if job.append_only else "true"})""",
+            AND ({rules_of(job).revisable})""",
         {"run": run},
     )
     [counts] = con.execute(
@@ -233,7 +232,7 @@ def _notes(last: Revision, manifest: Manifest, job: Job, changes: Changes) -> di
     for kind, count, what in (
         ("data", changes.added, "were added"),
         ("substantive", changes.removed, "were dropped"),
-        ("data" if job.append_only else "substantive", changes.new_prompt, "have a new prompt"),
+        (rules_of(job).new_prompt_is, changes.new_prompt, "have a new prompt"),
         ("substantive", changes.new_settings, "have new settings or a new endpoint"),
     ):
         if count:

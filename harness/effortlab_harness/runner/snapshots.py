@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from effortlab_harness.job import Job
+from effortlab_harness.runner.revision_rules import rules_of
 from effortlab_harness.store.database import Connection
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Snapshots:
         stored = {digest for (digest,) in con.execute("SELECT digest FROM log_parts").fetchall()}
         self.changed: dict[tuple[str, str], str | None] = {}
         """The new digest of each (name, part) that differs; None where it is no longer used."""
-        if not job.append_only:
+        if rules_of(job).withdraws_parts:
             self.changed = dict.fromkeys(used)
         for snapshot in job.snapshots():
             place = (snapshot.name, snapshot.part)

@@ -15,12 +15,12 @@ from pypdf import PdfReader
 
 from effortlab_analysis.cohorts.data.study import load_study
 from effortlab_analysis.cohorts.report.assemble import report
+from effortlab_analysis.cohorts.study import report as analyze
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import MOST_ROWS, grid
 from effortlab_analysis.report.document import Report, Section, Table
 from effortlab_analysis.report.exports import latex
 from effortlab_analysis.report.write import page, summary, write_report
-from effortlab_analysis.study import analyze
 from tests.analysis.cohorts.stores import RUN, trial
 
 HOSTILE = "=<script>$x_{1$ & \\input{y}"

@@ -14,10 +14,10 @@ from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.study import load_study
 from effortlab_analysis.cohorts.effects.power import power
 from effortlab_analysis.cohorts.report.assemble import report
+from effortlab_analysis.cohorts.study import report as analyze
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import trading_days
 from effortlab_analysis.stats.heterogeneity import heterogeneity
-from effortlab_analysis.study import analyze
 from tests.analysis.cohorts.stores import HISTORY, RUN, trial
 from tests.wording import wording
 

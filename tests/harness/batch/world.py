@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from effortlab.running import run_manifest
-from effortlab_harness.runner.run import Options
+from effortlab.project import Project
+from effortlab_harness.runner.options import Options
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.store.reader import connect
 from tests.simulated import BATCH_PROVIDERS, answers_its_prompt, model, write_manifest
@@ -29,7 +29,7 @@ class World:
 
     def run(self, *arguments, detach=False, watch=None, **settings):
         options = Options(detach=detach, watch=watch)
-        return run_manifest(self.manifest(*arguments, **settings), self.store, options)
+        return Project(self.manifest(*arguments, **settings), self.store).run(options)
 
     def faults(self, **changes):
         self.simulator.set_faults(None, **changes)

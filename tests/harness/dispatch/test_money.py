@@ -1,6 +1,6 @@
 import pytest
 
-from effortlab.running import plan_manifest
+from effortlab.project import Project
 from effortlab_harness.errors import InputError
 from tests.harness.run_fixture import wait_until
 
@@ -56,7 +56,7 @@ def test_an_uncapped_run_asks_once_and_a_no_buys_nothing(runs):
 def test_a_pilot_makes_the_plan_match_the_bill(runs):
     manifest = runs.manifest(runs.model(price=PRICE), prompts=60)
     runs.run(manifest, limit=10)
-    planned, pilot = plan_manifest(manifest, runs.store), billed(runs)
+    planned, pilot = Project(manifest, runs.store).plan(), billed(runs)
     runs.run(manifest)
     assert planned.likely_usd == pytest.approx(billed(runs) - pilot, rel=0.1)
     assert planned.worst_case_usd > billed(runs)

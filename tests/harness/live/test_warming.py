@@ -3,7 +3,7 @@ import json
 import pytest
 
 from effortlab.output.display import describe_plan
-from effortlab.running import plan_manifest
+from effortlab.project import Project
 from tests.harness.run_fixture import wait_until
 
 
@@ -24,7 +24,7 @@ def manifest_of(runs, documents, questions):
 def test_one_call_writes_each_prefix_and_the_plan_foresees_the_saving(runs):
     runs.simulator.set_faults(latency_seconds=0.2)
     manifest = manifest_of(runs, documents=3, questions=10)
-    plan = plan_manifest(manifest, runs.store)
+    plan = Project(manifest, runs.store).plan()
     assert runs.run(manifest).pending == 0
     assert sum(bool(charge.cache_write_tokens) for charge in runs.ledger.charges) == 3
     assert runs.ledger.peak_in_flight["anthropic"] > 1

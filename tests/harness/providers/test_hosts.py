@@ -5,7 +5,8 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from effortlab.running import rehearsal_store, run_manifest
+from effortlab.project import Project
+from effortlab.stores import rehearsal_store
 from effortlab_harness.job import Prompt
 from effortlab_harness.manifest.hosts import HOSTS
 from effortlab_harness.manifest.model import Model
@@ -84,7 +85,7 @@ def test_each_kind_of_preset_can_be_rehearsed_live_or_by_batch(tmp_path):
     models += [{"model": f"{name}/{name}", **batched} for name in ("azure", "groq")]
     store = tmp_path / "cache.duckdb"
     manifest = write_manifest(tmp_path, models, prompts=1, schema=SCHEMA)
-    assert run_manifest(manifest, store, rehearse=True).counts["valid"] == len(models)
+    assert Project(manifest, store, rehearse=True).run().counts["valid"] == len(models)
     with connect(rehearsal_store(store)) as con:
         assert con.sql("SELECT count(batch) FROM attempts").fetchall() == [(2,)]
 

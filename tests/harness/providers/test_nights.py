@@ -7,10 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from effortlab.running import run_manifest
+from effortlab.project import Project
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner.run import Options
-from effortlab_harness.studies.manifest import build_job, load_manifest
+from effortlab_harness.runner.options import Options
+from effortlab_harness.studies.manifest import load_manifest
 from tests.harness.run_fixture import RunFixture
 from tests.simulated import KEY_ENV
 
@@ -108,10 +108,10 @@ def test_ollama_is_asked_whether_a_round_count_is_its_whole_context(runs):
 def test_a_study_refuses_a_name_that_another_model_answers_to(runs, capsys):
     retired = runs.model("gemini", model="gemini-2.5-flash")
     manifest = load_manifest(runs.manifest(retired, prompts=1))
-    job, options = build_job(manifest), Options(environment=KEY_ENV)
+    job, options = Project(manifest).job(), Options(environment=KEY_ENV)
     job.guards_revisions = True
     with pytest.raises(InputError, match=r"billed, as gemini-3\.5-flash-lite"):
-        run_manifest(manifest, runs.store, options, job=job)
+        Project(manifest, runs.store).run(options, job=job)
     assert not runs.ledger.calls
-    assert run_manifest(manifest, runs.store, options).counts["valid"] == 1
+    assert Project(manifest, runs.store).run(options).counts["valid"] == 1
     assert "gemini-3.5-flash-lite" in capsys.readouterr().err

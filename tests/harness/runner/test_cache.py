@@ -5,7 +5,7 @@ import time
 import duckdb
 import pytest
 
-from effortlab.running import open_run, plan_manifest
+from effortlab.project import Project
 from effortlab_harness.errors import InputError
 from tests.harness.run_fixture import NUMBER, wait_until
 from tests.simulated import answers_its_prompt, write_prompts
@@ -41,7 +41,7 @@ def test_two_ids_with_one_prompt_share_one_purchase(runs):
 def test_a_pilot_counts_toward_the_run_and_another_run_reuses_both(runs):
     manifest = runs.manifest(prompts=12)
     assert runs.run(manifest, limit=4).pending == 8
-    planned = plan_manifest(manifest, runs.store)
+    planned = Project(manifest, runs.store).plan()
     assert (planned.requests, planned.cached, planned.to_send) == (12, 4, 8)
     assert runs.run(manifest).pending == 0
     assert runs.run(runs.manifest(prompts=12, name="other")).counts["valid"] == 12
@@ -106,9 +106,12 @@ def test_edits_are_dated_amendments_and_appended_rows_are_not(runs):
     assert amendments() == []
     runs.run(runs.manifest(runs.model(concurrency=2), prompts=3))
     edited = runs.manifest(runs.model(concurrency=2, fields={"seed": 99}), prompts=3)
-    [reason] = plan_manifest(edited, runs.store).changes
+    [reason] = Project(edited, runs.store).plan().changes
     assert "fields.seed was not set and is now 99" in reason
-    with pytest.raises(InputError, match="edited after its last run"), open_run(edited, runs.store):
+    with (
+        pytest.raises(InputError, match="edited after its last run"),
+        Project(edited, runs.store).open(),
+    ):
         pass
     runs.run(edited)
     assert [kind for kind, _ in amendments()] == ["transport", "substantive"]

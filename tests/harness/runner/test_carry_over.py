@@ -1,6 +1,6 @@
 import json
 
-from effortlab.running import plan_manifest
+from effortlab.project import Project
 
 PRICE = {"input": 1, "output": 1}
 
@@ -13,7 +13,7 @@ def lengths(question, _):
 def run(runs, name="test", limit=None, **settings):
     """How many answers that bought, which the plan must have foretold."""
     manifest = runs.manifest(runs.model(price=PRICE, **settings), prompts=6, name=name)
-    before, planned = runs.bought(), plan_manifest(manifest, runs.store, limit=limit).to_send
+    before, planned = runs.bought(), Project(manifest, runs.store).plan(limit=limit).to_send
     runs.run(manifest, limit=limit)
     assert runs.bought() - before == planned
     return planned
@@ -51,7 +51,7 @@ def test_an_open_batch_is_not_bought_again_after_such_an_edit(runs):
     runs.simulator.set_faults(batch_seconds=3600)
     runs.run(runs.manifest(runs.model("openai", delivery="batch"), prompts=3), detach=True)
     edited = runs.model("openai", delivery="batch", max_output_tokens=9000)
-    assert plan_manifest(runs.manifest(edited, prompts=3), runs.store).to_send == 0
+    assert Project(runs.manifest(edited, prompts=3), runs.store).plan().to_send == 0
 
 
 def test_a_limit_that_is_raised_in_a_file_of_batch_lines_buys_the_truncated(runs):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from effortlab.output.display import summary
-from effortlab.running import plan_manifest
+from effortlab.project import Project
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.server import Simulator
 from tests import simulated
@@ -84,5 +84,5 @@ def test_a_plan_reuses_the_listing_of_a_pilot(runs, monkeypatch):
     manifest = runs.manifest(prompts=5)
     runs.run(manifest, limit=2)
     monkeypatch.delattr("effortlab_harness.runner.listing._write_lines")
-    plan = plan_manifest(manifest, runs.store)
+    plan = Project(manifest, runs.store).plan()
     assert (plan.cached, plan.to_send, plan.changes) == (2, 3, [])

@@ -15,7 +15,7 @@ import pytest
 import trustme
 
 from effortlab.output.display import describe_plan, describe_status
-from effortlab.running import plan_manifest
+from effortlab.project import Project
 from effortlab_harness.runner.status import read_status
 from effortlab_harness.store.layout import Layout
 from tests.harness.run_fixture import NUMBER, wait_until
@@ -57,7 +57,7 @@ def test_a_plan_does_not_count_what_an_open_batch_already_buys(runs):
     runs.simulator.set_faults(batch_progress=0)
     model = runs.model("openai", delivery="batch")
     runs.run(runs.manifest(model, prompts=4), detach=True)
-    plan = plan_manifest(runs.manifest(model, prompts=6), runs.store)
+    plan = Project(runs.manifest(model, prompts=6), runs.store).plan()
     assert (plan.requests, plan.cached, plan.to_send) == (6, 0, 2)
     assert "already in an open batch" in describe_plan(plan)
 

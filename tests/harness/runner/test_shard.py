@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 import effortlab
-from effortlab.running import run_manifest
+from effortlab.project import Project
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner.run import Options
+from effortlab_harness.runner.options import Options
 from effortlab_harness.runner.shard import Shard, with_share
 from effortlab_harness.store.merge import merge
 from effortlab_harness.studies.manifest import load_manifest
@@ -26,11 +26,11 @@ def test_merged_shards_of_a_study_are_the_unsharded_run(tmp_path, simulator):
     study = SMALL | {"design": "cohorts", "prices": "prices.parquet"}
     manifest = write_manifest(tmp_path, [arms], study=study, budget_usd=1e6)
     whole, merged = tmp_path / "whole.duckdb", tmp_path / "merged.duckdb"
-    run_manifest(manifest, whole)
+    Project(manifest, whole).run()
     once = len(simulator.ledger.charges)
     for index in range(2):
         part = tmp_path / f"{index}.duckdb"
-        assert run_manifest(manifest, part, Options(shard=Shard(index, 2))).is_finished
+        assert Project(manifest, part).run(Options(shard=Shard(index, 2))).is_finished
         merge(merged, part)
         pending = rows(merged, "SELECT count(*) FROM states WHERE state = 'pending'")
         assert (pending == [(0,)]) == (index == 1)
@@ -49,23 +49,23 @@ def test_shards_skip_a_pilot_and_share_what_it_left_of_the_cap(
 ):
     monkeypatch.chdir(tmp_path)
     manifest = write_manifest(tmp_path, [model(simulator, price=PRICE)], prompts=12, budget_usd=9e4)
-    pilot = run_manifest(manifest, "cache.duckdb", Options(limit=4)).models["compatible"].cost_usd
+    pilot = Project(manifest, "cache.duckdb").run(Options(limit=4)).models["compatible"].cost_usd
     for index in range(2):
-        progress = run_manifest(manifest, "cache.duckdb", Options(shard=Shard(index, 2)))
+        progress = Project(manifest, "cache.duckdb").run(Options(shard=Shard(index, 2)))
         assert progress.budget_usd == pytest.approx((9e4 - pilot) / 2)
         assert Path(f"cache.shard-{index}-of-2.duckdb").exists()
     assert len(simulator.ledger.charges) == 12
     with pytest.raises(InputError, match="one of 2 shards, not 3"):
-        run_manifest(manifest, "cache.duckdb", Options(shard=Shard(0, 3)))
+        Project(manifest, "cache.duckdb").run(Options(shard=Shard(0, 3)))
 
     cli("merge", *Path().glob("cache.shard-*.duckdb"), "--store", "elsewhere.duckdb")
     assert rows("elsewhere.duckdb", "SELECT DISTINCT state FROM states") == [("valid",)]
 
     for index in range(2):
         with pytest.raises(InputError, match=f"effortlab merge .*shard-{index}-of-2"):
-            run_manifest(manifest, "cache.duckdb")
+            Project(manifest, "cache.duckdb").run()
         merge(Path("cache.duckdb"), Path(f"cache.shard-{index}-of-2.duckdb"))
-    assert run_manifest(manifest, "cache.duckdb").is_finished
+    assert Project(manifest, "cache.duckdb").run().is_finished
     assert len(simulator.ledger.charges) == 12
 
 

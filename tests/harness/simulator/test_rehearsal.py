@@ -1,6 +1,8 @@
-from effortlab.running import rehearsal_store, run_manifest
+from effortlab.project import Project
+from effortlab.stores import rehearsal_store
 from effortlab_harness.job import Prompt
-from effortlab_harness.runner.run import Options, all_arms
+from effortlab_harness.runner.options import Options
+from effortlab_harness.runner.prepare import all_arms
 from effortlab_harness.simulator.rehearsal import ENVIRONMENT, rehearsal
 from effortlab_harness.simulator.server import PROVIDERS, Simulator
 from effortlab_harness.store.reader import connect
@@ -30,10 +32,10 @@ def test_every_provider_is_rehearsed_without_a_call_to_its_own_server(tmp_path, 
         ]
         manifest = write_manifest(tmp_path, models, prompts=3, schema=SCHEMA)
         pilot = Options(limit=1)
-        assert run_manifest(manifest, store, pilot, rehearse=True).pending == 20
+        assert Project(manifest, store, rehearse=True).run(pilot).pending == 20
 
-        run_manifest(manifest, store, Options(detach=True), rehearse=True)
-        assert run_manifest(manifest, store, rehearse=True).counts["valid"] == 30
+        Project(manifest, store, rehearse=True).run(Options(detach=True))
+        assert Project(manifest, store, rehearse=True).run().counts["valid"] == 30
     assert not real.ledger.calls
     assert not store.exists()
     with connect(rehearsal_store(store)) as con:

@@ -3,9 +3,9 @@ import os
 import shutil
 from datetime import date
 
-from effortlab.running import run_manifest
+from effortlab.project import Project
 from effortlab_harness.job import Job, Prompt, Task
-from effortlab_harness.runner.run import Options
+from effortlab_harness.runner.options import Options
 from effortlab_harness.store import segments
 from effortlab_harness.store.fold import fold
 from effortlab_harness.store.journal import Journal
@@ -28,7 +28,7 @@ def test_results_need_neither_joins_nor_the_input_file(runs):
     runs.answer = lambda question, _: json.dumps({"asked": question.user})
     manifest = runs.manifest(runs.model("openai"), prompts=1)
     rows = {"a": {"day": date(2024, 1, 2), "n": 2**70}, "b": {"text": "x" * 3_000_000}}
-    run_manifest(manifest, runs.store, Options(), job=Worded(rows))
+    Project(manifest, runs.store).run(Options(), job=Worded(rows))
     assert runs.rows(
         "SELECT id, variant, input ->> 'day', input ->> 'n', reply ->> 'asked' FROM results "
         "WHERE id = 'a' ORDER BY ALL"
@@ -40,7 +40,7 @@ def test_results_need_neither_joins_nor_the_input_file(runs):
     assert runs.rows(totals + "results") == runs.rows(totals + "attempts")
 
     # A row that moves, or changes in a cell that no prompt uses, buys and amends nothing.
-    run_manifest(manifest, runs.store, Options(), job=Worded({"b": rows["b"], "a": {"n": 1}}))
+    Project(manifest, runs.store).run(Options(), job=Worded({"b": rows["b"], "a": {"n": 1}}))
     assert runs.rows(
         "SELECT id, input_row, len(input ->> 'text'), input ->> 'n', count(text) FROM results "
         "GROUP BY ALL ORDER BY ALL"
@@ -55,7 +55,7 @@ def test_input_rows_that_await_their_fold_are_read_in_place_and_once(runs, monke
 
     def run(name, ids):
         job = Worded({id: {"cell": id * 2} for id in ids})
-        run_manifest(runs.manifest(prompts=1, name=name), runs.store, Options(), job=job)
+        Project(runs.manifest(prompts=1, name=name), runs.store).run(Options(), job=job)
 
     run("folded", "ab")
     with connect(runs.store):

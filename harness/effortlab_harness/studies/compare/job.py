@@ -8,11 +8,11 @@ from __future__ import annotations
 import itertools
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import orjson
 
@@ -25,7 +25,6 @@ from effortlab_harness.manifest.model import Model
 from effortlab_harness.studies.compare import judge
 from effortlab_harness.studies.compare.labels import (
     Labels,
-    Objection,
     answer_schema,
     digest_of,
     is_empty,
@@ -59,25 +58,34 @@ class Standing:
     """For each arm, the ids of the rows that the open round still lacks a score for."""
 
 
-class CompareJob(PromptsJob):
-    """Scoring belongs to the analysis, so whoever runs the job supplies these two functions."""
+class Scoring(Protocol):
+    """What the job needs from the analysis, which the harness does not import."""
 
-    objection: Objection = staticmethod(lambda truth: None)
-    standing: Callable[[str], Standing]
-    """Of the run with this name."""
+    def objection(self, truth: Any, schema: Mapping[str, Any]) -> str | None:
+        """Say why no answer that fits `schema` could match `truth`, as the rest of a sentence."""
+
+    def standing(self, run: str) -> Standing:
+        """Score what the run has stored, and say where its race stands."""
+
+
+class CompareJob(PromptsJob):
+    """Asks every arm each row. Without `buys`, a run only records the labels and settings."""
 
     def __init__(
         self,
         prompts: Prompts,
         section: Compare,
         models: Sequence[Model],
+        scoring: Scoring,
         check: Any = None,
         *,
         store: Path | None = None,
+        buys: bool = True,
     ) -> None:
         withheld = [section.truth] if section.truth else []
         super().__init__(prompts, models, check, withheld=withheld, store=store)
         self._compare, self._models = section, models
+        self._scoring, self.buys = scoring, buys
         self._refuse_sending_truth()
         schema = self.reply_schema()
         self.answer_schema = answer_schema(schema.document, section.answer) if schema else None
@@ -110,7 +118,8 @@ class CompareJob(PromptsJob):
                 except InputError as error:
                     raise InputError(f"{raw.place}: {error}") from None
 
-        return read_labels(named(), self._compare, self._rows.name, self.objection)
+        objection = partial(self._scoring.objection, schema=self.answer_schema or {})
+        return read_labels(named(), self._compare, self._rows.name, objection)
 
     @cached_property
     def input_digest(self) -> str | None:
@@ -131,7 +140,7 @@ class CompareJob(PromptsJob):
         if not self._compare.race:
             self._due = None
             return self if round.number == 1 else None
-        standing, before = self.standing(round.run), self._race
+        standing, before = self._scoring.standing(round.run), self._race
         self._race = {"rounds": list(standing.rounds), "winner": standing.winner}
         this_round = (standing.missing, answers)
         if self._race == before and (standing.winner or this_round == self._last_round):

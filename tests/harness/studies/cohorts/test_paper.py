@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 
+from effortlab.project import Project
 from effortlab_harness.shipped import MANIFESTS
-from effortlab_harness.studies.manifest import build_job, load_manifest
+from effortlab_harness.studies.manifest import load_manifest
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def test_the_manifest_has_the_papers_arms():
 
 @pytest.mark.slow
 def test_the_manifest_plans_the_papers_counts(manifest):
-    tasks = [len(task.check.assets) for task in build_job(load_manifest(manifest)).tasks()]
+    tasks = [len(task.check.assets) for task in Project(load_manifest(manifest)).job().tasks()]
     assert (4 * len(tasks), 8 * sum(tasks)) == (16_176, 808_800)
 
 

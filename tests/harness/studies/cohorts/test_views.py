@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from effortlab.running import run_manifest
+from effortlab.project import Project
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner.run import Options
+from effortlab_harness.runner.options import Options
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.cohorts.universe import identifier
@@ -47,7 +47,7 @@ def run(folder, **options):
     with Simulator(answer=scripted) as simulator:
         models = [model(simulator, name=name, model=name, identity="simulated") for name in REPLIES]
         manifest = write_manifest(folder, models, study=STUDY)
-        run_manifest(manifest, folder / "cache.duckdb", Options(**options))
+        Project(manifest, folder / "cache.duckdb").run(Options(**options))
 
 
 def rows(folder, query):

@@ -9,7 +9,7 @@ from openai.types.chat import ChatCompletionUserMessageParam
 from openai.types.responses import EasyInputMessageParam
 from pydantic import TypeAdapter
 
-from effortlab.running import plan_manifest
+from effortlab.project import Project
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.attachments import Attachments
 from effortlab_harness.job import Prompt
@@ -76,7 +76,7 @@ def test_files_reach_every_provider_live_and_by_batch_and_are_stored_once(runs):
 def test_content_decides_what_is_bought_and_the_plan_counts_its_tokens(runs):
     scans(runs, {"a.png": image(size=(280, 280)), "b.pdf": pdf(pages=2)})
     manifest = runs.manifest(runs.model("gemini"), prompts=SCANS)
-    assert plan_manifest(manifest, runs.store).input_tokens == pytest.approx(
+    assert Project(manifest, runs.store).plan().input_tokens == pytest.approx(
         1120 + 2 * 560, abs=250
     )
     runs.run(manifest)
@@ -133,7 +133,7 @@ def test_a_sample_is_spread_out_and_is_the_same_in_any_order_and_within_a_larger
         return {int(id[1:]) for (id,) in runs.rows("SELECT id FROM answers WHERE state = 'valid'")}
 
     manifest = runs.manifest(prompts=100)
-    assert plan_manifest(manifest, runs.store, sample=5).to_send == 5
+    assert Project(manifest, runs.store).plan(sample=5).to_send == 5
     pilot = answered(sample=5)
     assert len(pilot) == 5 and max(pilot) > 50
     rows = runs.folder / "test.jsonl"

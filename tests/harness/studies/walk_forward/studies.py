@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from effortlab.running import run_manifest
+from effortlab.project import Project
 from effortlab_analysis.walk_forward.study import report
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.simulator.server import Simulator
@@ -68,7 +68,7 @@ def run_study(folder, prices, efforts=("none", "low"), answer=None, model_keys=(
     study = SMALL | {"prices": "prices.parquet"} | settings
     with Simulator(answer=answer) as simulator:
         models = [model(simulator, name="m", efforts=efforts, **dict(model_keys))]
-        outcome = run_manifest(write_manifest(folder, models, study=study), folder / "s.duckdb")
+        outcome = Project(write_manifest(folder, models, study=study), folder / "s.duckdb").run()
     assert not outcome.pending
     return folder / "s.duckdb"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from effortlab.running import open_run, run_manifest
+from effortlab.project import Project
 from effortlab.testing import Simulator
 from effortlab_harness.errors import InputError
 from tests.harness.studies.walk_forward.studies import SMALL, bars
@@ -15,11 +15,11 @@ def test_a_changed_default_buys_nothing_again_and_names_the_key_that_restores_it
         def manifest(**settings):
             return write_manifest(tmp_path, [model(simulator)], study=study | settings)
 
-        run_manifest(manifest(liquidity="volume", jumps="remove"), store)
+        Project(manifest(liquidity="volume", jumps="remove"), store).run()
         bought = len(simulator.ledger.charges)
         with pytest.raises(InputError, match=r'bought again.*liquidity = "volume" under \[study\]'):
-            run_manifest(manifest(), store)
-        with open_run(manifest(), store) as (_, run):
-            assert run == "test"
-        assert not run_manifest(manifest(liquidity="volume"), store).pending
+            Project(manifest(), store).run()
+        with Project(manifest(), store).open() as con:
+            assert con.execute("SELECT run FROM runs").fetchall() == [("test",)]
+        assert not Project(manifest(liquidity="volume"), store).run().pending
         assert len(simulator.ledger.charges) == bought

@@ -1,7 +1,8 @@
 """A forward run as a job: today's tasks, and the earlier ones that must be recorded as missed."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import Any
@@ -125,13 +126,17 @@ class ForwardJob(Job):
         return self._parts
 
     def closing_records(
-        self, store: Connection, run: str
+        self, connect: Callable[[], AbstractContextManager[Connection]], run: str
     ) -> Iterator[tuple[str, Mapping[str, Any]]]:
-        number, head = seals.head(store, run)
-        for link in seals.new_links(store, run, datetime.now(UTC)):
-            number, head = link["number"], link["link"]
-            yield "seals", link
+        with connect() as store:
+            number, head = seals.head(store, run)
+            for link in seals.new_links(store, run, datetime.now(UTC)):
+                number, head = link["number"], link["link"]
+                yield "seals", link
         log("sealed", run=run, links=number, head=head)
+
+    def why_unverifiable(self) -> str:
+        return "A forward run's requests are checked by `verify_chain`."
 
     def _last_facts(self, store: Connection, run: str) -> dict[str, Any]:
         row = store.execute("SELECT settings, facts FROM runs WHERE run = ?", [run]).fetchone()

@@ -101,6 +101,6 @@ class ForwardFixture:
         return self.rows(query)["state"].value_counts().to_dict()
 
     def standings(self):
-        from effortlab.forward import forward_results
+        from effortlab import forward_results
 
         return list(forward_results(self.manifest, self.store).mornings["standing"])

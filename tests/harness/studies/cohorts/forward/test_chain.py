@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import effortlab
-from effortlab.forward import forward_results, verify_chain
+from effortlab import forward_results, verify_chain
 from tests.harness.studies.cohorts.forward.mornings import DAYS
 
 pytestmark = pytest.mark.slow

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import effortlab
-from effortlab.forward import forward_results, verify_chain
+from effortlab import forward_results, verify_chain
 from tests.harness.studies.cohorts.forward.mornings import DAYS, EACH_MORNING
 from tests.wording import wording
 

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import effortlab
-from effortlab import api
+from effortlab import load_probes
+from effortlab.project import Project
 from effortlab_analysis.report.write import write_report
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.market import generate_market
@@ -16,7 +17,7 @@ from effortlab_harness.simulator.memory import Memory
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.studies.cohorts.probes.contract import Contract
 from effortlab_harness.studies.cohorts.probes.sample import probe_dates
-from effortlab_harness.studies.manifest import build_job, parse_manifest
+from effortlab_harness.studies.manifest import parse_manifest
 from tests.simulated import MODELS, model
 
 BOTH = {"recall": True, "unmask": True}
@@ -63,7 +64,7 @@ def prompts(job):
 
 
 def test_probes_follow_the_study_and_show_nothing_that_they_ask_for(folder, market):
-    plain, job = prompts(build_job(manifest(folder))), build_job(manifest(folder, BOTH))
+    plain, job = prompts(Project(manifest(folder)).job()), Project(manifest(folder, BOTH)).job()
     tasks = prompts(job)
     assert tasks[: len(plain)] == plain
     positions = [0, len(plain) - 1, len(plain), len(tasks) - 1]
@@ -98,7 +99,7 @@ def test_probed_periods_never_overlap_and_a_larger_sample_keeps_a_smaller_one():
 )
 def test_probes_that_cannot_work_are_refused(folder, probes, study, words):
     with pytest.raises(InputError, match=words):
-        build_job(manifest(folder, probes, **study))
+        Project(manifest(folder, probes, **study)).job()
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_a_rehearsal_answers_the_probes(folder, tmp_path, schema, providers):
         study = manifest(folder, BOTH, models, reply_schema=schema, end=STUDY["start"])
         effortlab.run(study, tmp_path / "store.duckdb", rehearse=True)
         assert not simulator.ledger.charges
-    probes = api.load_probes(study, tmp_path / "store.duckdb", rehearse=True)
+    probes = load_probes(study, tmp_path / "store.duckdb", rehearse=True)
     assert probes.recall["return_percent"].count() == 20 * len(providers)
     assert set(probes.unmask["named"]) == {0}
 

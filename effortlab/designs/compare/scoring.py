@@ -1,7 +1,6 @@
-"""A comparison joins the two halves: the harness asks, and the analysis scores and decides."""
+"""Scoring for a comparison while it runs: checking its labels, and where its race stands."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +11,36 @@ from effortlab_analysis.compare.scorers import Scorer
 from effortlab_analysis.compare.tables import race_rounds
 from effortlab_analysis.report.cells import listed
 from effortlab_harness.errors import InputError
-from effortlab_harness.job import Job
 from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.compare.job import CompareJob, Standing
+from effortlab_harness.studies.compare.job import Standing
 from effortlab_harness.studies.compare.settings import GIVEN_IN_PYTHON, SCORERS, Compare
 from effortlab_harness.studies.prompts.checks import load_named
 
 
-def attach_scoring(job: Job, section: Compare, store: str | Path) -> None:
-    """This also checks every label, so that a fault in one shows before anything is bought."""
-    assert isinstance(job, CompareJob)
-    function = score_function(section)
-    scorer = scorer_of(section.model_dump(), function)
-    job.objection = partial(_objection, scorer, section, job.answer_schema or {})
-    job.standing = partial(_standing, store, function)
-    job.facts()
+class Scoring:
+    """Answers a `CompareJob`'s questions about labels and scores, which the analysis knows."""
+
+    def __init__(self, section: Compare, store: Path) -> None:
+        self._store, self._function = store, score_function(section)
+        self._scorer = scorer_of(section.model_dump(), self._function)
+
+    def objection(self, truth: Any, schema: Mapping[str, Any]) -> str | None:
+        return _objection(self._scorer, schema, truth)
+
+    def standing(self, run: str) -> Standing:
+        with connect(self._store) as con:
+            comparison = load_comparison(con, run, self._function)
+        winner = comparison.race.winner
+        return Standing(
+            race_rounds(comparison).to_dict("records"),  # type: ignore[arg-type]
+            None if winner is None else comparison.names[winner],
+            _missing(comparison),
+        )
 
 
-def score_function(section: Compare | None) -> ScoreFunction | None:
-    if section is None or section.scorer in SCORERS:
+def score_function(section: Compare) -> ScoreFunction | None:
+    """Load the user's own scorer, if the section names one."""
+    if section.scorer in SCORERS:
         return None
     function = section.function
     if section.scorer != GIVEN_IN_PYTHON:
@@ -40,9 +50,7 @@ def score_function(section: Compare | None) -> ScoreFunction | None:
     return function
 
 
-def _objection(
-    scorer: Scorer, section: Compare, schema: Mapping[str, Any], truth: Any
-) -> str | None:
+def _objection(scorer: Scorer, schema: Mapping[str, Any], truth: Any) -> str | None:
     if why := scorer.objection(truth):
         return why
     if scorer.name not in ("exact", "choice", "f1"):
@@ -63,17 +71,6 @@ def _objection(
             "is not a number, and the schema allows only numbers. Correct the label or the schema"
         )
     return None
-
-
-def _standing(store: str | Path, function: ScoreFunction | None, run: str) -> Standing:
-    with connect(store) as con:
-        comparison = load_comparison(con, run, function)
-    winner = comparison.race.winner
-    return Standing(
-        race_rounds(comparison).to_dict("records"),  # type: ignore[arg-type]
-        None if winner is None else comparison.names[winner],
-        _missing(comparison),
-    )
 
 
 def _missing(comparison: Comparison) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from effortlab.frames import to_arrow
+from effortlab.api.frames import to_arrow
 from effortlab_analysis.cohorts.evaluation.report import Scored, report
 from effortlab_analysis.report.document import Report
 from effortlab_analysis.report.write import write_report

@@ -13,7 +13,8 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
 
-from effortlab.api import STORE, RunOptions, answers_in_arrow, run, to_pandas
+from effortlab.api.results import answers_in_arrow, to_pandas
+from effortlab.api.runs import STORE, RunOptions, run
 from effortlab_harness.errors import InputError
 from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.studies.prompts import checks

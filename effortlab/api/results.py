@@ -1,0 +1,109 @@
+"""Reading a run back in Python: its answers, its report and its power."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from effortlab.api.runs import STORE
+from effortlab.designs.base import PowerQuestion
+from effortlab.project import ManifestLike, Project
+from effortlab_harness.errors import InputError
+from effortlab_harness.store import reader
+from effortlab_harness.store.database import Connection
+from effortlab_harness.store.layout import Layout
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from effortlab_analysis.cohorts.effects.power import Power
+    from effortlab_analysis.compare.power import Power as ComparisonPower
+    from effortlab_analysis.report.document import Report
+
+
+def answers(
+    manifest: ManifestLike,
+    store: str | Path = STORE,
+    *,
+    details: bool = False,
+    wide: bool = False,
+    rehearse: bool = False,
+) -> pd.DataFrame:
+    """Return the table that `effortlab export` writes."""
+    import pandas as pd
+
+    parts = answers_in_arrow(manifest, store, rehearse, details=details, wide=wide)
+    # Each is converted while the next ones are made.
+    return pd.concat(map(to_pandas, parts), ignore_index=True)
+
+
+def answers_in_arrow(
+    manifest: ManifestLike, store: str | Path, rehearse: bool, **shape: bool
+) -> Iterator[pa.Table]:
+    with Project(manifest, store, rehearse).answer_table(**shape) as table:
+        yield from table.arrow_parts()
+
+
+def to_pandas(table: pa.Table) -> pd.DataFrame:
+    import pandas as pd
+    import pyarrow as pa
+
+    # Otherwise one pending answer would turn a column of integers into floats.
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    frame: pd.DataFrame = table.to_pandas(types_mapper=nullable.get)
+    return frame
+
+
+def connect(store: str | Path = STORE) -> Connection:
+    """Open a read-only DuckDB connection to all that the store holds now, during a run too."""
+    Layout(store).require()
+    return reader.connect(store)
+
+
+def analyze(
+    manifest: ManifestLike,
+    store: str | Path = STORE,
+    *,
+    out: str | Path | None = None,
+    draws: bool = False,
+    rehearse: bool = False,
+) -> Report:
+    """Build a run's report, whose `tables` are DataFrames. With `out`, it is saved too.
+
+    `manifest` may also be the path of a bundle.
+    """
+    if isinstance(manifest, str | Path) and Path(manifest).suffix.lower() == ".zip":
+        from effortlab.bundle import analyze_bundle
+
+        report: Report = analyze_bundle(Path(manifest), draws=draws)
+    else:
+        report = Project(manifest, store, rehearse).report(draws=draws)
+    if out is not None:
+        from effortlab_analysis.report.write import write_report
+
+        write_report(report, out)
+    return report
+
+
+def power(
+    manifest: ManifestLike,
+    store: str | Path = STORE,
+    *,
+    target_bps: float | None = None,
+    target: float | None = None,
+    budget_usd: float | None = None,
+    rehearse: bool = False,
+) -> Power | ComparisonPower:
+    """Project from a pilot what more dates or rows could detect, and their cost.
+
+    `target_bps` is for a study, and `target`, a difference in score, for a comparison.
+    """
+    project = Project(manifest, store, rehearse)
+    targets = {"target_bps": target_bps, "target": target}
+    question = PowerQuestion(targets.pop(project.design.target_name), budget_usd)
+    if any(other is not None for other in targets.values()):
+        raise InputError("A study's target is target_bps, and a comparison's is target.")
+    found: Power | ComparisonPower = project.power(question)
+    return found

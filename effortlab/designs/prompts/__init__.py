@@ -1,0 +1,52 @@
+"""`[prompts]` alone: rows to ask. Its report and power are those of an unscored comparison."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from effortlab.designs.base import Design, PowerQuestion
+from effortlab_harness.studies.prompts.job import PromptsJob
+
+if TYPE_CHECKING:
+    from effortlab_analysis.compare.data import Comparison
+    from effortlab_analysis.compare.power import Power
+    from effortlab_analysis.report.document import Report
+    from effortlab_harness.job import Job
+    from effortlab_harness.store.database import Connection
+    from effortlab_harness.studies.prompts.settings import Prompts
+
+
+class PromptsDesign(Design):
+    # This keeps the analysis of a million answers under 1 GB.
+    memory_mb = 512
+
+    @property
+    def prompts(self) -> Prompts:
+        assert self.manifest.prompts
+        return self.manifest.prompts
+
+    def job(self) -> Job:
+        return PromptsJob(self.prompts, self.manifest.models, self.check, store=self.store)
+
+    def input_rows(self) -> PromptsJob:
+        return PromptsJob(self.prompts, store=self.store)
+
+    @staticmethod
+    def stored_report(con: Connection, run: str, *, draws: bool = False) -> Report:
+        from effortlab_analysis.compare.study import report
+
+        return report(con, run)
+
+    def power(self, con: Connection, question: PowerQuestion) -> Power:
+        from effortlab_analysis.compare.power import power_of
+
+        return power_of(self.comparison(con), question.target, question.budget_usd)
+
+    def comparison(self, con: Connection) -> Comparison:
+        """Load every arm's answers, side by side."""
+        from effortlab_analysis.compare.data import load_comparison
+
+        return load_comparison(con, self.manifest.name)
+
+
+DESIGN = PromptsDesign

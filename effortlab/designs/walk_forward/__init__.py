@@ -1,0 +1,40 @@
+"""`design = "walk-forward"`: language models against refitted baselines, window by window."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NoReturn
+
+from effortlab.designs.base import PowerQuestion, Study
+from effortlab_analysis.errors import AnalysisError
+from effortlab_harness.studies.walk_forward.settings import WalkForwardStudy
+
+if TYPE_CHECKING:
+    from effortlab_analysis.report.document import Report
+    from effortlab_harness.job import Job
+    from effortlab_harness.store.database import Connection
+
+
+class WalkForwardDesign(Study):
+    report_reads_text = False
+    prompts_state_returns = True
+
+    def job(self) -> Job:
+        from effortlab_harness.studies.walk_forward.job import WalkForwardJob
+
+        assert isinstance(self.manifest.study, WalkForwardStudy)
+        return WalkForwardJob(self.manifest.study, self.manifest.models)
+
+    @staticmethod
+    def stored_report(con: Connection, run: str, *, draws: bool = False) -> Report:
+        from effortlab_analysis.walk_forward.study import report
+
+        return report(con, run, draws=draws)
+
+    def power(self, con: Connection, question: PowerQuestion) -> NoReturn:
+        raise AnalysisError(
+            f'Run "{self.manifest.name}" is a walk-forward run. Power is for a study with '
+            'design = "cohorts".'
+        )
+
+
+DESIGN = WalkForwardDesign
