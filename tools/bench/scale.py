@@ -53,7 +53,7 @@ def _run_until(
 def _wait_for_turn(folder: Path) -> float:
     time.sleep(random.random())
     started = time.monotonic()
-    with Layout(folder / "cache.duckdb").turn():
+    with Layout(folder / "cache.duckdb").exclusive_access():
         return time.monotonic() - started
 
 

@@ -46,7 +46,7 @@ def compact(store: str | Path) -> tuple[int, int]:
 
 
 def _size(layout: Layout) -> int:
-    with layout.turn():
+    with layout.exclusive_access():
         files = [layout.database, *layout.journal.rglob("*")]
         return sum(file.stat().st_size for file in files if file.is_file())
 
@@ -60,7 +60,7 @@ def _rewrite(layout: Layout, scratch: Path) -> None:
         )
     copy = scratch / "copy.duckdb"
     with database.engine(threads=1, memory_limit="1GB", temp_directory=str(scratch)) as con:
-        with layout.turn():
+        with layout.exclusive_access():
             # A write-ahead log left by a kill must not be replayed onto the new file.
             con.execute(f"ATTACH {literal(layout.database)} AS store (TYPE duckdb)")
             schema.stored_format(con, layout.database)
@@ -72,7 +72,7 @@ def _rewrite(layout: Layout, scratch: Path) -> None:
         if _checksums(con, "compacted") != _checksums(con, "store"):
             raise InputError(f"{layout.database}: left as it was: its copy differed from it.")
         con.execute("DETACH compacted")
-        with layout.turn():
+        with layout.exclusive_access():
             con.execute("DETACH store")
             if copy.stat().st_size < layout.database.stat().st_size:
                 with copy.open("rb+") as file:

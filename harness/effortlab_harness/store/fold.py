@@ -31,7 +31,7 @@ def fold(layout: Layout) -> None:
     read_lock.release_unused()
     kept: dict[Path, list[str]] = {}
     while True:
-        with layout.turn():
+        with layout.exclusive_access():
             due = _due(layout, kept)
             if not due:
                 _sweep(layout)
@@ -171,7 +171,7 @@ def _insert(
 
 
 def _sweep(layout: Layout) -> None:
-    """Remove what is spent or was left by dead writers. New ones lock in a turn of their own."""
+    """Remove what is spent or was left by dead writers. None can start meanwhile."""
     for bundle in layout.journal.glob("*.bundle"):
         if not any(bundle.iterdir()):
             bundle.rmdir()

@@ -47,7 +47,7 @@ class Journal:
         """How many segments are complete and may be folded."""
         self._writer = f"{time.time_ns():x}{secrets.token_hex(4)}"
         self._alive = self.layout.writer_lock(self._writer)
-        with self.layout.turn():
+        with self.layout.exclusive_access():
             self._alive.acquire()
         self._number = 0
         self._file: FileIO | None = None

@@ -11,6 +11,8 @@ from effortlab_harness.errors import InputError
 
 
 class Layout:
+    """Names the database, the journal, the work folder and the locks of one store."""
+
     def __init__(self, store: str | Path) -> None:
         self.database = Path(store).resolve()
         self.journal = self.database.with_name(f"{self.database.name}.journal")
@@ -40,7 +42,7 @@ class Layout:
             ) from None
 
     def segments(self) -> list[Path]:
-        """Files of JSON lines, and the files of bundles, oldest writer first."""
+        """List the journal's segments and the files of its bundles, oldest writer first."""
         return sorted([*self.journal.glob("*.jsonl"), *self.journal.glob("*.bundle/*")])
 
     def unfolded(self, segments: list[Path], folded: set[str]) -> list[Path]:
@@ -51,11 +53,11 @@ class Layout:
         return segment.relative_to(self.journal).as_posix()
 
     def work_file(self, kind: str, name: str, suffix: str) -> Path:
-        """A path for `name`, which may be any text."""
+        """Name a file in the work folder after `name`, which may be any text."""
         return self.work / f"{kind}-{hashlib.sha256(name.encode()).hexdigest()[:16]}{suffix}"
 
     def lock(self, kind: str, name: str = "") -> FileLock:
-        """A lock that the system releases when its process dies."""
+        """Make a lock that the system releases when its process dies."""
         # Kept with the journal: clearing the work folder must not let a second run in.
         path = self.journal / "locks" / self.work_file(kind, name, ".lock").name
         return FileLock(path, thread_local=False)
@@ -67,10 +69,10 @@ class Layout:
         return any(is_held(self.writer_lock(lock.stem)) for lock in self.journal.glob("*.lock"))
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def exclusive_access(self) -> Iterator[None]:
         """Keep our other processes from opening the database or deleting segments."""
         held = self.lock("turn")
-        # Whoever waits holds the queue, so a busy fold process cannot take turn after turn.
+        # Whoever waits holds the queue, so a busy fold process cannot keep the store to itself.
         with self.lock("queue").acquire(poll_interval=0.01):
             held.acquire(poll_interval=0.01)
         try:
@@ -80,6 +82,7 @@ class Layout:
 
 
 def try_lock(lock: FileLock) -> bool:
+    """Take the lock if it is free, without waiting."""
     try:
         lock.acquire(blocking=False)
     except Timeout:

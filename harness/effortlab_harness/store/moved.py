@@ -34,7 +34,7 @@ def bring_journal(former: Layout, layout: Layout) -> None:
 
 
 def refuse_lone_journal(layout: Layout) -> None:
-    """For a store with no database. The caller holds the turn."""
+    """Refuse a journal whose database has gone. The caller has exclusive access."""
     if not layout.has_database.exists():
         return
     if layout.segments():

@@ -36,7 +36,10 @@ _changing = threading.Lock()
 
 
 def hold(layout: Layout) -> None:
-    """Call in the turn in which the database was opened."""
+    """Keep folds out until this process closes the database.
+
+    Call it within the `exclusive_access` in which the database was opened.
+    """
     if sys.platform == "win32" or not layout.database.exists():
         return
     database = layout.database.stat()
@@ -48,16 +51,21 @@ def hold(layout: Layout) -> None:
 
 
 def release_unused() -> None:
+    """Let folds in again wherever this process no longer has the database open."""
     with _changing:
         for which, held in list(_holds.items()):
             file = held.database
-            held.handles = _open_on(file, held.handles) or _open_on(file, _all_handles())
+            try:
+                held.handles = _open_on(file, held.handles) or _open_on(file, _all_handles())
+            except OSError:  # The handles cannot be listed, so one may still be open.
+                continue
             if not held.handles:
                 with _holds.pop(which).lock:
                     fcntl.flock(held.lock, fcntl.LOCK_UN)  # A forked child shares it.
 
 
 def is_held(layout: Layout) -> bool:
+    """Tell whether any process is reading the database."""
     if sys.platform == "win32":
         return False
     with FileIO(layout.read_lock, "a+") as lock:
@@ -80,9 +88,8 @@ def _all_handles() -> Iterator[int]:
 
 def _open_on(file: os.stat_result, handles: Iterable[int]) -> list[int]:
     found = []
-    with suppress(OSError):
-        for handle in handles:
-            with suppress(OSError):
-                if os.path.samestat(os.fstat(handle), file):
-                    found.append(handle)
+    for handle in handles:
+        with suppress(OSError):  # It has been closed.
+            if os.path.samestat(os.fstat(handle), file):
+                found.append(handle)
     return found

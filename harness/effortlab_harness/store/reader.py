@@ -52,7 +52,7 @@ def connect(
         threads=max(1, min(os.cpu_count() or 1, memory_mb // 256)),
     )
     try:
-        with layout.turn() if writable else nullcontext():
+        with layout.exclusive_access() if writable else nullcontext():
             _assemble(con, layout, scratch, lean, own_views)
             if writable:
                 read_lock.hold(layout)
