@@ -1,6 +1,5 @@
 """A run's handle on the process that folds its journal."""
 
-import os
 import subprocess
 import sys
 import threading
@@ -13,15 +12,11 @@ from effortlab_harness.store.layout import Layout
 
 PATIENCE_SECONDS = 2.0
 """How long the last fold waits for a query to finish. A notebook may hold the file for days."""
-_ALLOCATOR = {
-    "DUCKDB_JE_MALLOC_CONF": (
-        "narenas:1,oversize_threshold:0,dirty_decay_ms:-1,lg_extent_max_active_fit:20"
-    )
-}
-"""DuckDB's allocator keeps and reuses its pages. Getting them anew took a sixth of each fold."""
 
 
 class FoldProcess:
+    """Asks a second process to fold, and on exit waits until all is folded or it cannot be."""
+
     def __init__(self, layout: Layout) -> None:
         self.obstacle: str | None = None
         """Why the last fold failed. The journal keeps everything until one succeeds."""
@@ -70,7 +65,6 @@ class FoldProcess:
                 ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=_ALLOCATOR | os.environ,
             )
 
     def _fold(self) -> None:

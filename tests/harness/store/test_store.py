@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -197,3 +198,17 @@ def test_a_newer_format_and_a_strangers_file_are_refused(store, tmp_path):
     (tmp_path / "noise.duckdb").write_bytes(os.urandom(20_000))
     with pytest.raises(InputError, match="cannot be opened"):
         connect(tmp_path / "noise.duckdb")
+
+
+def test_a_reader_keeps_folds_out_when_its_handles_cannot_be_listed(store, monkeypatch):
+    def refuse(_):
+        raise OSError("too many open files")
+
+    write(store, "old")
+    fold(Layout(store))
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "iterdir", refuse)
+        with connect(store):
+            read_lock.release_unused()
+            assert read_lock.is_held(Layout(store))
+    wait_until(lambda: not read_lock.is_held(Layout(store)))
