@@ -39,9 +39,11 @@ def request_key(endpoint: str, model: str, body: bytes, sample: str) -> str:
 
 
 def task_key(arm: Arm, task: Task, body: bytes) -> str:
+    """Give the key under which an arm's answer to a task is stored."""
     sample = f"{task.scope}/{task.generation}" if task.scope else str(task.generation)
     return request_key(arm.endpoint, arm.model.model, body, sample)
 
 
 def prompt_hash(messages_json: bytes) -> str:
+    """Name a prompt by its messages, whichever model is asked."""
     return hashlib.sha256(messages_json).hexdigest()[:32]

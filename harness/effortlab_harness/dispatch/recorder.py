@@ -35,6 +35,8 @@ class Unusable:
 
 
 class Recorder:
+    """Writes a run's prompts, attempts and verdicts to the journal, and counts its progress."""
+
     def __init__(self, journal: Journal, progress: Progress, reasks: int, check_version: str):
         self.journal = journal
         self.layout = journal.layout
@@ -59,7 +61,7 @@ class Recorder:
         return f"{self._prefix}-{next(self._numbers)}"
 
     def store_prompt(self, request: Request) -> None:
-        """Call before the request leaves. A prompt that is already stored is skipped."""
+        """Record the prompt before its request leaves, unless it is stored already."""
         slot, stored = request.prompt_slot, self._prompts_stored
         if slot >= len(stored):
             stored.extend(bytes(slot + 4096 - len(stored)))
@@ -84,6 +86,7 @@ class Recorder:
         self.files_stored.add(file.sha256)
 
     def hold(self, attempt: str, model: str, usd: float) -> None:
+        """Record the most that a call can cost, before it leaves."""
         self.journal.queue(
             "holds", {"attempt": attempt, "run": self.run, "model": model, "usd": usd}
         )

@@ -14,6 +14,8 @@ from effortlab_harness.store.database import Connection
 
 @dataclass(slots=True, eq=False)
 class Request:
+    """One task for one arm, with what has happened to it so far."""
+
     arm: Arm
     task: Task
     listed_size: int

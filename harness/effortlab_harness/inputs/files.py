@@ -11,12 +11,12 @@ _LITTER = ("thumbs.db", "desktop.ini", "_success")
 
 
 def base_of(location: Path) -> Path:
-    """The innermost folder that holds all of it. One that exists may have brackets in its name."""
+    """Find the innermost folder that holds all of a path or glob. It may have brackets."""
     return next((path for path in (location, *location.parents) if path.is_dir()), Path())
 
 
 def files_at(location: Path) -> list[Path]:
-    """In order of name, without hidden files and what systems and editors leave behind."""
+    """List the files in order of name, without hidden ones and what editors leave behind."""
     if location.is_file():
         return [location]
     base = base_of(location)

@@ -13,7 +13,7 @@ from effortlab_harness.source import Source
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """Where a table came from, for messages."""
+    """Says where a table came from, for messages."""
 
     source: Source | InMemory
     unit: str
@@ -52,6 +52,8 @@ class Block:
 
 @dataclass(slots=True)
 class Row:
+    """One row of a table, with its place."""
+
     origin: Origin
     line: int
     content: Any
@@ -67,6 +69,7 @@ class Row:
 
 
 def rows_of(block: Block, left_out: Callable[[str], None] = lambda why: None) -> Iterator[Row]:
+    """Turn a block of columns into rows. `left_out` is told of what was no row."""
     for why in block.left_out:
         left_out(why)
     for name, count in Counter(block.names).items():

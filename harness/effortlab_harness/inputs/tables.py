@@ -61,12 +61,12 @@ def iter_rows(
 
 
 def plain(name: str) -> str:
-    """`review_text` for `Review Text`."""
+    """Spell a column name as a template would: `review_text` for `Review Text`."""
     return re.sub(r"\W+", "_", name.lower()).strip("_")
 
 
 def _is_closing_total(cells: dict[str, Any], wanted: set[str]) -> bool:
-    """A total has figures, and lacks the words that a prompt is made from."""
+    """Tell a last row that has figures, and lacks the words that a prompt is made from."""
     texts = {plain(name): str(cell).strip() for name, cell in cells.items()}
     return (
         is_total(list(texts.values()))
@@ -76,7 +76,7 @@ def _is_closing_total(cells: dict[str, Any], wanted: set[str]) -> bool:
 
 
 def is_total(cells: Sequence[str]) -> bool:
-    """`Total`, and then nothing but numbers. SUM in capitals is a ticker."""
+    """Tell a row of totals: `Total`, then nothing but numbers. SUM in capitals is a ticker."""
     label, *rest = [cell.strip() for cell in cells if cell.strip()] or [""]
     return bool(re.fullmatch(r"(?i:(?:grand )?totals?):?|[Ss]um:?", label)) and all(
         re.fullmatch(r"\W*\d[\d\s.,']*(?:[eE][+-]?\d+)?\W*", cell) for cell in rest
@@ -90,7 +90,7 @@ def read_blocks(
     size: int = 50_000,
     encoding: str | None = None,
 ) -> Iterator[Block]:
-    """The tables in a file, `size` rows at a time. A table with no rows gives no block."""
+    """Read the tables in a file, `size` rows at a time. A table with no rows gives no block."""
     if isinstance(path, InMemory):
         yield from arrow.table_blocks(path, size)
         return

@@ -26,7 +26,7 @@ del _ENVIRONMENT.filters["random"], _ENVIRONMENT.globals["lipsum"]
 
 
 class Template:
-    """`name` is what error messages call it."""
+    """A compiled Jinja template. Error messages call it by its `name`."""
 
     def __init__(self, source: str, name: str) -> None:
         self.name = name
@@ -56,7 +56,7 @@ def load_template(path: Input) -> Template:
 
 
 def if_template(source: str, name: str) -> Template | None:
-    """None for text that names no column, whatever braces it has, as an example of JSON does."""
+    """Compile a text if it names a column. An example of JSON has braces, but names none."""
     try:
         template = Template(source, name)
     except InputError:

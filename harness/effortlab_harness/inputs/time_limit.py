@@ -18,11 +18,11 @@ _local = threading.local()
 
 
 class Overtime(BaseException):
-    """Not an `Exception`, so that the function's own handlers let it through."""
+    """Ends a call that took too long. It is no `Exception`, so handlers let it through."""
 
 
 def call_within(seconds: float, function: Callable[[], T]) -> T:
-    """Raises `Overtime`, or whatever the function raises."""
+    """Call a function, and raise `Overtime` if it has not returned within `seconds`."""
     # Only a signal can break into a runaway regular expression, and only the main thread gets one.
     if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
         handler = signal.signal(signal.SIGALRM, _interrupt)

@@ -43,6 +43,8 @@ _SETTLED_SECONDS = 2.0
 
 @dataclass(frozen=True, slots=True)
 class Listing:
+    """Every request of a job with its key, in a Parquet file."""
+
     path: Path
     digest: str
     """Equal for two listings of the same requests in the same order."""
@@ -73,7 +75,7 @@ class Listing:
 def list_requests(
     manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout, *, copies_inputs: bool = True
 ) -> Listing:
-    """The caller holds the run's lock."""
+    """List the job's requests, or reuse the last listing. The caller holds the run's lock."""
     stem = layout.work_file("listing", manifest.name, "").name
     fingerprint = _fingerprint(manifest, job, arms)
     inputs = layout.work / f"{stem}-inputs"
@@ -103,7 +105,7 @@ def list_requests(
 def list_for_plan(
     manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout, scratch: Layout
 ) -> Listing:
-    """Listed in `scratch`, so that a plan neither waits for a run nor leaves a trace."""
+    """List in `scratch`, so that a plan neither waits for a run nor leaves a trace."""
     stem = layout.work_file("listing", manifest.name, "").name
     for path in layout.work.glob(f"{stem}-{_fingerprint(manifest, job, arms)}-*.parquet"):
         with suppress(OSError):  # A run may be replacing it.
@@ -113,6 +115,7 @@ def list_for_plan(
 
 
 def _fingerprint(manifest: Manifest, job: Job, arms: Sequence[Arm]) -> str:
+    """Hash all that decides a listing. Where that cannot be known, the value is random."""
     files = job.files()
     stats = [(str(path.resolve()), path.stat()) for path in files or () if isinstance(path, Path)]
     if files is None or any(time.time() - stat.st_mtime < _SETTLED_SECONDS for _, stat in stats):

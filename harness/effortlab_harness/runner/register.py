@@ -47,7 +47,7 @@ class Changes:
 
 
 def compare(con: Connection, run: str, job: Job, listing: Listing) -> Changes:
-    """Count the differences, and leave them in the temporary table `changes`."""
+    """Count how a listing differs from what the run wanted, leaving the rows in `changes`."""
     listed, wanted = (", ".join(f"{side}.{name}" for name in _DETAILS) for side in "lw")
     con.execute(
         f"""CREATE OR REPLACE TEMP TABLE changes AS
@@ -85,6 +85,7 @@ def register(
     accept_revised_data: bool,
     redo_invalid: bool,
 ) -> None:
+    """Record a revision of the run, with its requests and inputs, unless nothing has changed."""
     run, now = manifest.name, datetime.now(UTC).replace(tzinfo=None)
     last = latest_revision(con, run)
     simulated = any(arm.simulated for arm in arms)

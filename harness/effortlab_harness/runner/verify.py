@@ -25,6 +25,8 @@ from effortlab_harness.store.database import Connection, literal, rows_of
 
 @dataclass(slots=True)
 class Findings:
+    """What a verification checked, found wrong, and could not check."""
+
     checked: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     """How many records of each kind were recomputed."""
     faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -33,7 +35,7 @@ class Findings:
 
 
 def edits(con: Connection, run: str | None = None, ignore: Collection[str] = ()) -> list[str]:
-    """What has changed in the database since it was stored: anywhere, or under one run."""
+    """Say what has changed in the database since it was stored: anywhere, or under one run."""
     scopes = None
     if run is not None:
         query = """SELECT $run UNION SELECT digest FROM log_parts WHERE run = $run
@@ -44,7 +46,7 @@ def edits(con: Connection, run: str | None = None, ignore: Collection[str] = ())
 
 
 def verify_store(con: Connection, run: str | None = None) -> Findings:
-    """All that needs no manifest: digests, prompts, and each answer against its raw reply."""
+    """Check all that needs no manifest: digests, prompts, and answers against raw replies."""
     found = Findings()
     found.faults.update((edit, []) for edit in edits(con, run))
     if not checksums.exist(con):

@@ -15,17 +15,17 @@ _MOST_MEMORY_MB = 2**16
 
 
 def literal(text: str | Path) -> str:
-    """A SQL string, for the places where DuckDB takes no parameter."""
+    """Quote a text for SQL, where DuckDB takes no parameter."""
     return "'" + str(text).replace("'", "''") + "'"
 
 
 def file_literal(path: Path) -> str:
-    """A path for DuckDB's file readers, which would take `[`, `*` and `?` for a pattern."""
+    """Quote a path for DuckDB's file readers, which take `[`, `*` and `?` for a pattern."""
     return literal("".join(f"[{c}]" if c in "[*?" else c for c in str(path)))
 
 
 def engine(**settings: str | int) -> Connection:
-    """An in-memory DuckDB that never reaches for the network."""
+    """Open an in-memory DuckDB that never reaches for the network."""
     con = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
     # In a notebook without ipywidgets the bar is off already, and setting it would raise.
     if con.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
@@ -34,6 +34,7 @@ def engine(**settings: str | int) -> Connection:
 
 
 def attach_new(con: Connection, path: Path, name: str = "store") -> None:
+    """Create a database file with the settings of a store, and attach it as `name`."""
     # v1.2.0 is the oldest format with zstd, so older DuckDB clients can open the file too.
     # Each fold pads every column to whole blocks, so the smallest block wastes least.
     options = "TYPE duckdb, STORAGE_VERSION 'v1.2.0', BLOCK_SIZE 16384"
@@ -41,7 +42,7 @@ def attach_new(con: Connection, path: Path, name: str = "store") -> None:
 
 
 def rows_of(con: Connection, query: str, values: object = None) -> Iterator[tuple[Any, ...]]:
-    """A query's rows, a few at a time. Another query on `con` ends them."""
+    """Yield a query's rows, a few at a time. Another query on `con` ends them."""
     con.execute(query, values)
     return itertools.chain.from_iterable(iter(lambda: con.fetchmany(256), []))
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 
 class Migration(NamedTuple):
+    """Sets one column in the rows that an older format wrote."""
+
     format: int
     """The first format whose rows do not need it."""
     name: str

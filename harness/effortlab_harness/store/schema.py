@@ -23,6 +23,7 @@ Columns = Mapping[str, str]
 
 @functools.cache
 def statements() -> tuple[str, ...]:
+    """Read every CREATE statement of the SQL files, in order."""
     store = Path(__file__).parent
     files = [*sorted(store.glob("sql/*.sql")), *sorted(store.parent.glob("studies/*/sql/*.sql"))]
     text = "\n".join(path.read_text(encoding="utf-8") for path in files)
@@ -35,6 +36,7 @@ def _script(*, tables: bool) -> str:
 
 @functools.cache
 def digest() -> str:
+    """Hash today's definitions, to tell whether a store or a segment was made with them."""
     return hashlib.sha256("".join(statements()).encode()).hexdigest()[:16]
 
 
@@ -44,13 +46,14 @@ def view_names() -> list[str]:
 
 @functools.cache
 def tables() -> Mapping[str, Columns]:
-    """Today's `log_` tables, by their names in the journal."""
+    """Give the columns of today's `log_` tables, by the tables' names in the journal."""
     with engine(threads=1) as blank:
         blank.execute(_script(tables=True))
         return tables_in(blank, "memory")
 
 
 def tables_in(con: Connection, catalog: str) -> dict[str, dict[str, str]]:
+    """Give the columns of the `log_` tables that an attached database has."""
     found: dict[str, dict[str, str]] = {}
     for table, column, kind in con.execute(
         "SELECT table_name, column_name, data_type FROM duckdb_columns() "
@@ -63,7 +66,7 @@ def tables_in(con: Connection, catalog: str) -> dict[str, dict[str, str]]:
 
 
 def content_column(table: str) -> str | None:
-    """The hash that names rows which several runs may bring, and which are stored once."""
+    """Name the hash column of a table whose rows are stored once, whichever runs bring them."""
     if table == "prompts":
         return "prompt_hash"
     return "digest" if table != "parts" and "digest" in tables()[table] else None
@@ -78,7 +81,7 @@ def refuse_newer(format: int, path: Path) -> None:
 
 
 def stored_format(con: Connection, path: Path) -> tuple[int, bool]:
-    """The format of the database attached as `store`, and whether it has today's definitions."""
+    """Give the format of the database `store`, and whether it has today's definitions."""
     try:
         [(format, definitions)] = con.execute("FROM store.store_format").fetchall()
     except (duckdb.CatalogException, ValueError):
@@ -110,7 +113,7 @@ def upgrade(con: Connection, format: int) -> None:
 
 
 def migrated(table: str, source: str, present: Collection[str], format: int) -> str:
-    """A query for the rows of `source`, which has `present` columns and `format`, as today's."""
+    """Write a query that turns rows of an older `format`, with `present` columns, into today's."""
     columns = ", ".join(
         f'"{name}"' if name in present else f'NULL::{kind} AS "{name}"'
         for name, kind in tables()[table].items()

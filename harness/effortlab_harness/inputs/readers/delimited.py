@@ -27,6 +27,7 @@ _NUMBERED = re.compile(r"(\D*)(\d{1,18})")
 
 
 def blocks(source: Source, is_header: IsHeader | None, size: int) -> Iterator[Block]:
+    """Find the separator and the header of a text table, and yield its rows in blocks."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     with source.text() as text:
         head = text.readlines(1 << 16)
@@ -46,7 +47,7 @@ def _is_spaced(head: list[str], separator: str) -> bool:
 
 
 def _fit(head: list[str], separator: str, is_header: IsHeader | None) -> tuple[bool, int, int]:
-    """The right separator shows the wanted header and gives most rows one width."""
+    """Score a separator: the right one shows the wanted header and gives most rows one width."""
     rows = list(islice(filter(filled, csv.reader(head, delimiter=separator)), HEAD_ROWS))
     widths = Counter(len(row) for row in rows if len(row) > 1)
     count, width = max(((count, width) for width, count in widths.items()), default=(0, 0))

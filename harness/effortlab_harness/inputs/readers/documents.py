@@ -46,7 +46,7 @@ class Document(Row):
 
 
 def rows(files: Sequence[Path], base: Path, encoding: str | None) -> Iterator[Row]:
-    """A row is named by its path from `base`, so that moving the folder changes nothing."""
+    """Yield a row for each file, named by its path from `base`, so that the folder may move."""
     for file in files:
         origin = Origin(Source(file, None, encoding), "file")
         yield Document(origin, 1, file.relative_to(base).as_posix())

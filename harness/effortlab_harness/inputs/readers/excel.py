@@ -17,7 +17,7 @@ from effortlab_harness.source import Source
 
 
 def blocks(source: Source, is_header: IsHeader | None, size: int) -> Iterator[Block]:
-    """Every sheet with the wanted header, or else the first that has anything in it."""
+    """Read every sheet with the wanted header, or else the first that has anything in it."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -51,5 +51,5 @@ def blocks(source: Source, is_header: IsHeader | None, size: int) -> Iterator[Bl
 
 
 def _whole(cell: Any) -> Any:
-    """A workbook stores 7203 as 7203.0."""
+    """Give 7203 for the 7203.0 that a workbook stores."""
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell

@@ -14,6 +14,7 @@ Numbered = tuple[int, Sequence[Any]]
 
 
 def filled(row: Sequence[Any]) -> int:
+    """Count the cells that are not blank."""
     return sum(1 for cell in row if not isinstance(cell, str) or cell.strip())
 
 
@@ -22,6 +23,7 @@ def _names(row: Sequence[Any]) -> list[str]:
 
 
 def marked(head: Sequence[Numbered], is_header: IsHeader | None) -> int | None:
+    """Find the first row that has the wanted column names."""
     if is_header is None:
         return None
     return next((at for at, (_, row) in enumerate(head) if is_header(_names(row))), None)
@@ -34,6 +36,7 @@ def under_header(
     size: int,
     left_out: Sequence[str] = (),
 ) -> Iterator[Block]:
+    """Find the header, and yield the rows below it in blocks of `size`."""
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         return

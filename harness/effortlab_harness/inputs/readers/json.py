@@ -31,7 +31,7 @@ class _Line(Row):
 
 
 def lines(source: Source) -> Iterator[Row]:
-    """Each line that is not blank, parsed only if its cells are wanted."""
+    """Yield each line that is not blank, parsed only if its cells are wanted."""
     origin = Origin(source, "line")
     with source.text(unicode_only=True, newline="\n") as text:
         for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
@@ -40,6 +40,7 @@ def lines(source: Source) -> Iterator[Row]:
 
 
 def blocks(source: Source, size: int) -> Iterator[Block]:
+    """Read a file of JSON lines, or the records of one JSON document, in blocks."""
     with source.text() as text:
         filled = ((n, line) for n, line in enumerate(text, 1) if line.strip())
         head = list(islice(filled, 2))
