@@ -103,7 +103,7 @@ def _settings(
         if not study or not location:
             raise InputError(f"{files[0]}: names no {'news' if news else 'prices'} under [study].")
         settings = study.model_dump(include=set(MarketData.model_fields), exclude_unset=True)
-        files = files[1:] or [location]
+        files = files[1:] or [Path(str(location))]
     try:
         return MarketData(**settings | options), files
     except ValidationError as error:

@@ -50,6 +50,8 @@ EXCHANGE = "the exchange's previous close"
 
 @dataclass(frozen=True, slots=True)
 class Action:
+    """One corporate action of one stock, or the user's verdict on one of its jumps."""
+
     ticker: str
     date: pd.Timestamp
     """Of the stock's first bar on or after the stated day."""
@@ -63,7 +65,7 @@ class Action:
 def read_actions(
     files: Sequence[Input], data: MarketData, close: pd.DataFrame
 ) -> tuple[list[Action], int]:
-    """Those that fall within the prices, and how many rows lack a kind or a ticker with prices.
+    """Read the actions that fall within the prices, and count the rows that cannot be used.
 
     A row that is given twice counts once.
     """
@@ -153,7 +155,7 @@ def _factor(kind: str, ratio: float, amount: float, is_pair: bool) -> float:
 def corrections(
     actions: Sequence[Action], moves: Moves, bars: Frames, basis: str | None
 ) -> list[Jump]:
-    """What each action takes out of its day's move. One that the vendor has made is passed over.
+    """Work out what each action takes out of its day's move, unless the vendor has done so.
 
     `basis` is that of the prices that returns come from.
     """
@@ -191,7 +193,7 @@ def _is_missing_from(basis: str | None, kind: str, factor: float, gap: float) ->
 def exchange_corrections(
     bars: Frames, moves: Moves, stated: Collection[tuple[str, pd.Timestamp]]
 ) -> list[Jump]:
-    """Where the exchange's previous close differs from the last close, it has adjusted it.
+    """Find the adjustments that an exchange made, where its previous close is not the last close.
 
     A session that the files lack would look the same, so one must be ruled out.
     """

@@ -27,7 +27,7 @@ _VOCABULARY = {
 
 
 def load_companies(data: MarketData) -> pd.DataFrame:
-    """One row a ticker: ticker, symbol, name, aliases and sector.
+    """Read one row a ticker: ticker, symbol, name, aliases and sector.
 
     `symbol` is what articles call the stock; it differs from `ticker` only beside a PERMNO.
     A ticker's first name stands and its others become aliases, so that appending a row for a

@@ -31,7 +31,7 @@ def confirmed(
     first: pd.Timestamp,
     last: pd.Timestamp,
 ) -> Panel:
-    """The panel as a study of these stocks and dates sees it, once no return is in doubt."""
+    """Stop at a doubtful jump in these stocks and dates, or return the panel as they see it."""
     found, held = panel.findings, set(tickers)
     meanwhile = [jump for jump in found.doubts if first <= jump.date <= last]
     doubts = [jump for jump in meanwhile if jump.ticker in held]
@@ -73,7 +73,7 @@ def _question(doubts: Sequence[Jump], panel: Panel, data: MarketData) -> str:
 
 
 def _write(doubts: Sequence[Jump], folder: Path) -> Path:
-    """Under a name that holds nothing else, since the user may have begun to fill one in."""
+    """Write the file of jumps to confirm, without replacing one that the user has begun."""
     text = io.StringIO()
     rows = csv.writer(text, lineterminator="\n")
     rows.writerow(["ticker", "date", "kind", "ratio", "amount", "move", "note"])

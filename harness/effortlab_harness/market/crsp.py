@@ -27,7 +27,7 @@ _CIZ_ELIGIBLE = {
 def read_fields(
     sheet: Sheet, columns: dict[str, int], decimal: str | None
 ) -> dict[str, NDArray[np.float64]]:
-    """The usual fields, and `reported_return`, `price_factor` and `eligible` where given."""
+    """Read the usual fields, and `reported_return`, `price_factor` and `eligible` where given."""
     columns = columns | sheet.match(_NUMBERS)
     numbers = read_numbers(sheet, columns.values(), decimal, letters_are_missing=True)
     fields = {field: numbers[at] for field, at in columns.items()}

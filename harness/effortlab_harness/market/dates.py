@@ -39,7 +39,7 @@ _ZONES: dict[str, tzinfo] = {
 
 
 def read_days(sheet: Sheet, column: int, order: str | None, zone: str | None = None) -> Days:
-    """The day of each cell as written, NaT where blank. Zoned times move to `zone`, if given."""
+    """Read each cell's day as written, NaT where blank. Zoned times move to `zone`, if given."""
     cells = sheet.columns[column]
     if pa.types.is_date(cells.type):
         return _days(cells)
@@ -68,7 +68,7 @@ def _day(moment: date | None, zone: str | None) -> date | None:
 def read_moments(
     sheet: Sheet, column: int, order: str | None
 ) -> tuple[Sequence[date | None], NDArray[np.intp]]:
-    """The distinct dates or datetimes of a column, and which of them each row holds."""
+    """Read the distinct dates or datetimes of a column, and which of them each row holds."""
     cells = sheet.columns[column]
     if pa.types.is_timestamp(cells.type):
         encoded = cells.cast(pa.timestamp("us", cells.type.tz), safe=False).dictionary_encode(
@@ -125,7 +125,10 @@ def read_moments(
 
 
 def _half_converted(moments: Sequence[date | None], numeric: set[int]) -> bool:
-    """A spreadsheet set to the other order converts 01/02/2024 and gives up on 13/02/2024."""
+    """Tell whether a spreadsheet swapped day and month in some of these dates.
+
+    A spreadsheet set to the other order converts 01/02/2024 and gives up on 13/02/2024.
+    """
     left = [m.day for at, m in enumerate(moments) if m and at in numeric]
     converted = [m for at, m in enumerate(moments) if m and at not in numeric]
     return (
@@ -169,7 +172,7 @@ def _moment(text: str, order: str) -> date:
 
 
 def _counted(digits: str, number: float) -> date:
-    """A spreadsheet's day number, 20240131, 20240131093000, or Unix time."""
+    """Read a spreadsheet's day number, 20240131, 20240131093000, or Unix time."""
     if len(digits) == 5:
         moment = _EXCEL_EPOCH + timedelta(seconds=round(number * 86400))
         return moment.date() if number.is_integer() else moment
@@ -199,5 +202,5 @@ def _spelled(text: str) -> date:
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | None:
-    """An abbreviation with several meanings, like IST or CST, names no zone."""
+    """Look up a zone's abbreviation. One with several meanings, like IST or CST, names none."""
     return _ZONES.get(name or "") if offset is None else timezone(timedelta(seconds=offset))

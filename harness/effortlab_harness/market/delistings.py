@@ -27,7 +27,7 @@ _VOCABULARY = {
 def find_delistings(
     fields: dict[str, pd.DataFrame], files: Sequence[Input], data: MarketData
 ) -> pd.DataFrame:
-    """Rows of ticker, date, code, delisting_return and imputed. The price files' own come first."""
+    """List delistings as ticker, date, code, delisting_return and imputed. The prices' own win."""
     close = fields["close"]
     none = pd.DataFrame(np.nan, close.index, close.columns)
     codes, returns, flags = (

@@ -32,7 +32,7 @@ _NAME = re.compile(r"(?:(?P<ticker>.+?)[ _-]+)??(?P<day>\d{4}-\d\d-\d\d)(?:[ _-]
 
 
 def document_files(location: Path) -> list[Path]:
-    """Every file of a folder, so that one that cannot be read is refused and not passed over."""
+    """List every file of a folder, so that an unreadable one is refused and not passed over."""
     if not location.is_dir():
         return find_files(location)
     return [
@@ -45,7 +45,7 @@ def document_files(location: Path) -> list[Path]:
 
 
 def load_documents(location: Path, data: MarketData, tickers: Collection[str]) -> pd.DataFrame:
-    """Rows of ticker, available_at, publisher, title and text, as the news has."""
+    """Read documents into the news's columns: ticker, available_at, publisher, title, text."""
     files = document_files(location)
     texts = [_from_file(file, data) for file in files if file.suffix.lower() in _TEXTS]
     tables = [file for file in files if file.suffix.lower() not in _TEXTS]

@@ -38,6 +38,8 @@ _COUNTED = {
 
 @dataclass(frozen=True, slots=True)
 class Findings:
+    """What cleaning found in the prices and did to them."""
+
     layouts: tuple[str, ...]
     columns: tuple[str, ...]
     total_return: bool
@@ -58,6 +60,7 @@ class Findings:
 def describe(
     close: pd.DataFrame, basis: Basis | None, delistings: pd.DataFrame, found: Findings
 ) -> dict[str, Any]:
+    """Summarise a panel for a run's facts: its coverage, its cleaning, and cautions in words."""
     priced = close.notna().to_numpy()
     priced = priced[:, priced.any(axis=0)]
     first, after_last = priced.argmax(axis=0), len(priced) - priced[::-1].argmax(axis=0)
@@ -114,7 +117,7 @@ def _listed(jump: Jump) -> dict[str, Any]:
 
 
 def some(names: Sequence[str], total: int | None = None, shown: int = 5) -> str:
-    """The first few names, and how many are left."""
+    """List the first few names, and how many are left."""
     rest = (total or len(names)) - shown
     return ", ".join(names[:shown]) + (f" and {rest:,} more" if rest > 0 else "")
 
@@ -124,7 +127,7 @@ def _moves(moves: Sequence[Mapping[str, Any]], total: int | None = None) -> str:
 
 
 def _cautions(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """Each sentence, and its kind."""
+    """Yield each caution about the prices as a sentence, with its kind."""
     if facts["survivors_only"]:
         yield (
             f"The panel holds survivors only: all {facts['tickers']:,} stocks are still trading at "

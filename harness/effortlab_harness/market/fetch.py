@@ -20,6 +20,8 @@ _YAHOO_NAMES = dict(
 
 @dataclass(frozen=True, slots=True)
 class Download:
+    """The bars that were downloaded, and the tickers that came back short or empty."""
+
     rows: pd.DataFrame
     missing: list[str]
     """Tickers for which nothing came."""
@@ -28,7 +30,7 @@ class Download:
 
 
 def download(tickers: Sequence[str], start: date, end: date | None = None) -> Download:
-    """`end` is included. Today never is, since its bar may be unfinished."""
+    """Download daily bars up to and including `end`, but never today's, which may be unfinished."""
     try:
         import yfinance
     except ImportError:
@@ -83,7 +85,7 @@ def download(tickers: Sequence[str], start: date, end: date | None = None) -> Do
 
 
 def tickers_in(path: Path) -> list[str]:
-    """The ticker column of a table, or the words of a `.txt` file."""
+    """Read the ticker column of a table, or the words of a `.txt` file."""
     if table_suffix(path) == ".txt":
         return read_text(path, 10_000_000, "a list of tickers").replace(",", " ").split()
     vocabulary, tickers = {"ticker": f"{TICKER_HEADERS} tickers symbols"}, list[str]()

@@ -16,7 +16,7 @@ _SPLITS = np.array([5 / 4, 4 / 3, 3 / 2, 5 / 2, *range(2, 11), 12, 15, 20, 25, 3
 
 
 def guess_jumps(moves: Moves) -> list[Jump]:
-    """Every notable move. One that is taken for a real return has no `reason`."""
+    """Judge every notable move. One that is taken for a real return has no `reason`."""
     jumps = []
     notable = beyond(moves.to_open, FAINT) | beyond(moves.to_close, LARGE)
     for day, at in zip(*np.nonzero(notable), strict=True):
@@ -37,7 +37,7 @@ def guess_jumps(moves: Moves) -> list[Jump]:
 def _judge(
     move: float, gap: float, market: float, activity: float, span: float
 ) -> tuple[str | None, float, bool]:
-    """A reason, a factor, and whether the open is broken. What is unknown comes as NaN."""
+    """Judge one move: its reason, its factor, and whether its open is broken. NaN is unknown."""
     # Off by half or double at the open, and the other way by as much at the close.
     mixed = beyond(gap, 0.5) and beyond(move / gap, 0.5) and (gap > 1) != (move > gap)
     misprinted = activity < HEAVY and beyond(gap / market, NOTABLE) and not beyond(move, 0.93)
@@ -66,7 +66,7 @@ def _judge(
 
 
 def _is_split(ratio: float, activity: float, span: float) -> bool:
-    """The smaller the split that a gap resembles, the quieter the day must be."""
+    """Tell a split from news. The smaller the split, the quieter the day must be."""
     if ratio <= 0.5 and span < CALM:
         return True
     if beyond(ratio, LARGE):

@@ -28,6 +28,8 @@ Grid = NDArray[np.float64]
 
 @dataclass(frozen=True, slots=True)
 class Jump:
+    """One large move in a stock's price, and how much of it is no return."""
+
     ticker: str
     date: pd.Timestamp
     move: float
@@ -85,7 +87,7 @@ def beyond(ratio: Grid | float, limit: float) -> NDArray[np.bool_]:
 def find_doubts(
     moves: Moves, adjusted: Collection[str], restated: Collection[tuple[str, pd.Timestamp]]
 ) -> list[Jump]:
-    """The moves that a split, a demerger or a misprint could have made.
+    """Find the moves that a split, a demerger or a misprint could have made.
 
     Heavy trading clears nothing large, since split days are often busy. Small splits are not
     looked for in the `adjusted` tickers, nor on the days that were `restated` for an action.

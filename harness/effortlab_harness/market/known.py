@@ -43,7 +43,7 @@ _NO_TIME = (
 def own_features(
     path: Input, data: MarketData, tickers: Collection[str], columns: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Rows of name, ticker, known_at and value: of `columns`, or else of every other column."""
+    """Read `columns`, or else every feature, as rows of name, ticker, known_at and value."""
 
     def parts() -> Iterator[pd.DataFrame]:
         for sheet in _sheets(path, data):
@@ -70,7 +70,7 @@ def own_features(
 def stock_values(
     path: Input, data: MarketData, tickers: Collection[str], wanted: Vocabulary, *, dated: bool
 ) -> pd.DataFrame:
-    """As `own_features`, for the `wanted` columns. Unless `dated`, a row may hold for all time."""
+    """Read the `wanted` columns as `own_features` does. Unless `dated`, a row needs no time."""
 
     def parts() -> Iterator[pd.DataFrame]:
         for sheet in _sheets(path, data):
@@ -91,7 +91,7 @@ def stock_values(
 def as_of(
     rows: pd.DataFrame, asked: pd.DataFrame, oldest_days: float | None = None
 ) -> pd.DataFrame:
-    """For each row of `asked` (ticker, decided_at): each name's last value from before then."""
+    """Find each name's last value from before each row of `asked` (ticker, decided_at)."""
     joined = [
         pd.merge_asof(
             asked.sort_values("decided_at", kind="stable"),
@@ -140,7 +140,7 @@ def latest_instant(moment: date | None, data: MarketData) -> datetime:
 
 
 def link(written: pd.Series, tickers: Collection[str]) -> pd.Series:
-    """The prices' spelling of each ticker; NaN where they have none."""
+    """Find the prices' spelling of each ticker; NaN where they have none."""
     known = {loosely(ticker): ticker for ticker in sorted(tickers)} | {t: t for t in tickers}
     return written.map({t: known.get(t) or known.get(loosely(t)) for t in written.unique()})
 
@@ -156,12 +156,12 @@ def _sheets(path: Input, data: MarketData) -> Iterator[Sheet]:
 
 
 def is_named(header: str) -> bool:
-    """An unnamed column is the index that a DataFrame was saved with."""
+    """Tell a column of data from the unnamed index that a DataFrame was saved with."""
     return not re.fullmatch(r"|unnamed\d+|indexlevel\d+", plain(header))
 
 
 def _name(header: str) -> str:
-    """As the prompt's header spells it, whatever the file's case and spacing."""
+    """Spell a feature as the prompt's header does, whatever the file's case and spacing."""
     return re.sub(r"\W+", "_", header.casefold()).strip("_")
 
 
@@ -181,7 +181,7 @@ def _long(
 
 
 def _linked(rows: pd.DataFrame, path: Input, tickers: Collection[str]) -> pd.DataFrame:
-    """A blank cell says nothing new, so the value before it stands."""
+    """Match rows to the study's tickers. A blank cell is dropped, so the value before stands."""
     names, example = rows["name"].unique(), rows["ticker"].iloc[0]
     rows = rows.assign(ticker=link(rows["ticker"], tickers).array).dropna(
         subset=["ticker", "value"]

@@ -85,7 +85,7 @@ def is_price_header(names: Sequence[str], data: MarketData) -> bool:
 
 
 def _is_merged_row(names: Sequence[str]) -> bool:
-    """The upper of yfinance's header rows in a workbook, so sparse that it looks like a title."""
+    """Recognise yfinance's upper header row in a workbook, so sparse that it looks like a title."""
     filled = [at for at, name in enumerate(names) if at and name]
     return (
         plain(names[0]) in ("price", "ticker")
@@ -162,7 +162,7 @@ def _are_fields(columns: NDArray[np.float64], names: list[str]) -> bool:
 
 
 def _holds_words(sheet: Sheet, column: int) -> bool:
-    """Remarks beside the prices: some text, and never a digit."""
+    """Recognise remarks beside the prices: some text, and never a digit."""
     text = sheet.text(column)
     has_digits, has_words = (
         pc.any(pc.match_substring_regex(text, p)).as_py() for p in (r"\d", r"\pL{2}")
@@ -171,7 +171,7 @@ def _holds_words(sheet: Sheet, column: int) -> bool:
 
 
 def _are_tickers(names: list[str]) -> bool:
-    """Words like Kurs or Last Px are more likely fields that we do not know."""
+    """Tell tickers from words like Kurs or Last Px, which are more likely unknown fields."""
     words = [name for name in names if re.search("[A-Z][a-z]{2}", name) and " Equity" not in name]
     return len(words) <= len(names) / 2
 
@@ -181,7 +181,7 @@ def _field(header: str) -> str | None:
 
 
 def _field_and_ticker(name: str) -> tuple[str, str] | None:
-    """From `('Close', 'AAPL')`, `Close_AAPL` or `AAPL.Close`."""
+    """Split a header such as `('Close', 'AAPL')`, `Close_AAPL` or `AAPL.Close`."""
     if pair := re.fullmatch(r"\('(.*)', '(.*)'\)", name):
         splits = [(pair[1], pair[2])]
     else:
@@ -194,7 +194,7 @@ def _field_and_ticker(name: str) -> tuple[str, str] | None:
 
 
 def _stacked_header(sheet: Sheet) -> tuple[Sheet, dict[int, tuple[str, str]]] | None:
-    """yfinance's header: a row of fields and a row of tickers, in either order."""
+    """Read yfinance's header: a row of fields and a row of tickers, in either order."""
     if (
         len(sheet) < 2
         or len(sheet.names) < 2
@@ -324,7 +324,7 @@ def _long(sheet: Sheet, found: dict[str, int], data: MarketData) -> Bars:
 
 
 def _vendor(headers: set[str], found: dict[str, int]) -> tuple[str, Basis | None]:
-    """Only a layout that no adjusted file shares may vouch for as-traded prices."""
+    """Name the layout. Only one that no adjusted file shares vouches for as-traded prices."""
     if "permno" in headers and headers & {"prc", "dlyprc", "dlyclose"}:
         return "CRSP", "as-traded"
     if "series" in found and headers & _NSE_HEADERS:
@@ -335,7 +335,7 @@ def _vendor(headers: set[str], found: dict[str, int]) -> tuple[str, Basis | None
 
 
 def _chosen_series(sheet: Sheet, found: dict[str, int], wanted: Sequence[str]) -> Sheet:
-    """Bonds, warrants and block deals share a symbol with the share itself."""
+    """Keep the wanted series, since bonds and block deals share a symbol with the share."""
     series = [name.upper() for name in sheet.strings(found["series"])]
     keys = list(
         zip(*(sheet.strings(found[k]) for k in ("ticker", "date") if k in found), strict=True)

@@ -38,7 +38,7 @@ _SHAPES = "Give ticker, start and end, or date and ticker for a list of the memb
 def read_membership(
     files: Sequence[Input], data: MarketData, dates: pd.DatetimeIndex, tickers: "pd.Index[str]"
 ) -> tuple[pd.DataFrame, list[str]]:
-    """True where a ticker is a member, and the members of that period that have no prices."""
+    """Read who was a member on each date, and list the members that have no prices."""
     spells: list[tuple[str, np.datetime64, np.datetime64]] = []
     lists: dict[np.datetime64, list[str]] = {}
     for sheet in map(without_footer, read_sheets(files, _is_header, data.encoding)):
@@ -81,7 +81,7 @@ def read_membership(
 
 
 def split_tickers(cell: str) -> list[str]:
-    """From `A, B`, `A;B`, `A|B` or `['A', 'B']`. A space may be part of one, as in `BRK B`."""
+    """Split `A, B`, `A;B`, `A|B` or `['A', 'B']`. A space may be part of a ticker: `BRK B`."""
     return [ticker for part in re.split("[,;|]", cell) if (ticker := part.strip("[]{}'\" "))]
 
 
@@ -91,7 +91,7 @@ def _is_header(names: Sequence[str]) -> bool:
 
 
 def _refuse_other_shapes(sheet: Sheet, found: dict[str, int]) -> None:
-    """A column that is passed over must not be the one that says who left."""
+    """Refuse a table in which a column that is not read may say who left."""
     if found.keys() & {"end", "removed"}:
         return
     for column in sorted(set(range(len(sheet.names))) - set(found.values())):
@@ -115,7 +115,7 @@ def _flags(sheet: Sheet, found: dict[str, int]) -> NDArray[np.bool_]:
 def _spells(
     sheet: Sheet, found: dict[str, int], data: MarketData
 ) -> list[tuple[str, np.datetime64, np.datetime64]]:
-    """(ticker, first day in, first day out). NaT leaves that end open."""
+    """List memberships as (ticker, first day in, first day out). NaT leaves that end open."""
     blank = np.full(len(sheet), np.datetime64("NaT", "D"))
     start, end, removed = (
         read_days(sheet, found[name], data.date_order) if name in found else blank

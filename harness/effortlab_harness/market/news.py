@@ -56,6 +56,8 @@ _ADVICE = (
 
 @dataclass(frozen=True, slots=True)
 class News:
+    """The stories that were read, with counts of the rows that were merged or left out."""
+
     rows: pd.DataFrame
     stories: int
     duplicates: int
@@ -65,13 +67,13 @@ class News:
     unlinked: int
 
     def notes(self) -> dict[str, str]:
-        """Each sentence on what reading did, and its kind."""
+        """Say what reading did, as sentences with their kinds."""
         counts = {name: getattr(self, name) for name in _COUNTED}
         return {f"{_COUNTED[n]}: {count:,}.": f"news_{n}" for n, count in counts.items() if count}
 
 
 def load_news(data: MarketData, tickers: Collection[str] | None = None) -> News:
-    """Rows of `COLUMNS` and `available_at`, in UTC and oldest first; absent text is empty.
+    """Read rows of `COLUMNS` and `available_at`, in UTC and oldest first; absent text is empty.
 
     Stories are linked to `tickers`, or else to the companies file: `AAPL.US` finds `AAPL`, and a
     symbol finds its PERMNO.
@@ -88,6 +90,8 @@ def load_news(data: MarketData, tickers: Collection[str] | None = None) -> News:
 
 
 def read_news(files: Sequence[Path], data: MarketData, links: dict[str, str] | None = None) -> News:
+    """Read news files into one row for each story and ticker, with repeats merged."""
+
     def is_header(names: Sequence[str]) -> bool:
         found = meanings(names, _VOCABULARY, data.news_columns)
         return "published_at" in found and bool(found.keys() & {"title", "text"})
@@ -138,7 +142,7 @@ def read_news(files: Sequence[Path], data: MarketData, links: dict[str, str] | N
 
 
 def _bare(ticker: str) -> str:
-    """Vendors differ over `.US`, and over BRK.B or BRK-B."""
+    """Reduce a ticker to what vendors agree on: they differ over `.US`, and BRK.B or BRK-B."""
     return loosely(ticker).removesuffix(".US").replace("-", ".")
 
 
@@ -173,7 +177,7 @@ def _stories(sheet: Sheet, data: MarketData, among_several: bool) -> Iterator[pd
 
 
 def _is_ticker(name: str, among_several: bool) -> bool:
-    """A file called `news.csv` or `2024.csv` is named for no stock."""
+    """Tell whether a file is named for a stock, as `news.csv` and `2024.csv` are not."""
     if re.fullmatch(r"(?i)news|data|feed|all|part.*|(19|20)\d\d.*", name) and name != "ALL":
         return False
     spelled = name.upper() if among_several and len(name.partition(".")[0]) <= 5 else name
@@ -181,7 +185,7 @@ def _is_ticker(name: str, among_several: bool) -> bool:
 
 
 def _tidy(cell: str) -> str:
-    """The same story, whichever system saved it."""
+    """Normalise a story's text, so that it is the same whichever system saved it."""
     return unicodedata.normalize("NFC", cell).replace("\r\n", "\n")
 
 

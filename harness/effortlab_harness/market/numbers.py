@@ -16,7 +16,7 @@ _SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "%": 0.01}
 
 
 def _written_with(decimal: str) -> str:
-    """Groups of three, or of two before the last as in India: 1,23,456.70."""
+    """The pattern of a number. Digits are grouped by three, or as in India: 1,23,456.70."""
     group = "," if decimal == "." else "."
     grouped = rf"[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}}"
     return rf"^[+-]?(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?[kmb%]?$"
@@ -30,7 +30,7 @@ def read_numbers(
     counts: Iterable[int] = (),
     letters_are_missing: bool = False,
 ) -> dict[int, NDArray[np.float64]]:
-    """Floats by column, NaN where missing. One decimal mark must fit the whole table.
+    """Read floats by column, NaN where missing. One decimal mark must fit the whole table.
 
     `counts` are columns of whole numbers, where 1,234 can only be a thousand and more.
     """
@@ -58,7 +58,7 @@ def _floats(cells: pa.Array) -> NDArray[np.float64]:
 
 
 def _bare(texts: dict[int, pa.Array]) -> dict[int, NDArray[np.float64]] | None:
-    """The quick way, for tables that hold nothing but plain numbers."""
+    """Convert a table of nothing but plain numbers, or return None."""
     try:
         return {c: _floats(pc.if_else(pc.equal(text, ""), None, text)) for c, text in texts.items()}
     except pa.ArrowInvalid:

@@ -25,7 +25,7 @@ TO_CONFIRM = "jumps-to-confirm"
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Frames of dates by sorted tickers, NaN where a stock did not trade."""
+    """Cleaned prices and returns, as frames of dates by sorted tickers. NaN is no trade."""
 
     open: pd.DataFrame
     high: pd.DataFrame
@@ -77,13 +77,14 @@ def load_panel(data: MarketData) -> Panel:
 
 
 def price_files(data: MarketData, *locations: Input) -> list[Input]:
-    """A pattern such as `*.csv` also finds the answers about its own jumps."""
+    """List the price files, without the answers about jumps that `*.csv` would also find."""
     found = find_files(*locations)
     own = (f for f in found if f != data.corporate_actions and not f.name.startswith(TO_CONFIRM))
     return list(own) or found
 
 
 def clean(prices: Prices, data: MarketData) -> Panel:
+    """Turn prices as written into returns, allowing for splits, misprints and delistings."""
     delisting_files = find_files(data.delistings) if data.delistings else []
     member_files = find_files(data.membership) if data.membership else []
     action_files = find_files(data.corporate_actions) if data.corporate_actions else []
@@ -265,7 +266,7 @@ def _settle_jumps(
 
 
 def _product(jumps: Sequence[Jump], like: pd.DataFrame) -> pd.DataFrame:
-    """Of the factors of all jumps so far."""
+    """Multiply the factors of all jumps up to each date."""
     factors = np.ones(like.shape)
     for jump in jumps:
         factors[like.index.get_loc(jump.date), like.columns.get_loc(jump.ticker)] *= jump.factor

@@ -25,6 +25,8 @@ _NAMED_BY_FILE = (
 
 @dataclass(frozen=True, slots=True)
 class Prices:
+    """Prices as the files wrote them, before any cleaning."""
+
     fields: dict[str, pd.DataFrame]
     """Date by ticker. `close` is always there; the rest only if some file has values for them."""
     basis: Basis | None
@@ -48,6 +50,7 @@ class Prices:
 
 
 def read_prices(files: Sequence[Input], data: MarketData) -> Prices:
+    """Read every price table, and join them into one grid for each field."""
     sheets = read_sheets(files, lambda names: is_price_header(names, data), data.encoding)
     tables = [read_bars(sheet, data) for sheet in sheets]
     days = np.unique(np.concatenate([np.unique(table.days) for table in tables]))

@@ -30,7 +30,7 @@ _VOCABULARY = {
 
 
 def read_scores(path: Input, data: MarketData, *, several: bool = True) -> pd.DataFrame:
-    """Rows of signal, date, ticker and score. A blank score is left out.
+    """Read rows of signal, date, ticker and score. A blank score is left out.
 
     With `several`, each other column is a signal, unless one called `signal` names each row's.
     """

@@ -43,6 +43,8 @@ _PADDING = " \t\r\n\0\xa0\u200b\u3000"
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
+    """One table of a file, whole, with the line that each row came from for messages."""
+
     origin: Origin
     names: list[str]
     columns: list[pa.Array]
@@ -127,6 +129,7 @@ def loosely(ticker: str) -> str:
 def meanings(
     names: Sequence[str], vocabulary: Vocabulary, mapping: Mapping[Any, str] | None = None
 ) -> dict[str, int]:
+    """Find the column of each meaning among these headers. The user's `mapping` comes first."""
     mapping = mapping or {}
     plains = [plain(name) for name in names]
     found = {}
@@ -158,7 +161,7 @@ def find_files(*locations: Given) -> list[Given | Path]:
 
 
 def _is_data(file: Path, location: Path) -> bool:
-    """What the path names itself, or a table that lies in a folder."""
+    """Whether a file is named by the path itself, or is a table that lies in its folder."""
     is_table = file.suffix.lower() in SUFFIXES + COMPRESSED and file.stem.lower() not in NOT_DATA
     return is_table or file == location or (not location.is_dir() and file.match(location.name))
 
@@ -170,7 +173,7 @@ def read_sheets(
     *,
     may_be_empty: bool = False,
 ) -> Iterator[Sheet]:
-    """Every table that has rows. It is an error if there is none."""
+    """Read every table that has rows. It is an error if there is none."""
     empty = True
     for file in files:
         blocks = read_blocks(file, is_header, size=8192, encoding=encoding)
@@ -237,7 +240,10 @@ def _joined(arrays: list[pa.Array]) -> pa.Array:
 
 
 def ticker_in_name(origin: Origin) -> str:
-    """`CEG` from `CEG.csv`, `yahoo_CEG.csv`, `CEG/prices.csv` or `ticker=CEG/part-0.parquet`."""
+    """Take the ticker from a file's name.
+
+    `CEG` from `CEG.csv`, `yahoo_CEG.csv`, `CEG/prices.csv` or `ticker=CEG/part-0.parquet`.
+    """
     if origin.sheet:
         return origin.sheet
     if folder := re.fullmatch(r"(?i:ticker|symbol)=(.+)", origin.name.parent.name):

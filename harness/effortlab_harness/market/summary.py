@@ -19,6 +19,7 @@ _BASES = {
 
 
 def price_lines(panel: Panel) -> Iterator[str]:
+    """Describe a panel in lines of text: its coverage, its basis and what looks wrong."""
     facts = panel.facts()
     yield from _aligned(
         {
@@ -50,6 +51,7 @@ def price_lines(panel: Panel) -> Iterator[str]:
 
 
 def news_lines(news: News) -> Iterator[str]:
+    """Describe the stories that were read, in lines of text."""
     rows = news.rows
     times = rows["published_at"]
     yield from _aligned(

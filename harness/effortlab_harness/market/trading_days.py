@@ -14,7 +14,9 @@ from effortlab_harness.market.sheets import Sheet
 def trading_days(
     sheet: Sheet, column: int, data: MarketData, ticker_column: int | None = None
 ) -> Days:
-    """A bar stamped in UTC can fall on the day before its session, or on the day after.
+    """Read the session that each bar belongs to.
+
+    A bar stamped in UTC can fall on the day before its session, or on the day after.
 
     Read so, it would show the future, or let that day's news come before it.
     """
@@ -64,7 +66,7 @@ def refuse_sparse(distinct: Days, where: object) -> None:
 
 
 def _refuse_intraday(sheet: Sheet, column: int, ticker_column: int | None, days: Days) -> None:
-    """Several times in a day are fine if they belong to different stocks."""
+    """Refuse several bars a day for one stock."""
     tickers = [""] * len(sheet) if ticker_column is None else sheet.strings(ticker_column)
     times = len(set(zip(tickers, sheet.strings(column), strict=True)))
     each_day = times / len(set(zip(tickers, days.astype(int), strict=True)))

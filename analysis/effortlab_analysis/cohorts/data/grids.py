@@ -35,7 +35,7 @@ class OwnValues:
 
     @classmethod
     def of(cls, long: pd.DataFrame, dates: pd.Index, tickers: pd.Index) -> "OwnValues":
-        """From rows of the view `own_values`."""
+        """Build these from rows of the view `own_values`."""
         long = long.astype({"date": "datetime64[s]", "value": float})
 
         def series(*kinds: str) -> pd.DataFrame | None:

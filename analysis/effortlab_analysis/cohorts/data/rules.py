@@ -52,7 +52,7 @@ class Settings:
 
     @property
     def described(self) -> str:
-        """Such as "buys the top 10 and shorts the bottom 10 at equal weights"."""
+        """The portfolio in words: "buys the top 10 and shorts the bottom 10 at equal weights"."""
         size = _PARTS.get(self.quantiles, f"1/{self.quantiles}") if self.quantiles else self.legs
         sides = f"buys the top {size}" + (
             "" if self.long_only else f" and shorts the bottom {size}"
@@ -81,7 +81,9 @@ def form_legs(
     sectors: Sequence[str | None],
     market_value: Floats | None,
 ) -> Legs:
-    """Each sector gets names in proportion to its candidates, and at least one a side.
+    """Choose and weight each date's long and short legs.
+
+    Each sector gets names in proportion to its candidates, and at least one a side.
 
     Its share of both legs' dollars is its share of the candidates, by number or by value. So the
     long-short book has no net position in it, and the long-only one has the benchmark's.
@@ -119,7 +121,7 @@ def form_legs(
 
 
 def _scaled(equal: Floats, size: Floats) -> Floats:
-    """Each leg in proportion to `size`. One that has no size at all stays equally weighted."""
+    """Weight each leg by `size`. One that has no size at all stays equally weighted."""
     scaled = equal
     for side in (-1, 1):
         held = np.sign(equal) == side

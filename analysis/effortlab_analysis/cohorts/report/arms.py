@@ -20,7 +20,7 @@ from effortlab_analysis.stats.performance import SESSIONS_A_YEAR, performance
 
 @dataclass(frozen=True, slots=True)
 class Book:
-    """One arm's primary generation."""
+    """The portfolio that one arm's primary generation held, and what it earned."""
 
     arm: Arm
     legs: Legs
@@ -60,6 +60,7 @@ def contributions(study: Study, books: Iterable[Book]) -> pd.DataFrame:
 
 
 def holdings(study: Study) -> pd.DataFrame:
+    """List every position of every arm and generation."""
     assets, tickers = pd.Series(study.assets).array, pd.Series(study.tickers).array
     parts = []
     for (arm, generation), scores in study.scores.items():
@@ -82,7 +83,7 @@ def holdings(study: Study) -> pd.DataFrame:
 
 
 def held_on(study: Study, books: Iterable[Book]) -> pd.DataFrame:
-    """Session x ticker: whether any arm held the name."""
+    """Mark, by session and ticker, whether any arm held the stock."""
     ever = np.any([book.legs.weights != 0 for book in books], axis=0)
     held = np.zeros(study.close_to_close.shape, dtype=np.bool_)
     for age in range(study.holds.max(initial=0)):
@@ -114,6 +115,7 @@ def positions(study: Study, books: Iterable[Book]) -> pd.DataFrame:
 
 
 def diagnostics(study: Study) -> pd.DataFrame:
+    """Summarise each arm's scores, and how like its baseline's they are."""
     rows = []
     for arm in study.arms:
         scores = study.scores[arm, 1]
@@ -135,6 +137,7 @@ def diagnostics(study: Study) -> pd.DataFrame:
 
 
 def performance_section(study: Study, books: list[Book]) -> Section:
+    """Report what each arm's own portfolio earned."""
     charge, paths = study.settings.charge_bps(), daily(study, books)
     rows = pd.DataFrame(
         book.arm._asdict()
@@ -196,6 +199,7 @@ def performance_section(study: Study, books: list[Book]) -> Section:
 
 
 def behaviour_section(study: Study, counts: pd.DataFrame) -> Section:
+    """Report what the models said, and how often a rule decided a position."""
     replies = Table(
         "diagnostics",
         "What the models said",

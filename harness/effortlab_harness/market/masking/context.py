@@ -22,6 +22,8 @@ _MARK = re.compile(r"'[sS]\b| ?\((?:[A-Z]{1,5}\)|\w+ ?: ?\[)")
 
 @dataclass(frozen=True, slots=True)
 class Context:
+    """The text just before and after a word that may be a company's name."""
+
     before: str
     after: str
 
@@ -46,13 +48,13 @@ class Context:
 
     @property
     def in_sentence_case(self) -> bool:
-        """In a title, a capital letter tells nothing."""
+        """Whether the text is written as a sentence. In a title, a capital tells nothing."""
         initials = re.findall(r"\b([A-Za-z])[a-z]{3,}", f"{self.before} {self.after}")
         return sum(map(str.islower, initials)) > len(initials) / 4
 
     @property
     def in_a_longer_name(self) -> bool:
-        """Harrison Ford, Delta Dental."""
+        """Whether the word is part of another name, as in Harrison Ford or Delta Dental."""
         opener = Context(self.before[: -len(self.previous) - 1], "").opens_a_sentence
         return self.in_sentence_case and (
             self.following.istitle() or (self.previous.istitle() and not opener)
@@ -60,7 +62,7 @@ class Context:
 
     @property
     def marks_a_name(self) -> bool:
-        """A possessive, a ticker in brackets, or a word like `shares` follows."""
+        """Whether a possessive, a ticker in brackets, or a word like `shares` follows."""
         return bool(_MARK.match(self.after)) or self.following.lower() in AFTER_A_NAME
 
     @property
@@ -73,7 +75,10 @@ class Context:
 
 
 def is_name(form: Form, written: str, context: Context, is_own: bool) -> bool:
-    """`is_own`: the story is filed under this issuer, or names it beyond doubt elsewhere."""
+    """Decide whether the word names the issuer here.
+
+    `is_own`: the story is filed under this issuer, or names it beyond doubt elsewhere.
+    """
     is_tail = context.before[-1:].islower() and not is_own
     is_head = len(written) < 4 and context.after[:1].isalpha()
     if (is_tail or is_head) and not form.whole:

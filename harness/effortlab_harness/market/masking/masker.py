@@ -45,7 +45,10 @@ class _Mention:
 
 
 class Masker:
-    """`companies` has ticker and name, and may have symbol and aliases."""
+    """Replaces names, tickers, dates and publishers in a text by placeholders.
+
+    `companies` has ticker and name, and may have symbol and aliases.
+    """
 
     def __init__(self, companies: pd.DataFrame, tickers: Iterable[str] = ()) -> None:
         rows = companies.to_dict("records")
@@ -68,7 +71,7 @@ class Masker:
         self._remembered = lru_cache(maxsize=1 << 14)(self._mask)
 
     def mask(self, text: str, publisher: str = "", ticker: str = "") -> str:
-        """`ticker` is the stock that the story is filed under; it settles words like Delta."""
+        """Mask one text. `ticker` is the stock that it is filed under, which settles Delta."""
         return self._remembered(text, publisher, ticker)
 
     def _mask(self, text: str, publisher: str, ticker: str) -> str:
@@ -120,7 +123,7 @@ class Masker:
         return best
 
     def _without_apostrophe(self, piece: re.Match[str]) -> _Mention | None:
-        """`Nvidias`, as scraped text has it."""
+        """Recognise a possessive with no apostrophe, such as `Nvidias` in scraped text."""
         word = piece[0]
         form = self._forms.get(word[:-1].lower()) if word.endswith("s") and word.istitle() else None
         if form and form.sureness >= Sureness.SURNAME and len(word) > 4:

@@ -32,6 +32,8 @@ _ONE_FOR_ONE = {
 
 
 class Sureness(IntEnum):
+    """How surely a spelling means its issuer, and so how much evidence masking it needs."""
+
     GENERIC = 0
     """American, Texas: only as a name, in the issuer's own story."""
     WORD = 1
@@ -46,6 +48,8 @@ class Sureness(IntEnum):
 
 @dataclass(slots=True)
 class Form:
+    """One spelling of a name, with the stocks that it can mean."""
+
     sureness: Sureness
     pieces: int
     whole: bool
@@ -54,12 +58,12 @@ class Form:
 
 
 def fold(text: str) -> str:
-    """Without accents or curly quotes, and of the same length."""
+    """Take accents and curly quotes out of a text, without changing its length."""
     return text if text.isascii() else _NOT_ASCII.sub(lambda m: m[0].translate(_ONE_FOR_ONE), text)
 
 
 def name_forms(names: Iterable[tuple[str, str]]) -> dict[str, Form]:
-    """From (ticker, name) pairs. Keys are lower case, with no spaces, punctuation or `and`."""
+    """Spell each (ticker, name) in every way. Keys are lower case letters, without `and`."""
     forms: dict[str, Form] = {}
     for ticker, name in names:
         words = _words(name)

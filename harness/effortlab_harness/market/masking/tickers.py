@@ -22,8 +22,10 @@ _WORD, _COMMON_WORD = 500, 20_000
 
 
 class Tickers:
+    """Finds and masks the listed stocks' symbols in a text."""
+
     def __init__(self, listed: Iterable[tuple[str, str]]) -> None:
-        """From (ticker, symbol) pairs."""
+        """`listed` holds (ticker, symbol) pairs."""
         self._owners: dict[str, set[str]] = {}
         for ticker, symbol in listed:
             for spelling in _spellings(symbol.upper()):
@@ -33,7 +35,7 @@ class Tickers:
         return symbol in self._owners
 
     def mask(self, text: str, named: Set[str]) -> str:
-        """`named` are the stocks that the story is known to be about."""
+        """Mask each ticker. `named` are the stocks that the story is known to be about."""
         doubtful = set()
 
         def sure(found: re.Match[str]) -> str:
@@ -63,7 +65,7 @@ class Tickers:
 
 
 def mask_quoted(text: str) -> str:
-    """`NYSE:XYZ` is a ticker whether it is listed or not."""
+    """Mask a symbol that follows an exchange, as in `NYSE:XYZ`, whether listed or not."""
 
     def masked(found: re.Match[str]) -> str:
         is_quote = _EXCHANGE.search(text, max(0, found.start() - 16), found.start())

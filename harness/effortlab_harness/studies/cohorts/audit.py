@@ -8,7 +8,7 @@ from effortlab_harness.studies.cohorts.settings import Audit
 
 
 def audit_dates(days: Sequence[date], audit: Audit, held: int) -> list[date]:
-    """Clusters of consecutive formation dates, spread evenly over `days`.
+    """Choose clusters of consecutive formation dates, spread evenly over `days`.
 
     A cohort is `held` over that many formation dates. As many lie between two clusters, so each is
     entered from a flat book.

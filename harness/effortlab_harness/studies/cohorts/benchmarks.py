@@ -14,7 +14,7 @@ _KEY = ["formation_date", "ticker"]
 
 
 def read_rival(path: Path, data: MarketData, formations: Sequence[Formation]) -> pd.DataFrame:
-    """Rows of formation_date, ticker and score, for the active names. A blank score is left out."""
+    """Read a rival's scores of the active names, as formation_date, ticker and score."""
     rows = read_scores(path, data, several=False).rename(columns={"date": "formation_date"})
     active = pd.DataFrame([(f.day, t) for f in formations for t in f.tickers], columns=_KEY)
     scores = active.astype({"formation_date": "datetime64[s]"}).merge(rows[[*_KEY, "score"]])

@@ -6,6 +6,8 @@ _WORDS = ("numerical", "prices", "features", "news", "identifiable", "documents"
 
 
 class Shown(NamedTuple):
+    """Which kinds of input a condition shows the model."""
+
     prices: bool
     """The ranks of price and volume."""
     features: bool
@@ -23,6 +25,7 @@ class Shown(NamedTuple):
 
 
 def shown_in(condition: str, *, own_features: bool) -> Shown:
+    """Read a condition's name, such as `numerical+news`, into what it shows."""
     words = {word.strip() for word in condition.replace("numbers", "numerical").split("+")}
     if not words <= set(_WORDS):
         raise ValueError(

@@ -102,7 +102,10 @@ class Contract:
         return repairs
 
     def _omitted(self, items: list[Item]) -> list[Repair]:
-        """An omitted asset is not written into the answer: the `scores` view imputes it."""
+        """Judge a reply that leaves out some assets.
+
+        An omitted asset is not written into the answer: the `scores` view imputes it.
+        """
         answered = {item["asset"] for item in items}
         omitted = [asset for asset in self.assets if asset not in answered]
         # Rounded first, since 0.29 * 100 falls just short of 29.
@@ -116,7 +119,7 @@ class Contract:
 
 
 def with_items(value: Any) -> tuple[dict[str, Any], list[Repair]]:
-    """The reply as an object with a list of `items`."""
+    """Parse the reply as an object with a list of `items`."""
     if isinstance(value, list):
         return {"items": value}, [Repair("bare_list", 'taken as "items"')]
     if not isinstance(value, dict) or not isinstance(value.get("items"), list):

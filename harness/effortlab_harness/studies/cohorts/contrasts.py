@@ -10,6 +10,8 @@ from effortlab_harness.studies.cohorts.settings import FREE_SCORES, CohortStudy
 
 
 class Arm(NamedTuple):
+    """One model at one effort, with one prompt and one condition."""
+
     model: str
     effort: str
     variant: str
@@ -17,7 +19,7 @@ class Arm(NamedTuple):
 
 
 def declared_contrasts(study: CohortStudy, models: Sequence[Model]) -> list[list[Any]]:
-    """[arm, baseline] pairs, each side an `Arm` as a mapping or the name of a score that is free.
+    """Resolve `contrasts` into [arm, baseline] pairs, of `Arm` mappings or free scores' names.
 
     A name may leave parts out. The pair is then made wherever the two sides agree in those.
     """

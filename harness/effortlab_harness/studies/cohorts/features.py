@@ -63,6 +63,8 @@ def _amihud(bars: Bars) -> pd.DataFrame:
 
 @dataclass(frozen=True, slots=True)
 class Feature:
+    """One measure of a stock's price or volume, and the data that it needs."""
+
     measure: Callable[[Bars], pd.DataFrame]
     sessions: int
     """Bars that one value needs."""
@@ -91,7 +93,7 @@ FEATURES = {
 
 
 def choose_features(panel: Panel, study: CohortStudy) -> list[str]:
-    """The features to compute. A study of news alone takes whichever the prices allow."""
+    """Choose the features to compute. A study of news alone takes whichever the prices allow."""
     names = [name for name in FEATURES if name not in study.omit_features]
     # An adjusted price level reflects later splits, which is a leak from the future.
     if panel.traded_close is None and "price_level" in names:

@@ -61,6 +61,8 @@ def _start_to_end(study: CohortStudy) -> Scope:
 
 
 class Inputs:
+    """All that a study reads from its files: prices, universe, features, news and packets."""
+
     def __init__(self, study: CohortStudy, scope: Scope | None = None) -> None:
         self._study = study
         self.panel, days, names, self.universe = scope or _start_to_end(study)

@@ -17,7 +17,7 @@ from effortlab_harness.studies.cohorts.wording import Wording
 
 
 class Question(NamedTuple):
-    """What the generations of a task share."""
+    """One chunk of one date's stocks under one condition and prompt, whatever the generation."""
 
     formation: Formation
     condition: str
@@ -37,6 +37,8 @@ def change_of_kind(run: str, facts: Mapping[str, Any], *, forward: bool) -> str 
 
 
 class CohortJob(Job):
+    """A study of the past, as the tasks to buy and the inputs to freeze beside them."""
+
     guards_revisions = True
 
     def __init__(self, study: CohortStudy, models: Sequence[Model]) -> None:

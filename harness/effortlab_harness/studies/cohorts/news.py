@@ -17,6 +17,8 @@ from effortlab_harness.studies.cohorts.universe import Formation
 
 @dataclass(frozen=True, slots=True)
 class Article:
+    """One story or document, as a model is shown it."""
+
     publisher: str
     title: str
     text: str
@@ -76,7 +78,7 @@ class NewsWindows:
         """The stocks that have an article on some date."""
 
     def articles(self, day: date, ticker: str) -> list[Article]:
-        """Newest first."""
+        """The texts that a stock has on a date, newest first."""
         publishers, titles, texts = self._words
         return [
             Article(
@@ -89,7 +91,7 @@ class NewsWindows:
         ]
 
     def lengths_by_stock(self) -> list[list[int]]:
-        """Of the texts that are shown together, for each stock and date."""
+        """The lengths of the texts that are shown together, for each stock and date."""
         return [self.lengths[rows].tolist() for rows in self._rows.values()]
 
     def coverage(self) -> dict[str, Any]:
@@ -106,7 +108,7 @@ class NewsWindows:
 
 
 def decision_times(days: Sequence[date], study: PortfolioRules) -> pd.DatetimeIndex:
-    """Nothing that became known at or after this moment of its date is shown or used."""
+    """The moment of each date's decision. Nothing known at or after it is shown or used."""
     return instants(days, study.decided_at, study)
 
 

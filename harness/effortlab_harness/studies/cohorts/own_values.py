@@ -29,7 +29,7 @@ _SIZES = {"market_value": "marketvalue marketcap mktcap mcap marketcapitalizatio
 
 
 def feature_values(study: CohortStudy, members: pd.DataFrame) -> pd.DataFrame:
-    """`members` has the date and ticker of each stock that is scored. Unknown values are NaN."""
+    """Read the user's features for each date and ticker in `members`. Unknown values are NaN."""
     assert study.features
     rows = own_features(study.features, study, set(members["ticker"]), study.feature_columns)
     values = as_of(rows, _asked(study, members), study.feature_days)
@@ -42,7 +42,7 @@ def feature_values(study: CohortStudy, members: pd.DataFrame) -> pd.DataFrame:
 
 
 def portfolio_values(study: PortfolioRules, members: pd.DataFrame) -> pd.DataFrame:
-    """Costs, market values, the benchmark and factors, which no model sees."""
+    """Read costs, market values, the benchmark and factors, which no model sees."""
     parts = [part[COLUMNS] for part in _portfolio_parts(study, members)]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
 
@@ -52,7 +52,7 @@ def portfolio_files(study: PortfolioRules) -> dict[str, list[Input]]:
 
 
 def portfolio_hashes(study: PortfolioRules) -> dict[str, str]:
-    """These files are part of the protocol, as the rules are: other costs make another result."""
+    """Hash the files of costs and the like, which are part of the protocol as its rules are."""
 
     def content(file: Input) -> bytes:
         return file.read_bytes() if isinstance(file, Path) else file.sha256.encode()

@@ -27,11 +27,13 @@ _ESCAPES = {mark: f"\\u{ord(mark):04x}" for mark in "<\x85\u2028\u2029"}
 
 
 class Packets(Protocol):
+    """Writes the lines that a model reads about a date's stocks."""
+
     def lines(self, formation: Formation, tickers: Sequence[str]) -> list[str]: ...
 
 
 class NumericalPackets:
-    """Ranks as whole hundredths under one header, since each name and point costs a token."""
+    """Writes ranks as whole hundredths under one header, since each character costs tokens."""
 
     def __init__(self, features: RankFeatures, assets: Mapping[str, str]) -> None:
         self._features, self._assets = features, assets
@@ -46,7 +48,7 @@ class NumericalPackets:
 
 
 class OwnPackets:
-    """The user's values as they are, to six digits, under one header."""
+    """Writes the user's values as they are, to six digits, under one header."""
 
     def __init__(self, values: pd.DataFrame, assets: Mapping[str, str]) -> None:
         self._assets, names = assets, list(values["name"].unique())
@@ -61,7 +63,7 @@ class OwnPackets:
 
 
 class Joined:
-    """Several kinds of packet, with an empty line between them."""
+    """Writes several kinds of packet, with an empty line between them."""
 
     def __init__(self, parts: Sequence[Packets]) -> None:
         self._parts = parts
@@ -71,7 +73,7 @@ class Joined:
 
 
 class TextPackets:
-    """One JSON record a line: whatever a text says, it stays inside its own string.
+    """Writes one JSON record a line: whatever a text says, it stays inside its own string.
 
     `identities` gives each ticker's symbol and company. With a masker, neither is shown.
     """
@@ -123,7 +125,7 @@ class TextPackets:
 
 
 def json_line(record: Mapping[str, Any]) -> str:
-    """No text in it can end its line or open a control token."""
+    """Write a record as one line of JSON, in which no text can open a control token."""
     line = orjson.dumps(record).decode()
     for mark, escape in _ESCAPES.items():
         line = line.replace(mark, escape)

@@ -59,6 +59,8 @@ class Audit(Section):
 
 
 class PromptFiles(Section):
+    """The template of each message, where it is not the bundled one."""
+
     system: Location | None = Field(None, description="The system message of every task.")
     numerical: Location | None = Field(None, description="The question about numbers alone.")
     news: Location | None = Field(None, description="The question about news alone.")

@@ -105,7 +105,7 @@ def rival_scores(rival: str, scores: pd.DataFrame) -> Snapshot:
 
 
 def own_values(values: pd.DataFrame) -> Iterator[Snapshot]:
-    """A part for each date's stocks, so that a later `end` stores only the new ones."""
+    """Snapshot the user's values by date, so that a later `end` stores only the new ones."""
     parts = values["date"].astype(str).where(values["ticker"].notna(), values["kind"])
     for part, rows in values.groupby(parts.to_numpy()):
         table = pa.Table.from_pandas(rows, _OWN_VALUES, preserve_index=False)

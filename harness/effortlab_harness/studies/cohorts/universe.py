@@ -20,6 +20,8 @@ _FIRSTS = {"daily": "session", "weekly": "week's first session", "monthly": "mon
 
 @dataclass(frozen=True, slots=True)
 class Formation:
+    """One date on which stocks are scored, and which stocks those are."""
+
     day: date
     previous: date
     """The last session before `day`. Nothing later is known."""
@@ -47,6 +49,7 @@ def period_starts(sessions: Sequence[date], formation: str) -> list[date]:
 
 
 def formation_dates(panel: Panel, study: CohortStudy) -> list[date]:
+    """List the dates on which stocks are scored. The prices must reach `end`."""
     assert study.end
     sessions: list[date] = list(panel.dates.date)
     span = f"{study.prices} runs from {sessions[0]} to {sessions[-1]}"
@@ -68,6 +71,8 @@ def formation_dates(panel: Panel, study: CohortStudy) -> list[date]:
 
 
 class Names(NamedTuple):
+    """The stocks that features are ranked among, and those of them that may be scored."""
+
     ranked: list[str]
     eligible: list[str]
 
@@ -118,7 +123,7 @@ class Universe:
         return Names(sorted(ranked), sorted(candidates[: study.eligible]))
 
     def formation(self, day: date) -> Formation:
-        """`day` itself need not have a bar."""
+        """Choose the stocks to score on `day`, which itself need not have a bar."""
         study, known = self._study, sessions_before(self._panel, day)
         previous = self._panel.dates[known - 1].date()
         active = _most_liquid(self._traded, self._listed, known, study.liquidity_days)
@@ -163,7 +168,7 @@ def _listed(panel: Panel) -> pd.DataFrame:
 
 
 def delisted(panel: Panel) -> pd.DataFrame:
-    """True from a name's delisting day on."""
+    """Mark each stock from its delisting day on."""
     days = panel.delistings.groupby("ticker")["date"].min().reindex(panel.tickers)
     flags = panel.dates.to_numpy()[:, None] >= pd.to_datetime(days).to_numpy()
     return pd.DataFrame(flags, index=panel.dates, columns=panel.tickers)

@@ -19,6 +19,8 @@ from effortlab_harness.studies.cohorts.settings import CohortStudy
 
 
 class Wording:
+    """Makes each task's prompt, and the check of its reply."""
+
     def __init__(self, study: CohortStudy, models: Sequence[Model]) -> None:
         _check_chain(study, models)
         self._study = study
@@ -69,7 +71,7 @@ class Wording:
 
 
 def _template_files(study: CohortStudy) -> dict[tuple[str, str], Path]:
-    """By variant and role."""
+    """Find the template of each variant and role."""
     roles = ["system", *(shown.role for shown in study.shown.values())]
     # The paper's prompts explain only the paper's inputs.
     beyond = {"numerical": study.features, "news": study.news_sessions > 1}
@@ -83,7 +85,7 @@ def _template_files(study: CohortStudy) -> dict[tuple[str, str], Path]:
 
 
 def _check_chain(study: CohortStudy, models: Sequence[Model]) -> None:
-    """Only the analysis reads the chain, but a slip in it should show before anything is paid."""
+    """Refuse a slip in `confirmatory_chain` now, before anything is paid."""
     efforts = {model.name: model.efforts for model in models}
     for name, pairs in study.confirmatory_chain.items():
         key = f"study.confirmatory_chain.{name}"

@@ -153,7 +153,7 @@ def _split_at_markers(text: str) -> tuple[str, list[str]]:
 
 
 def _thought_rules() -> list[str]:
-    """Any text, up to its first closing tag. Rule n has just read n characters of that tag."""
+    """Write the grammar of a thought. Rule n has just read n characters of its closing tag."""
     rules = ['thought0 ::= "<" thought1 | [^<] thought0']
     for read, wanted in enumerate(END_OF_THOUGHT[1:], start=1):
         rest = f" thought{read + 1}" if read + 1 < len(END_OF_THOUGHT) else ""

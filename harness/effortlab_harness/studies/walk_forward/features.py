@@ -21,7 +21,7 @@ FLAT_SD = 1e-12
 
 
 def unscaled_features(panel: Panel, tickers: Sequence[str]) -> pd.DataFrame:
-    """A row for each (date, ticker) with a close and every feature.
+    """Compute a row for each (date, ticker) with a close and every feature.
 
     Ranks and market context span the whole panel, so a name's row is the same in every universe.
     """

@@ -34,6 +34,8 @@ _UNFIT_FOR_A_LINE = re.compile(r"[\x00-\x1f\x85\u2028\u2029]|<<|>>")
 
 
 class WalkForwardJob(Job):
+    """A walk-forward study, as the tasks to buy and the inputs to freeze beside them."""
+
     check_version = contract.VERSION
     guards_revisions = True
 

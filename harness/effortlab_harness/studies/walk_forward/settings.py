@@ -13,6 +13,8 @@ Horizon = Annotated[int, Field(ge=1, le=250)]
 
 
 class WalkForwardStudy(MarketData):
+    """`[study]`: the windows, universes and horizons on which models rank stocks."""
+
     design: Literal["walk-forward"] = Field(description="Selects this study.")
     start: date = Field(description="The first test date. Training windows lie before its month.")
     end: date = Field(description="The last test date.")

@@ -17,6 +17,7 @@ def snapshots(
     moments: Sequence[tuple[pd.DataFrame, pd.DataFrame]],
     horizon: int,
 ) -> Iterator[Snapshot]:
+    """Yield the study's inputs for the store, so that the analysis needs no file."""
     yield from _by_month("walk_unscaled", unscaled)
 
     tickers = sorted(unscaled.index.unique("ticker"))

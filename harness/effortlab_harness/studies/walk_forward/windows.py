@@ -19,6 +19,8 @@ FEWEST_LABELS = 20
 
 @dataclass(frozen=True, slots=True)
 class Window:
+    """One test month, with the training sessions and the universe that precede it."""
+
     month: pd.Timestamp
     """The first day of the test window."""
     train: pd.DatetimeIndex
@@ -28,6 +30,7 @@ class Window:
 
 
 def windows(panel: Panel, study: WalkForwardStudy) -> list[Window]:
+    """Cut the prices into rolling windows, each with its most liquid stocks."""
     dates = panel.dates
     start, end = pd.Timestamp(study.start), pd.Timestamp(study.end)
     tested = dates[(dates >= start) & (dates <= end)]

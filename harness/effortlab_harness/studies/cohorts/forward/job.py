@@ -40,6 +40,8 @@ _TALLIES = {
 
 
 class ForwardJob(Job):
+    """A study with no end, whose tasks are this morning's questions."""
+
     append_only = has_rounds = True
 
     def __init__(self, study: CohortStudy, models: Sequence[Model]) -> None:
@@ -218,7 +220,7 @@ class ForwardJob(Job):
         revised: int,
         late: bool,
     ) -> None:
-        """This morning's facts, with those that add up over mornings under `forward`."""
+        """Gather this morning's facts, with those that add up over mornings under `forward`."""
         before = self._facts.get("forward", {})
         # A universe that was fixed before any of its returns is not flattered by survival.
         facts["cautions"] = {s: k for s, k in facts["cautions"].items() if k != "survivors_only"}

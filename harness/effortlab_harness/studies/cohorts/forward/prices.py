@@ -23,7 +23,10 @@ made before the vendor had finished. Fewer are taken to be halted or delisted.""
 def morning_scope(
     study: CohortStudy, sessions: Sessions, fixed: Names | None, shown: Sequence[str], late: bool
 ) -> Scope:
-    """`shown` are the features of the last morning. A `late` run starts after today's open."""
+    """Read this morning's prices, and refuse them if they are stale or from the future.
+
+    `shown` are the features of the last morning. A `late` run starts after today's open.
+    """
     panel = load_prices(study)
     last = panel.dates[-1].date()
     if last > sessions.today or (last == sessions.today and not late):
@@ -58,7 +61,7 @@ def morning_scope(
 
 
 def _cut(panel: Panel, known: int, wanted: Sequence[str]) -> Panel:
-    """The first `known` sessions. A wanted name that the vendor dropped has no bars."""
+    """Keep the first `known` sessions. A wanted name that the vendor dropped has no bars."""
     tickers = pd.Index(sorted({*panel.tickers, *wanted}), name="ticker")
     frames: dict[str, Any] = {
         field.name: frame.iloc[:known].reindex(columns=tickers)
@@ -71,7 +74,7 @@ def _cut(panel: Panel, known: int, wanted: Sequence[str]) -> Panel:
 
 
 def _require_same_exchange(panel: Panel, study: CohortStudy, sessions: Sessions) -> None:
-    """Under another market's calendar, answers made after the real open would count as forward."""
+    """Refuse another market's calendar, under which late answers could count as forward."""
     traded = set(panel.dates.date)
     first = min(traded)
     absent = [str(day) for day in sessions.past[-250:] if day > first and day not in traded]

@@ -25,6 +25,8 @@ _SCHEMA = pa.schema(
 
 
 class Question(NamedTuple):
+    """One chunk of one morning's stocks, with the packets that every arm is shown."""
+
     formation_date: date
     opens_at: datetime
     condition: str
@@ -48,7 +50,7 @@ def asked(study: CohortStudy, inputs: Inputs, opens_at: datetime) -> Iterator[Qu
 
 
 def unasked(study: CohortStudy, day: date, opens_at: datetime) -> Iterator[Question]:
-    """A missed session's tasks. What was known that morning can no longer be told."""
+    """List a missed session's tasks. What was known that morning can no longer be told."""
     for condition in study.conditions:
         for chunk in range(1, math.ceil(study.active / study.chunk_size) + 1):
             yield Question(day, opens_at, condition, chunk, [], "")
@@ -64,6 +66,6 @@ def stored(con: Connection, run: str, days: Sequence[date]) -> list[Question]:
 
 
 def snapshot(questions: Sequence[Question]) -> Snapshot:
-    """Of one date's questions."""
+    """Store one date's questions."""
     rows = pa.Table.from_pylist([question._asdict() for question in questions], _SCHEMA)
     return Snapshot("questions", questions[0].formation_date.isoformat(), rows)

@@ -23,6 +23,8 @@ _RETURNS = ("close_to_close", "open_to_close")
 
 @dataclass(frozen=True, slots=True)
 class Update:
+    """What this morning's prices add to the stored returns, or change in them."""
+
     parts: list[Snapshot]
     """The dates that are new or changed."""
     revised: int
@@ -30,7 +32,7 @@ class Update:
 
 
 def update_returns(stored: pd.DataFrame, panel: Panel, tickers: list[str], start: date) -> Update:
-    """`stored` holds the run's rows of the view `returns`."""
+    """Compare this morning's returns with `stored`, the run's rows of the view `returns`."""
     new = snapshots.return_frames(panel, tickers)
     if stored.empty:
         first = max(sessions_before(panel, start) - snapshots.PAST_SESSIONS, 0)

@@ -33,7 +33,7 @@ _UNSEALED = """
 
 
 def new_links(con: Connection, run: str, now: datetime) -> list[dict[str, Any]]:
-    """Rows of `log_seals`."""
+    """Make the rows of `log_seals` that extend the chain over newly settled tasks."""
     number, previous = head(con, run)
     microseconds = (now - _EPOCH) // timedelta(microseconds=1)
     links = []
@@ -48,7 +48,7 @@ def new_links(con: Connection, run: str, now: datetime) -> list[dict[str, Any]]:
 
 
 def head(con: Connection, run: str) -> tuple[int, str]:
-    """The last link, and its number."""
+    """The chain's last link, and its number."""
     query = "SELECT number, link FROM seals WHERE run = ? ORDER BY number DESC LIMIT 1"
     number, link = con.execute(query, [run]).fetchone() or (0, GENESIS)
     return number, link

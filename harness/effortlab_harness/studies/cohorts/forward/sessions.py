@@ -15,6 +15,8 @@ _YEAR = timedelta(days=366)
 
 @dataclass(frozen=True, slots=True)
 class Sessions:
+    """An exchange's trading days up to today."""
+
     exchange: str
     today: date
     """By the exchange's clock."""
@@ -31,12 +33,13 @@ class Sessions:
         return replace(self, past=past, opens=opens)
 
     def as_traded(self, traded: Collection[date]) -> "Sessions":
-        """Past the calendar's end, a day without bars before a day with them was a holiday."""
+        """Drop the days past the calendar's end on which the prices show a holiday."""
         last = max(traded)
         return self.without({d for d in self.past if self.listed_until < d < last} - set(traded))
 
 
 def sessions_until(now: datetime, study: CohortStudy) -> Sessions:
+    """Look up the sessions of the study's exchange, from a year before its start to `now`."""
     name = study.calendar or _CALENDARS.get(study.time_zone)
     if name not in exchange_calendars.get_calendar_names():
         known = ", ".join(exchange_calendars.get_calendar_names(include_aliases=False))
@@ -62,5 +65,5 @@ def sessions_until(now: datetime, study: CohortStudy) -> Sessions:
 
 
 def _kind(name: str) -> type[exchange_calendars.ExchangeCalendar]:
-    """The library hands out calendars, not their classes, so a short one is made."""
+    """Find an exchange's calendar class, by making a short calendar of it."""
     return type(exchange_calendars.get_calendar(name, "2024-01-01", "2024-02-01"))

@@ -19,7 +19,7 @@ _TYPES: dict[str, tuple[type, ...]] = {"number": (int, float), "string": (str,)}
 
 
 def reply_schema(probe: str, pinned: int | None = None) -> dict[str, Any]:
-    """With `pinned`, it admits only that many items, with their ids in order."""
+    """Make a probe's reply schema. With `pinned`, it admits that many items, ids in order."""
     fields = {name: {"type": kind} for name, kind in FIELDS[probe].items()}
     if pinned is None:
         items: dict[str, Any] = {"items": closed_object({"id": {"type": "integer"}, **fields})}
@@ -31,7 +31,7 @@ def reply_schema(probe: str, pinned: int | None = None) -> dict[str, Any]:
 
 @dataclass(frozen=True, slots=True)
 class Contract:
-    """Ids from 1 to `count`, none twice. A model may skip those that it cannot answer."""
+    """Checks a probe's reply: ids from 1 to `count`, none twice. A model may skip some."""
 
     probe: str
     count: int

@@ -39,6 +39,8 @@ _SUBJECTS = pa.schema(
 
 
 class Question(NamedTuple):
+    """One probe of one chunk of a date's stocks."""
+
     probe: str
     day: date
     part: int
@@ -48,6 +50,8 @@ class Question(NamedTuple):
 
 
 class ProbedJob(Job):
+    """A cohort study's job, with the probes' tasks after its own."""
+
     def __init__(self, job: CohortJob, study: CohortStudy, probes: Probes) -> None:
         self._job, self._study, self._inputs = job, study, job.inputs
         self.check_version, self.guards_revisions = job.check_version, job.guards_revisions
@@ -134,7 +138,7 @@ class ProbedJob(Job):
         return {ticker: known.get(ticker, (ticker, [])) for ticker in eligible}
 
     def _last_day(self, day: date) -> date | None:
-        """Of the cohort that forms on `day`; None where the prices end before it."""
+        """The last session of the cohort that forms on `day`; None if the prices end sooner."""
         panel = self._inputs.panel
         last = sessions_before(panel, day) + self._study.holding_days - 1
         later = [formation.day for formation in self._inputs.formations if formation.day > day]

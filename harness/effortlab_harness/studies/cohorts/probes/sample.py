@@ -6,7 +6,7 @@ from datetime import date
 
 
 def probe_dates(days: Sequence[date], holding_days: int, count: int, seed: int) -> list[date]:
-    """At most `count` of these consecutive sessions, no two of whose holding periods overlap.
+    """Choose at most `count` of these consecutive sessions, whose holding periods do not overlap.
 
     Each date draws its own lot, so a larger `count` keeps the dates that were already bought.
     """

@@ -9,6 +9,8 @@ from effortlab_harness.studies.cohorts.settings import CohortStudy
 
 
 class Probes(Section):
+    """`[probes]`: which tests of a model's memory to ask, and on how many dates."""
+
     recall: bool = Field(
         False, description="Ask for each stock's return, given only its name and the dates."
     )
