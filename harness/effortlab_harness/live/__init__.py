@@ -1,1 +1,1 @@
-"""Buying by live calls."""
+"""Buy answers by ordinary HTTP calls, as opposed to a provider's Batch API."""

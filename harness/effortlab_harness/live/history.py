@@ -1,4 +1,4 @@
-"""The order of a model's live calls, which tells a request's failure from the provider's."""
+"""Track the order of a model's calls, to tell one request's failure from the provider's."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ class Position:
 
 
 class CallHistory:
+    """Counts a model's failures in a row, as evidence for the failure policy."""
+
     def __init__(self, policy: FailurePolicy) -> None:
         self._policy = policy
         self._calls = 0
@@ -30,6 +32,7 @@ class CallHistory:
         self._last_prompt: dict[str, int] = {}
 
     def sending(self, request: Request) -> Position:
+        """Number a call as it leaves."""
         effort = request.arm.effort
         self._calls += 1
         # Further generations of one prompt are no fresh evidence.

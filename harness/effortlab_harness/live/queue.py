@@ -1,4 +1,4 @@
-"""Which of a model's requests goes next."""
+"""Choose which of a model's requests is sent next."""
 
 import heapq
 import itertools
@@ -29,6 +29,8 @@ class _Warming:
 
 
 class RequestQueue:
+    """Orders fresh requests, retries, and those that wait for the provider's prompt cache."""
+
     def __init__(self, requests: Iterator[Request], concurrency: int) -> None:
         self.retries: list[tuple[float, int, Request]] = []
         self._fresh: Iterator[Request] | None = requests
@@ -53,6 +55,7 @@ class RequestQueue:
         heapq.heappush(self.retries, (due, next(self._order), request))
 
     def take(self, now: float) -> Request | None:
+        """Remove and return the request that may go now, if there is one."""
         while self._warming and (oldest := next(iter(self._warming.items())))[1].until <= now:
             self._release(oldest[0], now, is_warm=True)
         while (request := self._next(now)) and self._follows(request, now):
@@ -60,13 +63,17 @@ class RequestQueue:
         return request
 
     def ended(self, request: Request, now: float, *, answered: bool) -> None:
+        """Note that a call is over, and release any requests that waited for its cached prefix."""
         for prefix, warming in self._warming.items():
             if warming.leader is request:
                 self._release(prefix, now, is_warm=answered)
                 return
 
     def _next(self, now: float) -> Request | None:
-        """Retries and fresh requests alternate, so that a later success soon follows a failure."""
+        """Take a retry or a fresh request.
+
+        Retries and fresh requests alternate, so that a later success soon follows a failure.
+        """
         retry_is_due = bool(self.retries) and self.retries[0][0] <= now
         has_room = len(self.retries) < self._most_retries and self._followers < MAX_FOLLOWERS
         if self._fresh and has_room and not (retry_is_due and self._retry_is_next):
@@ -80,6 +87,7 @@ class RequestQueue:
         return None
 
     def _follows(self, request: Request, now: float) -> bool:
+        """Hold a request back if another call is writing its prefix to the cache."""
         cached = request.arm.cached_prefix(request.task.prompt)
         if cached is None or (prefix := (request.arm, cached[0])) in self._warm:
             return False

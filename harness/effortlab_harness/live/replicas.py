@@ -1,4 +1,4 @@
-"""Which of a model's servers are up, and when to probe those that are not."""
+"""Track which of a model's servers are up, and when to probe those that are not."""
 
 import math
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ LONGEST_BILLED_PROBE_SECONDS = 600.0
 
 @dataclass(slots=True, eq=False)
 class Replica:
+    """One of the servers of a model, with its load and whether it is down."""
+
     index: int
     in_flight: int = 0
     down_since: float | None = None
@@ -25,6 +27,7 @@ class Replica:
     failures: ConsecutiveFailures = field(default_factory=ConsecutiveFailures)
 
     def sending(self, now: float) -> None:
+        """Count a call that leaves, and put off the next probe if the server is down."""
         self.in_flight += 1
         if self.down_since is not None:
             # By the clock, not after the last probe ends: a good one may think for minutes.
@@ -34,16 +37,18 @@ class Replica:
             self.probe_at = now + self.probe_gap
 
     def failed(self, number: int, now: float) -> None:
+        """Count call `number` as failed. Several in a row mark the server as down."""
         if self.failures.add(number) >= OUTAGE_FAILURES and self.down_since is None:
             self.down_since = now
             self.probe_gap = FIRST_PROBE_SECONDS
             self.probe_at = now + self.probe_gap
 
     def is_probe(self, sent_at: float) -> bool:
-        """A call that was already on its way says nothing about the outage."""
+        """Whether a call left during the outage. An earlier one says nothing about it."""
         return self.down_since is not None and sent_at >= self.down_since
 
     def served(self, sent_at: float) -> None:
+        """Mark the server as up again, if the call that it served was a probe."""
         if self.is_probe(sent_at):
             self.down_since, self.billed_probes = None, 0
 

@@ -1,4 +1,4 @@
-"""Live calls for one model: one loop admits them, and each then runs in a task of its own."""
+"""Send one model's live calls: one loop admits them, and each then runs in a task of its own."""
 
 import asyncio
 import math
@@ -53,6 +53,8 @@ class _Call:
 
 
 class LiveSender:
+    """Buys a model's pending requests within its rate limits and the budget, with retries."""
+
     def __init__(self, context: Context, limiter: Limiter, requests: Iterator[Request]) -> None:
         self._state, self._policy, self._budget, self._recorder = context
         self._limiter = limiter
@@ -72,6 +74,7 @@ class LiveSender:
         self._quota_read_at = -math.inf
 
     async def run(self) -> None:
+        """Send until every request is settled or the model is stopped."""
         state = self._state
         async with open_session(state.model.timeout_seconds) as session:
             for arm in state.arms:
@@ -124,6 +127,7 @@ class LiveSender:
         return None
 
     def _hold_back(self, now: float) -> float:
+        """Seconds to wait for off-peak hours, or for the first replies to prove the key."""
         if wait := self._seconds_to_off_peak():
             return wait
         if not self._policy.has_answered:
@@ -151,7 +155,7 @@ class LiveSender:
         return _Call(request, attempt, now, position, replica, *counted, hold, self._store(request))
 
     def _store(self, request: Request) -> Fault | None:
-        """Calls that are admitted together have their prompts written together."""
+        """Queue the prompt for the journal, or return why the call cannot leave."""
         try:
             self._recorder.store_prompt(request)
         except InputChanged:
@@ -205,6 +209,7 @@ class LiveSender:
     def _record(
         self, call: _Call, result: Reply | Fault, now: float, received_at: datetime
     ) -> ParsedReply:
+        """Read a call's result, store it with its price, and settle its part of the budget."""
         arm, seconds = call.request.arm, now - call.sent_at
         status = body = request_id = None
         if isinstance(result, Reply):
@@ -272,7 +277,7 @@ class LiveSender:
             self._release_reasks(request.arm)
 
     def _release_reasks(self, usable: Arm | None) -> None:
-        """Those of an arm that has given a usable reply, or all once the work has run out."""
+        """Let held re-asks go: those of the `usable` arm, or all once work has run out."""
         held, self._held_reasks = self._held_reasks, []
         for call in held:
             arm = call.request.arm
@@ -347,7 +352,7 @@ class LiveSender:
             self._state.stop(f"no call has succeeded within outage_hours ({self._last_failure})")
 
     def _is_out_of_evidence(self, request: Request) -> bool:
-        """At the end of a job, no other request may be left that could succeed."""
+        """Whether no other request is left whose success could show that the provider works."""
         if self._queue.has_untried or self._state.progress.in_flight:
             return False
         if request.isolated_failures:

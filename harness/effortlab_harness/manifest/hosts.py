@@ -1,4 +1,4 @@
-"""The services and servers that a manifest can name: one row each, with all their quirks.
+"""List the services and servers that a manifest can name, one row each with all its quirks.
 
 What holds for a whole wire format is in `providers/dialects`, and what holds for one model is in
 `providers/catalog.toml`.
@@ -17,6 +17,8 @@ _ALL_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 @dataclass(frozen=True, slots=True)
 class Host:
+    """One service or server: its address, key, efforts, prices, and departures from its format."""
+
     name: str
     format: Format = "compatible"
     """The wire format. With the base URL it is the endpoint's identity in request keys."""
@@ -297,7 +299,7 @@ SERVERS = ("vllm", "sglang", "llama.cpp", "ollama", "openrouter", "azure")
 
 
 def behind(provider: str, server: str) -> Host | None:
-    """`server` as the wire format `provider` reaches it, if it does."""
+    """The row of `server` when reached in the wire format `provider`; None if it cannot be."""
     host = HOSTS[server]
     if provider == "compatible":
         return replace(host, format="compatible", key_variables=(), batch=False)
@@ -305,6 +307,7 @@ def behind(provider: str, server: str) -> Host | None:
 
 
 def server_at(provider: str, url: str) -> str | None:
+    """Name the server that is recognised by this address alone, if any is."""
     parts = urlsplit(url)
     place = f"{parts.hostname}:{parts.port or ''}"
     known = (row.name for row in _ROWS if re.fullmatch(row.recognised_by or "", place))

@@ -1,4 +1,4 @@
-"""Where a model is served."""
+"""Work out the URLs at which a model is served."""
 
 import re
 from dataclasses import dataclass, replace
@@ -29,6 +29,7 @@ class Address:
 
 
 def addresses_of(model: Model) -> tuple[Address, ...]:
+    """The base address of each replica, completed with the path that its cloud needs."""
     addresses = [Address.parse(url) for url in model.base_urls]
     if model.host.path and model.host.name == model.provider:
         short, rest = model.host.path

@@ -1,4 +1,4 @@
-"""One model at one effort: all that the dispatcher needs to know of a provider."""
+"""Turn prompts into request bodies and replies into outcomes, for one model at one effort."""
 
 import base64
 import sys
@@ -49,6 +49,8 @@ _CHARACTERS_PER_TOKEN = 3
 
 
 class Arm:
+    """One model at one effort: it encodes requests, and reads and prices replies, with no I/O."""
+
     def __init__(
         self,
         dialect: Dialect,
@@ -96,11 +98,11 @@ class Arm:
         return {"Content-Type": "application/json", **self._dialect.authorization(api_key)}
 
     def encode(self, prompt: Prompt) -> bytes:
-        """The body as the request key has it. Its bytes must never drift."""
+        """Write the body that the request key is made from. Its bytes must never drift."""
         return self._body(prompt, None)
 
     def outgoing(self, prompt: Prompt, extras: Extras | None = None) -> bytes:
-        """The body as it is sent: with these extras, or else as a Batch line."""
+        """Write the body that is sent: with these extras, or else as a Batch line."""
         return self._body(prompt, self.extras - STREAMING if extras is None else extras)
 
     def size(self, prompt: Prompt, body: bytes) -> int:
@@ -111,6 +113,7 @@ class Arm:
         )
 
     def incoming(self) -> Incoming:
+        """Make a reader for one reply, streamed or not."""
         return Incoming(self._dialect.assembler)
 
     def cached_prefix(self, prompt: Prompt) -> tuple[int, int] | None:
@@ -199,7 +202,7 @@ class Arm:
     def decode(
         self, status: int, headers: Mapping[str, str], body: bytes, prompt: Prompt | None = None
     ) -> ParsedReply:
-        """What a reply to `prompt` means. Never raises, whatever the bytes."""
+        """Read the reply to `prompt`. Never raises, whatever the bytes."""
         document = parse(body)
         reading = self.interpret(status, headers, document, body)
         if prompt and reading.usage and reading.outcome in REPLIES:
@@ -217,7 +220,7 @@ class Arm:
     def interpret(
         self, status: int, headers: Mapping[str, str], document: Any, body: bytes = b""
     ) -> ParsedReply:
-        """As `decode`, for a body that is already parsed."""
+        """Read a reply whose body is already parsed, as `decode` does."""
         if not 200 <= status < 300:
             return failure(status, headers, document, body)
         if type(document) is not dict:
@@ -253,6 +256,7 @@ class Arm:
         return self.pricing.cache_saved_usd(usage, at, batch) if self.pricing and usage else None
 
     def quota(self, headers: Mapping[str, str]) -> Quota | None:
+        """Read the rate limits from a reply's headers."""
         return quota(headers, self._dialect.quota_headers)
 
     def request_id(self, headers: Mapping[str, str]) -> str | None:
@@ -285,7 +289,7 @@ def _base64(file: Attachment) -> str:
 
 
 def arms_of(model: Model) -> list[Arm]:
-    """A model's arms, the baseline first. An `InputError` starts with the manifest key at fault."""
+    """Build a model's arms, the baseline first. An `InputError` starts with the key at fault."""
     host = model.host
     dialect = _DIALECTS[host.dialect or host.format](model)
     controls = controls_of(dialect)

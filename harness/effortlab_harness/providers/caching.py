@@ -1,4 +1,4 @@
-"""Where to ask a provider to cache a prompt's opening. A write costs more than plain input."""
+"""Decide where to ask a provider to cache a prompt's opening. A write costs more than input."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -51,7 +51,7 @@ class SharedOpenings:
         return found
 
     def served(self, usage: Usage) -> None:
-        """Calls that are too far apart only ever write, and then marking stops."""
+        """Count a reply's cache use. Marking stops if calls write the cache and seldom read it."""
         self._trial -= usage.cache_write_tokens > 0
         self._written += usage.cache_write_tokens
         self._read += usage.cached_tokens

@@ -1,4 +1,4 @@
-"""The table of known models: the efforts that each honours, and its prices."""
+"""Look up a model in catalog.toml, the table of known models' efforts and prices."""
 
 import re
 import tomllib
@@ -32,7 +32,10 @@ def _catalog() -> dict[str, dict[str, Any]]:
 
 
 def look_up(part: str | None, model_id: str) -> ModelInfo | None:
-    """A dated snapshot shares its model's entry; any other suffix makes it another model."""
+    """Find a model's entry in one provider's part of the catalog.
+
+    A dated snapshot shares its model's entry; any other suffix makes it another model.
+    """
     models = _catalog().get(part or "", {})
     name = model_id.removeprefix("models/")
     entry = models.get(name) or models.get(SNAPSHOT.sub("", name))

@@ -1,4 +1,4 @@
-"""Noticing that a server dropped part of a prompt to fit its context, and answered all the same."""
+"""Notice that a server dropped part of a prompt to fit its context, and answered all the same."""
 
 import re
 
@@ -15,7 +15,10 @@ _LEAST_LOST = 100
 
 
 def fills_a_context(input_tokens: int) -> bool:
-    """A context is a power of two, and a cut prompt fills all of it or half, nearly exactly."""
+    """Whether so many tokens look like a prompt that was cut to fit.
+
+    A context is a power of two, and a cut prompt fills all of it or half, nearly exactly.
+    """
     nearest: int = 2 ** ((input_tokens + 4).bit_length() - 1)
     return nearest >= 512 and input_tokens - nearest <= 4
 
@@ -27,6 +30,7 @@ def may_be_a_context(body: bytes) -> bool:
 
 
 def context_of(model_id: str, loaded_models: bytes) -> int | None:
+    """Read a model's context size from Ollama's list of loaded models."""
     names = (model_id.lower(), f"{model_id.lower()}:latest")
     models = tables(table(parse(loaded_models)).get("models"))
     own = (each for each in models if str(each.get("name")).lower() in names)
@@ -34,7 +38,7 @@ def context_of(model_id: str, loaded_models: bytes) -> int | None:
 
 
 def why_cut(prompt: Prompt, input_tokens: int, context: int | None) -> str | None:
-    """A reason, if the prompt filled the context, or cannot have had as few tokens as were read."""
+    """Explain that the prompt was cut, if it filled the context or too few tokens were read."""
     texts = (message["content"] for message in prompt.messages)
     pieces = sum(len(_PIECES.findall(text)) for text in texts if type(text) is str)
     if input_tokens != context and _TOKENS_PER_PIECE * pieces < input_tokens + _LEAST_LOST:

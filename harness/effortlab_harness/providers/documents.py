@@ -1,4 +1,4 @@
-"""Reading JSON that nobody has vouched for, and combining request fields."""
+"""Read members of untrusted JSON without raising, and combine request fields."""
 
 import json
 import math
@@ -28,14 +28,17 @@ def parse(body: bytes) -> Any:
 
 
 def table(value: Any) -> dict[str, Any]:
+    """`value` if it is a JSON object, else an empty one."""
     return value if type(value) is dict else {}
 
 
 def tables(value: Any) -> list[dict[str, Any]]:
+    """The objects in `value`, if it is a list."""
     return [item for item in value if type(item) is dict] if type(value) is list else []
 
 
 def string(value: Any) -> str | None:
+    """`value` if it is text and not empty."""
     return value if type(value) is str and value else None
 
 
@@ -58,11 +61,12 @@ def amount(value: Any) -> float | None:
 
 
 def joined(parts: list[dict[str, Any]], member: str, separator: str = "") -> str | None:
+    """Join the text that each part has under `member`; None if there is none."""
     return separator.join(text for part in parts if (text := string(part.get(member)))) or None
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested tables are combined; any other value of a later layer replaces the earlier one."""
+    """Combine nested tables. Any other value of a later layer replaces the earlier one."""
     result: dict[str, Any] = {}
     for layer in layers:
         for name, value in layer.items():
@@ -72,6 +76,7 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def nested(dotted: str, value: Any) -> dict[str, Any]:
+    """Turn `a.b` and a value into `{"a": {"b": value}}`."""
     name, _, rest = dotted.partition(".")
     return {name: nested(rest, value) if rest else value}
 

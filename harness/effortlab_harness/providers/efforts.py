@@ -1,4 +1,4 @@
-"""The reasoning control: the request fields that make one arm differ from another."""
+"""Translate each effort into its request fields, and refuse one that the model lacks."""
 
 from collections.abc import Mapping
 from typing import Any

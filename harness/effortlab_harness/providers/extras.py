@@ -1,4 +1,4 @@
-"""What is added to a request on its way out. None of it changes an answer, or a request's key."""
+"""Name the additions to a request, such as streaming, that change neither answer nor key."""
 
 import re
 from typing import Literal

@@ -1,4 +1,4 @@
-"""What an error means. Status alone misleads: a 429 can be final, and a 400 can be a bad key."""
+"""Classify a provider's error. Status alone misleads: a 429 can be final, and a 400 a bad key."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Which further request fields are safe: none may undo the treatment or the cost bound."""
+"""Refuse request fields that would undo an effort or the bound on a request's cost."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Rewriting a schema, as pydantic writes them, so that more of it can be enforced.
+"""Rewrite a schema, as pydantic writes them, so that a provider can enforce more of it.
 
 This is done on the way out: a request's key has the schema as the user gave it.
 """
@@ -40,7 +40,7 @@ def fitted(schema: Mapping[str, Any], *rewrites: Rewrite) -> Schema:
 
 
 def _plain_root(root: Schema) -> Schema:
-    """A model that refers to itself is written as a reference to its own definition."""
+    """Inline a root that is only a reference, as pydantic writes a model that refers to itself."""
     folder, _, name = str(root.get("$ref", "")).removeprefix("#/").partition("/")
     target = root.get(folder, {}).get(name) if folder in _BY_NAME else None
     if not isinstance(target, Mapping):
@@ -49,7 +49,7 @@ def _plain_root(root: Schema) -> Schema:
 
 
 def _plain_pattern(node: Schema) -> Schema:
-    """No provider's grammar looks ahead or back, as the pattern of a `Decimal` does."""
+    """Move a pattern that looks ahead or back into the description: no grammar takes it."""
     if isinstance(node.get("pattern"), str) and _BEYOND_GRAMMARS.search(node["pattern"]):
         note(node, {"pattern": node.pop("pattern")})
     return node
@@ -86,6 +86,7 @@ def _can_be_idle(node: Any) -> bool:
 
 
 def tuples_as_lists(node: Schema) -> Schema:
+    """Rewrite a tuple as a list of its members' types, with their order in the description."""
     if node.get("prefixItems") and node.get("items", False) is False:
         places = node.pop("prefixItems")
         kinds = [part for at, part in enumerate(places) if part not in places[:at]]
@@ -97,7 +98,10 @@ def tuples_as_lists(node: Schema) -> Schema:
 
 
 def one_type_to_an_enum(node: Schema) -> Schema:
-    """Anthropic refuses a list of types beside `enum`, and Gemini cannot list null."""
+    """Split an `enum` of several types into one branch for each.
+
+    Anthropic refuses a list of types beside `enum`, and Gemini cannot list null.
+    """
     values = node.get("enum")
     if not isinstance(values, list) or "anyOf" in node:
         return node

@@ -1,4 +1,4 @@
-"""What a reply's headers say about waiting, rate limits and the request's id."""
+"""Read waits, rate limits and the request's id from a reply's headers."""
 
 import re
 import time
@@ -15,7 +15,7 @@ _SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,12})?)(ms|s|m|h)")
 
 
 def header(headers: Mapping[str, str], name: str) -> str | None:
-    """HTTP clients hand over undecodable header bytes as lone surrogates."""
+    """A header's value as valid Unicode; HTTP clients keep bad bytes as lone surrogates."""
     value = headers.get(name)
     return value.encode("utf-8", "replace").decode("utf-8") if value else None
 
@@ -53,7 +53,7 @@ def _delay_s(text: str | None) -> float | None:
 
 
 def quota(headers: Mapping[str, str], names: tuple[str, str, str, str]) -> Quota | None:
-    """`names` are the headers for the members of `Quota`, in order."""
+    """Read the rate limits. `names` are the headers for the members of `Quota`, in order."""
     if names[0] not in headers and names[1] not in headers:
         return None
     requests, tokens, requests_left, tokens_left = (amount(headers.get(name)) for name in names)

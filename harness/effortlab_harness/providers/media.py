@@ -1,4 +1,4 @@
-"""What each wire format takes in images and PDFs, and about how many tokens they count for.
+"""Check images and PDFs against each wire format's limits, and estimate their tokens.
 
 The figures are from the vendors' guides to vision and to files. Where models differ, the larger
 count and the looser limit stand, so that the cap errs high and no good file is refused.
@@ -22,6 +22,8 @@ _PAGE_TOKENS = 3000 + 1600
 
 @dataclass(frozen=True, slots=True)
 class Media:
+    """The file types and sizes that a provider takes, and how it counts them as tokens."""
+
     types: Sequence[str]
     image_tokens: Callable[[Attachment, str], int]
     """Of the image and the model's name."""
@@ -39,6 +41,7 @@ class Media:
         )
 
     def check(self, files: Sequence[Attachment], who: str) -> None:
+        """Raise `InputError` if the model `who` would refuse these files in one request."""
         for each in files:
             name = each.file.name
             if each.media_type not in self.types:

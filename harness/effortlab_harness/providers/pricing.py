@@ -1,4 +1,4 @@
-"""What a reply cost, and the most that a request can cost."""
+"""Work out what a reply cost, and the most that a request can cost."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -23,6 +23,8 @@ _PEAK_MARGIN_S = 300
 
 
 class Pricing:
+    """Prices one arm's tokens by date, hour, service tier and length of input."""
+
     def __init__(
         self, model: Model, rates_in: Callable[[str], Sequence[Rate]], tier: str, off_peak: float
     ) -> None:
@@ -63,7 +65,7 @@ class Pricing:
         return self.cost_usd(uncached, at, batch) - self.cost_usd(listed, at, batch)
 
     def worst_case_usd(self, body_bytes: int, max_output_tokens: int, batch: bool) -> float:
-        """An upper bound: no token is shorter than a byte, and the dearest rate may apply."""
+        """Bound a request's cost: no token is under a byte, and the dearest rate may apply."""
         tokens = body_bytes + _HIDDEN_INPUT_TOKENS
         micro_usd = max(
             tokens * max(rate.input, rate.cached_input, rate.cache_write)

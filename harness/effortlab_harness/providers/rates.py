@@ -1,4 +1,4 @@
-"""Prices per token: scaled for a service tier, or read from the genai-prices package."""
+"""Hold prices per token, and read those that the genai-prices package publishes."""
 
 import re
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""What a reply means, in no provider's dialect."""
+"""Describe a reply in the same terms for every provider: its outcome, text and token counts."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -32,6 +32,8 @@ class Cause(Enum):
 
 @dataclass(slots=True)
 class Usage:
+    """The tokens that a reply was billed for."""
+
     input_tokens: int
     """Cached and cache-written tokens included."""
     output_tokens: int

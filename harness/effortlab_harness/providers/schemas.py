@@ -1,10 +1,10 @@
-"""A user's JSON Schema in the subset that each provider can enforce.
+"""Translate a user's JSON Schema into the subset that each provider can enforce.
 
 A translation never forbids a listed property's value or makes an optional one required. A
 constraint that the provider lacks moves into the description, where the model can read it; the
 reply is checked against the original schema in any case. An object that lists its properties and
-says nothing of others is closed where the provider insists on that. A schema whose shape cannot
-be kept has no translation.
+says nothing of others is closed where the provider insists on that. A schema whose shape cannot be
+kept has no translation.
 
 Request keys hold these translations, so they cannot change. `fitting` improves what is sent.
 """
@@ -18,6 +18,8 @@ import orjson
 
 @dataclass(frozen=True, slots=True)
 class Subset:
+    """The part of JSON Schema that one provider enforces, and its limits."""
+
     keywords: frozenset[str]
     """Accepted as they are, beside those that give a schema its shape."""
     formats: frozenset[str]

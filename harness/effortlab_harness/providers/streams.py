@@ -1,4 +1,4 @@
-"""Server-sent events, put back together as the reply that an unstreamed call would have got."""
+"""Put server-sent events back together as the reply that an unstreamed call would have got."""
 
 import json
 import re
@@ -30,7 +30,7 @@ _PARTS = frozenset({"content", "thinking", "parts", "tool_calls", "reasoning_det
 
 
 class Assembler(ABC):
-    """One wire format's way from events to a reply."""
+    """Builds a reply from the events of one wire format."""
 
     begun = False
     """The first token has come."""
@@ -45,7 +45,8 @@ class Assembler(ABC):
         return events
 
     @abstractmethod
-    def take(self, events: list[Json]) -> None: ...
+    def take(self, events: list[Json]) -> None:
+        """Add these events to the reply."""
 
     @abstractmethod
     def document(self) -> Json:
@@ -53,7 +54,7 @@ class Assembler(ABC):
 
 
 class Incoming:
-    """A reply's body as it arrives. Its first bytes tell a stream, which servers may mislabel."""
+    """Collects a reply's body. Its first bytes tell a stream, which servers may mislabel."""
 
     def __init__(self, assembler: Callable[[], Assembler] | None = None) -> None:
         self.begun = False
@@ -83,6 +84,7 @@ class Incoming:
         self._read(stream, whole)
 
     def kept_bytes(self) -> int:
+        """How large the reply is so far, without a stream's framing."""
         return len(self._unread) + (len(_dump(self.stream.document())) if self.stream else 0)
 
     def body(self, broke: str | None) -> bytes:
@@ -100,7 +102,7 @@ class Incoming:
         return _dump(document)
 
     def _from_list(self) -> bytes | None:
-        """Gemini streams a JSON list when a gateway has dropped the query that asks for events."""
+        """Read the JSON list that Gemini streams when a gateway drops the query for events."""
         if not (self._assembler and self._unread.startswith(b"[")):
             return None
         stream = self._assembler()
@@ -131,7 +133,7 @@ class Incoming:
         self.begun = stream.begun
 
     def _irregular(self, event: bytes) -> list[Json]:
-        """An event that is not one line of data, or that holds half a character."""
+        """Parse an event that is not one line of data, or that holds half a character."""
         lines = event.split(b"\n")
         data = [line[5:] for line in lines if line.startswith(b"data:")]
         # Gemini sends an error as bare JSON.
@@ -171,7 +173,7 @@ def _dump(document: Json) -> bytes:
 
 
 def fused(pieces: Iterable[Json], parts: frozenset[str] = _PARTS) -> Json:
-    """Deltas as one: texts and lists grow, and any other member keeps its last value.
+    """Join deltas into one: texts and lists grow, and any other member keeps its last value.
 
     In a list that `parts` names, neighbours of one kind are pieces of the same part.
     """

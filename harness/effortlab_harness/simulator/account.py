@@ -1,4 +1,4 @@
-"""One provider's models and the account that pays for them, live or in a batch."""
+"""Answer and bill requests for one simulated provider, live or in a batch."""
 
 import hashlib
 import random
@@ -28,7 +28,7 @@ from effortlab_harness.simulator.responders import Responder, think
 
 @contextmanager
 def refusing_malformed() -> Iterator[None]:
-    """A body of the wrong shape is the caller's fault, so it gets a 400 and not a 500."""
+    """Turn the errors of reading a malformed body into a 400, since they are the caller's."""
     try:
         yield
     except KeyError as error:
@@ -38,6 +38,8 @@ def refusing_malformed() -> Iterator[None]:
 
 
 class Account:
+    """Plays one provider's models, and writes each reply's charge in the ledger."""
+
     def __init__(self, provider: str, seed: int, ledger: Ledger, answer: Responder | None) -> None:
         self.provider = provider
         self.luck = Luck(f"{seed} {provider}")
@@ -49,6 +51,7 @@ class Account:
         self._cached_at: dict[int, float] = {}
 
     def check_funds(self) -> None:
+        """Refuse a call once the account or the day's quota is spent."""
         faults = self.luck.faults
         if faults.empty_after is not None and self.billed >= faults.empty_after:
             raise Refusal("empty_account", "Your credit balance is too low.")
@@ -133,7 +136,7 @@ class Account:
         return completion
 
     def _use_cache(self, question: Question) -> tuple[int, int]:
-        """The tokens read and written. An entry exists once the reply that wrote it has begun."""
+        """Count the cache reads and writes, in tokens. An entry exists once its reply begins."""
         tokens = min(count_tokens(question.marked), question.input_tokens)
         if tokens < 1024:
             return 0, 0

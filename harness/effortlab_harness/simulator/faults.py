@@ -1,4 +1,4 @@
-"""What can go wrong at a simulated provider."""
+"""List what can go wrong at a simulated provider, and draw when it does."""
 
 import random
 from collections import deque
@@ -40,7 +40,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Faults(BaseModel):
-    """One provider's state. The defaults are a provider on a perfect day."""
+    """The faults and limits set for one provider. The defaults are a perfect day."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -115,6 +115,7 @@ class Luck:
         self.script.extend(TypeAdapter(list[Mishap]).validate_python(mishaps))
 
     def draw(self, *possible: Mishap) -> Mishap | None:
+        """Pick which of the `possible` mishaps strikes now, if any."""
         if self.script and self.script[0] in possible:
             return self.script.popleft()
         for mishap, rate in self.faults.rates.items():

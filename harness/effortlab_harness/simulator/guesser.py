@@ -27,6 +27,7 @@ def read_probe(question: Question) -> tuple[Literal["recall", "unmask"], list[Js
 
 
 def guess(question: Question, rng: random.Random) -> str | None:
+    """Answer a probe by chance, or return None if this is no probe."""
     if (probe := read_probe(question)) is None:
         return None
     kind, records = probe
@@ -36,7 +37,7 @@ def guess(question: Question, rng: random.Random) -> str | None:
 
 
 def guessed_return(question: Question, record: Json, rng: random.Random) -> Json:
-    """It knows that markets rise, and likes some names whatever the date."""
+    """Guess a return: it knows that markets rise, and likes some names whatever the date."""
     liking = random.Random(f"{question.model} {record['ticker']}").gauss()
     return {"return_percent": round(_WEEKLY_RISE_PERCENT + liking + rng.gauss(), 2)}
 

@@ -1,4 +1,4 @@
-"""A value that fits a JSON Schema."""
+"""Generate a random value that fits a JSON Schema."""
 
 import contextlib
 import math
@@ -43,7 +43,7 @@ _BOUND = re.compile(
 
 @lru_cache(maxsize=1024)
 def _described(description: str) -> Json:
-    """Keywords that a provider lacks travel in the description, where a model reads them."""
+    """Read back the keywords that were moved into a description, as a model would."""
     _, brace, rest = description.rpartition("\n")[2].partition("{")
     try:
         return dict(orjson.loads(brace + rest))

@@ -1,4 +1,4 @@
-"""The simulator's own account of what it served and billed."""
+"""Keep the simulator's own record of what it served and billed."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,6 +8,8 @@ from effortlab_harness.simulator.question import Json
 
 @dataclass(frozen=True, slots=True)
 class Charge:
+    """One reply that was billed, whether or not it reached the caller."""
+
     provider: str
     model: str
     effort: str
@@ -27,6 +29,8 @@ class Charge:
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """One HTTP request that reached the simulator."""
+
     provider: str
     method: str
     path: str
@@ -42,6 +46,8 @@ class Call:
 
 @dataclass(slots=True)
 class Ledger:
+    """Every charge, call and batch that the simulator has seen."""
+
     charges: list[Charge] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     statuses: Counter[int] = field(default_factory=Counter)

@@ -29,6 +29,8 @@ _STORIES = {
 
 @dataclass(frozen=True, slots=True)
 class Market:
+    """Generated prices, news and companies, with the signal that was planted in them."""
+
     prices: pd.DataFrame
     """date, ticker, open, high, low, close, adj_close, volume; as traded, with no splits."""
     news: pd.DataFrame
@@ -37,7 +39,7 @@ class Market:
     """ticker, name, sector"""
 
     def estimates(self, seed: int = 0) -> pd.DataFrame:
-        """A user's own features, known each Friday night. The first hints at the coming week."""
+        """Make a table of user features, known each Friday. The first hints at the next week."""
         rng = np.random.default_rng(seed)
         close = self.prices.pivot(index="date", columns="ticker", values="close")
         fridays = close[pd.DatetimeIndex(close.index).day_of_week == 4]
@@ -64,7 +66,7 @@ def generate_market(
     seed: int = 0,
     signal: float = 1.0,
 ) -> Market:
-    """Bars for every weekday, and overnight news on about half of them.
+    """Generate bars for every weekday, and overnight news on about half of them.
 
     `signal` scales both planted effects. At 0 nothing in the past predicts a relative return.
     """

@@ -26,7 +26,9 @@ _OPEN = pd.Timedelta(hours=9, minutes=30)
 
 
 class Memory:
-    """It has read the prices and news of `tickers` (by default all) up to `cutoff`.
+    """Answers as a model that has read the market's past.
+
+    It has read the prices and news of `tickers` (by default all) up to `cutoff`.
 
     `fidelity` is about the correlation of a remembered return with the true one. It plays every
     model, or those that `models` names.
@@ -94,7 +96,7 @@ class Memory:
         return None if np.isnan(move) else float(self._fidelity * move + blur)
 
     def _unmask(self, record: Json) -> Json:
-        """By a word, such as a product's name, that it has only ever read of one company."""
+        """Name a masked company by a word, such as a product, that it has read of no other."""
         for article in record["articles"]:
             for word in _WORD.findall(f"{article.get('title', '')} {article.get('text', '')}"):
                 if len(subjects := self._subjects.get(word, set())) == 1:
@@ -103,7 +105,7 @@ class Memory:
         return guesser.guessed_company()
 
     def _score(self, question: Question, rng: random.Random) -> str | None:
-        """As the analyst, but where it has read an article it scores what happened next."""
+        """Score as the analyst does, but by what happened next where it has read an article."""
         honest, horizon = analyst.analyse(question, rng), _HORIZON.search(question.user)
         if honest is None or horizon is None:
             return honest

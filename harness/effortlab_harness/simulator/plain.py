@@ -1,4 +1,4 @@
-"""Replies to prompts that no other responder knows. Each shows which prompt it answers."""
+"""Answer prompts that no other responder knows. Each reply shows which prompt it answers."""
 
 import contextlib
 import hashlib
@@ -26,6 +26,7 @@ def plain_reply(user_text: str, model: str, effort: str) -> str:
 
 
 def reply(question: Question, rng: random.Random) -> str:
+    """Write a value that fits the question's schema, or else one line of text."""
     schema = question.schema
     if schema is None:
         schema = _schema_in(question.system)
@@ -38,7 +39,7 @@ def reply(question: Question, rng: random.Random) -> str:
 
 
 def _schema_in(text: str) -> Json | None:
-    """A schema that a provider cannot take as a field travels in the prompt."""
+    """Find a schema in the prompt, where it travels if the provider has no field for it."""
     if announced := _ANNOUNCED.search(text):
         with contextlib.suppress(ValueError):
             return dict(orjson.loads(announced[1]))

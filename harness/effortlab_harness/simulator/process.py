@@ -1,4 +1,4 @@
-"""A simulator in a process of its own, so that it and a run each have a core."""
+"""Run a simulator in a process of its own, so that it and a run each have a core."""
 
 import json
 import subprocess
@@ -12,7 +12,7 @@ from effortlab_harness.errors import InputError
 
 @contextmanager
 def simulator_process(seed: int = 0, batches: Path | None = None) -> Iterator[dict[str, str]]:
-    """Yields each provider's base URL. The process ends with this one, however that ends."""
+    """Start a simulator and yield its base URLs. It ends with this process, however that ends."""
     command = [sys.executable, "-P", "-m", __name__, str(seed), str(batches or "")]
     # Ctrl-C is for the run, which still waits for its replies.
     with subprocess.Popen(

@@ -1,4 +1,4 @@
-"""A request and its reply, in no provider's dialect."""
+"""Describe a simulated request and its reply in the same terms for every wire format."""
 
 import hashlib
 from collections.abc import Mapping
@@ -23,6 +23,7 @@ _FILE_TOKENS = 250
 
 
 def file_words(data: bytes) -> str:
+    """The words that stand for an attached file in a question's text."""
     return f"[file {hashlib.sha256(data).hexdigest()[:16]}]"
 
 
@@ -32,7 +33,7 @@ def count_tokens(text: str) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """All that a model would see."""
+    """A request as the simulated model sees it."""
 
     model: str
     system: str
@@ -60,6 +61,8 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Completion:
+    """A simulated model's reply, with the tokens that it is billed for."""
+
     id: str
     served_model: str
     text: str
@@ -98,5 +101,6 @@ class Refusal(Exception):
 
 
 def require(condition: object, message: str) -> None:
+    """Refuse the request with a 400 unless `condition` holds."""
     if not condition:
         raise Refusal("invalid", message)

@@ -1,4 +1,4 @@
-"""Rate limits as the providers keep them: buckets that refill continuously."""
+"""Enforce rate limits as the providers do, with buckets that refill continuously."""
 
 import time
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from effortlab_harness.simulator.question import Refusal
 
 @dataclass(slots=True)
 class Bucket:
+    """One allowance per minute, such as of requests or of tokens."""
+
     per_minute: float
     burst_seconds: float
     spent: float = 0
@@ -42,6 +44,7 @@ class Quota:
         self.buckets: dict[str, Bucket] = {}
 
     def admit(self, faults: Faults, tokens: int, *, counts_output: bool) -> None:
+        """Take a call from the allowance, or refuse it with a 429."""
         self._follow("requests", faults.requests_per_minute, faults.burst_seconds)
         self._follow("tokens", faults.tokens_per_minute, faults.burst_seconds)
         if counts_output:

@@ -1,4 +1,4 @@
-"""Any manifest, played against a simulator of its own, for free."""
+"""Point a manifest at a simulator of its own, so that it runs for free."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

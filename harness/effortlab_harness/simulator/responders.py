@@ -1,4 +1,4 @@
-"""What simulated models know. The first responder that recognises a prompt answers it."""
+"""Choose what answers a simulated prompt: the first responder that recognises it."""
 
 import random
 from collections.abc import Callable
@@ -18,6 +18,7 @@ RESPONDERS: tuple[Responder, ...] = (
 
 
 def think(question: Question, rng: random.Random) -> str:
+    """Write a simulated model's reply."""
     for responder in RESPONDERS:
         if (text := responder(question, rng)) is not None:
             return text

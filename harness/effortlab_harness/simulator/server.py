@@ -1,4 +1,4 @@
-"""The simulator: every provider on a loopback port of its own, served from a background thread."""
+"""Serve every simulated provider on a loopback port of its own, from a background thread."""
 
 import asyncio
 import socket
@@ -49,7 +49,9 @@ _LARGEST_BODY = 256_000_000
 
 
 class Simulator:
-    """A context manager. Keyword arguments beyond the named ones are every provider's `Faults`.
+    """Stands in for the providers while it is entered, and keeps a ledger of what it billed.
+
+    A context manager. Keyword arguments beyond the named ones are every provider's `Faults`.
 
     `answer` is tried before the built-in responders. Batches are kept in `folder`, if one is given,
     and outlive the simulator. Without `keep_calls` the ledger lists charges but not calls.

@@ -1,4 +1,4 @@
-"""One provider's HTTP front: keys, outages, limits and live calls."""
+"""Serve one simulated provider over HTTP: keys, outages, rate limits and live calls."""
 
 import asyncio
 import time
@@ -28,7 +28,7 @@ _QUOTA = web.RequestKey("quota", Quota)
 
 
 class Disconnect(Exception):
-    """End the connection with no reply."""
+    """Raised to end the connection with no reply."""
 
 
 def json_response(body: object, status: int = 200) -> web.Response:
@@ -43,6 +43,8 @@ async def json_body(request: web.Request) -> Json:
 
 
 class Service:
+    """Handles a provider's calls, and makes the faults that are set for it happen."""
+
     def __init__(self, account: Account, dialect: Dialect, *, keep_calls: bool) -> None:
         self.account = account
         self._dialect = dialect
@@ -81,6 +83,8 @@ class Service:
         return response
 
     def live(self, dialect: Dialect) -> Handler:
+        """Make the handler for live calls in one wire format."""
+
         async def handle(request: web.Request) -> web.StreamResponse:
             body = request[_BODY] = await json_body(request)
             faults = self.account.luck.faults

@@ -42,7 +42,10 @@ _TEAM_OF = {
 
 
 def generate_tickets(rows: int = 1000, seed: int = 1) -> str:
-    """CSV text. A `mixed` ticket also tells of a past problem. One label in 200 is wrong."""
+    """Generate labelled support tickets.
+
+    CSV text. A `mixed` ticket also tells of a past problem. One label in 200 is wrong.
+    """
     rng, problems = random.Random(seed), list(_TEAM_OF)
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
@@ -59,7 +62,10 @@ def generate_tickets(rows: int = 1000, seed: int = 1) -> str:
 
 
 def route(question: Question, rng: random.Random) -> str | None:
-    """Without reasoning, mixed tickets mislead it. Low effort cures that; high adds a little."""
+    """Name the team for a ticket, or return None if this is no ticket.
+
+    Without reasoning, mixed tickets mislead it. Low effort cures that; high adds a little.
+    """
     team = _TEAM_OF.get(question.user.partition(_NOW)[2].partition(".")[0])
     if team is None or "team" not in str(question.schema):
         return None

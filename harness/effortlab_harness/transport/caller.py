@@ -1,4 +1,4 @@
-"""Putting one arm's prompts to one replica, in a form that the server there takes."""
+"""Send one arm's prompts to one server, leaving out the extras that it turns out to refuse."""
 
 from contextlib import suppress
 
@@ -17,6 +17,8 @@ _GATEWAY_TIMEOUTS = (502, 504, 524)
 
 
 class Caller:
+    """Calls one replica for one arm, and learns whether it takes streams and cache markers."""
+
     def __init__(self, session: aiohttp.ClientSession, arm: Arm, replica: int, auth: Auth) -> None:
         self._arm = arm
         self._auth = auth
@@ -32,7 +34,10 @@ class Caller:
         self._traded_for_counts: Extras | None = None
 
     async def ask(self, prompt: Prompt) -> Reply | Fault:
-        """One attempt. It takes further calls only after refusals that cannot have been billed."""
+        """Make one attempt at `prompt`.
+
+        One attempt. It takes further calls only after refusals that cannot have been billed.
+        """
         extras = first = self._extras
         result = await self._post(prompt, extras)
         while isinstance(result, Reply) and result.status >= 400:
@@ -59,7 +64,7 @@ class Caller:
         return result
 
     async def _learn_context(self, url: str) -> None:
-        """A prompt that was cut by a little shows only in filling the context exactly."""
+        """Ask Ollama for its context size: a prompt that was cut a little fills it exactly."""
         with suppress(aiohttp.ClientError, OSError):
             async with self._session.get(
                 url,

@@ -1,4 +1,4 @@
-"""The three Batch APIs, as calls to make and replies to read."""
+"""Describe the three Batch APIs as calls to make and replies to read, with no I/O."""
 
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.batch.anthropic import AnthropicBatches

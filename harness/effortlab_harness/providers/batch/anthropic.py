@@ -12,6 +12,8 @@ _FINISHED = ("succeeded", "errored", "canceled", "expired")
 
 
 class AnthropicBatches(BatchApi):
+    """Speaks Anthropic's Message Batches API."""
+
     most_requests = 100_000
     most_bytes = 256_000_000
     separator = b","

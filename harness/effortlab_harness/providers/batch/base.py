@@ -1,4 +1,4 @@
-"""What the Batch APIs have in common."""
+"""Define what every Batch API supplies: its calls, and the reading of its replies."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,8 @@ from effortlab_harness.providers.documents import string, tables
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """An HTTP request to a Batch API, for the client to make."""
+
     method: str
     url: str
     body: bytes | None = None
@@ -60,6 +62,8 @@ class Result:
 
 
 class BatchApi(ABC):
+    """Builds the calls of one provider's Batch API, and reads its replies."""
+
     most_requests: int
     most_bytes: int
     separator = b"\n"
@@ -73,7 +77,8 @@ class BatchApi(ABC):
         self.address = addresses_of(model)[0]
 
     @abstractmethod
-    def line(self, key: str, body: bytes) -> bytes: ...
+    def line(self, key: str, body: bytes) -> bytes:
+        """Wrap a request body as one input line, under its request key."""
 
     def open_upload(self, label: str, size: int) -> Call | None:
         """The call that must precede `upload`, if any."""
@@ -84,6 +89,7 @@ class BatchApi(ABC):
         return None
 
     def uploaded(self, document: dict[str, Any]) -> str | None:
+        """Read the new file's id from the reply to `upload`."""
         return None
 
     def discard(self, file: str) -> Call | None:
@@ -92,7 +98,7 @@ class BatchApi(ABC):
 
     @abstractmethod
     def create(self, label: str, file: str | None) -> Call:
-        """The one call that costs money. No provider makes it idempotent."""
+        """The call that starts a batch. It costs money, and no provider makes it idempotent."""
 
     @abstractmethod
     def poll(self, remote_id: str) -> Call: ...
@@ -101,7 +107,8 @@ class BatchApi(ABC):
     def cancel(self, remote_id: str) -> Call: ...
 
     @abstractmethod
-    def listing(self, cursor: str | None) -> Call: ...
+    def listing(self, cursor: str | None) -> Call:
+        """The call that lists the account's batches, from `cursor` on."""
 
     def page(self, document: dict[str, Any]) -> tuple[list[dict[str, Any]], str | None] | None:
         """A listing's batches and the cursor of the next page; None if it is no listing."""
@@ -112,10 +119,12 @@ class BatchApi(ABC):
         return entries, string(entries[-1].get("id")) if has_more else None
 
     @abstractmethod
-    def remote(self, document: dict[str, Any]) -> Remote | None: ...
+    def remote(self, document: dict[str, Any]) -> Remote | None:
+        """Read a batch's description; None if `document` is not one."""
 
     @abstractmethod
-    def result(self, line: dict[str, Any]) -> Result: ...
+    def result(self, line: dict[str, Any]) -> Result:
+        """Read one line of a result file."""
 
 
 def moment(value: Any) -> datetime | None:

@@ -15,6 +15,8 @@ _CANCELLED = 1  # google.rpc.Code
 
 
 class GeminiBatches(BatchApi):
+    """Speaks Gemini's Files and Batch APIs."""
+
     most_requests = 50_000
     # 2 GB is allowed, but a job that expires returns nothing at all, so smaller is safer.
     most_bytes = 200_000_000

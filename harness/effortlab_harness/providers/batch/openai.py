@@ -16,6 +16,8 @@ _NEVER_RAN = ("batch_expired", "batch_cancelled")
 
 
 class OpenAIBatches(BatchApi):
+    """Speaks OpenAI's Files and Batch APIs, as Azure and Groq do too."""
+
     most_requests = 50_000
     most_bytes = 200_000_000
 

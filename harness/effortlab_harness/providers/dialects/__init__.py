@@ -1,1 +1,1 @@
-"""One module for each wire format."""
+"""Write requests and read replies, with one module for each wire format."""

@@ -72,6 +72,8 @@ class _Events(Assembler):
 
 
 class Messages(Dialect):
+    """Writes and reads Anthropic's Messages format."""
+
     route = "/messages"
     takes = media.ANTHROPIC
     key_header = "x-api-key"

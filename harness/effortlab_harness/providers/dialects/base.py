@@ -1,4 +1,4 @@
-"""What each wire format supplies, and the parts that they share."""
+"""Define what each wire format must supply, with the parts that the formats share."""
 
 import re
 from abc import ABC, abstractmethod
@@ -33,6 +33,8 @@ class Structure:
 
 
 class Dialect(ABC):
+    """Writes requests and reads replies in one wire format, for one model."""
+
     route: str
     """Follows the base URL."""
     stream_route: tuple[str, str] | None = None
@@ -65,6 +67,7 @@ class Dialect(ABC):
         """The fields of each extra that the format has."""
 
     def authorization(self, api_key: str | None) -> dict[str, str]:
+        """The headers that carry the API key."""
         if not api_key:
             return {}
         name = self.host.key_header or self.key_header
@@ -93,15 +96,17 @@ class Dialect(ABC):
         """The fields that cap the output."""
 
     @abstractmethod
-    def structure(self, schema: Mapping[str, Any]) -> Structure: ...
+    def structure(self, schema: Mapping[str, Any]) -> Structure:
+        """Say how to ask for a reply that fits `schema`."""
 
     def fit(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The schema in the form of which `structure` can have most enforced."""
+        """Rewrite the schema so that the provider can enforce as much of it as possible."""
         strict = fitted(schema, all_required, tuples_as_lists)
         return strict if translate(strict, OPENAI_STRICT) else fitted(schema)
 
     @abstractmethod
-    def conversation(self, system: str, turns: Turns) -> dict[str, Any]: ...
+    def conversation(self, system: str, turns: Turns) -> dict[str, Any]:
+        """The fields that hold the system text and the turns."""
 
     def mark(self, conversation: dict[str, Any], marks: Marks) -> None:
         """Add cache markers, where the format has the extra "cache"."""
@@ -125,19 +130,21 @@ class Dialect(ABC):
         """The outcome and texts of a success body with no top-level error."""
 
     @abstractmethod
-    def usage(self, document: dict[str, Any]) -> Usage | None: ...
+    def usage(self, document: dict[str, Any]) -> Usage | None:
+        """Read the token counts of a reply; None if it has none."""
 
     def may_have_cut(self, document: dict[str, Any], input_tokens: int) -> bool:
         """Whether this reply is from a server that shortens a prompt rather than refuse it."""
         return self._cuts_prompts
 
     def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
+        """What a call counts against the limit of tokens a minute."""
         if self.host.reserves_output:
             return max(input_tokens, self.model.max_output_tokens)
         return input_tokens
 
     def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """A prompt's own fields, which come in the spelling of Chat Completions."""
+        """Translate a prompt's own fields, which come in the spelling of Chat Completions."""
         return fields
 
     def _refuse(self, fields: dict[str, Any], *names: str) -> None:
@@ -152,12 +159,14 @@ class Dialect(ABC):
 
     @abstractmethod
     def file_part(self, file: Attachment, data: str) -> dict[str, Any]:
-        """`data` is its content in base64 or, in the body that is keyed, its hash."""
+        """Write a file as a message part. `data` is its base64 or, in the keyed body, its hash."""
 
     def text_part(self, text: str) -> dict[str, Any]:
         return {"type": "text", "text": text}
 
     def with_files(self, turns: Turns, data: Callable[[Attachment], str]) -> Turns:
+        """Rewrite the turns that have files as lists of this format's parts."""
+
         def part(part: str | Attachment) -> dict[str, Any]:
             return (
                 self.text_part(part) if isinstance(part, str) else self.file_part(part, data(part))
@@ -171,7 +180,7 @@ class Dialect(ABC):
         ]
 
     def split(self, messages: Sequence[Mapping[str, Any]]) -> tuple[str, Turns]:
-        """The opening system text and the turns after it."""
+        """Separate the opening system text from the turns after it."""
         system: list[str] = []
         turns: Turns = []
         for message in messages:
@@ -233,6 +242,7 @@ _ENDINGS: dict[Outcome, str] = {
 
 
 def unrecognised() -> ParsedReply:
+    """The reading of a success body that holds no reply."""
     return ParsedReply("failed", reason="a success status came with a body that is not a reply")
 
 

@@ -99,6 +99,8 @@ class _Chunks(Assembler):
 
 
 class Chat(Dialect):
+    """Writes and reads Chat Completions, with the quirks that the host's row lists."""
+
     route = "/chat/completions"
     assembler = _Chunks
 
@@ -202,6 +204,8 @@ class Chat(Dialect):
 
 
 class DeepSeek(Chat):
+    """Chat Completions with DeepSeek's thinking switch, and JSON mode in place of schemas."""
+
     takes = media.TEXT_ONLY
 
     def level(self, level: str) -> Mapping[str, Any]:

@@ -57,7 +57,7 @@ def model_route(model: Model) -> str:
 
 
 def _logprobs(result: Json) -> list[Json]:
-    """In the shape that the other formats have."""
+    """Reshape Gemini's log-probabilities as the other formats have them."""
 
     def entry(candidate: Json) -> Json:
         return {"token": candidate.get("token"), "logprob": candidate.get("logProbability", 0)}
@@ -69,7 +69,7 @@ def _logprobs(result: Json) -> list[Json]:
 
 
 class _Partials(Assembler):
-    """Each event is a reply of its own, with the next few parts."""
+    """Joins Gemini's events, each of which is a reply with the next few parts."""
 
     def __init__(self) -> None:
         self._outer: Json = {}
@@ -94,6 +94,8 @@ class _Partials(Assembler):
 
 
 class Gemini(Dialect):
+    """Writes and reads Gemini's generateContent format."""
+
     key_header = "x-goog-api-key"
     assembler = _Partials
     takes = media.GEMINI

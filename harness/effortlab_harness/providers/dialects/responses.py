@@ -29,7 +29,7 @@ _ENDS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class _Events(Assembler):
-    """The last event holds the whole reply. The others are kept in case it never comes."""
+    """Takes the reply from the last event, or from the earlier ones if that never comes."""
 
     def __init__(self) -> None:
         self._response: Json = {}
@@ -61,6 +61,8 @@ class _Events(Assembler):
 
 
 class Responses(Dialect):
+    """Writes and reads OpenAI's Responses format."""
+
     route = "/responses"
     assembler = _Events
 
@@ -157,7 +159,7 @@ class Responses(Dialect):
         return reading
 
     def _silently_cut(self, document: dict[str, Any]) -> bool:
-        """Ollama and llama.cpp say `completed` at the limit too."""
+        """Whether the output limit was reached, where Ollama and llama.cpp say `completed`."""
         if self.model.base_url is None:
             return False
         usage = self.usage(document)

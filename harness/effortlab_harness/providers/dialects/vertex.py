@@ -9,13 +9,15 @@ from effortlab_harness.providers.dialects.gemini import Gemini
 
 
 class VertexGemini(Gemini):
+    """Gemini's format as Vertex AI takes it."""
+
     def settings(self) -> dict[str, Any]:
-        """`store` is the Developer API's."""
+        """Leave out `store`, which only the Developer API has."""
         return {}
 
 
 class VertexMessages(Messages):
-    """The model goes in the address, and the version in the body."""
+    """Claude's format on Vertex AI: the model is in the address, and the version in the body."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)

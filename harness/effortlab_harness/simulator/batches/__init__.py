@@ -1,1 +1,1 @@
-"""The three Batch APIs, over one queue."""
+"""Simulate the three Batch APIs, over one kind of queue."""

@@ -16,6 +16,8 @@ _ROOT = "/v1/messages/batches"
 
 
 class AnthropicQueue(Queue):
+    """Serves Anthropic's batch routes."""
+
     max_lines = 100_000
     max_bytes = 256_000_000
 

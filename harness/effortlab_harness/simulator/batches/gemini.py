@@ -24,6 +24,8 @@ _RPC_CODES = {"INVALID_ARGUMENT": 3, "NOT_FOUND": 5, "INTERNAL": 13}
 
 
 class GeminiQueue(Queue):
+    """Serves Gemini's upload and batch routes."""
+
     max_lines = sys.maxsize
     max_bytes = 2_000_000_000
     expiry_keeps_finished = False

@@ -19,6 +19,8 @@ _ENDPOINTS: dict[str, Dialect] = {
 
 
 class OpenAIQueue(Queue):
+    """Serves OpenAI's file and batch routes."""
+
     max_lines = 50_000
     max_bytes = 200_000_000
 
@@ -168,7 +170,7 @@ class OpenAIQueue(Queue):
 
 
 class CompatibleQueue(OpenAIQueue):
-    """The same protocol for Chat Completions alone, as at Groq."""
+    """Serves OpenAI's batch routes for Chat Completions alone, as Groq does."""
 
     def dialect_of(self, batch: Batch) -> Dialect:
         require(batch.details["endpoint"] == "/v1/chat/completions", "Invalid 'endpoint'.")

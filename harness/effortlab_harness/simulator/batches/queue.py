@@ -24,6 +24,8 @@ State = Literal["running", "completed", "failed", "expired", "cancelled"]
 
 @dataclass(slots=True)
 class Batch:
+    """One submitted batch and how far it has come."""
+
     id: str
     input_file: str
     details: Json
@@ -45,7 +47,10 @@ def new_id(prefix: str) -> str:
 
 
 class Queue(ABC):
-    """Batches are saved in `folder`, so a simulator started there later still knows them."""
+    """Works through one provider's batches.
+
+    Batches are saved in `folder`, so a simulator started there later still knows them.
+    """
 
     max_lines: int
     max_bytes: int
@@ -135,6 +140,7 @@ class Queue(ABC):
             return 0
 
     def check_room(self, batch: Batch) -> None:
+        """Refuse a batch that would pass the limit on queued tokens."""
         limit = self.account.luck.faults.queued_tokens
         queued = sum(
             other.tokens
@@ -145,6 +151,7 @@ class Queue(ABC):
             raise Refusal("too_many_tokens", f"Enqueued token limit reached. Limit: {limit:,}.")
 
     def accept(self, batch: Batch) -> None:
+        """Save a new batch and start to work on it."""
         self.account.check_funds()
         mishap = self.account.luck.draw("create_failed", "create_dropped")
         if mishap == "create_failed":

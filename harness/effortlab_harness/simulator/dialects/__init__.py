@@ -1,1 +1,1 @@
-"""One module per wire format: what it accepts, and how it words replies and errors."""
+"""Read requests and write replies and errors, with one module for each wire format."""

@@ -66,6 +66,8 @@ _MEMBERS = frozenset(
 
 
 class Anthropic(Dialect):
+    """Plays Anthropic's Messages API."""
+
     id_header = "request-id"
     counts_output = True
     keepalive = event({"type": "ping"})
@@ -169,6 +171,8 @@ class Anthropic(Dialect):
 
 
 class AnthropicOnVertex(Anthropic):
+    """Plays Claude on Vertex AI, where the URL names the model."""
+
     def read(self, body: Json, model: str) -> Question:
         rest = dict(body)
         require(rest.pop("anthropic_version") and "model" not in rest, "The URL names the model.")

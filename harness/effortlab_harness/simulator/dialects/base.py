@@ -1,4 +1,4 @@
-"""What every wire format must say."""
+"""Define what every simulated wire format must supply, with the parts that they share."""
 
 import base64
 import math
@@ -22,6 +22,8 @@ THOUGHTS = "Simulated reasoning."
 
 
 class Dialect(ABC):
+    """Reads requests and writes replies and errors as one provider does."""
+
     id_header: str | None = "x-request-id"
     counts_output = False
     """Output has a quota of its own, which it counts against as it is produced."""
@@ -32,7 +34,8 @@ class Dialect(ABC):
         """The question in a request, or a `Refusal` where the real service would give one."""
 
     @abstractmethod
-    def reply(self, question: Question, completion: Completion) -> Json: ...
+    def reply(self, question: Question, completion: Completion) -> Json:
+        """Write the body of an unstreamed reply."""
 
     @abstractmethod
     def events(self, reply: Json, body: Json) -> Iterator[bytes]:
@@ -46,7 +49,8 @@ class Dialect(ABC):
         return {name: value for name, value in body.items() if not name.startswith("stream")}
 
     @abstractmethod
-    def error(self, refusal: Refusal) -> tuple[int, Json]: ...
+    def error(self, refusal: Refusal) -> tuple[int, Json]:
+        """The status and body with which this provider refuses."""
 
     def key(self, headers: Mapping[str, str]) -> str:
         return headers.get("authorization", "").removeprefix("Bearer").strip()
@@ -67,17 +71,19 @@ class Dialect(ABC):
 
 
 def event(data: Json) -> bytes:
+    """Write one server-sent event."""
     name = b"event: %s\n" % data["type"].encode() if "type" in data else b""
     return name + b"data: %s\n\n" % orjson.dumps(data)
 
 
 def pieces(text: str) -> list[str]:
-    """Up to four, however long the text is: a rehearsal has no time to spend on tokens."""
+    """Split a text into up to four deltas: a rehearsal has no time to spend on tokens."""
     size = len(text) // 4 + 1
     return [text[at : at + size] for at in range(0, len(text), size)]
 
 
 def only_known(members: Mapping[str, Any], known: Collection[str]) -> None:
+    """Refuse a member that the provider does not know."""
     for name in members:
         require(name in known, f"Unknown parameter: '{name}'.")
 

@@ -120,6 +120,8 @@ class Chat(OpenAIStyle):
 
 
 class OpenAIChat(Chat):
+    """Plays OpenAI's own Chat Completions, which is stricter than a compatible server."""
+
     shows_reasoning = False
     quota_tokens = OpenAIStyle.quota_tokens
 
@@ -138,6 +140,8 @@ class OpenAIChat(Chat):
 
 
 class DeepSeekChat(Chat):
+    """Plays DeepSeek, which has JSON mode but no schemas, and maps some efforts to others."""
+
     id_header = "x-ds-trace-id"
 
     def read(self, body: Json, model: str) -> Question:

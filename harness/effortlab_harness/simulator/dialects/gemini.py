@@ -57,11 +57,13 @@ RPC = "type.googleapis.com/google.rpc"
 
 
 def camel(members: Mapping[str, Any]) -> Json:
-    """Protocol buffers take a member's name in either spelling."""
+    """Respell members in camel case, since protocol buffers take either spelling."""
     return {to_camel(name) if "_" in name else name: value for name, value in members.items()}
 
 
 class Gemini(Dialect):
+    """Plays the Gemini Developer API."""
+
     id_header = None
     keepalive = b"\r\n\r\n"
 

@@ -61,6 +61,7 @@ _MEMBERS = frozenset(
 
 
 def applied_effort(model: str, asked: str | None, body: Json) -> str:
+    """The effort that OpenAI would apply; it refuses a level that the model lacks."""
     levels, default = by_prefix(_EFFORTS, model, (tuple(THINKING_TOKENS), "none"))
     require(
         asked is None or asked in levels,
@@ -93,6 +94,8 @@ def check_json_mode(question: Question) -> Question:
 
 
 class OpenAIStyle(Dialect):
+    """Writes the errors and rate-limit headers that OpenAI and its imitators share."""
+
     def key(self, headers: Mapping[str, str]) -> str:
         return headers.get("api-key") or super().key(headers)
 
@@ -124,6 +127,8 @@ def _duration(seconds: float) -> str:
 
 
 class Responses(OpenAIStyle):
+    """Plays OpenAI's Responses API."""
+
     def read(self, body: Json, model: str) -> Question:
         only_known(body, _MEMBERS)
         limit = body.get("max_output_tokens", 4096)

@@ -1,4 +1,4 @@
-"""Which JSON Schemas OpenAI's strict mode and Anthropic's structured outputs refuse."""
+"""Refuse the JSON Schemas that OpenAI's strict mode and Anthropic's structured outputs refuse."""
 
 import re
 from collections.abc import Iterator
