@@ -103,7 +103,7 @@ def detection(setup: Setup) -> pd.DataFrame:
         rng, found = setup.rng("detection", kind, scenario.name), []
         for each in _trials(setup.markets[kind], scenario, setup.trials // 4, rng):
             (pilot,) = pilots(each.portfolios, ["book"])
-            noise = net_differences(each.portfolios, pilot.contrast)["book"] - each.truth_bps
+            noise = net_differences(each.portfolios, pilot.contrast.arms)["book"] - each.truth_bps
             sizes = {n: replace(pilot, family=n).design(DATES).mde_bps for n in (1, 15)}
             study = each.portfolios.study
             found.append(
@@ -146,7 +146,7 @@ def sequence_on_studies(setup: Setup) -> pd.DataFrame:
 
 def _tightest_bounds(each: Trial) -> tuple[float, float]:
     """The highest lower bound and the lowest upper one, less the true effect."""
-    daily = net_differences(each.portfolios, each.portfolios.study.contrasts[0])["book"]
+    daily = net_differences(each.portfolios, each.portfolios.study.contrasts[0].arms)["book"]
     bounds = confidence_sequence(daily - each.truth_bps)
     return bounds["low_bps"].max(), bounds["high_bps"].min()
 
@@ -161,7 +161,7 @@ def _trials(
 def _measure(each: Trial) -> dict[str, float]:
     portfolios, truth = each.portfolios, each.truth_bps
     (contrast,) = portfolios.study.contrasts
-    daily = net_differences(portfolios, contrast)
+    daily = net_differences(portfolios, contrast.arms)
     book = portfolios.study.effect(daily["book"])
     row = {
         "truth": truth,
@@ -170,7 +170,7 @@ def _measure(each: Trial) -> dict[str, float]:
         "paper covers": book.ci_low_bps <= truth <= book.ci_high_bps,
     }
     for name in SHARP:
-        found = sharp_estimate(portfolios, contrast, daily[name], name)
+        found = sharp_estimate(portfolios, contrast.arms, daily[name], name)
         row |= {f"{name} error": found.mean - truth, f"{name} se": found.se}
         row[f"{name} covers"] = found.ci_low <= truth <= found.ci_high
     return row

@@ -8,9 +8,10 @@ from itertools import cycle, islice
 import numpy as np
 import pandas as pd
 
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.study import Scores, Settings, Study
-from effortlab_analysis.cohorts.effects.pairs import Comparisons
-from effortlab_analysis.cohorts.report.effects import DECIDED, effects
+from effortlab_analysis.cohorts.effects.pairs import DECIDED, Comparisons
+from effortlab_analysis.cohorts.effects.tables import paper_effects
 from effortlab_analysis.stats.multiple import holm
 from tools.calibration.markets import DATES, HOLD, Market
 from tools.calibration.setup import Setup, share
@@ -37,7 +38,7 @@ def headline(
             rng = setup.rng("headline", kind, str(family), str(dates))
             markets = islice(cycle(setup.markets[kind]), max(setup.trials // 2, 2))
             studies = (_study(market, family, dates, rng) for market in markets)
-            tables = [effects(Comparisons(study), study.contrasts) for study in studies]
+            tables = [paper_effects(Comparisons(Portfolios(study))) for study in studies]
             rows.append(
                 {
                     "comparisons": family,

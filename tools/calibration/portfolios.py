@@ -13,6 +13,7 @@ from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.rules import FEWEST_PERIODS
 from effortlab_analysis.cohorts.data.study import OwnValues, Scores, Study
 from effortlab_analysis.cohorts.effects.family import Family
+from effortlab_analysis.cohorts.effects.tables import contrasts
 from effortlab_analysis.cohorts.evaluation.signals import signal_tables
 from effortlab_analysis.cohorts.report.variation import on_dates, period_starts
 from tools.calibration.markets import Market
@@ -121,7 +122,7 @@ def _trial(
         own=replace(study.own, factors=_factors(study, daily)),
     )
     family = Family(Portfolios(seen, blank.hedge))
-    [row], [pair] = family.contrasts().to_dict("records"), family.pairs
+    [row], [pair] = contrasts(family).to_dict("records"), family.pairs
     noiseless, charge = (
         replace(seen, open_to_close=drift, close_to_close=drift),
         seen.settings.charge_bps(),

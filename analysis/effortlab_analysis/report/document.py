@@ -51,9 +51,17 @@ class Section:
     title: str
     blocks: Sequence[Block]
 
+    def followed_by(self, *blocks: Block) -> Section:
+        return Section(self.title, [*self.blocks, *blocks])
+
+    @property
+    def exhibits(self) -> list[Block]:
+        """The tables and figures, without the paragraphs."""
+        return [block for block in self.blocks if not isinstance(block, str)]
+
     @property
     def on_page(self) -> list[Block]:
-        """Without the tables that are only files, or are empty. With nothing, it is left out."""
+        """The blocks that the page shows. A section with none is left out."""
         return [
             block
             for block in self.blocks

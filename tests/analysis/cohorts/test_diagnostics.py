@@ -6,7 +6,7 @@ from matplotlib.figure import Figure as Canvas
 
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.effects.power import pilots
-from effortlab_analysis.cohorts.effects.sharp import sharp_effects
+from effortlab_analysis.cohorts.effects.tables import sharp_effects
 from effortlab_analysis.cohorts.report import precision as sections
 from effortlab_analysis.cohorts.report.attribution import attribution
 from effortlab_analysis.report.cells import grid

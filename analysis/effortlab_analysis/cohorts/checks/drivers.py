@@ -12,6 +12,7 @@ import pandas as pd
 
 from effortlab_analysis.cohorts.data.study import Arm, Pair
 from effortlab_analysis.cohorts.effects.family import Family
+from effortlab_analysis.cohorts.effects.pairs import paired
 from effortlab_analysis.report.cells import number
 from effortlab_analysis.report.document import Block, Section, Table
 
@@ -33,7 +34,8 @@ def drivers(family: Family) -> pd.DataFrame:
 
 
 def _of_pair(family: Family, pair: Pair) -> Iterator[dict[str, Any]]:
-    portfolios, study, daily = family.portfolios, family.study, family.daily[pair]["book"]
+    portfolios, study = family.portfolios, family.study
+    daily = paired(portfolios, pair).net_bps(study.settings.charge_bps())
     if not len(daily) or abs(effect := float(daily.mean())) < 1e-9:
         return
     live = portfolios.known & portfolios.complete(*pair)[:, None]

@@ -50,7 +50,7 @@ def explained_effects(portfolios: Portfolios) -> pd.DataFrame:
     for contrast in portfolios.study.contrasts:
         formed = portfolios.complete(*contrast.arms)
         for estimator in ESTIMATORS:
-            difference = portfolios.difference(contrast, estimator)
+            difference = portfolios.difference(contrast.arms, estimator)
             daily = portfolios.daily(difference, estimator, formed)
             tilted = portfolios.daily(
                 lasting_tilt(portfolios, difference, formed), estimator, formed

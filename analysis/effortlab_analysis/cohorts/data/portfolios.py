@@ -11,7 +11,7 @@ import numpy as np
 from effortlab_analysis.cohorts.data.hedge import Hedge, estimate_hedge
 from effortlab_analysis.cohorts.data.ledger import Flags, Integers
 from effortlab_analysis.cohorts.data.rules import groups_of
-from effortlab_analysis.cohorts.data.study import Arm, Contrast, Pair, Scores, Study
+from effortlab_analysis.cohorts.data.study import Arm, Pair, Scores, Study
 from effortlab_analysis.stats.association import normal_scores
 from effortlab_analysis.stats.means import Estimate, Floats, ewc
 from effortlab_analysis.stats.paired import FEWEST_DATES, IDENTICAL
@@ -118,9 +118,8 @@ class Portfolios:
             self.memo[arm] = total / np.maximum(count, 1)[:, None]
         return np.asarray(self.memo[arm])
 
-    def difference(self, contrast: Contrast | Pair, estimator: Estimator) -> Floats:
-        treated, baseline = contrast.arms
-        return self.weights(treated, estimator) - self.weights(baseline, estimator)
+    def difference(self, pair: Pair, estimator: Estimator) -> Floats:
+        return self.weights(pair.arm, estimator) - self.weights(pair.baseline, estimator)
 
     def complete(self, *arms: Arm, generation: int = 1) -> Flags:
         """The formation dates on which every task of all these arms has a verdict."""

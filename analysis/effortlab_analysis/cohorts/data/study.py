@@ -54,13 +54,9 @@ class Pair(NamedTuple):
     arm: Arm
     baseline: Arm
 
-    @property
-    def arms(self) -> tuple[Arm, Arm]:
-        return self
-
 
 class Contrast(NamedTuple):
-    """`effort` minus `baseline`, within one model and condition."""
+    """A pair that differs in effort alone, as the paper's tables name it."""
 
     model: str
     condition: str
@@ -68,9 +64,8 @@ class Contrast(NamedTuple):
     baseline: str
 
     @property
-    def arms(self) -> tuple[Arm, Arm]:
-        """The treated arm, then the baseline."""
-        return Arm(*self[:3]), Arm(self.model, self.condition, self.baseline)
+    def arms(self) -> Pair:
+        return Pair(Arm(*self[:3]), Arm(self.model, self.condition, self.baseline))
 
     @property
     def upward(self) -> "Contrast":
@@ -367,11 +362,13 @@ def _load_scores(
         *means, square = totals / 1e9 / (~np.isnan(signal) & ~imputed).sum(axis=(1, 2))
     spread = np.sqrt(np.maximum(square - means[0] ** 2, 0))
 
-    scores = {}
+    scores, settled = {}, not (tasks["state"] == "pending").any()
     for layer, (arm, generation) in enumerate(keys):
         summary = {name: float(mean[layer]) for name, mean in zip(REPLY_FIELDS, means, strict=True)}
         summary["score_sd"] = float(spread[layer])
-        scores[arm, generation] = Scores(signal[layer], abstain[layer], imputed[layer], summary)
+        scores[arm, generation] = Scores(
+            signal[layer], abstain[layer], imputed[layer], summary, sparse=settled
+        )
     return scores
 
 

@@ -1,25 +1,18 @@
 """Which pairs of arms are compared, and each one's place in the family of tests."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.data.portfolios import Portfolios, estimate, in_bps
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.rivals import free_scores
 from effortlab_analysis.cohorts.data.study import Arm, Contrast, Pair, Scores, Study
-from effortlab_analysis.cohorts.effects.pairs import DECIDED
-from effortlab_analysis.cohorts.effects.power import Pilot, pilots
-from effortlab_analysis.cohorts.effects.sharp import net_differences, sharp_estimate
+from effortlab_analysis.cohorts.effects.pairs import ledgers
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.contrasts import arm_name
-from effortlab_analysis.stats.means import Floats
-from effortlab_analysis.stats.multiple import holm
-from effortlab_analysis.stats.performance import performance
 
 KINDS = {"model": "model", "effort": "effort", "variant": "prompt", "inputs": "condition"}
 
@@ -29,18 +22,8 @@ def signal_arm(name: str) -> Arm:
     return Arm(name, "", "")
 
 
-class Labelled(Contrast):
-    """Any pair, for tables of contrasts: its kind as `model`, and its arms' names as efforts."""
-
-    pair: Pair
-
-    @property
-    def arms(self) -> tuple[Arm, Arm]:
-        return self.pair
-
-
 class Family:
-    """The `declared` pairs, as the run's facts hold them; with none, the natural ones."""
+    """The pairs of arms that are compared: those `declared`, or else the natural ones."""
 
     def __init__(self, portfolios: Portfolios, declared: Sequence[Sequence[Any]] = ()) -> None:
         study = portfolios.study
@@ -67,30 +50,29 @@ class Family:
             )
         self.portfolios, self.study = portfolios, portfolios.study
         self._several = len({arm.inputs for arm in study.arms}) > 1
-        self.leads = bool(self.pairs) and bool(
+        self.leads = bool(self.pairs and not study.chain) and bool(
             declared or not study.contrasts or study.arms[0].variant
         )
         """Whether these lead the report. Otherwise the paper's question does: what effort buys."""
 
-    @cached_property
-    def daily(self) -> dict[Pair, dict[str, Floats]]:
-        """Each pair's daily differences in bps, by estimator."""
-        return {pair: net_differences(self.portfolios, pair) for pair in self.pairs}
+    @classmethod
+    def of(cls, study: Study) -> "Family":
+        """The pairs of a stored run. A forward run tests efforts alone, and so declares none."""
+        declared = () if study.chain else study.record.facts.get("contrasts", ())
+        return cls(Portfolios(study), declared)
 
-    @cached_property
-    def labelled(self) -> list[Contrast]:
-        found = [Labelled(kind_of(pair), "", *map(self.name, pair)) for pair in self.pairs]
-        for each, pair in zip(found, self.pairs, strict=True):
-            each.pair = pair
-        return list(found)
+    @property
+    def named(self) -> dict[Pair, Contrast]:
+        """Each pair as the tables of power name it: its kind, no condition, and its two arms."""
+        return {pair: Contrast(kind_of(pair), "", *map(self.name, pair)) for pair in self.pairs}
 
-    @cached_property
-    def pilots(self) -> dict[Pair, Pilot]:
-        found = pilots(self.portfolios, ["book"], self.labelled)
-        return dict(zip(self.pairs, found, strict=True))
+    @property
+    def leading(self) -> dict[Pair, Contrast]:
+        """The pairs that the report answers for, with their names."""
+        return self.named if self.leads else {each.arms: each for each in self.study.contrasts}
 
     def name(self, arm: Arm) -> str:
-        """As `contrasts` spells it."""
+        """Spell an arm as the manifest's `contrasts` does."""
         name = arm_name(arm.model, arm.effort, arm.variant)
         return f"{name}@{arm.inputs}" if self._several and arm.inputs else name
 
@@ -99,89 +81,9 @@ class Family:
 
     def net(self, *arms: Arm) -> pd.Series:
         """The first arm's daily net bps by return date, from the cohorts that all of them have."""
-        ledger = self.study.ledger(
-            self.portfolios.weights(arms[0], "book"), self.portfolios.complete(*arms)
-        )
+        ledger = ledgers(self.portfolios, *arms)[0]
         net = ledger.net_bps(self.study.settings.charge_bps())
         return pd.Series(net, self.study.sessions[ledger.sessions])
-
-    def contrasts(self) -> pd.DataFrame:
-        """Intervals, `p` and `decision` are the calibrated test's. `p_holm` counts every row."""
-        rows = pd.DataFrame([self._row(pair) for pair in self.pairs])
-        for p in ("p", "all_scores_p", "sharp_p") if len(rows) else ():
-            rows.insert(list(rows.columns).index(p) + 1, f"{p}_holm", holm(rows[p]))
-        if len(rows):
-            rows["supported"] = rows["decision"].isin(DECIDED) & (rows["p_holm"] < 0.05)
-        return rows
-
-    def levels(self) -> pd.DataFrame:
-        """Each arm on its own, tested against earning nothing."""
-        rows = []
-        for arm in self.arms:
-            ledger = self.study.ledger(self.portfolios.weights(arm, "book"))
-            net = ledger.net_bps(self.study.settings.charge_bps())
-            effect, path = self.study.effect(net), performance(net)
-            rows.append(
-                {
-                    "arm": self.name(arm),
-                    "return_dates": len(net),
-                    "gross_bps": pd.Series(ledger.gross_bps).mean(),
-                    "net_bps": effect.mean_bps,
-                    "ci_low_bps": effect.calibrated_low_bps,
-                    "ci_high_bps": effect.calibrated_high_bps,
-                    "p": effect.calibrated_p,
-                    "sharpe": path.sharpe,
-                    "max_drawdown": path.max_drawdown,
-                    "turnover": pd.Series(ledger.traded).mean() / 2,
-                    "cost_usd": self._spent(arm),
-                    "reason": effect.reason,
-                }
-            )
-        table = pd.DataFrame(rows)
-        table.insert(list(table.columns).index("p") + 1, "p_holm", holm(table["p"]))
-        return table
-
-    def _row(self, pair: Pair) -> dict[str, Any]:
-        study, daily = self.study, self.daily[pair]
-        effect = study.effect(daily["book"])
-        se = max(effect.se_bps, estimate(daily["book"]).se) if effect.reason is None else math.nan
-        days = effect.return_dates
-        row: dict[str, Any] = self.labels(pair) | {
-            "kind": kind_of(pair),
-            "rows": days,
-            "mean": effect.mean_bps / 1e4,
-            "se": se / 1e4,
-            "ci_low": effect.calibrated_low_bps / 1e4,
-            "ci_high": effect.calibrated_high_bps / 1e4,
-            "mean_bps": effect.mean_bps,
-            "se_bps": se,
-            "ci_low_bps": effect.calibrated_low_bps,
-            "ci_high_bps": effect.calibrated_high_bps,
-            "p": effect.calibrated_p,
-            "decision": effect.decision,
-            "mde_bps": self.pilots[pair].detectable,
-            "net_bps": self.net(*pair).mean(),
-            "baseline_net_bps": self.net(*reversed(pair)).mean(),
-        }
-        for estimator in ("all_scores", "sharp"):
-            found = sharp_estimate(self.portfolios, pair, daily[estimator], estimator)
-            row |= {f"{estimator}_{name}": value for name, value in in_bps(found).items()}
-        cost, other = (self._spent(arm) for arm in pair)
-        capital = study.settings.capital_usd
-        return row | {
-            "cost_usd": cost,
-            "baseline_cost_usd": other,
-            "inference_bps_a_day": 1e4 * (cost - other) / study.trading_days / capital,
-            "reason": effect.reason,
-        }
-
-    def _spent(self, arm: Arm) -> float:
-        return float(self._costs.get(arm, math.nan)) if arm.effort else 0.0
-
-    @cached_property
-    def _costs(self) -> dict[Any, float]:
-        primary = self.study.tasks[self.study.tasks["generation"] == 1]
-        return primary.groupby(list(Arm._fields))["cost_usd"].sum(min_count=1).to_dict()
 
 
 def natural_pairs(study: Study) -> Iterator[Pair]:
@@ -189,8 +91,8 @@ def natural_pairs(study: Study) -> Iterator[Pair]:
 
     A masked condition is set against the same inputs with their names, which tests hindsight.
     """
-    yield from (Pair(*contrast.arms) for contrast in study.contrasts)
-    arms, efforts = study.arms, study.efforts
+    yield from (contrast.arms for contrast in study.contrasts)
+    arms, efforts = study.arms, study.record.efforts
     for arm in arms:
         first = arms[0]
         shared = [effort for effort in efforts[arm.model] if effort in efforts[first.model]]

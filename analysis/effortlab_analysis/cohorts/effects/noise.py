@@ -12,7 +12,7 @@ import numpy as np
 
 from effortlab_analysis.cohorts.data.ledger import Flags, Integers
 from effortlab_analysis.cohorts.data.portfolios import Estimator, Portfolios, centred
-from effortlab_analysis.cohorts.data.study import Arm, Contrast
+from effortlab_analysis.cohorts.data.study import Arm, Pair
 from effortlab_analysis.cohorts.effects.luck import tilt_luck
 from effortlab_analysis.stats.means import Floats
 
@@ -63,37 +63,37 @@ class Replay:
             by_age.append(centred(returns) / np.sqrt(share))
         return by_age
 
-    def of_contrast(self, contrast: Contrast) -> Noise | None:
+    def of_pair(self, pair: Pair) -> Noise | None:
         """None where there are too few complete dates, or too few returns after them."""
-        if (key := (self.estimator, contrast)) not in self.portfolios.memo:
-            self.portfolios.memo[key] = self._with_luck(contrast)
+        if (key := (self.estimator, pair)) not in self.portfolios.memo:
+            self.portfolios.memo[key] = self._with_luck(pair)
         noise: Noise | None = self.portfolios.memo[key]
         return noise
 
-    def _with_luck(self, contrast: Contrast) -> Noise | None:
-        portfolios, noise = self.portfolios, self._replayed(contrast)
+    def _with_luck(self, pair: Pair) -> Noise | None:
+        portfolios, noise = self.portfolios, self._replayed(pair)
         if noise is None or noise.daily == 0 or self.estimator != "sharp":
             return noise
         weights, complete = (
-            portfolios.difference(contrast, "sharp"),
-            portfolios.complete(*contrast.arms),
+            portfolios.difference(pair, "sharp"),
+            portfolios.complete(*pair),
         )
         daily = noise.daily + tilt_luck(
             portfolios, weights, complete, period=portfolios.known[:, 0]
         )
         return Noise(daily, noise.closing, noise.hold, noise.sampling_share * noise.daily / daily)
 
-    def _replayed(self, contrast: Contrast) -> Noise | None:
-        portfolios, arms = self.portfolios, contrast.arms
+    def _replayed(self, pair: Pair) -> Noise | None:
+        portfolios = self.portfolios
 
         def difference(generation: int) -> Floats:
             treated, baseline = (
-                portfolios.generations[a][generation].of(self.estimator) for a in arms
+                portfolios.generations[a][generation].of(self.estimator) for a in pair
             )
             return treated - baseline
 
-        total = self._noise([difference(1)], portfolios.complete(*arms))
-        others, dates = self._repeats(*arms)
+        total = self._noise([difference(1)], portfolios.complete(*pair))
+        others, dates = self._repeats(*pair)
         if total is None or not others:
             return total
         each = [difference(generation) for generation in (1, *others)]
@@ -116,7 +116,9 @@ class Replay:
     def _repeats(self, *arms: Arm) -> tuple[list[int], Flags]:
         """The later generations that are usable, and the dates that they share with the first."""
         others, dates = [], self.portfolios.complete(*arms)
-        for generation in self.portfolios.study.generations[1:]:
+        # Scores that no model made have one generation only.
+        made = set.intersection(*(set(self.portfolios.generations[arm]) for arm in arms))
+        for generation in sorted(made - {1}):
             shared = dates & self.portfolios.complete(*arms, generation=generation)
             if shared.sum() >= self.portfolios.overlap:
                 others.append(generation)

@@ -55,7 +55,10 @@ def variance_split(portfolios: Portfolios) -> pd.DataFrame:
         dates = int(portfolios.complete(*contrast.arms).sum())
         days = dates * portfolios.study.settings.period
         for replay in replays:
-            noise, placebo = replay.of_contrast(contrast), replay.of_placebo(contrast.arms[1])
+            noise, placebo = (
+                replay.of_pair(contrast.arms),
+                replay.of_placebo(contrast.arms.baseline),
+            )
             se, share = (noise.se_bps(days), noise.sampling_share) if noise else (math.nan,) * 2
             band = float(ndtri(0.975)) * placebo.se_bps(days) if placebo and dates else math.nan
             reason = "the two arms held the same" if se == 0 else NO_REPEATS

@@ -2,14 +2,14 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
 
 from effortlab_analysis.cohorts.data.portfolios import ESTIMATORS, Estimator, Portfolios
-from effortlab_analysis.cohorts.data.study import Contrast
+from effortlab_analysis.cohorts.data.study import Contrast, Pair
 from effortlab_analysis.cohorts.effects.noise import FEWEST_DAYS, Noise, Replay
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.stats.means import Estimate, ewc_df
@@ -41,6 +41,7 @@ class Pilot:
     """
 
     contrast: Contrast
+    """How the pair is named in tables."""
     estimator: Estimator
     dates: int
     noise: Noise | None
@@ -96,7 +97,7 @@ def power(
     max_dates: int = DATES[-1],
     max_generations: int = GENERATIONS[-1],
     budget_usd: float | None = None,
-    contrasts: Sequence[Contrast] = (),
+    pairs: Mapping[Pair, Contrast] | None = None,
 ) -> Power:
     """Find the effect that the report would claim 80% of the time, design by design.
 
@@ -112,7 +113,7 @@ def power(
     ):
         if not least <= limit <= most:
             raise AnalysisError(f"The limit on {name} is {limit:,}. Give {least} to {most:,}.")
-    found = pilots(portfolios, contrasts=contrasts)
+    found = pilots(portfolios, pairs=pairs)
     planned = portfolios.study.trading_days
     return Power(
         portfolios.study.record.simulated,
@@ -126,18 +127,21 @@ def power(
 def pilots(
     portfolios: Portfolios,
     estimators: Sequence[Estimator] = ESTIMATORS,
-    contrasts: Sequence[Contrast] = (),
+    pairs: Mapping[Pair, Contrast] | None = None,
 ) -> list[Pilot]:
-    """By default for each effort against its model's first."""
-    contrasts = contrasts or portfolios.study.contrasts
+    """Measure the noise and the price of each pair, by default each effort against its baseline.
+
+    `pairs` gives each one's name in the tables.
+    """
+    pairs = pairs or {contrast.arms: contrast for contrast in portfolios.study.contrasts}
     replays = [Replay(portfolios, estimator) for estimator in estimators]
-    found, family, period = [], len(contrasts), portfolios.study.settings.period
-    for contrast in contrasts:
-        complete = portfolios.complete(*contrast.arms)
+    found, family, period = [], len(pairs), portfolios.study.settings.period
+    for pair, contrast in pairs.items():
+        complete = portfolios.complete(*pair)
         dates = int(complete.sum())
-        price = _price_per_date(portfolios, contrast, portfolios.study.formation_dates[complete])
+        price = _price_per_date(portfolios, pair, portfolios.study.formation_dates[complete])
         for replay in replays:
-            noise, reason = replay.of_contrast(contrast), None
+            noise, reason = replay.of_pair(pair), None
             if dates < portfolios.overlap:
                 reason = (
                     f"{dates} formation dates are complete in both arms; "
@@ -217,12 +221,10 @@ def _cheapest(
     return min(options, key=lambda design: design.mde_bps), reason
 
 
-def _price_per_date(
-    portfolios: Portfolios, contrast: Contrast, dates: pd.Index
-) -> tuple[float, float]:
+def _price_per_date(portfolios: Portfolios, pair: Pair, dates: pd.Index) -> tuple[float, float]:
     """Requests and dollars for one generation of both arms on one date, re-asks included."""
     tasks = portfolios.study.tasks
-    ours = [(tasks[list(arm._fields)] == list(arm)).all(axis=1) for arm in contrast.arms]
+    ours = [(tasks[list(arm._fields)] == list(arm)).all(axis=1) for arm in pair]
     paid = tasks[
         (ours[0] | ours[1]) & (tasks["generation"] == 1) & tasks["formation_date"].isin(dates)
     ]

@@ -5,7 +5,6 @@ from typing import Any
 
 import duckdb
 
-from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.study import load_study
 from effortlab_analysis.cohorts.effects.family import Family
 from effortlab_analysis.cohorts.effects.power import Power, power
@@ -22,19 +21,14 @@ def power_of_run(
         raise AnalysisError(
             f'Run "{run}" is a {design} run. Power is for a study with design = "cohorts".'
         )
-    portfolios = Portfolios(load_study(con, run, allow_pending=True))
-    family, contrasts = (
-        Family(portfolios, portfolios.study.record.facts.get("contrasts", ())),
-        portfolios.study.contrasts,
-    )
-    if family.leads and not portfolios.study.chain:
-        portfolios, contrasts = family.portfolios, family.labelled
-    if not contrasts:
+    family = Family.of(load_study(con, run, allow_pending=True))
+    portfolios, pairs = family.portfolios, family.leading
+    if not pairs:
         raise AnalysisError(
             f'Each model of run "{run}" has one effort, so there is no effect to detect. '
             "List two `efforts` for a model, and run a pilot with `effortlab run --limit`."
         )
-    if (most := max(portfolios.complete(*c.arms).sum() for c in contrasts)) < portfolios.overlap:
+    if (most := max(portfolios.complete(*pair).sum() for pair in pairs)) < portfolios.overlap:
         tasks, enough = (
             portfolios.study.tasks,
             math.ceil(FEWEST_DATES / portfolios.study.settings.period),
@@ -55,4 +49,4 @@ def power_of_run(
             f"`effortlab run` command with `--limit {len(needed)}`; stored answers are not "
             "bought again."
         )
-    return power(portfolios, target_bps, contrasts=contrasts, **limits)
+    return power(portfolios, target_bps, pairs=pairs, **limits)

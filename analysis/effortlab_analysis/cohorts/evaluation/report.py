@@ -14,6 +14,7 @@ from effortlab_analysis.cohorts.data.hedge import Hedge, estimate_hedge
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.rules import Settings
 from effortlab_analysis.cohorts.data.study import Arm, OwnValues, Study, wide
+from effortlab_analysis.cohorts.effects import tables
 from effortlab_analysis.cohorts.effects.family import Family
 from effortlab_analysis.cohorts.evaluation.signals import signals_section
 from effortlab_analysis.cohorts.report import contrasts as sections
@@ -82,7 +83,7 @@ def report(given: Scored, horizons: Sequence[int]) -> Report:
     rules = given.rules
     study = as_study(given, Settings.of(rules))
     family = Family(Portfolios(study, _hedge(study)), rules["contrasts"])
-    rows, levels = family.contrasts(), family.levels()
+    rows, levels = tables.contrasts(family), tables.levels(family)
     if not levels["return_dates"].any():
         most = int((study.chunks >= 0).sum(axis=1).max())
         raise AnalysisError(

@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, fields
 import pandas as pd
 
 from effortlab_analysis.cohorts.data.chain import STANDINGS, Chain
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.study import Contrast, Study
-from effortlab_analysis.cohorts.effects.pairs import difference, primary_scores
+from effortlab_analysis.cohorts.effects.pairs import paired
 from effortlab_analysis.stats.sequence import Stopping, confidence_sequence, safe_to_stop
 
 ALPHA = 0.05
@@ -31,11 +32,12 @@ class Forward:
 
 
 def look(study: Study) -> Forward:
+    """Test each effect of effort on the returns so far, in a way that allows for daily looks."""
     chain, settings = study.chain, study.settings
     assert chain
-    paths, latest = [], []
+    paths, latest, portfolios = [], [], Portfolios(study)
     for contrast in (contrast.upward for contrast in study.contrasts):
-        daily = difference(study, *primary_scores(study, contrast))
+        daily = paired(portfolios, contrast.arms)
         path = confidence_sequence(
             daily.net_bps(settings.charge_bps()),
             holding_days=settings.holding_days,

@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 
 from effortlab_analysis.cohorts.data.study import Study
-from effortlab_analysis.cohorts.effects.pairs import Comparisons
 from effortlab_analysis.cohorts.forward.looks import Forward, look
 from effortlab_analysis.cohorts.forward.section import forward_section
 from effortlab_analysis.cohorts.report import summary
 from effortlab_analysis.cohorts.report.answer import spending
 from effortlab_analysis.cohorts.report.arms import held_on, open_books
-from effortlab_analysis.cohorts.report.assemble import report as cohort_report
+from effortlab_analysis.cohorts.report.assemble import Analysis
 from effortlab_analysis.cohorts.report.economics import inference_costs
-from effortlab_analysis.cohorts.report.effects import effects
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Report, Section
 from effortlab_analysis.report.inputs import data_notes
@@ -39,19 +37,19 @@ _ONE_LOOK = (
 def report(study: Study, *, draws: bool = False) -> Report:
     forward, record, books = look(study), study.record, open_books(study)
     if any(len(book.ledger.sessions) for book in books):
-        backtest = cohort_report(study, draws=draws)
-        # Its advice and its claims assume one look, so only its descriptions are kept.
-        effect, _, sure, _ = backtest.sections
-        drawn = [block for block in (*effect.blocks, *sure.blocks) if not isinstance(block, str)]
-        described = Section("The effect at one look", [_ONE_LOOK, *drawn])
-        cautions, appendix = backtest.cautions, [described, *backtest.appendix]
+        analysis = Analysis(study, None, draws=draws)
+        effect, _, sure = analysis.of_efforts
+        # Their words assume one look, so only their tables and figures are kept.
+        described = Section("The effect at one look", [_ONE_LOOK, *effect.exhibits, *sure.exhibits])
+        cautions, appendix = analysis.cautions, [described, *analysis.appendix]
     else:
         data = data_notes(record, held_on(study, books))
         cautions = [*run_cautions(record, study.tasks), *data.cautions]
         outcomes = Section("Reliability", [failures_table(record, study.tasks)])
         appendix = [outcomes, *data.appendix, protocol_section(record)]
-    fixed_sample = effects(Comparisons(study), [contrast.upward for contrast in study.contrasts])
-    costs = inference_costs(study, fixed_sample.assign(supported=False))
+    costs = inference_costs(
+        study, forward.effects.assign(supported=False, calibrated_low_bps=np.nan)
+    )
     return Report(
         run=record.run,
         simulated=record.simulated,

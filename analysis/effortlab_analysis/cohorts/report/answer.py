@@ -3,7 +3,7 @@
 import pandas as pd
 
 from effortlab_analysis.cohorts.data.study import Study
-from effortlab_analysis.cohorts.report.effects import DECIDED
+from effortlab_analysis.cohorts.effects.pairs import DECIDED
 from effortlab_analysis.report.cells import counted, dollars, listed, number, places, span
 
 MANY_TIES = 0.1

@@ -12,9 +12,8 @@ from effortlab_analysis.cohorts.checks.holding import leak_flags, skill_by_day
 from effortlab_analysis.cohorts.checks.tilts import explained_effects, feature_tilts
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.rivals import RIDGE_COHORTS
-from effortlab_analysis.cohorts.effects.pairs import ARM_HEADINGS
+from effortlab_analysis.cohorts.effects.pairs import ARM_HEADINGS, DECIDED
 from effortlab_analysis.cohorts.report import tilt_figures as figures
-from effortlab_analysis.cohorts.report.effects import DECIDED
 from effortlab_analysis.cohorts.report.power_figures import label, rows_height
 from effortlab_analysis.cohorts.report.precision import side_by_side
 from effortlab_analysis.report.cells import counted, listed, number

@@ -19,7 +19,8 @@ from effortlab_analysis.cohorts.effects.pairs import (
     pivoted,
     with_contrast,
 )
-from effortlab_analysis.cohorts.report.effects import effects, finding
+from effortlab_analysis.cohorts.effects.tables import paper_effects
+from effortlab_analysis.cohorts.report.effects import finding
 from effortlab_analysis.report.cells import counted, headed
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 from effortlab_analysis.stats.association import spearman
@@ -58,7 +59,7 @@ def generation_agreement(study: Study) -> pd.DataFrame:
 def generation_effects(comparisons: Comparisons) -> pd.DataFrame:
     study, rows = comparisons.study, []
     for contrast in study.contrasts:
-        each = comparisons.generations(contrast, AUDIT)
+        each = comparisons.generations(contrast)
         estimates = {f"generation {g}": d for g, d in zip(study.generations, each, strict=True)}
         estimates["average"] = comparisons.difference(contrast, AUDIT)
         treated, baseline = map(ensemble, audit_scores(study, *contrast.arms))
@@ -104,7 +105,7 @@ def audit_section(comparisons: Comparisons) -> Section:
 
 def _effect_blocks(comparisons: Comparisons) -> list[Block]:
     study = comparisons.study
-    averaged, rows = effects(comparisons, study.contrasts, AUDIT), generation_effects(comparisons)
+    averaged, rows = paper_effects(comparisons, AUDIT), generation_effects(comparisons)
     page = pivoted(
         rows,
         "estimate",

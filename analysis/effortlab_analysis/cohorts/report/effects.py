@@ -1,57 +1,24 @@
-"""The headline effects, and which of them the report may claim (sections 4.3 and 5.1)."""
+"""The sections that show the effects of effort (the paper's sections 4.3 and 5.1)."""
 
-from collections.abc import Sequence
-from dataclasses import fields
 from functools import partial
 
 import pandas as pd
 
 from effortlab_analysis.cohorts.checks import figures
-from effortlab_analysis.cohorts.data.study import Contrast, Settings
+from effortlab_analysis.cohorts.data.study import Settings
 from effortlab_analysis.cohorts.effects.pairs import (
     CONTRAST_HEADINGS,
     DECIDED,
     INTERVAL,
-    WHOLE,
-    Comparisons,
-    holm_within,
     with_contrast,
 )
 from effortlab_analysis.report.cells import counted
 from effortlab_analysis.report.document import Figure, Section, Table
-from effortlab_analysis.stats.multiple import holm
-from effortlab_analysis.stats.paired import PairedEffect
 
 _UNCLEAR = dict.fromkeys(DECIDED, "could be chance") | {
     "no_material_benefit": "no gain worth having",
     "inconclusive": "could not tell",
 }
-LEADING = [
-    *Contrast._fields,
-    *("return_dates", "mean_bps", "se_bps", "ci_low_bps", "ci_high_bps", "p", "p_holm", "decision"),
-]
-
-
-def effects(
-    comparisons: Comparisons, contrasts: Sequence[Contrast], sample: str = WHOLE
-) -> pd.DataFrame:
-    """Each effort against its baseline.
-
-    `p_holm` is the paper's, across conditions. The headline speaks for the whole study, so a claim
-    must survive `p_holm_all`, which is on the calibrated test and counts every row.
-    """
-    rows = pd.DataFrame(
-        [
-            comparisons.row(c, comparisons.difference(c, sample), primary=comparisons.is_primary(c))
-            for c in contrasts
-        ],
-        columns=[*Contrast._fields, "primary", *(field.name for field in fields(PairedEffect))],
-    )
-    rows["p_holm"] = holm_within(rows, ["model", "effort"])
-    # On few dates Newey-West's smallest p-values are far too small for Holm to mend.
-    rows["p_holm_all"] = holm(rows["calibrated_p"])
-    rows["supported"] = rows["decision"].isin(DECIDED) & (rows["p_holm_all"] < 0.05)
-    return rows[[*LEADING, *(name for name in rows if name not in LEADING)]]
 
 
 def finding(rows: pd.DataFrame) -> str:

@@ -11,6 +11,7 @@ from effortlab_analysis.cohorts.data.ledger import Flags
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.rules import Settings
 from effortlab_analysis.cohorts.data.study import OwnValues, Study
+from effortlab_analysis.cohorts.effects import tables
 from effortlab_analysis.cohorts.effects.family import Family
 from effortlab_analysis.cohorts.report.contrasts import INTERVAL, PAIR, levels_table
 from effortlab_analysis.errors import AnalysisError
@@ -81,7 +82,7 @@ def beside(study: Study, rows: pd.DataFrame, variation: Variation) -> Part:
     ]
     if family.pairs:
         before = pd.DataFrame(rows, columns=[*PAIR, "mean_bps"])
-        table = family.contrasts().drop(columns="supported")
+        table = tables.contrasts(family).drop(columns="supported")
         table = table.merge(before.rename(columns={"mean_bps": "frozen_bps"}), how="left")
         blocks.append(
             Table(
@@ -95,7 +96,7 @@ def beside(study: Study, rows: pd.DataFrame, variation: Variation) -> Part:
                 | {"reason": ""},
             )
         )
-    more: list[Block] = [levels_table(family, family.levels(), "variation_arms")]
+    more: list[Block] = [levels_table(family, tables.levels(family), "variation_arms")]
     if family.study.own.factors is not None:
         more.append(factor_table(family, "variation_factors"))
     caution = (

@@ -12,7 +12,7 @@ from effortlab_analysis.cohorts.checks.holding import leak_flags, skill_by_day
 from effortlab_analysis.cohorts.checks.tilts import explained_effects, feature_tilts
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.rivals import RIDGE_PENALTY, ridge_scores
-from effortlab_analysis.cohorts.effects.sharp import sharp_effects
+from effortlab_analysis.cohorts.effects.tables import sharp_effects
 from effortlab_analysis.cohorts.report.attribution import attribution, benchmarks_section
 from tests.analysis.cohorts.studies import market, noise, noisy, scored, with_drift
 

@@ -19,7 +19,7 @@ from effortlab_analysis.cohorts.checks.hindsight.recall import (
     unmasking_test,
 )
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
-from effortlab_analysis.cohorts.effects.sharp import sharp_effects
+from effortlab_analysis.cohorts.effects.tables import sharp_effects
 from effortlab_analysis.cohorts.report.hindsight import hindsight
 from effortlab_analysis.report.cells import grid
 from tests.analysis.cohorts.studies import LOW, market, noise, noisy, scored, with_drift

@@ -6,7 +6,7 @@ import pytest
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.effects.luck import MOST_DISPERSION, tilt_luck
 from effortlab_analysis.cohorts.effects.power import pilots
-from effortlab_analysis.cohorts.effects.sharp import sharp_effects
+from effortlab_analysis.cohorts.effects.tables import sharp_effects
 from tests.analysis.cohorts.studies import market, noise, scored, with_drift
 
 EVERY_DATE = np.ones(120, dtype=bool)

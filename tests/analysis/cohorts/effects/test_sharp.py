@@ -14,8 +14,8 @@ from effortlab_analysis.cohorts.data.rivals import ridge_scores
 from effortlab_analysis.cohorts.effects.sharp import (
     net_differences,
     rank_ic_effects,
-    sharp_effects,
 )
+from effortlab_analysis.cohorts.effects.tables import sharp_effects
 from tests.analysis.cohorts.studies import (
     CONTRAST,
     HISTORY,
@@ -102,7 +102,7 @@ def test_the_book_series_is_the_papers_even_with_gaps_and_missing_prices():
         study.ledger(study.legs(study.scores[arm, 1]).weights, formed).net_bps(10)
         for arm in (LOW, NONE)
     )
-    assert net_differences(Portfolios(study), CONTRAST)["book"] == pytest.approx(low - none)
+    assert net_differences(Portfolios(study), CONTRAST.arms)["book"] == pytest.approx(low - none)
 
 
 def test_hedging_and_more_generations_each_narrow_the_interval():
@@ -148,7 +148,7 @@ def test_scrambling_the_future_changes_no_earlier_weight(date, seed):
     )
 
     def fitted(portfolios):
-        difference = portfolios.difference(CONTRAST, "sharp")
+        difference = portfolios.difference(CONTRAST.arms, "sharp")
         tilt = lasting_tilt(portfolios, difference, portfolios.complete(LOW, NONE))
         hedge = portfolios.hedge
         return (

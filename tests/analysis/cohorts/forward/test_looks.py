@@ -5,9 +5,10 @@ from dataclasses import replace
 import pandas as pd
 
 from effortlab_analysis.cohorts.data.chain import Chain
+from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.effects.pairs import Comparisons
+from effortlab_analysis.cohorts.effects.tables import paper_effects
 from effortlab_analysis.cohorts.forward.looks import look
-from effortlab_analysis.cohorts.report.effects import effects
 from tests.analysis.cohorts.studies import market, noise, scored, with_drift
 
 
@@ -30,7 +31,7 @@ def test_a_large_lasting_gain_makes_it_safe_to_stop():
 
 def test_what_one_look_would_call_significant_does_not_stop_a_young_run():
     study = skilled_at_low_effort(30, 30)
-    assert effects(Comparisons(study), study.contrasts)["supported"].all()
+    assert paper_effects(Comparisons(Portfolios(study)))["supported"].all()
     assert not look(study).safe_to_stop
 
 

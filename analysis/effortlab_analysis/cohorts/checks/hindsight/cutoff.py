@@ -34,7 +34,7 @@ def cutoff_effects(portfolios: Portfolios) -> pd.DataFrame:
             a, b = (without(each, ~inside[:, None]) for each in primary_scores(study, contrast))
             paper = study.effect(difference(study, a, b).net_bps(study.settings.charge_bps()))
             formed = inside & portfolios.complete(*contrast.arms)
-            gap = portfolios.difference(contrast, "sharp")
+            gap = portfolios.difference(contrast.arms, "sharp")
             net = portfolios.daily(gap, "sharp", formed) - portfolios.extra_cost(
                 treated, baseline, formed
             )
