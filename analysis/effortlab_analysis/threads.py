@@ -10,7 +10,7 @@ U = TypeVar("U")
 
 
 def in_threads(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
-    """As `Executor.map`, but only one item is taken ahead of the threads."""
+    """Map `work` over the items in threads, in order, taking only one item ahead of them."""
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque[Future[U]] = deque()
         for item in items:

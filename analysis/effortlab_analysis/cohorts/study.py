@@ -18,6 +18,7 @@ def report(
     draws: bool = False,
     variation: Variation | None = None,
 ) -> Report:
+    """Load a cohort study from the store, and report on it."""
     study = load_study(con, run)
     # The matrices are small, so more threads would only wait for each other.
     with threadpool_limits(1, "blas"):

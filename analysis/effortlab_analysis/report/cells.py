@@ -24,6 +24,8 @@ ESTIMATE = re.compile(rf"{ABSENT}|{MINUS}?[\d,]+\.\d+\**( \([\d,.]+\))?")
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One printed row of a table."""
+
     cells: Sequence[str]
     starts_group: bool
     mark: str
@@ -32,6 +34,8 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class Grid:
+    """A table as printed: its headings, rows of text and footnotes."""
+
     headings: Sequence[str]
     numeric: Sequence[bool]
     rows: Sequence[Row]
@@ -39,6 +43,7 @@ class Grid:
 
 
 def number(value: float, decimals: int = 2, *, signed: bool = False) -> str:
+    """Print a number with a true minus sign, or a dash if it is missing."""
     if pd.isna(value):
         return ABSENT
     return f"{value:{'+' if signed else ''}z,.{decimals}f}".replace("-", MINUS)
@@ -72,6 +77,7 @@ def trading_days(dates: float) -> str:
 
 
 def span(values: pd.Series, decimals: int = 1, *, signed: bool = False) -> str:
+    """Print the least and the greatest of the values, as in "1.2 to 3.4"."""
     ends = (number(end, decimals, signed=signed) for end in (values.min(), values.max()))
     return " to ".join(dict.fromkeys(ends))
 
@@ -81,11 +87,12 @@ def dollars(value: float) -> str:
 
 
 def headed(*columns: str) -> dict[str, str]:
-    """Columns whose heading is their own name."""
+    """Give each column its own name as a heading."""
     return {column: column.replace("_", " ").capitalize() for column in columns}
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
+    """Print a count with its noun, as in "1 date" or "2 dates"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
@@ -97,6 +104,7 @@ def listed(items: Sequence[str], most: int = 6) -> str:
 
 
 def grid(table: Table) -> Grid:
+    """Turn a table's shown columns into text, rounded as far as its intervals support."""
     whole = table.rows if table.page is None else table.page
     frame = whole.head(MOST_ROWS)
     shown = dict(table.shown or {})

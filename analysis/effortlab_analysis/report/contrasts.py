@@ -8,12 +8,12 @@ _FRACTIONS = ("half", "a third of", "a quarter of", "a fifth of", "a sixth of")
 
 
 def arm_name(model: str, effort: str, variant: str | None = None) -> str:
-    """`model/effort`. Give `variant` only where the run has several templates."""
+    """Name an arm `model/effort`. Give `variant` only where the run has several templates."""
     return "/".join(filter(None, (model, effort, variant)))
 
 
 def relative_price(cost: float, other: float) -> str | None:
-    """As in "at a sixth of the price". None where either price is unknown or nothing."""
+    """Compare two prices, as in "at a sixth of the price". None if either is unknown or nothing."""
     if not (cost > 0 and other > 0):
         return None
     if math.isclose(cost, other, rel_tol=0.05):

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """A table of a report: a CSV file, and usually some of its columns on the page."""
+
     name: str
     """Written as `<name>.csv`, and its key in `Report.tables`."""
     title: str
@@ -34,6 +36,8 @@ class Table:
 
 @dataclass(frozen=True, slots=True)
 class Figure:
+    """A figure of a report, with the function that draws it."""
+
     name: str
     title: str
     how_to_read: str
@@ -48,6 +52,8 @@ Block = str | Table | Figure
 
 @dataclass(frozen=True, slots=True)
 class Section:
+    """A titled run of paragraphs, tables and figures."""
+
     title: str
     blocks: Sequence[Block]
 
@@ -82,6 +88,8 @@ class Part:
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """The result of an analysis: a first screen in words, then its sections and tables."""
+
     run: str
     simulated: bool
     headline: str
@@ -103,5 +111,6 @@ class Report:
 
 
 def tables_of(sections: Sequence[Section]) -> dict[str, pd.DataFrame]:
+    """Collect the sections' tables by name."""
     blocks = (block for section in sections for block in section.blocks)
     return {block.name: block.rows for block in blocks if isinstance(block, Table)}

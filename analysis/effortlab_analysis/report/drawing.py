@@ -21,6 +21,8 @@ LABEL_INCHES = 0.17
 
 @dataclass(frozen=True, slots=True)
 class Drawing:
+    """A finished figure, in both formats."""
+
     svg: str
     pdf: bytes
 
@@ -31,7 +33,10 @@ class Drawing:
 
 
 def draw(figures: Sequence[Figure], *, simulated: bool) -> dict[str, Drawing]:
-    """The PDFs are cut from one document, as embedding a font takes longer than drawing a page."""
+    """Render each figure as SVG and PDF.
+
+    The PDFs are cut from one document, as embedding a font takes longer than drawing a page.
+    """
     settings = SETTINGS | {"axes.prop_cycle": cycler(color=PALETTE)}
     svgs, document = [], io.BytesIO()
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
@@ -58,7 +63,7 @@ def draw(figures: Sequence[Figure], *, simulated: bool) -> dict[str, Drawing]:
 
 
 def _laid_out(figure: Figure, simulated: bool) -> matplotlib.figure.Figure:
-    """Laying out is much of the work, so it is done once for both files."""
+    """Draw a figure and fix its layout, which is much of the work, once for both files."""
     margin = LABEL_INCHES if simulated else 0
     height = figure.height_inches + margin
     layout = ConstrainedLayoutEngine(rect=(0, 0, 1, 1 - margin / height))

@@ -45,6 +45,7 @@ def _spelt(column: pd.Series) -> pa.Array:
 
 
 def latex(table: Table, *, simulated: bool) -> str:
+    """Typeset a table as the page shows it, for booktabs."""
     printed = grid(table)
     body = []
     for row in printed.rows:

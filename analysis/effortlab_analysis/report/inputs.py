@@ -24,7 +24,10 @@ _ITEMISED = ("jumps", "bad_opens", "large_moves")
 
 
 def data_notes(record: RunRecord, held: pd.DataFrame) -> Part:
-    """`held` is session x ticker: whether that day's return entered a result."""
+    """Sort what the run said of its data into cautions and an appendix.
+
+    `held` is session x ticker: whether that day's return entered a result.
+    """
     doubtful = doubtful_returns(record, held)
     cautions = [note for note, kind in record.notes.items() if kind not in {*ROUTINE, *_ITEMISED}]
     if len(met := doubtful[doubtful["held"]]):
@@ -65,7 +68,10 @@ def data_notes(record: RunRecord, held: pd.DataFrame) -> Part:
 
 
 def doubtful_returns(record: RunRecord, held: pd.DataFrame) -> pd.DataFrame:
-    """The largest first. A study that was stored with a guess in it keeps that guess."""
+    """List the price moves that may not be real, and whether each entered a result.
+
+    The largest first. A study that was stored with a guess in it keeps that guess.
+    """
     panel = record.facts.get("panel", record.facts)
     guessed = "altered on a guess" if panel.get("jumps_removed", True) else "used as written"
     rows: list[tuple[Any, ...]] = [

@@ -29,6 +29,8 @@ _FORMAT_1_KINDS = {
 
 @dataclass(frozen=True, slots=True)
 class RunRecord:
+    """A run's frozen protocol, its amendments, and what it recorded about its inputs."""
+
     run: str
     design: str
     simulated: bool
@@ -135,7 +137,7 @@ def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
 
 
 def refuse_pending(con: duckdb.DuckDBPyConnection, run: str) -> None:
-    """An outage is not an answer, so a task that is still pending is never imputed."""
+    """Refuse a run with pending tasks. An outage is not an answer, so none is imputed."""
     counts = con.execute(
         "SELECT model, count(*) FILTER (state = 'pending'), count(*) FROM states WHERE run = ? "
         "GROUP BY ALL ORDER BY ALL",

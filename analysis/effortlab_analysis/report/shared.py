@@ -138,6 +138,7 @@ def run_cautions(record: RunRecord, tasks: pd.DataFrame) -> list[str]:
 
 
 def protocol_section(record: RunRecord) -> Section:
+    """Show what was frozen, what was amended, and which files were read."""
     arms = pd.DataFrame(
         {
             **{key: arm[key] for key in ("model", "effort", "provider", "model_id", "endpoint")},

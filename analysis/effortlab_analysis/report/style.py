@@ -56,7 +56,7 @@ SETTINGS: dict[Any, Any] = {
 
 
 def legend(figure: Figure, panels: Sequence[Axes]) -> None:
-    """One for all the panels, above them."""
+    """Draw one legend for all the panels, above them."""
     entries: dict[str, Any] = {}
     for axes in panels:
         handles, names = axes.get_legend_handles_labels()

@@ -32,7 +32,7 @@ def write_report(report: Report, out: str | Path) -> Path:
 
 
 def summary(report: Report) -> str:
-    """The first screen, for a terminal."""
+    """Write the report's first screen as text for a terminal."""
     headline = ("Simulated: " if report.simulated else "") + report.headline
     paragraphs = [textwrap.fill(text, 100) for text in (headline + ".", *report.answer)]
     cautions = [textwrap.fill(f"- {text}", 100, subsequent_indent="  ") for text in report.cautions]
@@ -42,6 +42,7 @@ def summary(report: Report) -> str:
 
 
 def page(report: Report, drawings: Mapping[str, Drawing]) -> str:
+    """Render the report as one HTML page that needs no other file."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("effortlab_analysis.report", "templates"),
         autoescape=True,
@@ -82,7 +83,7 @@ def _write(report: Report, out: Path) -> Path:
 
 
 def _remove_earlier_report(out: Path) -> None:
-    """A table left over from another run would pass for this one's. Other files are untouched."""
+    """Delete an earlier report's files, which would pass for this one's. Others are untouched."""
     if (out / CONTENTS).is_file():
         ours = set((out / CONTENTS).read_text(encoding="utf-8", errors="replace").splitlines())
         for path in [path for pattern in OUTPUTS for path in out.glob(pattern)]:

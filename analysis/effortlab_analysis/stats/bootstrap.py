@@ -18,7 +18,7 @@ CELLS_AT_ONCE = 250_000
 def moving_block_means(
     series: ArrayLike, block: int, *, seed: int, resamples: int = RESAMPLES
 ) -> Floats:
-    """Means of Kunsch's resamples: no wrap-around, and the last block is cut to fit."""
+    """Bootstrap the mean by Kunsch's moving blocks, with no wrap-around and the last cut to fit."""
     x = np.asarray(series, dtype=np.float64)
     n = x.shape[-1]
     if not 1 <= block <= n:

@@ -13,6 +13,8 @@ from effortlab_analysis.stats.paired import FEWEST_DATES
 
 @dataclass(frozen=True, slots=True)
 class Heterogeneity:
+    """Whether a mean differs between periods, by two tests."""
+
     periods: int
     """Those that entered the test."""
     p: float = math.nan

@@ -33,7 +33,7 @@ class Estimate:
 
     @property
     def p(self) -> float:
-        """Two-sided, against a mean of zero."""
+        """The two-sided p-value against a mean of zero."""
         tail = -abs(self.statistic)
         return 2 * float(ndtr(tail) if self.df is None else stdtr(self.df, tail))
 
@@ -47,12 +47,12 @@ class Estimate:
 
     @property
     def lower_bound(self) -> float:
-        """One-sided, at 95%."""
+        """The one-sided 95% bound from below."""
         return self.mean - self._margin(0.95)
 
     @property
     def upper_bound(self) -> float:
-        """One-sided, at 95%."""
+        """The one-sided 95% bound from above."""
         return self.mean + self._margin(0.95)
 
     @property
@@ -108,6 +108,7 @@ def ewc(series: ArrayLike) -> Estimate:
 
 
 def ewc_df(n: int) -> int:
+    """The number of cosines that `ewc` uses on `n` dates, which is its degrees of freedom."""
     return math.floor(0.4 * math.pow(n, 2 / 3) + 1e-9)  # 1000 ** (2 / 3) rounds to just under 100
 
 
@@ -121,6 +122,7 @@ def bartlett_sum(scores: Floats, lags: int) -> Floats:
 
 
 def as_series(series: ArrayLike) -> Floats:
+    """Take the values as one finite number for each date, or refuse them."""
     x = np.asarray(series, dtype=np.float64)
     if x.ndim != 1:
         raise AnalysisError(f"Expected one value for each date, not an array of shape {x.shape}.")
@@ -133,7 +135,7 @@ def as_series(series: ArrayLike) -> Floats:
 
 
 def is_constant(x: Floats) -> bool:
-    """True also where only rounding varies, which would otherwise pass for a tiny error."""
+    """Whether the values vary by rounding at most, which would pass for a tiny error."""
     return bool(np.ptp(x) <= 1e-10 * np.abs(x).max())
 
 

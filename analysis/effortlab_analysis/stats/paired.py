@@ -26,7 +26,7 @@ IDENTICAL = "the two arms earned the same on every date, so there is no differen
 
 @dataclass(frozen=True, slots=True)
 class PairedEffect:
-    """Where `reason` is set there is no test: intervals and p-values are NaN.
+    """A mean daily difference and its tests. With a `reason`, intervals and p-values are NaN.
 
     `se_bps` to `p`, the bounds, `mde_bps` and `paper_decision` are the paper's, by Newey-West,
     which rejects too often on few dates. The `calibrated` interval and p-value are the more
@@ -54,7 +54,7 @@ class PairedEffect:
 
 
 def decide(estimate: Estimate | Interval, threshold: float = 0.25) -> Decision:
-    """Harm also meets the third rule, so the order matters."""
+    """Judge an interval by the paper's four-way rule. Harm meets the third too, so order matters."""
     if estimate.ci_low > threshold:
         return "material_benefit"
     if estimate.ci_high < 0:

@@ -13,7 +13,7 @@ SESSIONS_A_YEAR = 252
 
 @dataclass(frozen=True, slots=True)
 class Performance:
-    """Fractions, but for `net_bps`."""
+    """How a portfolio did over its whole path. All are fractions, but for `net_bps`."""
 
     net_bps: float = math.nan
     annual_return: float = math.nan
@@ -27,6 +27,7 @@ class Performance:
 
 
 def performance(net_bps: ArrayLike) -> Performance:
+    """Summarise daily net returns, given in bps."""
     returns = as_series(net_bps) / 1e4
     if not len(returns):
         return Performance()

@@ -11,7 +11,7 @@ DATES_A_COEFFICIENT = 5
 
 
 def regress(y: Floats, factors: Floats, fewest: int) -> list[Estimate]:
-    """The intercept, then a slope for each column, with EWC errors.
+    """Fit least squares: the intercept, then a slope for each column, with EWC errors.
 
     A coefficient's error is the mean of each date's influence on it, so it is tested as a mean is.
     Residuals are those of the fit without their own date (HC3), which short samples need.

@@ -21,7 +21,7 @@ from effortlab_analysis.stats.paired import Decision
 
 @dataclass(frozen=True, slots=True)
 class Stopping:
-    """The latest look. The bounds are infinite until enough batches have closed."""
+    """What the latest look decides. The bounds are infinite until enough batches have closed."""
 
     return_dates: int
     mean_bps: float
@@ -35,7 +35,9 @@ class Stopping:
 def confidence_sequence(
     diff_bps: ArrayLike, *, holding_days: int = 5, alpha: float = 0.05
 ) -> pd.DataFrame:
-    """One row for each look: `return_dates`, `mean_bps`, `low_bps` and `high_bps`.
+    """Bound a running mean in a way that holds however often it is looked at.
+
+    One row for each look: `return_dates`, `mean_bps`, `low_bps` and `high_bps`.
 
     With probability 1 - alpha the true mean lies within the bounds at every look at once. A row
     depends on no later day. The bounds move when a batch closes, and the mean every day. For

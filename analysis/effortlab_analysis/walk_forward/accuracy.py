@@ -28,6 +28,7 @@ SPA_TRUSTED_BLOCKS = 12
 
 
 def forecasts(cells: Sequence[Cell]) -> pd.DataFrame:
+    """List every forecast beside the return that followed."""
     return stacked(
         {"forecaster": name, **cell.key}
         | cells_of(scores.notna().to_numpy(), score=scores, realized=cell.realized)
@@ -37,6 +38,7 @@ def forecasts(cells: Sequence[Cell]) -> pd.DataFrame:
 
 
 def by_date(cells: Sequence[Cell]) -> pd.DataFrame:
+    """List each forecaster's daily measures of accuracy."""
     measures = "ranking_loss", "squared_error", "dispersion"
     return stacked(
         {"forecaster": name, **cell.key, "date": cell.realized.index}
@@ -47,7 +49,7 @@ def by_date(cells: Sequence[Cell]) -> pd.DataFrame:
 
 
 def ranking(cells: Sequence[Cell]) -> pd.DataFrame:
-    """Ranking loss, and whether it differs from the 1 that guessing earns."""
+    """Test each forecaster's ranking loss against the 1 that guessing earns."""
     rows = []
     for cell in cells:
         answered = ~cell.failed.any(axis=1).loc[cell.outcomes.index]
@@ -70,7 +72,7 @@ def ranking(cells: Sequence[Cell]) -> pd.DataFrame:
 
 
 def diebold_mariano_pairs(cells: Sequence[Cell]) -> pd.DataFrame:
-    """Every pair, on squared error. Ridge comes first, so it is always the base."""
+    """Test every pair of forecasters on squared error. Ridge comes first, so it is the base."""
     rows = [
         {"forecaster": name, "base": base, **cell.key}
         | diebold_mariano(cell.squared_error[name], cell.squared_error[base], cell.horizon)
@@ -87,6 +89,7 @@ def diebold_mariano_pairs(cells: Sequence[Cell]) -> pd.DataFrame:
 
 
 def directions(cells: Sequence[Cell]) -> pd.DataFrame:
+    """Test whether each forecaster gets the sign of a return right more often than by chance."""
     rows = []
     for cell in cells:
         actual = cell.outcomes.to_numpy()
@@ -105,7 +108,7 @@ def directions(cells: Sequence[Cell]) -> pd.DataFrame:
 
 
 def superiority(cells: Sequence[Cell], resamples: int, seed: int) -> pd.DataFrame:
-    """SPA on ranking loss against ridge, with blocks two and four times as long as checks."""
+    """Test whether any forecaster ranks better than ridge (SPA), with longer blocks as checks."""
     rows = []
     for cell in cells:
         base, others = cell.ranking_loss[RIDGE], cell.ranking_loss.drop(columns=RIDGE)

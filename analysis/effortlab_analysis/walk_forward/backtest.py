@@ -12,6 +12,8 @@ BPS = 1e4
 
 @dataclass(frozen=True, slots=True)
 class Costs:
+    """What trading and borrowing cost, in bps."""
+
     one_way_bps: float
     borrow_bps: float
 
@@ -40,7 +42,7 @@ def legs(
 
 
 def hold(targets: pd.DataFrame, horizon: int, turnover_cap: float | None) -> pd.DataFrame:
-    """The book: the mean of the last `horizon` dates' legs, approached as the cap allows."""
+    """Make the book: the mean of the last `horizon` dates' legs, approached as the cap allows."""
     wanted = targets.rolling(horizon, min_periods=1).mean().round(12)
     if turnover_cap is None:
         return wanted
@@ -82,7 +84,7 @@ def ledger(
 
 
 def net_bps(daily: pd.DataFrame, costs: Costs, cost_scale: float = 1.0) -> pd.Series:
-    """The paper's equation 1."""
+    """Take trading and borrowing costs off the gross return (the paper's equation 1)."""
     gross, traded, short = (daily[name].to_numpy() for name in ("gross_bps", "traded", "short"))
     charges = traded * costs.one_way_bps + short * costs.borrow_bps
     return pd.Series(gross - cost_scale * charges, daily.index)

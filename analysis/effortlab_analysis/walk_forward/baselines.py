@@ -18,7 +18,7 @@ BASELINES = (RIDGE, FOREST)
 
 
 def forward_returns(close_to_close: pd.DataFrame, horizon: int) -> pd.DataFrame:
-    """From each close to the close `horizon` sessions on; NaN where the frame ends before that.
+    """Compound returns from each close to the one `horizon` sessions on; NaN past the frame's end.
 
     A name with no price on a day stands at its last one.
     """

@@ -26,4 +26,5 @@ def calibrate(
 
 
 def blend(calibrated: pd.DataFrame, ridge: pd.DataFrame, weight: float = 0.5) -> pd.DataFrame:
+    """Mix a model's calibrated scores with ridge's."""
     return weight * calibrated + (1 - weight) * ridge

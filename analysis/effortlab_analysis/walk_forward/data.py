@@ -53,6 +53,8 @@ class Settings:
 
 @dataclass(frozen=True, slots=True)
 class Arm:
+    """One model at one effort, and whether it counts as thinking."""
+
     name: str
     """The forecaster that its raw scores make."""
     model: str
@@ -65,6 +67,8 @@ class Arm:
 
 @dataclass(frozen=True, slots=True)
 class Study:
+    """A walk-forward run's settings, arms, universes and returns."""
+
     record: RunRecord
     settings: Settings
     arms: Sequence[Arm]
@@ -124,6 +128,7 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str) -> Study:
 
 
 def load_window(con: duckdb.DuckDBPyConnection, run: str, month: date) -> pd.DataFrame:
+    """Read one window's training and test rows, with their features."""
     return con.execute(
         "FROM walk_features WHERE run = ? AND month = ? ORDER BY date, ticker", [run, month]
     ).df()

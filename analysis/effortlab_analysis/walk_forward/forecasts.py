@@ -59,7 +59,7 @@ class Cell:
 
     @cached_property
     def ic(self) -> pd.DataFrame:
-        """Date x forecaster; NaN where the scores are all equal."""
+        """Each date's rank correlation of scores and returns, by forecaster; NaN for equal scores."""
         dates = self.outcomes.index
         ic = {name: spearman(s.loc[dates], self.outcomes) for name, s in self.scores.items()}
         return pd.DataFrame(ic, dates)
@@ -71,7 +71,7 @@ class Cell:
 
     @cached_property
     def squared_error(self) -> pd.DataFrame:
-        """Date x forecaster, averaged within each date."""
+        """Each date's mean squared error, by forecaster."""
         errors = {name: ((s - self.realized) ** 2).mean(axis=1) for name, s in self.scores.items()}
         return pd.DataFrame(errors).loc[self.outcomes.index]
 
@@ -83,7 +83,7 @@ class Cell:
 
 
 def stacked(parts: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
-    """One long table. In each part, a label stands for as many rows as its arrays have."""
+    """Stack the parts into one long table. A label stands for as many rows as its arrays have."""
     spread = [dict(zip(p, np.broadcast_arrays(*p.values()), strict=True)) for p in parts]
     return pd.DataFrame({name: np.concatenate([p[name] for p in spread]) for name in spread[0]})
 

@@ -31,7 +31,7 @@ def trend(loss: pd.DataFrame, degree: int) -> pd.Series:
 
 
 def slopes(study: Study, cells: Sequence[Cell]) -> pd.DataFrame:
-    """For the baselines and raw scores; empty with one universe."""
+    """Test whether ranking loss changes with the size of the universe; empty with only one."""
     if len(study.settings.universes) < 2:
         return pd.DataFrame()
     rows = [

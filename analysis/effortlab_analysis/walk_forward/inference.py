@@ -21,7 +21,7 @@ FEWEST_BLOCKS = 4
 
 
 def dependence_days(horizon: int) -> int:
-    """Lags or block length. Bartlett weights need twice the overlap to take in most of it."""
+    """Choose lags or a block length: twice the overlap, as Bartlett weights need to take it in."""
     return max(5, 2 * horizon)
 
 
@@ -51,7 +51,7 @@ def mean_test(series: ArrayLike, horizon: int, lags: int | None = None) -> dict[
 def diebold_mariano(
     loss: ArrayLike, base_loss: ArrayLike, horizon: int, lags: int | None = None
 ) -> dict[str, float]:
-    """A positive statistic means that `loss` is the larger, so the base is the better.
+    """Test two forecasters' losses. A positive statistic means that the base is the better.
 
     `hln_*` carry the small-sample correction of Harvey, Leybourne and Newbold (1997).
     """
@@ -72,13 +72,15 @@ def with_holm(tests: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True, slots=True)
 class SignTest:
+    """How often the sign of a forecast was right, and its test."""
+
     hit_rate: float
     statistic: float
     p_one_sided: float
 
 
 def pesaran_timmermann(forecast: ArrayLike, actual: ArrayLike) -> SignTest:
-    """The 1992 statistic, which takes its rows to be independent. Zero counts as down."""
+    """Test signs by the 1992 statistic, which takes rows to be independent. Zero counts as down."""
     called_up, went_up = np.greater(forecast, 0), np.greater(actual, 0)
     n = len(went_up)
     hit_rate, x, y = float(np.mean(called_up == went_up)), called_up.mean(), went_up.mean()
@@ -101,6 +103,8 @@ def sign_agreement(forecast: Floats, actual: Floats) -> Floats:
 
 @dataclass(frozen=True, slots=True)
 class Superiority:
+    """The best candidate against the benchmark, and its test."""
+
     best: str | None = None
     """The candidate with the largest t."""
     t_obs: float = math.nan
@@ -147,7 +151,7 @@ def _stationary_counts(n: int, block: int, resamples: int, seed: int) -> NDArray
 
 
 def resampled_p(exceedances: int, resamples: int) -> float:
-    """Counts the sample as one of its own resamples, so that p is never zero."""
+    """The share of resamples that are as extreme. The sample counts as one, so p is never zero."""
     return (1 + exceedances) / (1 + resamples)
 
 

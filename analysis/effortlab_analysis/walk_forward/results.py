@@ -13,6 +13,8 @@ from effortlab_analysis.walk_forward.forecasts import Cell, walk_forward
 
 @dataclass(frozen=True, slots=True)
 class Results:
+    """Every table of a walk-forward study."""
+
     study: Study
     cells: Sequence[Cell]
     books: Sequence[trading.Book]
@@ -32,6 +34,7 @@ class Results:
 
 
 def compute(con: duckdb.DuckDBPyConnection, run: str, progress: Callable[[str], None]) -> Results:
+    """Load a run, fit its baselines, and make every test and backtest."""
     study = load_study(con, run)
     cells = walk_forward(con, study, progress)
     progress("Resampling for the test of superior predictive ability")

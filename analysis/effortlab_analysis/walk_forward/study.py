@@ -30,7 +30,10 @@ def report(
     draws: bool = False,
     progress: Callable[[str], None] = _on_stderr,
 ) -> Report:
-    """`progress` hears of each step of the refitting. This design keeps no `draws`."""
+    """Report on a walk-forward study.
+
+    `progress` hears of each step of the refitting. This design keeps no `draws`.
+    """
     results = compute(con, run, progress)
     record, tasks = results.study.record, results.study.tasks
     data = data_notes(record, _ranked_on(results))

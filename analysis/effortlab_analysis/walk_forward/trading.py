@@ -27,6 +27,8 @@ COST_SCALES = {"half_cost": 0.5, "high_cost": 1.5}
 
 @dataclass(frozen=True, slots=True)
 class Book:
+    """One forecaster's portfolio, in one universe and at one horizon."""
+
     forecaster: str
     cell: Cell
     weights: pd.DataFrame
@@ -44,6 +46,7 @@ class Book:
 
 
 def trade(study: Study, cells: Sequence[Cell]) -> list[Book]:
+    """Backtest every forecaster in every universe and horizon."""
     return [book for cell in cells for book in _books(study, cell)]
 
 
@@ -60,6 +63,7 @@ def daily(books: Sequence[Book]) -> pd.DataFrame:
 
 
 def profit_and_loss(study: Study, books: Sequence[Book]) -> pd.DataFrame:
+    """Summarise what each book earned, before and after costs."""
     settings = study.settings
     rows = []
     for base in (book for book in books if book.forecaster == RIDGE):
@@ -109,7 +113,7 @@ def sharpe_ranks(study: Study, pnl: pd.DataFrame) -> pd.DataFrame:
 
 
 def deflated(books: Sequence[Book]) -> pd.DataFrame:
-    """Every distinct book that was tried counts as a trial."""
+    """Deflate each book's Sharpe ratio for the number of distinct books that were tried."""
     series = [book.leading["net_bps"] for book in books]
     sharpes = [performance(net).sharpe / math.sqrt(SESSIONS_A_YEAR) for net in series]
     # Calibration often leaves a book as it was, which is no second try.

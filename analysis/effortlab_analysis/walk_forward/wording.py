@@ -52,6 +52,7 @@ def answer(results: Results) -> list[str]:
 
 
 def complexity(results: Results) -> str:
+    """Say whether forecasts got worse in larger universes."""
     claim = "H1 says that, at a fixed budget, thinking's loss grows faster than linearly in U. "
     own = _thinking_slopes(results)
     if own.empty:
@@ -78,6 +79,7 @@ def complexity(results: Results) -> str:
 
 
 def variance(results: Results) -> str:
+    """Say whether thinking changed how widely the scores are spread."""
     claim = "H2 says that thinking spreads scores more, which widens error bars and adds turnover. "
     if results.contrasts.empty:
         return claim + "Testing it takes a thinking arm and another to compare it with."
@@ -134,7 +136,7 @@ def cautions(results: Results) -> list[str]:
 
 
 def exposed_models(results: Results) -> list[str]:
-    """Those whose training data may reach into the test period."""
+    """Name the models whose training data may reach into the test period."""
     start = results.cells[0].realized.index[0]
     arms = results.study.arms
     late = (a for a in arms if not a.knowledge_cutoff or pd.Timestamp(a.knowledge_cutoff) >= start)
@@ -282,6 +284,7 @@ def _cost(results: Results) -> str:
 
 
 def measure_of(results: Results, measure: str) -> pd.DataFrame:
+    """Pick one measure's rows from the contrasts of thinking and answering directly."""
     contrasts = results.contrasts
     return contrasts if contrasts.empty else contrasts[contrasts["measure"] == measure]
 

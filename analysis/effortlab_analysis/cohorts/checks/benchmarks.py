@@ -46,7 +46,7 @@ def rival_effects(portfolios: Portfolios) -> pd.DataFrame:
 
 
 def leaking(portfolios: Portfolios, files: Mapping[str, Floats]) -> set[str]:
-    """The signals that earn mostly on the first holding day."""
+    """Name the signals that earn mostly on the first holding day."""
     held = {name: portfolios.weights_of(Scores.of(score)) for name, score in files.items()}
     earnings = {
         (name,): by_holding_day(portfolios, w.sharp, w.complete) for name, w in held.items()
@@ -56,7 +56,7 @@ def leaking(portfolios: Portfolios, files: Mapping[str, Floats]) -> set[str]:
 
 
 def worth_calling(effects: pd.DataFrame) -> pd.DataFrame:
-    """From `rival_effects`: each arm against its hardest rival, with a `verdict`.
+    """Set each arm against its hardest rival, with a `verdict`. Takes `rival_effects`' table.
 
     Beating them all needs every comparison to hold, so its p-value is the largest, corrected
     for the number of arms. Losing to one could happen in any row, and is corrected for them all.

@@ -20,6 +20,7 @@ from effortlab_analysis.report.document import Block, Figure, Section, Table
 
 
 def curve(comparisons: Comparisons) -> pd.DataFrame:
+    """Test each effort against its baseline, on each sample."""
     return pd.DataFrame(
         comparisons.row(contrast, comparisons.difference(contrast, sample), sample=sample)
         for contrast in comparisons.study.contrasts
@@ -28,6 +29,7 @@ def curve(comparisons: Comparisons) -> pd.DataFrame:
 
 
 def adjacent(comparisons: Comparisons) -> pd.DataFrame:
+    """Test each effort against the next lower one, for models with three or more."""
     study = comparisons.study
     contrasts = [
         Contrast(model, condition, higher, lower)
@@ -45,7 +47,7 @@ def adjacent(comparisons: Comparisons) -> pd.DataFrame:
 
 
 def chain(comparisons: Comparisons) -> pd.DataFrame:
-    """On the audit dates where there are some, as in the paper.
+    """Test the declared steps of effort in order, on the audit dates if there are any.
 
     A step from above the baseline is confirmatory only while the step before it is unresolved.
     """

@@ -26,7 +26,7 @@ EVIDENCE = ("saw", "score", "confidence", "reasoned", "key")
 
 
 def drivers(family: Family) -> pd.DataFrame:
-    """For each pair, the `MOST` days and names that pushed furthest in its effect's direction.
+    """Find the `MOST` days and names that pushed furthest in the direction of each pair's effect.
 
     Each row points at one position: a day's largest, or a name's largest.
     """

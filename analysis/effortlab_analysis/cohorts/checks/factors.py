@@ -13,7 +13,7 @@ from effortlab_analysis.stats.regression import regress
 
 
 def fit(study: Study, net_bps: pd.Series) -> dict[str, Estimate]:
-    """`alpha` in bps a day, then each loading, on the dates that the factor file has."""
+    """Regress net returns on the factors: `alpha` in bps a day, then each loading."""
     factors, days = study.own.factors, 1.0
     assert factors is not None
     if study.own.monthly:
@@ -32,6 +32,7 @@ def fit(study: Study, net_bps: pd.Series) -> dict[str, Estimate]:
 
 
 def factor_table(family: Family, name: str = "factors") -> Table:
+    """Tabulate the alpha and loadings of each arm, and of each pair's difference."""
     series = {(family.name(arm), ""): family.net(arm) for arm in family.arms}
     for pair in family.pairs:
         difference = family.net(*pair) - family.net(*reversed(pair))

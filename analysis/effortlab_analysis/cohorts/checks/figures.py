@@ -33,13 +33,14 @@ def forest(figure: Figure, rows: pd.DataFrame, threshold_bps: float) -> None:
 
 
 def _kind(condition: str, rows: pd.DataFrame) -> int:
-    """The paper's conditions keep their colours from one report to the next."""
+    """Pick a condition's colour and marker. The paper's keep theirs from report to report."""
     used = list(rows["condition"].unique())
     order = CONDITIONS if set(used) <= set(CONDITIONS) else used
     return order.index(condition) % min(len(PALETTE), len(MARKERS))
 
 
 def generations(figure: Figure, rows: pd.DataFrame) -> None:
+    """Draw each generation's effect around their average and its interval."""
     axes = figure.subplots()
     averages = rows[rows["estimate"] == "average"]
     single = rows[rows["estimate"].str.startswith("generation")]
@@ -55,6 +56,7 @@ def generations(figure: Figure, rows: pd.DataFrame) -> None:
 
 
 def effect_matrix(figure: Figure, rows: pd.DataFrame) -> None:
+    """Draw the effects as a heat map of efforts by conditions."""
     from matplotlib.colors import LinearSegmentedColormap
 
     colours = LinearSegmentedColormap.from_list("effect", [PALETTE[1], "#f7f7f7", PALETTE[0]])
@@ -113,7 +115,7 @@ def cumulative_returns(figure: Figure, daily: pd.DataFrame) -> None:
 
 
 def pipeline(figure: Figure, stages: Sequence[tuple[str, str]]) -> None:
-    """The second stage is the treatment, and stands out."""
+    """Draw the design as a row of boxes. The second is the treatment, and stands out."""
     axes = figure.subplots()
     axes.set(xlim=(-0.45, len(stages) - 0.55), ylim=(-0.02, 1.02))
     axes.set_axis_off()
@@ -150,6 +152,6 @@ def _effect_axes(axes: Axes, rows: pd.DataFrame) -> list[float]:
 
 
 def _short(name: str, most: int = 28) -> str:
-    """A long name would squeeze the plot out of its figure. Its two ends tell most apart."""
+    """Cut the middle out of a long name, which would squeeze the plot out of its figure."""
     half = most // 2
     return name if len(name) <= most else f"{name[:half]}\N{HORIZONTAL ELLIPSIS}{name[1 - half :]}"

@@ -24,7 +24,7 @@ MOST_QUARTERS = 5
 
 
 def partitions(dates: pd.DatetimeIndex) -> dict[str, NDArray[np.str_]]:
-    """Each return date's half and quarter: of the calendar, or of a longer study itself.
+    """Label each return date with its half and quarter: of the calendar, or of a longer study.
 
     Each period needs an error of its own, which dozens of short ones cannot give.
     """

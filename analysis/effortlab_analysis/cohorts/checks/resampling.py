@@ -28,7 +28,7 @@ FEWEST_BLOCKS = 3
 def resample(
     comparisons: Comparisons, differences: Sequence[Difference], block: int | None
 ) -> list[Floats | str]:
-    """Draws of each difference's effect, or why it has none. With no block, cohorts are drawn."""
+    """Bootstrap each difference's effect, or say why not. With no block, cohorts are drawn."""
     study, charge = comparisons.study, comparisons.charge_bps
     options = {"seed": study.settings.bootstrap_seed, "resamples": study.settings.bootstrap_draws}
     results: dict[int, Floats | str] = {}
@@ -53,6 +53,7 @@ def resample(
 
 
 def resampled_row(comparisons: Comparisons, of: Difference, draws: Floats | str) -> dict[str, Any]:
+    """Summarise one difference's bootstrap draws as a row of a table."""
     mean = comparisons.study.effect(of.net_bps(comparisons.charge_bps)).mean_bps
     summary = Interval() if isinstance(draws, str) else summarise(draws, mean)
     return {
@@ -66,6 +67,7 @@ def resampled_row(comparisons: Comparisons, of: Difference, draws: Floats | str)
 
 
 def bootstrap_tables(comparisons: Comparisons, *, keep_draws: bool) -> list[Table]:
+    """Tabulate the paper's bootstrap intervals, by blocks of dates and by cohorts."""
     settings = comparisons.study.settings
     cases = [(c, sample) for sample in comparisons.samples for c in comparisons.study.contrasts]
     differences = [comparisons.difference(*case) for case in cases]

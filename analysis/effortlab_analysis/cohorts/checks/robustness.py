@@ -24,6 +24,7 @@ MARKED = "An asterisk marks material benefit or harm before any correction for t
 
 
 def cost_sweep(comparisons: Comparisons) -> pd.DataFrame:
+    """Test each effect again at each of the study's other trading costs."""
     study = comparisons.study
     return pd.DataFrame(
         effect_row(
@@ -37,7 +38,10 @@ def cost_sweep(comparisons: Comparisons) -> pd.DataFrame:
 
 
 def width_sweep(comparisons: Comparisons) -> pd.DataFrame:
-    """Holm's family is every width of every primary contrast; higher efforts form another."""
+    """Test each effect again with other numbers of names on each side.
+
+    Holm's family is every width of every primary contrast; higher efforts form another.
+    """
     study = comparisons.study
     cases = [(c, width) for c in study.contrasts for width in sorted(set(study.settings.widths))]
     differences = [difference(study, *primary_scores(study, c), width) for c, width in cases]
@@ -59,6 +63,7 @@ def width_sweep(comparisons: Comparisons) -> pd.DataFrame:
 
 
 def failure_analyses(comparisons: Comparisons) -> pd.DataFrame:
+    """Test each effect again without the dates, or the chunks, on which a task failed."""
     study, rows = comparisons.study, []
     failed_tasks = study.tasks[study.tasks["state"].isin(FAILED) & (study.tasks["generation"] == 1)]
     for contrast in study.contrasts:

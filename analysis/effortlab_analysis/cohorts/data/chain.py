@@ -49,6 +49,8 @@ class _Answer(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Chain:
+    """A forward run's hash chain, checked again, and the standing that it gives each task."""
+
     links: pd.DataFrame
     """The view `seals` in order, with `vouched`: whether an unbroken line leads to the head."""
     tasks: pd.DataFrame
@@ -70,12 +72,14 @@ class Chain:
 
 
 def require_forward(con: duckdb.DuckDBPyConnection, run: str) -> None:
+    """Refuse a run that is not a forward run."""
     found = con.execute("SELECT facts FROM runs WHERE run = ?", [run]).fetchone()
     if not found or "forward" not in json.loads(found[0]):
         raise AnalysisError(f'"{run}" is no forward run. Only a cohort study with no `end` is one.')
 
 
 def read_chain(con: duckdb.DuckDBPyConnection, run: str) -> Chain:
+    """Hash a forward run's record again, and judge which of its tasks count."""
     require_forward(con, run)
 
     def rows(columns: str, view: str) -> list[Any]:

@@ -28,7 +28,10 @@ MOST_WEIGHT = 2.0
 
 @dataclass(frozen=True, slots=True)
 class Hedge:
-    """The hedged return of stock i is `own[i] * r[i] - loadings[i] @ (r @ mimicking)`."""
+    """What takes the common factors out of each stock's return, for each formation date.
+
+    The hedged return of stock i is `own[i] * r[i] - loadings[i] @ (r @ mimicking)`.
+    """
 
     mimicking: Floats
     """[date, stock, factor]: the portfolio that estimates each factor's return."""

@@ -13,7 +13,7 @@ RIDGE_PENALTY = 0.1
 
 
 def free_scores(portfolios: Portfolios) -> dict[str, Floats]:
-    """Momentum, reversal and ridge, where the study has their features."""
+    """Score the stocks by momentum, reversal and ridge, where the study has their features."""
     features, scores = portfolios.study.features, {}
     for rival, sign, choices in ("momentum", 1, MOMENTUM), ("reversal", -1, REVERSAL):
         if usable := [name for name in choices if name in features]:
@@ -34,7 +34,7 @@ def benchmark_scores(portfolios: Portfolios) -> dict[str, Floats]:
 
 
 def ridge_scores(portfolios: Portfolios) -> Floats:
-    """Refitted on each date, to the cohorts that closed before it. NaN until there are enough."""
+    """Forecast returns by ridge regression on the cohorts already closed; NaN until enough have."""
     targets = centred(portfolios.holding_returns)
     products = np.cumsum(portfolios.feature_products, axis=0)
     moments = np.cumsum((targets[:, None] @ portfolios.features)[:, 0], axis=0)

@@ -18,7 +18,7 @@ KINDS = {"model": "model", "effort": "effort", "variant": "prompt", "inputs": "c
 
 
 def signal_arm(name: str) -> Arm:
-    """Scores that no model made."""
+    """The arm that stands for scores that no model made."""
     return Arm(name, "", "")
 
 
@@ -87,12 +87,12 @@ class Family:
 
 
 def natural_pairs(study: Study) -> Iterator[Pair]:
-    """Arms that differ in one thing, each against the first of its kind; then the user's files.
+    """Pair the arms that differ in one thing, then set each against the user's files.
 
     A masked condition is set against the same inputs with their names, which tests hindsight.
     """
     yield from (contrast.arms for contrast in study.contrasts)
-    arms, efforts = study.arms, study.record.efforts
+    arms, efforts = study.arms, study.efforts
     for arm in arms:
         first = arms[0]
         shared = [effort for effort in efforts[arm.model] if effort in efforts[first.model]]
@@ -114,7 +114,7 @@ def natural_pairs(study: Study) -> Iterator[Pair]:
 
 
 def kind_of(pair: Pair) -> str:
-    """What differs: model, effort, prompt, condition or signal, or several joined by `+`."""
+    """Say what differs: model, effort, prompt, condition or signal, or several joined by `+`."""
     if not all(arm.effort for arm in pair):
         return "signal"
     kinds = [kind for at, kind in KINDS.items() if len({getattr(arm, at) for arm in pair}) > 1]

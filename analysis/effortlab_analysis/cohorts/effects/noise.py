@@ -24,7 +24,7 @@ FEWEST_DAYS = 10
 
 @dataclass(frozen=True, slots=True)
 class Noise:
-    """Variances in bps squared, of a difference between single generations."""
+    """The variance of a difference between single generations, in bps squared."""
 
     daily: float
     """On a return date with every cohort active."""
@@ -64,7 +64,7 @@ class Replay:
         return by_age
 
     def of_pair(self, pair: Pair) -> Noise | None:
-        """None where there are too few complete dates, or too few returns after them."""
+        """Measure a pair's noise. None with too few complete dates, or too few returns after them."""
         if (key := (self.estimator, pair)) not in self.portfolios.memo:
             self.portfolios.memo[key] = self._with_luck(pair)
         noise: Noise | None = self.portfolios.memo[key]
@@ -126,7 +126,7 @@ class Replay:
         return others, dates
 
     def _noise(self, differences: list[Floats], complete: Flags) -> Noise | None:
-        """Complete dates are taken as consecutive, so a gap only loses some persistence."""
+        """Replay the weights. Complete dates count as consecutive, so a gap loses persistence."""
         if self.portfolios.study.settings.period > 1:
             # A weekly or monthly book is the same for days on end, so its own days are enough.
             daily = np.array(

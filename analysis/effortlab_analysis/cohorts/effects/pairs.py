@@ -92,6 +92,7 @@ def without(scores: Scores, removed: Flags) -> Scores:
 
 
 def primary_scores(study: Study, contrast: Contrast) -> tuple[Scores, Scores]:
+    """The first generation's scores of the treated arm, then of its baseline."""
     treated, baseline = contrast.arms
     return study.scores[treated, 1], study.scores[baseline, 1]
 
@@ -150,6 +151,7 @@ class Comparisons:
 
 
 def effect_row(contrast: Contrast, effect: PairedEffect, **labels: Any) -> dict[str, Any]:
+    """A contrast and its test, as a row of a table."""
     return contrast._asdict() | labels | asdict(effect)
 
 

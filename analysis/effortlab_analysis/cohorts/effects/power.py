@@ -22,7 +22,7 @@ GENERATIONS_LIMIT = 100
 
 
 class Design(NamedTuple):
-    """Both arms of a contrast, asked `generations` times on each of `dates` formation dates."""
+    """A possible study: both arms, asked `generations` times on each of `dates` formation dates."""
 
     dates: int
     generations: int
@@ -53,7 +53,7 @@ class Pilot:
 
     @property
     def detectable(self) -> float:
-        """With the dates that are complete now."""
+        """The effect that the dates which are complete now could detect."""
         return self.design(self.dates).mde_bps if self.noise else math.nan
 
     def dates_for(self, target_bps: float, generations: int = 1, most: int = 10**9) -> int:
@@ -79,6 +79,8 @@ class Pilot:
 
 @dataclass(frozen=True, slots=True)
 class Power:
+    """What longer studies could detect, and what each would cost."""
+
     simulated: bool
     target_bps: float
     planned_dates: int
@@ -162,7 +164,10 @@ def design_grid(
     max_dates: int = DATES[-1],
     max_generations: int = GENERATIONS[-1],
 ) -> pd.DataFrame:
-    """More than one generation appears only where the pilot has repeated some dates."""
+    """Tabulate the detectable effect and its cost, over numbers of dates and generations.
+
+    More than one generation appears only where the pilot has repeated some dates.
+    """
     lengths = {n for n in (*DATES, planned_dates, max_dates) if FEWEST_DATES <= n <= max_dates}
     repeats = {n for n in (*GENERATIONS, max_generations) if n <= max_generations}
     rows = [
@@ -182,6 +187,7 @@ def cheapest_designs(
     max_generations: int = GENERATIONS[-1],
     budget_usd: float | None = None,
 ) -> pd.DataFrame:
+    """For each pilot, find the cheapest design that detects the target, or say why none does."""
     rows = []
     for pilot in found:
         design, reason = _cheapest(pilot, target_bps, max_dates, max_generations, budget_usd)

@@ -16,7 +16,7 @@ from effortlab_analysis.stats.paired import FEWEST_DATES
 def power_of_run(
     con: duckdb.DuckDBPyConnection, run: str, target_bps: float | None = None, **limits: Any
 ) -> Power:
-    """`power` for a stored run, whose other tasks may be pending. Refuses if it can say nothing."""
+    """Work out `power` for a stored run, whose other tasks may be pending, or refuse."""
     if (design := load_record(con, run).design) != "cohorts":
         raise AnalysisError(
             f'Run "{run}" is a {design} run. Power is for a study with design = "cohorts".'

@@ -17,6 +17,8 @@ _EDITED = "No decision: the record was edited after it was sealed."
 
 @dataclass(frozen=True, slots=True)
 class Forward:
+    """What a forward run shows so far."""
+
     chain: Chain
     mornings: pd.DataFrame
     """For each session, model and condition: the worst `standing` among all efforts' tasks."""

@@ -35,6 +35,7 @@ _ONE_LOOK = (
 
 
 def report(study: Study, *, draws: bool = False) -> Report:
+    """Report on a forward run as it stands today."""
     forward, record, books = look(study), study.record, open_books(study)
     if any(len(book.ledger.sessions) for book in books):
         analysis = Analysis(study, None, draws=draws)

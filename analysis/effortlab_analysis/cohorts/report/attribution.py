@@ -21,6 +21,7 @@ from effortlab_analysis.report.document import Block, Figure, Part, Section, Tab
 
 
 def attribution(portfolios: Portfolios, sharp: pd.DataFrame) -> Part:
+    """Say where the returns came from: tilts, holding days, and how free scores did."""
     leaks, effects = leak_flags(portfolios), rival_effects(portfolios)
     worth, explained = worth_calling(effects), explained_effects(portfolios)
     return Part(
@@ -160,7 +161,7 @@ def _tilt_finding(tilts: pd.DataFrame) -> str:
 
 
 def _benchmark_notes(effects: pd.DataFrame) -> list[str]:
-    """The table shows only the hardest rival, so an untested or leaking one needs a sentence."""
+    """Name the untested or leaking rivals, since the table shows only the hardest."""
     notes = []
     for rival, rows in effects.groupby("rival", sort=False):
         if rows["p"].isna().all():

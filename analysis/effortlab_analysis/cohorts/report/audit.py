@@ -29,7 +29,10 @@ MEASURES = ("spearman", "spearman_pooled", "tail_jaccard", "same_side_jaccard", 
 
 
 def agreement(study: Study, a: Scores, b: Scores) -> dict[str, float]:
-    """Means over the dates on which both formed a cohort. Constant signals have no Spearman."""
+    """Measure how alike two sets of scores are, and the portfolios that they make.
+
+    Means over the dates on which both formed a cohort. Constant signals have no Spearman.
+    """
     first, second = study.legs(a), study.legs(b)
     dates = first.formed & second.formed
     if not dates.any():
@@ -48,6 +51,7 @@ def agreement(study: Study, a: Scores, b: Scores) -> dict[str, float]:
 
 
 def generation_agreement(study: Study) -> pd.DataFrame:
+    """Measure how well each arm agrees with itself when it is asked again."""
     rows = []
     for arm in study.arms:
         (generations,) = audit_scores(study, arm)
@@ -57,6 +61,7 @@ def generation_agreement(study: Study) -> pd.DataFrame:
 
 
 def generation_effects(comparisons: Comparisons) -> pd.DataFrame:
+    """Test each effect in each generation, on their average, and on averaged scores."""
     study, rows = comparisons.study, []
     for contrast in study.contrasts:
         each = comparisons.generations(contrast)

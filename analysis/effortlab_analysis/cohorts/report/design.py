@@ -83,6 +83,7 @@ def _assumptions(study: Study) -> list[str]:
 
 
 def portfolio_rules(settings: Settings, entry: str) -> list[str]:
+    """Describe in words how a portfolio is formed, held and charged."""
     held = f"for {counted(settings.holding_days, 'session')}"
     if settings.period > 1:
         periods = settings.holding_days // settings.period

@@ -47,6 +47,7 @@ def inference_costs(study: Study, effects: pd.DataFrame) -> pd.DataFrame:
 
 
 def compute(study: Study) -> pd.DataFrame:
+    """Total each model's tasks, tokens and dollars, with its rate of failure."""
     primary = study.tasks[study.tasks["generation"] == 1]
     failed = primary["state"].isin(FAILED).groupby(primary["model"]).mean()
     rows = taken_by(study.record, study.tasks, ["model"])

@@ -29,6 +29,7 @@ _SIGNS = {
 
 
 def hindsight(portfolios: Portfolios, probes: ProbeAnswers | None) -> Part:
+    """Say whether memory of the period could explain the results."""
     models = exposure(portfolios.study)
     details = Section(
         "Knowledge cutoffs and probes",

@@ -19,6 +19,7 @@ def label(row: Any) -> str:
 
 
 def rows_height(rows: int) -> float:
+    """The height in inches of a figure with this many rows."""
     return 1.2 + 0.3 * rows
 
 

@@ -20,6 +20,8 @@ from effortlab_analysis.report.document import Block, Part, Section, Table
 
 @dataclass(frozen=True, slots=True)
 class Variation:
+    """Portfolio rules or contrasts that were edited after the run was frozen."""
+
     edits: Sequence[str]
     """What differs from the frozen protocol, in words."""
     settings: Mapping[str, Any]
@@ -36,6 +38,7 @@ def period_starts(study: Study, formation: str) -> Flags:
 
 
 def varied(study: Study, variation: Variation) -> Study:
+    """Apply a variation's rules to the study's answers."""
     settings = replace(Settings.of(variation.settings), conditions=study.settings.conditions)
     kept = period_starts(study, settings.formation)
     if not kept.any():
@@ -51,7 +54,7 @@ def varied(study: Study, variation: Variation) -> Study:
 
 
 def on_dates(study: Study, kept: Flags) -> Study:
-    """Without the other formation dates, and without `own`."""
+    """Cut a study down to the `kept` formation dates, and drop its `own` values."""
     dates = study.formation_dates[kept]
     return replace(
         study,
@@ -70,7 +73,10 @@ def on_dates(study: Study, kept: Flags) -> Study:
 
 
 def beside(study: Study, rows: pd.DataFrame, variation: Variation) -> Part:
-    """`rows` are the frozen contrasts. The part's one section continues the report's first."""
+    """Show a variation beside the frozen contrasts, `rows`.
+
+    The part's one section continues the report's first.
+    """
     family, edits = (
         Family(Portfolios(varied(study, variation)), variation.contrasts),
         variation.edits,

@@ -27,7 +27,7 @@ from effortlab_analysis.stats.means import Floats
 
 
 def skill_concentration(portfolios: Portfolios, probes: ProbeAnswers) -> pd.DataFrame:
-    """Skill on the stocks that a probe marks as `known`, less skill on the `other` ones.
+    """Compare skill on the stocks that a probe marks as `known` with that on the `other` ones.
 
     Skill is in bps a day, as if the whole sharp book earned like those stocks. Both groups come
     from the same date, so a good spell for the arm counts for neither.
@@ -63,7 +63,7 @@ def skill_concentration(portfolios: Portfolios, probes: ProbeAnswers) -> pd.Data
 
 
 def best_recalled(portfolios: Portfolios, said: Floats, own: Floats) -> tuple[Flags, Flags]:
-    """On each date, the halves of the stocks that earlier probes show best and worst recalled.
+    """Split each date's stocks into the halves that earlier probes show best and worst recalled.
 
     Only probes whose holding period has ended count. One that shared a return with the cohort
     would mark a stock as recalled wherever a mere liking for it happened to pay.

@@ -21,7 +21,7 @@ from effortlab_analysis.stats.means import Estimate
 
 
 def cutoff_effects(portfolios: Portfolios) -> pd.DataFrame:
-    """The paper's effect and the sharp one, from each period's cohorts alone.
+    """Estimate each effect of effort before and after the model's knowledge cutoff.
 
     A model whose cutoff is unknown has no rows: none of its dates can be called clean.
     """
@@ -83,7 +83,7 @@ def _skill(portfolios: Portfolios, arm: Arm, inside: Flags) -> Estimate:
 
 
 def _drop(before: Estimate, after: Estimate) -> Estimate:
-    """The periods share no return, so their errors add, with Welch's degrees of freedom."""
+    """Subtract two periods' skill. They share no return, so their errors add, as in Welch's test."""
     gap, n, spread = before.mean - after.mean, before.n + after.n, 0.0
     for period, side in (BEFORE, before), (AFTER, after):
         if side.reason or not side.df:

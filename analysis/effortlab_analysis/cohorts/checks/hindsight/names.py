@@ -14,7 +14,7 @@ class Directory:
     """The probed stocks by symbol and name. Two share classes of one company go by one name."""
 
     def __init__(self, stocks: Iterable[tuple[str, str, Sequence[str]]]) -> None:
-        """Each stock is its ticker, its symbol, and its name and aliases."""
+        """Index the stocks, each given as its ticker, its symbol, and its name and aliases."""
         self._symbols: dict[str, set[str]] = {}
         self._names: dict[str, set[str]] = {}
         openings: dict[str, set[str]] = {}
@@ -32,7 +32,7 @@ class Directory:
                 self._names.setdefault(opening, tickers)
 
     def meant(self, company: str, symbol: str) -> set[str]:
-        """The name decides. The symbol counts only where the name is none that is known."""
+        """Find what a guess names. The symbol counts only where the name is none that is known."""
         return (
             self._names.get("".join(_words(company)))
             or self._symbols.get(_symbol(symbol))
@@ -47,5 +47,5 @@ def _words(name: str) -> list[str]:
 
 
 def _symbol(symbol: str) -> str:
-    """NYSE:BRK.B and BRK-B are one symbol."""
+    """Spell a symbol one way, so that NYSE:BRK.B and BRK-B match."""
     return re.sub(r"\W", "", symbol.rpartition(":")[2].upper())

@@ -16,7 +16,10 @@ PROBED = ["model", "effort"]
 
 @dataclass(frozen=True, slots=True)
 class ProbeAnswers:
-    """Each frame has a row for each `model`, `effort`, `formation_date` and `ticker` asked."""
+    """What the models answered to the probes of memory.
+
+    Each frame has a row for each `model`, `effort`, `formation_date` and `ticker` asked.
+    """
 
     recall: pd.DataFrame
     """With `return_percent`, NaN where there was no answer."""
@@ -27,7 +30,7 @@ class ProbeAnswers:
 
 
 def load_probes(con: duckdb.DuckDBPyConnection, run: str) -> ProbeAnswers | None:
-    """None for a run without probes."""
+    """Read a run's answers to the probes, or None if it asked none."""
     stocks = con.execute(
         "SELECT DISTINCT ticker, symbol, names FROM probe_subjects WHERE run = ?", [run]
     ).fetchall()
@@ -73,7 +76,7 @@ def on_grid(study: Study, answers: pd.DataFrame, column: str) -> Floats:
 
 
 def by_arm(study: Study, answers: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
-    """In the manifest's order."""
+    """Split the answers by model and effort, in the manifest's order."""
     groups = dict(list(answers.groupby(PROBED)))
     arms = [
         (model, effort) for model, efforts in study.record.efforts.items() for effort in efforts

@@ -41,7 +41,10 @@ def own_returns(portfolios: Portfolios) -> Floats:
 
 
 def recall_test(portfolios: Portfolios, probes: ProbeAnswers) -> pd.DataFrame:
-    """`mean` is the rank correlation, within a date, of an arm's answers with `own_returns`."""
+    """Test whether each model can recall returns from a stock's name and the dates.
+
+    `mean` is the rank correlation, within a date, of an arm's answers with `own_returns`.
+    """
     study, own, rows = portfolios.study, own_returns(portfolios), []
     for arm, answers in by_arm(study, probes.recall).items():
         said = on_grid(study, answers, "return_percent")
@@ -56,7 +59,10 @@ def recall_test(portfolios: Portfolios, probes: ProbeAnswers) -> pd.DataFrame:
 
 
 def unmasking_test(portfolios: Portfolios, probes: ProbeAnswers) -> pd.DataFrame:
-    """`mean` is the share of masked stocks that an arm `named`, less the share due to `chance`."""
+    """Test whether each model can name the companies in masked articles.
+
+    `mean` is the share of masked stocks that an arm `named`, less the share due to `chance`.
+    """
     rows = []
     for arm, answers in by_arm(portfolios.study, probes.unmask).items():
         for period, _, asked in _samples(portfolios.study, arm[0], answers):
