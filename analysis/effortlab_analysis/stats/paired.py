@@ -54,7 +54,7 @@ class PairedEffect:
 
 
 def decide(estimate: Estimate | Interval, threshold: float = 0.25) -> Decision:
-    """Judge an interval by the paper's four-way rule. Harm meets the third too, so order matters."""
+    """Judge an interval by the paper's four-way rule. Harm meets the third, so order matters."""
     if estimate.ci_low > threshold:
         return "material_benefit"
     if estimate.ci_high < 0:

@@ -59,7 +59,7 @@ class Cell:
 
     @cached_property
     def ic(self) -> pd.DataFrame:
-        """Each date's rank correlation of scores and returns, by forecaster; NaN for equal scores."""
+        """Each date's rank correlation of scores and returns, by forecaster; NaN if all tie."""
         dates = self.outcomes.index
         ic = {name: spearman(s.loc[dates], self.outcomes) for name, s in self.scores.items()}
         return pd.DataFrame(ic, dates)

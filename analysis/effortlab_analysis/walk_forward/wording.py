@@ -79,7 +79,7 @@ def complexity(results: Results) -> str:
 
 
 def variance(results: Results) -> str:
-    """Say whether thinking changed how widely the scores are spread."""
+    """Say whether thinking changed the spread of scores, the variance of IC, or turnover."""
     claim = "H2 says that thinking spreads scores more, which widens error bars and adds turnover. "
     if results.contrasts.empty:
         return claim + "Testing it takes a thinking arm and another to compare it with."

@@ -43,7 +43,7 @@ def leak_flags(portfolios: Portfolios) -> pd.DataFrame:
 
 
 def first_day_flags(earnings: Mapping[Any, Floats], key: Sequence[str]) -> pd.DataFrame:
-    """Flag first-day skill in any earnings: [cohort, holding day], under tuples that `key` names."""
+    """Flag first-day skill in earnings: [cohort, holding day], under tuples that `key` names."""
     rows = []
     for name, earned in earnings.items():
         first = estimate(earned[:, 0], NO_VIEW)

@@ -64,7 +64,7 @@ class Replay:
         return by_age
 
     def of_pair(self, pair: Pair) -> Noise | None:
-        """Measure a pair's noise. None with too few complete dates, or too few returns after them."""
+        """Measure a pair's noise. None with too few complete dates, or returns after them."""
         if (key := (self.estimator, pair)) not in self.portfolios.memo:
             self.portfolios.memo[key] = self._with_luck(pair)
         noise: Noise | None = self.portfolios.memo[key]

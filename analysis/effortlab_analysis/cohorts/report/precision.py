@@ -169,6 +169,6 @@ def power_section(portfolios: Portfolios, found: list[Pilot]) -> Section:
 
 
 def side_by_side(table: pd.DataFrame, *more_keys: str) -> pd.DataFrame:
-    """Put two estimators in one row: the sharp columns as they are, the book's ending in `_book`."""
+    """Put two estimators in one row: the sharp columns, and the book's ending in `_book`."""
     sharp, book = (table[table["estimator"] == name] for name in ("sharp", "book"))
     return sharp.merge(book, on=[*ARM_HEADINGS, *more_keys], suffixes=("", "_book"))

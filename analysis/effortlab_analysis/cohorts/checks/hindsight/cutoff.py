@@ -83,7 +83,7 @@ def _skill(portfolios: Portfolios, arm: Arm, inside: Flags) -> Estimate:
 
 
 def _drop(before: Estimate, after: Estimate) -> Estimate:
-    """Subtract two periods' skill. They share no return, so their errors add, as in Welch's test."""
+    """Subtract two periods' skill. They share no return, so errors add, as in Welch's test."""
     gap, n, spread = before.mean - after.mean, before.n + after.n, 0.0
     for period, side in (BEFORE, before), (AFTER, after):
         if side.reason or not side.df:
