@@ -1,7 +1,7 @@
 """`run --dask`: workers buy shards of what the store lacks, and every record comes home.
 
-`client` lists, divides and stores. `worker` is an ordinary run whose journal is also posted to the
-`mailbox` on the scheduler, which outlives both a lost worker and a killed client.
+`client` lists, divides and stores. A `worker` has no store: it sends its calls, and posts their
+records to the `mailbox` on the scheduler, which outlives both a lost worker and a killed client.
 """
 
 import importlib.util

@@ -1,39 +1,41 @@
-"""On the client: divide what is pending among the workers, and store what they post."""
+"""Divides what a run lacks among a Dask cluster's workers, and stores the records they post."""
 
 from __future__ import annotations
 
 import copy
 import itertools
-import os
+import pickle
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import orjson
-from distributed import Client, Future
+from distributed import Client, Future, wait
 
-from effortlab.cluster.mailbox import ABANDON, GO, STOP, Mailboxes
-from effortlab.cluster.worker import Assignment, run_shard
-from effortlab_harness.dispatch.progress import ModelProgress, Progress, progress_from
+from effortlab.cluster.mailbox import Mail, Mailbox, Mailboxes, Order, Remote
+from effortlab.cluster.worker import run_shard
+from effortlab_harness.dispatch.progress import Progress, progress_from
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.log import log
+from effortlab_harness.runner.assignment import divide
 from effortlab_harness.runner.model_runner import ModelRunner
 from effortlab_harness.runner.options import Options
 from effortlab_harness.runner.run import run_job
-from effortlab_harness.runner.shard import require_divisible, shard_of, with_share
-from effortlab_harness.store.database import file_literal
-from effortlab_harness.store.journal import LONG_LINE_BYTES
-from effortlab_harness.store.migrations import FORMAT
+from effortlab_harness.runner.shard import require_divisible
+from effortlab_harness.store.queries import spend
 from effortlab_harness.studies.manifest import Manifest
 
 WAVE_REQUESTS = 50_000
 """For each worker. A worker that joins, and the rest of a lost shard, wait for the next wave."""
 _POLL_SECONDS = 0.5
 _FOLD_SECONDS = 30
+_FOLD_BYTES = 16 * 2**20
 _FRUITLESS_WAVES = 3
 _STATES = ("valid", "repaired", "invalid", "rejected")
 
@@ -41,6 +43,7 @@ _STATES = ("valid", "repaired", "invalid", "rejected")
 def run_on_cluster(
     address: str, manifest: Manifest, job: Job, store: Path, options: Options, rehearse: bool
 ) -> Progress:
+    """Run a job as `run_job` does, but have the cluster at `address` make its calls."""
     require_divisible(manifest, job, "--dask")
     for model in (model for model in manifest.models if model.delivery == "batch"):
         raise InputError(
@@ -70,25 +73,31 @@ def run_on_cluster(
 
 
 class _Waves:
+    """Sends the backlog out in waves, each with one shard for every worker."""
+
     def __init__(
         self, client: Client, manifest: Manifest, options: Options, rehearse: bool
     ) -> None:
-        self._client, self._manifest, self._options = client, manifest, options
-        self._rehearse = rehearse
-        self._wave, self._stored, self._folded_at = "", None, time.monotonic()
+        self._client, self._options, self._rehearse = client, options, rehearse
+        self._manifest = manifest.model_copy(update={"notify": None})
+        self._stored: str | None = None
+        self._folded_at, self._unfolded_bytes = time.monotonic(), 0
         self.refusal: str | None = None
         """What a worker found wrong with its input, such as a missing key."""
         self.has_stored = False
 
     def buy(self, runners: Sequence[ModelRunner]) -> None:
-        self._runners, self._recorder = runners, runners[0].recorder
-        token = self._recorder.layout.work_file("mailbox", self._recorder.run, ".txt")
+        self._runners, self._progress = runners, runners[0].recorder.progress
+        self._journal = runners[0].backlog.journal
+        token = self._journal.layout.work_file("mailbox", self._progress.run, ".txt")
         if not token.exists():
             token.write_text(secrets.token_hex(16), encoding="ascii")
-        self._box = token.read_text(encoding="ascii")
+        self._mailbox = Remote(self._client, token.read_text(encoding="ascii"))
         try:
             # An earlier client's shards may still be finishing their calls.
-            self._await([], STOP)
+            self._collect([], Order.STOP)
+            if self.has_stored:
+                self._survey()
             self._run_waves()
         except OSError as error:
             self._stop_all(f"the Dask scheduler, or the store's disk, failed ({error})")
@@ -96,39 +105,36 @@ class _Waves:
             self._survey()
 
     def _run_waves(self) -> None:
-        progress, fruitless = self._recorder.progress, 0
-        committed = self._survey()
+        fruitless = 0
         while self._working() and (workers := self._workers()):
-            self._wave, pending = secrets.token_hex(8), progress.pending
-            self._take(GO)
-            futures = [
-                self._client.submit(
-                    run_shard, part, key=part.name, workers=[worker], allow_other_workers=True
-                )
-                for worker, part in zip(
-                    workers, self._divide(len(workers), committed), strict=False
-                )
-            ]
-            log("wave", shards=len(futures), pending=pending)
-            self._await(futures, GO)
-            committed = self._survey()
-            for future in futures:
-                self._heed(future)
-            fruitless = 0 if progress.pending < pending else fruitless + 1
+            before = copy.deepcopy(self._progress)
+            futures = self._submit(workers)
+            log("wave", shards=len(futures), pending=before.pending)
+            self._collect(futures, Order.GO)
+            results = [self._result_of(future) for future in futures]
+            self._show(before, [result for result in results if result])
+            if all(results) and not self._progress.pending:
+                return
+            self._survey()
+            self._heed([result for result in results if result])
+            fruitless = 0 if self._progress.pending < before.pending else fruitless + 1
             if fruitless == _FRUITLESS_WAVES:
                 self._stop_all("its workers were lost again and again. See the workers' logs")
-        for runner in self._working(claimed=True):
-            runner.state.stop("it has open batches. Run without --dask to collect them")
+        for runner in self._runners:
+            if runner.backlog.claimed:
+                runner.state.stop("it has open batches. Run without --dask to collect them")
 
-    def _working(self, claimed: bool = False) -> list[ModelRunner]:
-        return [
-            runner
-            for runner in self._runners
-            if not runner.state.stopped
-            and (runner.backlog.claimed if claimed else runner.backlog.count)
-        ]
+    def _working(self) -> list[ModelRunner]:
+        """The models that may be sent more. One that has failed its admission gate stops here."""
+        for runner in self._runners:
+            if runner.has_work and runner.open_gate_keys().isdisjoint(
+                row.key for row in (runner.backlog.rows() if runner.admission_tasks else ())
+            ):
+                runner.check_gate(runner.gate())
+        return [r for r in self._runners if r.backlog.count and not r.state.stopped]
 
     def _workers(self) -> list[str]:
+        """The workers' addresses, once there are any. Empty if the run is stopped first."""
         for tries in itertools.count():
             if self._options.stop.is_set():
                 break
@@ -139,137 +145,113 @@ class _Waves:
             time.sleep(_POLL_SECONDS)
         return []
 
-    def _survey(self) -> float:
-        """Count from the store again, and return all that is spent or may be."""
-        progress = self._recorder.progress
+    def _submit(self, workers: Sequence[str]) -> list[Future[Any]]:
+        parts = divide(self._manifest, self._working(), len(workers), WAVE_REQUESTS)
+        shards = {f"effortlab-{secrets.token_hex(8)}": pickle.dumps(part) for part in parts}
+        self._mailbox.call(Mailbox.assign, self._client.id, shards)
+        return [
+            self._client.submit(
+                run_shard,
+                self._mailbox.box,
+                shard,
+                self._journal.layout.database,
+                self._rehearse,
+                key=f"{shard}-task",
+                workers=[worker],
+                allow_other_workers=True,
+            )
+            for worker, shard in zip(workers, shards, strict=False)
+        ]
+
+    def _collect(self, futures: Sequence[Future[Any]], order: Order) -> None:
+        """Store the mail until the shards have ended and none is left."""
+        before, options = copy.deepcopy(self._progress), self._options
+        while True:
+            if options.stop.is_set() or self._journal.fault:
+                order = Order.ABANDON if options.abandon.is_set() else Order.STOP
+            have_ended = all(future.done() for future in futures)
+            mail = self._take(order)
+            if futures:
+                self._show(before, [progress_from(orjson.loads(p)) for p in mail.progress])
+            if mail.running or not (have_ended or order != Order.GO):
+                _pause(futures)
+            elif not mail.parcel:
+                return
+
+    def _take(self, order: Order) -> Mail:
+        mail = self._mailbox.call(Mailbox.take, order, self._stored)
+        if mail.parcel:
+            self._journal.receive(*mail.parcel)
+            self._stored, self.has_stored = mail.parcel[0], True
+            self._unfolded_bytes += len(mail.parcel[1])
+        if self._unfolded_bytes > _FOLD_BYTES or time.monotonic() - self._folded_at > _FOLD_SECONDS:
+            self._folded_at, self._unfolded_bytes = time.monotonic(), 0
+            self._journal.sealed += 1
+        return mail
+
+    def _show(self, before: Progress, shards: Sequence[Progress]) -> None:
+        """Set the run's counts to `before` plus what each shard, which began there, has added."""
+
+        def total(start: float, each: Sequence[float]) -> float:
+            return start + sum(value - start for value in each)
+
+        progress = self._progress
+        progress.unconfirmed_usd = total(
+            before.unconfirmed_usd, [shard.unconfirmed_usd for shard in shards]
+        )
+        for name, model in progress.models.items():
+            was, parts = before.models[name], [shard.models[name] for shard in shards]
+            if costs := [part.cost_usd for part in parts if part.cost_usd is not None]:
+                model.cost_usd = total(was.cost_usd or 0.0, costs)
+            model.in_flight = sum(part.in_flight for part in parts)
+            for (effort, arm), state in itertools.product(model.arms.items(), _STATES):
+                counts = [getattr(part.arms[effort], state) for part in parts]
+                setattr(arm, state, total(getattr(was.arms[effort], state), counts))
+        for runner in self._runners:
+            if not runner.state.stopped:
+                notes = (shard.models[runner.state.model.name].note for shard in shards)
+                runner.state.progress.note = next(filter(None, notes), None)
+
+    def _survey(self) -> None:
+        """Count what is settled and spent from the store again."""
         with self._runners[0].backlog.connect() as con:
             for runner in self._runners:
                 runner.backlog.read(con)
                 runner.state.progress.in_flight = 0
-            query = "SELECT model, cost_usd, unconfirmed_usd FROM spend WHERE run = ?"
-            spend = con.execute(query, [self._recorder.run]).fetchall()
-        for model, cost, _ in spend:
-            if model in progress.models:
-                progress.models[model].cost_usd = cost
-        progress.unconfirmed_usd = sum(unconfirmed for *_, unconfirmed in spend)
-        return float(progress.unconfirmed_usd + sum(cost or 0 for _, cost, _ in spend))
+            spent = spend(con, self._progress.run)
+        for name, model in self._progress.models.items():
+            model.cost_usd = spent.cost_usd.get(name)
+        self._progress.unconfirmed_usd = spent.unconfirmed_usd
+        self._runners[0].budget.committed_usd = spent.most_usd
 
-    def _divide(self, count: int, committed: float) -> Iterator[Assignment]:
-        backlogs = [runner.backlog for runner in self._working()]
-        files = ", ".join(file_literal(backlog.path) for backlog in backlogs)
-        with backlogs[0].connect() as con:
-            rows = con.execute(
-                f"""WITH listed AS (FROM {backlogs[0].listing.table}), due AS (
-                    SELECT key FROM listed WHERE weight > 0 AND key IN (
-                        SELECT #3 FROM read_csv([{files}], header = false, all_varchar = true,
-                            delim = ',', hive_partitioning = false)
-                    ) ORDER BY position, arm LIMIT {count * WAVE_REQUESTS}
-                )
-                SELECT {shard_of(count)}, position, list(arm), list(coalesce(own_key, key)),
-                    list([own_key, key]) FILTER (own_key IS NOT NULL)
-                FROM listed SEMI JOIN due USING (key) GROUP BY ALL ORDER BY 1, 2"""
-            ).fetchall()
-        cap = self._manifest.budget_usd
-        for index, group in itertools.groupby(rows, key=lambda row: row[0]):
-            tasks = list(group)
-            requests = [(at, dict(zip(arms, keys, strict=True))) for _, at, arms, keys, _ in tasks]
-            share = len(requests) / len(rows)
-            manifest = with_share(self._manifest, share, cap and max(cap - committed, 0) * share)
-            yield Assignment(
-                self._box,
-                self._wave,
-                f"{self._wave}-{index}",
-                manifest.model_copy(update={"notify": None}),
-                self._recorder.layout.database,
-                self._rehearse,
-                requests,
-                dict(pair for *_, pairs in tasks for pair in pairs or ()),
-            )
-
-    def _await(self, futures: Sequence[Future[Any]], order: int) -> None:
-        """Store the mail until the shards have ended and none is left."""
-        before, options = copy.deepcopy(self._recorder.progress), self._options
-        while True:
-            if options.stop.is_set() or self._recorder.journal.fault:
-                order = ABANDON if options.abandon.is_set() else STOP
-            # A task that has not begun never will, once the order is to stop.
-            ended = order != GO or all(future.done() for future in futures)
-            mail = self._take(order)
-            self._show(
-                before, [progress_from(orjson.loads(p)) for p in mail["progress"].values() if p]
-            )
-            if not (ended and not mail["running"]):
-                time.sleep(_POLL_SECONDS)
-            elif not mail["parcel"]:
-                return
-
-    def _take(self, order: int) -> Any:
-        client, journal = self._client, self._recorder.journal
-        if client.scheduler is None:
-            raise OSError("the connection is closed")
-        mail = client.sync(
-            client.scheduler.effortlab_take,
-            box=self._box,
-            client=client.id,
-            wave=self._wave,
-            order=order,
-            stored=self._stored,
-        )
-        if mail["parcel"]:
-            self._stored, records = mail["parcel"]
-            _save_segment(journal.layout.journal, mail["parcel"][0], records)
-            self.has_stored = True
-        if time.monotonic() - self._folded_at > _FOLD_SECONDS:
-            self._folded_at = time.monotonic()
-            journal.sealed += 1
-        return mail
-
-    def _show(self, before: Progress, shards: Sequence[Progress]) -> None:
-        progress = self._recorder.progress
-        progress.unconfirmed_usd = sum(part.unconfirmed_usd for part in (before, *shards))
-        for name, model in progress.models.items():
-            parts: list[ModelProgress] = [part.models[name] for part in (before, *shards)]
-            costs = [part.cost_usd for part in parts if part.cost_usd is not None]
-            model.cost_usd = sum(costs) if costs else None
-            model.in_flight = sum(part.in_flight for part in parts)
-            for (effort, arm), state in itertools.product(model.arms.items(), _STATES):
-                setattr(arm, state, sum(getattr(part.arms[effort], state) for part in parts))
-        for runner in self._working():
-            notes = (part.models[runner.state.model.name].note for part in shards)
-            runner.state.progress.note = next(filter(None, notes), None)
-
-    def _heed(self, future: Future[Any]) -> None:
-        """A model that one shard stopped stops for all, or each wave would pay to learn why."""
+    def _result_of(self, future: Future[Any]) -> Progress | None:
+        """A shard's last counts, or None if it was lost or refused."""
         error = future.exception() if future.status == "error" else None
-        result = future.result() if future.status == "finished" else None
+        result: Progress | None = future.result() if future.status == "finished" else None
         if isinstance(error, InputError | ImportError):
             self.refusal = f"On a Dask worker: {error}"
             self._stop_all(f"on a worker, {error}")
         elif result is None and not self._options.stop.is_set():
-            log(
-                "shard_lost",
-                why=repr(error) if error else "its worker left",
-                then="its rest is sent again",
-            )
-        if result is None:
-            return
-        for runner in self._working():
-            model = result.models[runner.state.model.name]
-            if model.settled < model.requests:
-                runner.state.stop(f"in one of its shards, {model.note}")
+            why = repr(error) if error else "its worker left"
+            log("shard_lost", why=why, then="its rest is sent again")
+        return result
+
+    def _heed(self, results: Sequence[Progress]) -> None:
+        """Stop a model that one shard stopped, or each wave would pay to learn why."""
+        for runner, result in itertools.product(self._runners, results):
+            note = result.models[runner.state.model.name].note
+            if note and runner.backlog.count:
+                runner.state.stop(f"in one of its shards, {note}")
 
     def _stop_all(self, why: str) -> None:
         for runner in self._runners:
             runner.state.stop(why)
 
 
-def _save_segment(journal: Path, writer: str, records: bytes) -> None:
-    """As the work of a writer that has ended. A name that was folded before is not loaded again."""
-    long = len(records) > LONG_LINE_BYTES and max(map(len, records.split(b"\n"))) > LONG_LINE_BYTES
-    path = journal / f"{writer}-0000001.f{FORMAT}{'.long' * long}.jsonl"
-    draft = journal / f"{writer}.part"
-    with draft.open("wb") as file:
-        file.write(records)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+def _pause(futures: Sequence[Future[Any]]) -> None:
+    """Wait until the next poll is due, or until the last shard ends."""
+    if all(future.done() for future in futures):
+        time.sleep(_POLL_SECONDS)
+    else:
+        with suppress(TimeoutError, CancelledError):
+            wait(futures, timeout=_POLL_SECONDS)

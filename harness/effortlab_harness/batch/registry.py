@@ -230,7 +230,7 @@ class BatchRegistry:
 
     def _follow(self, batch: Batch) -> None:
         # Two models of one manifest can share an endpoint, and `release` may be typed at any time.
-        lock = self._recorder.layout.lock("batch", batch.id)
+        lock = self._backlog.layout.lock("batch", batch.id)
         if try_lock(lock):
             self._locks[batch.id] = lock
             self.open.append(batch)

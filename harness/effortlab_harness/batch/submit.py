@@ -79,7 +79,7 @@ class Submitter:
 
     async def wave(self, poll: Callable[[list[Batch]], Awaitable[None]]) -> None:
         """Submit the backlog as far as the queue and the budget allow."""
-        state, limits, folder = self._state, self._limits, self._recorder.layout.work
+        state, limits, folder = self._state, self._limits, self._backlog.layout.work
         self.obstacle = None
         for arm in state.arms:
             unusable = self._recorder.unusable[arm]

@@ -24,7 +24,7 @@ class Hold:
 
 
 class Budget:
-    """A call leaves only if its worst case fits beside all that is spent or may yet be."""
+    """Keeps the cap: a call leaves only if its worst case fits beside all that may be spent."""
 
     def __init__(self, cap_usd: float | None, committed_usd: float) -> None:
         self.cap_usd = cap_usd
@@ -37,7 +37,16 @@ class Budget:
         self._replies: Counter[Arm] = Counter()
         self._overrun_usd: dict[str, float] = {}
 
+    def share(self, part: float) -> "Budget":
+        """A budget for another process, with that part of what is left."""
+        if self.cap_usd is None:
+            return Budget(None, 0.0)
+        shared = Budget(self.cap_usd, self.cap_usd - (self.cap_usd - self.committed_usd) * part)
+        shared._overrun_usd = dict(self._overrun_usd)
+        return shared
+
     def worst_case_usd(self, request: Request, *, batch: bool = False) -> float:
+        """The most that one call for this request can be billed."""
         arm = request.arm
         if arm.pricing is None:
             return 0.0
@@ -45,16 +54,18 @@ class Budget:
         return listed + self._overrun_usd.get(arm.model.name, 0.0)
 
     def reserve(self, usd: float) -> bool:
+        """Set this much aside, if it fits under the cap."""
         if self.cap_usd is not None and self.committed_usd + usd > self.cap_usd:
             return False
         self.committed_usd += usd
         return True
 
     def settle(self, held_usd: float, charged_usd: float) -> None:
+        """Replace an amount that was set aside by what was charged."""
         self.committed_usd += charged_usd - held_usd
 
     def hold(self, request: Request) -> Hold | None:
-        """None if this live call may not leave yet."""
+        """Set aside a live call's worst case. None if the call may not leave yet."""
         hold = Hold(request.arm, 0.0)
         if self.cap_usd is not None:
             hold.usd = self.worst_case_usd(request)

@@ -17,7 +17,7 @@ from effortlab_harness.dispatch.request import Request
 from effortlab_harness.job import VALID, Attachment, Repair, Verdict
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
-from effortlab_harness.store.journal import Journal
+from effortlab_harness.store.journal import Sink
 
 _WORTH_A_POINTER = 1000
 _WORTH_A_REASK = frozenset({"answered", "empty"})
@@ -37,9 +37,8 @@ class Unusable:
 class Recorder:
     """Writes a run's prompts, attempts and verdicts to the journal, and counts its progress."""
 
-    def __init__(self, journal: Journal, progress: Progress, reasks: int, check_version: str):
+    def __init__(self, journal: Sink, progress: Progress, reasks: int, check_version: str):
         self.journal = journal
-        self.layout = journal.layout
         self.run = progress.run
         self.progress = progress
         self.unusable: dict[Arm, Unusable] = defaultdict(Unusable)

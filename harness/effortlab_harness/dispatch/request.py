@@ -10,6 +10,7 @@ import orjson
 from effortlab_harness.job import Prompt, Task
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.store.database import Connection
+from effortlab_harness.store.layout import Layout
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +65,7 @@ class Request:
 class Backlog(Protocol):
     """What one model had left to buy when the store was last read."""
 
+    layout: Layout
     count: int
     claimed: int
     """Further requests that are in an open batch, and so must not be bought."""

@@ -73,7 +73,7 @@ def assemble_runners(
             FailurePolicy(shown, manifest.outage_hours),
             budget,
             recorder,
-            FileBacklog(pending, shown),
+            FileBacklog(pending, shown, journal),
             limiters[model.name],
             claims,
             manifest.admission_tasks if model in manifest.models else 0,

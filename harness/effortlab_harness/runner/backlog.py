@@ -1,7 +1,5 @@
 """One model's requests to buy, kept in a file so that memory stays flat."""
 
-import csv
-import itertools
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,34 +9,36 @@ import duckdb
 
 from effortlab_harness.dispatch.progress import ModelProgress
 from effortlab_harness.dispatch.request import Request
+from effortlab_harness.runner.backlog_rows import BacklogRow, read_rows
 from effortlab_harness.runner.listing import MEMORY_MB
 from effortlab_harness.runner.pending import PendingRequests
 from effortlab_harness.store.database import Connection, file_literal, literal
+from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.reader import connect
 
 
 class FileBacklog:
-    """A `Backlog`."""
+    """What one model had left to buy when the store was last read. It is a `Backlog`."""
 
-    def __init__(self, pending: PendingRequests, progress: ModelProgress) -> None:
-        recorder = pending.recorder
+    def __init__(self, pending: PendingRequests, progress: ModelProgress, journal: Journal) -> None:
         self.count = self.claimed = 0
-        self.listing = pending.listing
+        self.listing, self.feedback = pending.listing, pending.feedback
         self.wanted = f"SELECT key FROM {self.listing.table} WHERE model = {literal(progress.name)}"
+        self.journal, self.layout = journal, journal.layout
         self._pending = pending
         self._progress = progress
-        self._journal = recorder.journal
-        self.path = recorder.layout.work_file("backlog", f"{recorder.run}\n{progress.name}", ".csv")
+        name = f"{pending.recorder.run}\n{progress.name}"
+        self.path = self.layout.work_file("backlog", name, ".csv")
 
     def __iter__(self) -> Iterator[Request]:
-        if not self.count:
-            return
-        with self.path.open(encoding="ascii", newline="") as file:
-            # Requests that were refused before come last, so they cannot block the rest again.
-            for _, rows in itertools.groupby(csv.reader(file), key=lambda row: row[7] != "0"):
-                yield from (request for request, _ in self._pending.build(rows))
+        return self._pending.build(self.rows())
+
+    def rows(self) -> Iterator[BacklogRow]:
+        """In the job's order, but those refused before come last, so as not to block the rest."""
+        return read_rows(self.path) if self.count else iter(())
 
     def read(self, con: Connection) -> None:
+        """Find the backlog anew, and judge the replies that have no verdict yet."""
         self.count, self.claimed = self._pending.find(con, self._progress, self.path)
         self._pending.recorder.judged_until[self._progress.name] = datetime.now(UTC)
 
@@ -56,8 +56,7 @@ class FileBacklog:
         lacking = f"SELECT key FROM open_batch_keys SEMI JOIN ({self.wanted}) USING (key)"
         if self.count:
             lacking += f""" UNION ALL SELECT key FROM read_csv({file_literal(self.path)},
-                header = false, all_varchar = true, delim = ',', hive_partitioning = false
-            ) AS backlog(position, arm, key)"""
+                header = true, all_varchar = true, delim = ',', hive_partitioning = false)"""
         theirs = f"read_parquet({file_literal(Path(listing))}, hive_partitioning = false)"
         with self.connect() as con:
             try:
@@ -67,8 +66,8 @@ class FileBacklog:
                 return True
 
     def connect(self) -> Connection:
-        self._journal.flush()
-        return connect(self._journal.layout.database, lean=True, memory_mb=MEMORY_MB)
+        self.journal.flush()
+        return connect(self.layout.database, lean=True, memory_mb=MEMORY_MB)
 
     def close(self) -> None:
         self.path.unlink(missing_ok=True)

@@ -28,7 +28,7 @@ _JUDGED = ("valid", "repaired", "invalid")
 
 @dataclass(slots=True, eq=False)
 class ModelRunner:
-    """The order of work: other runs' claims, the admission gate, batches, then live calls."""
+    """Buys one model's backlog: waits for other runs, passes the gate, then sends the rest."""
 
     state: ModelState
     policy: FailurePolicy
@@ -57,7 +57,7 @@ class ModelRunner:
         return self._has_open_batches or self.state.model.delivery == "batch"
 
     def expect_batches(self) -> None:
-        """Until the run's open batches are taken up, other models wait for the budget they hold."""
+        """Note open batches, so that other models wait for the budget that those hold."""
         self._has_open_batches = True
         self._expects_batches = not self.detach
         self.budget.calls_out += self._expects_batches
@@ -115,7 +115,7 @@ class ModelRunner:
             await LiveSender(self._context, self.limiter, guarded).run()
 
     def _while_input_stands(self, requests: Iterator[Request]) -> Iterator[Request]:
-        """An error raised among the calls would cancel those in flight, which are paid for."""
+        """Stop the model at bad input. Raising would cancel the paid calls in flight."""
         try:
             yield from requests
         except (InputChanged, InputError) as error:
@@ -126,6 +126,7 @@ class ModelRunner:
         self.state.stop(str(error).rstrip(".") or "the input changed during the run")
 
     async def wait_for_turn(self) -> bool:
+        """Wait while an earlier run buys some of the same requests. False if stopped meanwhile."""
         state, backlog = self.state, self.backlog
         ahead = self.claims.ahead_of(state.model.name)
         while ahead and not state.stopped:
@@ -146,16 +147,22 @@ class ModelRunner:
         return not state.stopped
 
     async def _pass_admission(self) -> bool:
-        """Chen and Wang's gate: a model that cannot keep the reply contract goes no further."""
-        tasks = self.admission_tasks
-        if not tasks:
+        """Buy Chen and Wang's gate: a model that cannot keep the reply contract goes no further."""
+        if not self.admission_tasks:
             return True
-        gate = await anyio.to_thread.run_sync(self._gate)
-        if open_keys := {key for _, key, state in gate if state not in _JUDGED}:
-            head = itertools.islice(self.backlog, tasks * len(self.state.arms))
+        if open_keys := await anyio.to_thread.run_sync(self.open_gate_keys):
+            head = itertools.islice(self.backlog, self.admission_tasks * len(self.state.arms))
             await self._send_live(request for request in head if request.key in open_keys)
             await self.backlog.refresh()
-            gate = await anyio.to_thread.run_sync(self._gate)
+        self.check_gate(await anyio.to_thread.run_sync(self.gate))
+        return not self.state.stopped
+
+    def open_gate_keys(self) -> set[str]:
+        """The requests of the admission gate that have no verdict yet."""
+        return {key for _, key, state in self.gate() if state not in _JUDGED}
+
+    def check_gate(self, gate: list[tuple[str, str, str | None]]) -> None:
+        """Stop the model if too few of its gate's replies are usable."""
         for arm in self.state.arms:
             states = [
                 state for effort, _, state in gate if effort == arm.effort and state in _JUDGED
@@ -167,10 +174,11 @@ class ModelRunner:
                     f"{len(states)} tasks got no usable reply. See the `reason` column of "
                     "`answers`, then change the model or its settings"
                 )
-        return not self.state.stopped
 
-    def _gate(self) -> list[tuple[str, str, str | None]]:
-        """Always each arm's first tasks, so that running again is no second chance."""
+    def gate(self) -> list[tuple[str, str, str | None]]:
+        """The effort, key and state of each arm's first tasks. A rerun is no second chance."""
+        if not self.admission_tasks:
+            return []
         with self.backlog.connect() as con:
             return con.execute(
                 f"""SELECT effort, key, state FROM (

@@ -4,13 +4,11 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.runner.plan import Plan
 from effortlab_harness.runner.shard import Shard
 from effortlab_harness.runner.supervisor import Buyer
-from effortlab_harness.store.journal import Journal
 
 
 class _Event(threading.Event):
@@ -41,4 +39,3 @@ class Options:
     shard: Shard | None = None
     buyer: Buyer | None = None
     """Given one, this process sends nothing and needs no key."""
-    journal: Callable[[Path], Journal] = Journal

@@ -7,26 +7,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from effortlab_harness.dispatch.key import task_key
 from effortlab_harness.dispatch.progress import ModelProgress
 from effortlab_harness.dispatch.recorder import Recorder
 from effortlab_harness.dispatch.request import Request
-from effortlab_harness.job import InputChanged, Job
+from effortlab_harness.job import Job
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
+from effortlab_harness.runner.backlog_rows import COLUMNS, BacklogRow, build_requests
 from effortlab_harness.runner.listing import Listing
 from effortlab_harness.runner.revision_rules import rules_of
 from effortlab_harness.store.database import Connection, file_literal, literal
 
 _REPLIES = ", ".join(map(literal, sorted(REPLIES)))
-_COLUMNS = (
-    "position, arm, key, new_prompt, prompt_slot, weight, replies, refusals, "
-    "failures, billed_failures, was_rejected::INT, own_key, input_digest"
-)
 
 
 @dataclass(frozen=True, slots=True)
 class PendingRequests:
+    """Compares a run's listing with the store, to find the requests that it still has to buy."""
+
     job: Job
     arms: Sequence[Arm]
     listing: Listing
@@ -34,7 +32,7 @@ class PendingRequests:
     started_at: datetime
     limit: int | None
     sample: int | None = None
-    _feedback: dict[str, Any] = field(default_factory=dict)
+    feedback: dict[str, Any] = field(default_factory=dict)
     """By key, for stored replies that are to be asked for again."""
 
     def find(self, con: Connection, progress: ModelProgress, path: Path) -> tuple[int, int]:
@@ -54,36 +52,17 @@ class PendingRequests:
             "DELETE FROM backlog WHERE key IN (SELECT key FROM open_batch_keys)"
         ).fetchall()
         [(count,)] = con.execute(
-            f"COPY (SELECT {_COLUMNS} FROM backlog ORDER BY refusals > 0, position, arm) "
-            f"TO {literal(path)} (FORMAT csv, HEADER false)"
+            f"COPY (SELECT {COLUMNS} FROM backlog ORDER BY refusals > 0, position, arm) "
+            f"TO {literal(path)} (FORMAT csv, HEADER true)"
         ).fetchall()
         con.execute("DROP TABLE backlog")
         return count, claimed
 
-    def build(self, rows: Iterable[Sequence[Any]]) -> Iterator[tuple[Request, Sequence[Any]]]:
-        """The request of each row, which holds `_COLUMNS` and comes in order of position."""
-        groups = itertools.groupby(rows, key=lambda row: int(row[0]))
-        ahead, behind = itertools.tee((position, list(group)) for position, group in groups)
-        tasks = self.job.tasks_at(position for position, _ in ahead)
-        for position, group in behind:
-            task = next(tasks, None)
-            # The arms take turns at going first, so that none always meets a cold prompt cache.
-            first = position % len(group)
-            for row in group[first:] + group[:first]:
-                arm = self.arms[int(row[1])]
-                body = arm.encode(task.prompt) if task else b""
-                if task is None or task_key(arm, task, body) != (row[11] or row[2]):
-                    raise InputChanged
-                # The fields of a request follow the order of `_COLUMNS`.
-                size = arm.size(task.prompt, body)
-                counts: list[Any] = [int(count) for count in row[4:11]]
-                request = Request(arm, task, size, row[2], row[3] or None, *counts)
-                request.input_digest = row[12] or None
-                if self.job.gives_feedback:
-                    request.feedback = self._feedback.get(request.key, ())
-                yield request, row
+    def build(self, rows: Iterable[BacklogRow]) -> Iterator[Request]:
+        return build_requests(self.job, self.arms, rows, self.feedback)
 
     def _find_open(self, con: Connection, progress: ModelProgress) -> None:
+        """Count each arm's states, and leave the pending requests in the table `unsettled`."""
         values: dict[str, Any] = {
             "run": self.recorder.run,
             "model": progress.name,
@@ -105,7 +84,7 @@ class PendingRequests:
                 CASE WHEN standing = 'pending' THEN input_digest END AS input_digest,
                 CASE WHEN standing = 'pending' THEN key END AS key,
                 CASE WHEN standing = 'pending' THEN prompt_hash END AS prompt_hash,
-                state IS NOT DISTINCT FROM 'rejected' AS was_rejected
+                (state IS NOT DISTINCT FROM 'rejected')::INT AS isolated_failures
             FROM (
                 SELECT l.*, state,
                     CASE WHEN coalesce(state, 'pending') = 'pending'
@@ -139,13 +118,14 @@ class PendingRequests:
 
     @property
     def _attempts(self) -> str:
-        """A reply that was given feedback is no answer for a job that gives none."""
+        """SQL for the attempts that count: a job that gives no feedback takes no reply to any."""
         if self.job.gives_feedback:
             return "log_attempts"
         return """(FROM log_attempts AS a ANTI JOIN log_feedback AS f
             ON f.key = a.key AND f.run = a.run AND f.asked_at <= a.received_at)"""
 
     def _add_history(self, con: Connection) -> None:
+        """Turn `unsettled` into the table `backlog`, with counts of the earlier attempts."""
         con.execute(
             f"""CREATE OR REPLACE TEMP TABLE backlog AS
             WITH reopened AS (
@@ -167,8 +147,8 @@ class PendingRequests:
                 LEFT JOIN reopened USING (key)
                 GROUP BY key
             )
-            SELECT position, arm, key, weight, prompt_slot, was_rejected, reopened_at, has_replies,
-                own_key, input_digest,
+            SELECT position, arm, key, weight, prompt_slot, isolated_failures, reopened_at,
+                has_replies, own_key, input_digest,
                 CASE WHEN prompt_hash NOT IN (SELECT prompt_hash FROM log_prompts)
                     THEN prompt_hash END AS new_prompt,
                 coalesce(replies, 0) AS replies, coalesce(refusals, 0) AS refusals,
@@ -179,32 +159,39 @@ class PendingRequests:
         con.execute("DROP TABLE unsettled")
 
     def _judge_stored(self, con: Connection, settled_keys: Path) -> None:
-        """Replies that another run bought, a batch brought, or a kill left unjudged."""
+        """Judge the replies that another run bought, a batch brought, or a kill left unjudged."""
         if not con.execute("SELECT 1 FROM backlog WHERE has_replies LIMIT 1").fetchone():
             return
         from effortlab_harness.store.results import with_texts  # Arrow is slow to import.
 
         stored = with_texts(
             con,
-            f"""SELECT {_COLUMNS}, attempt, outcome, reason, received_at,
+            f"""SELECT {COLUMNS}, attempt, outcome, reason, received_at,
                 received_at > coalesce(reopened_at, '-infinity')
             FROM (FROM backlog WHERE has_replies) JOIN {self._attempts} USING (key)
             WHERE outcome IN ({_REPLIES}) ORDER BY position, arm, received_at, attempt""",
             settled_keys.parent,
         )
-        by_key = (list(rows) for _, rows in itertools.groupby(stored, key=lambda row: row[2]))
+        width = len(BacklogRow._fields)
+        replies: dict[str, list[tuple[Any, ...]]] = {}
+
+        def rows() -> Iterator[BacklogRow]:
+            for cells, group in itertools.groupby(stored, key=lambda cells: cells[:width]):
+                row = BacklogRow._make(cells)._replace(replies=0, refusals=0)
+                replies[row.key] = [cells[width:] for cells in group]
+                yield row
+
         with settled_keys.open("w", encoding="ascii") as file:
-            for request, row in self.build((*rows[0][:13], rows) for rows in by_key):
-                request.replies = 0
-                for *_, attempt, outcome, reason, received_at, counts, text in row[13]:
+            for request in self.build(rows()):
+                for attempt, outcome, reason, received_at, counts, text in replies.pop(request.key):
                     reply = ParsedReply(outcome, text, reason=reason)
                     moment = received_at.replace(tzinfo=UTC)
                     if self.recorder.judge(request, attempt, reply, moment, counts=counts):
                         file.write(f"{request.key}\n")
-                        self._feedback.pop(request.key, None)
+                        self.feedback.pop(request.key, None)
                         break
                     if request.feedback:
-                        self._feedback[request.key] = request.feedback
+                        self.feedback[request.key] = request.feedback
         if settled_keys.stat().st_size:
             con.execute(
                 f"DELETE FROM backlog WHERE key IN (FROM read_csv({file_literal(settled_keys)}, "

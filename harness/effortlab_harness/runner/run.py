@@ -130,7 +130,7 @@ def _run_round(
         claims = stack.enter_context(Claims(layout, manifest.name, own.arms, own.listing))
         with ExitStack() as reading:
             con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
-            journal = stack.enter_context(options.journal(store))
+            journal = stack.enter_context(Journal(store))
             register(
                 con,
                 journal,

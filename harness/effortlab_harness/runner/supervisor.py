@@ -6,16 +6,19 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import anyio
 
+from effortlab_harness.dispatch.limiter import Limiter
 from effortlab_harness.dispatch.progress import Progress, withdraw
-from effortlab_harness.dispatch.recorder import Recorder
+from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.log import log
 from effortlab_harness.runner.model_runner import ModelRunner
 from effortlab_harness.store.fold_process import FoldProcess
+from effortlab_harness.store.journal import Journal, Sink
 
 REFOLD_SECONDS = 30.0
 _TICK_SECONDS = 0.1
@@ -24,6 +27,7 @@ _SPARE_FILES = 128
 _ECHO_SECONDS = 0.1
 """Wrappers such as `timeout` and `uv run` deliver one signal twice."""
 
+Work = Callable[[], Awaitable[None]]
 Watch = Callable[[Progress], None]
 Buyer = Callable[[Sequence[ModelRunner]], None]
 """Has the runners' backlogs bought elsewhere, and their records brought to the store. It blocks."""
@@ -37,28 +41,64 @@ def supervise(
     watch: Watch | None,
     buyer: Buyer | None = None,
 ) -> None:
-    async def work() -> None:
-        async with anyio.create_task_group() as everything:
-            everything.start_soon(_stop_when_asked, runners, stop, abandon, everything.cancel_scope)
-            everything.start_soon(_report_and_fold, runners[0].recorder, folder, watch)
-            async with anyio.create_task_group() as working:
-                if buyer:
-                    working.start_soon(_delegate, runners, buyer)
-                for runner in () if buyer else runners:
-                    working.start_soon(runner.run)
-            everything.cancel_scope.cancel()
+    """Run every model, or else the `buyer`, while showing progress and folding the journal."""
+    journal, progress = runners[0].backlog.journal, runners[0].recorder.progress
+    folding = _Folding(journal, folder)
 
-    recorder = runners[0].recorder
-    _allow_connections(runners)
+    def report() -> None:
+        progress.measure_rates()
+        progress.publish(journal.layout)
+        _show(watch, progress)
+        folding.nudge()
+
+    work: Sequence[Work] = [runner.run for runner in runners]
+    if buyer:
+        work = [partial(_delegate, runners, buyer)]
+    states, limiters = [r.state for r in runners], {r.limiter for r in runners}
+    try:
+        run_until_stopped(work, states, limiters, journal, stop, abandon, report)
+    finally:
+        withdraw(journal.layout, progress.run)
+    _show(watch, progress)
+
+
+def run_until_stopped(
+    work: Sequence[Work],
+    states: Sequence[ModelState],
+    limiters: Collection[Limiter],
+    sink: Sink,
+    stop: threading.Event,
+    abandon: threading.Event,
+    report: Callable[[], None],
+) -> None:
+    """Do the `work` on a new event loop, and `report` twice a second.
+
+    The models stop at a signal, at `stop`, or once their records cannot be kept.
+    """
+
+    async def keep_reporting() -> None:
+        while True:
+            report()
+            await anyio.sleep(_REPORT_SECONDS)
+
+    async def main() -> None:
+        async with anyio.create_task_group() as everything:
+            scope = everything.cancel_scope
+            everything.start_soon(_stop_when_asked, states, sink, stop, abandon, scope)
+            everything.start_soon(keep_reporting)
+            async with anyio.create_task_group() as working:
+                for each in work:
+                    working.start_soon(each)
+            scope.cancel()
+
+    _allow_connections(limiters)
     # The collector would otherwise walk every imported module again and again.
     gc.freeze()
     try:
         with _signals(stop, abandon):
-            anyio.run(work, backend_options={"use_uvloop": sys.platform != "win32"})
+            anyio.run(main, backend_options={"use_uvloop": sys.platform != "win32"})
     finally:
         gc.unfreeze()
-        withdraw(recorder.layout, recorder.run)
-    _show(watch, recorder.progress)
 
 
 async def _delegate(runners: Sequence[ModelRunner], buyer: Buyer) -> None:
@@ -81,6 +121,7 @@ def _show(watch: Watch | None, progress: Progress) -> None:
 
 @contextmanager
 def _signals(stop: threading.Event, abandon: threading.Event) -> Iterator[None]:
+    """Let a first signal set `stop`, and a second one `abandon`."""
     first_at = math.inf
 
     def interrupt(number: int, _: object) -> None:
@@ -105,49 +146,48 @@ def _signals(stop: threading.Event, abandon: threading.Event) -> Iterator[None]:
 
 
 async def _stop_when_asked(
-    runners: Sequence[ModelRunner],
+    states: Sequence[ModelState],
+    sink: Sink,
     stop: threading.Event,
     abandon: threading.Event,
     scope: anyio.CancelScope,
 ) -> None:
-    journal = runners[0].recorder.journal
     while not stop.is_set():
         await anyio.sleep(_TICK_SECONDS)
-        for runner in runners if journal.fault else ():
-            runner.state.stop(str(journal.fault))
-    for runner in runners:
-        runner.state.stop("it was interrupted")
-    if in_flight := sum(runner.state.progress.in_flight for runner in runners):
+        for state in states if sink.fault else ():
+            state.stop(str(sink.fault))
+    for state in states:
+        state.stop("it was interrupted")
+    if in_flight := sum(state.progress.in_flight for state in states):
         log("finishing", paid_calls_in_flight=in_flight, to_abandon_them="interrupt again")
     while not abandon.is_set():
         await anyio.sleep(_TICK_SECONDS)
     scope.cancel()
 
 
-async def _report_and_fold(recorder: Recorder, folder: FoldProcess, watch: Watch | None) -> None:
-    progress, journal = recorder.progress, recorder.journal
-    folded, folded_at, warned = -1, 0.0, False
-    while True:
-        progress.measure_rates()
-        progress.publish(recorder.layout)
-        _show(watch, progress)
-        now = time.monotonic()
-        overdue = folder.obstacle and now - folded_at > REFOLD_SECONDS
-        if overdue and not warned and journal.sealed > 4:
-            warned = True
+class _Folding:
+    """Starts a fold when the journal has a new segment, and now and then after one has failed."""
+
+    def __init__(self, journal: Journal, folder: FoldProcess) -> None:
+        self._journal, self._folder = journal, folder
+        self._folded, self._folded_at, self._has_warned = -1, 0.0, False
+
+    def nudge(self) -> None:
+        sealed, folder, now = self._journal.sealed, self._folder, time.monotonic()
+        overdue = folder.obstacle and now - self._folded_at > REFOLD_SECONDS
+        if overdue and not self._has_warned and sealed > 4:
+            self._has_warned = True
             log("journal_growing", why=folder.obstacle, effect="none is lost; queries get slower")
-        if (journal.sealed != folded or overdue) and folder.nudge():
-            folded, folded_at = journal.sealed, now
-        await anyio.sleep(_REPORT_SECONDS)
+        if (sealed != self._folded or overdue) and folder.nudge():
+            self._folded, self._folded_at = sealed, now
 
 
-def _allow_connections(runners: Sequence[ModelRunner]) -> None:
+def _allow_connections(limiters: Collection[Limiter]) -> None:
     """Raise the limit on open files, which is often 1,024, or else lower the concurrency to fit."""
     if sys.platform == "win32":
         return
     import resource
 
-    limiters = {runner.limiter for runner in runners}
     wanted = sum(limiter.concurrency for limiter in limiters)
     soft, hard = (
         math.inf if limit == resource.RLIM_INFINITY else limit

@@ -13,6 +13,7 @@ import secrets
 import shutil
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from io import FileIO
@@ -21,6 +22,7 @@ from typing import Any, Self
 
 import orjson
 
+from effortlab_harness.atomic import replacing
 from effortlab_harness.store import schema
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.migrations import FORMAT
@@ -36,16 +38,47 @@ SPARE_BYTES = 128 * 2**20
 _MOST_QUEUED = 256
 
 
-class Journal:
+def encode(table: str, row: Mapping[str, Any]) -> bytes:
+    """One record as the journal stores it. Records may be joined end to end."""
+    return orjson.dumps({table: row}, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def new_writer() -> str:
+    """A name for a writer's segments, which sorts after those made before it."""
+    return f"{time.time_ns():x}{secrets.token_hex(4)}"
+
+
+class Sink(ABC):
+    """Where a run's records go: its store's journal, or a channel that leads there."""
+
+    fault: str | None = None
+    """Set when records cannot be kept, as on a failing or nearly full disk: buy nothing more."""
+
+    @abstractmethod
+    def queue(self, table: str, row: Mapping[str, Any]) -> None:
+        """Add a row to `log_<table>` at the next `flush`. A failure sets `fault`."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Make what is queued safe from the end of this process."""
+
+    def append(self, table: str, row: Mapping[str, Any]) -> None:
+        self.queue(table, row)
+        self.flush()
+
+    def sync(self) -> None:
+        """Make what is queued safe from a power cut too."""
+        self.flush()
+
+
+class Journal(Sink):
     def __init__(self, store: str | Path) -> None:
         self.layout = Layout(store)
         self.layout.prepare()
         self.layout.journal.mkdir(exist_ok=True)
-        self.fault: str | None = None
-        """Set when the disk is failing or nearly full: buy nothing more."""
         self.sealed = 0
         """How many segments are complete and may be folded."""
-        self._writer = f"{time.time_ns():x}{secrets.token_hex(4)}"
+        self._writer = new_writer()
         self._alive = self.layout.writer_lock(self._writer)
         with self.layout.exclusive_access():
             self._alive.acquire()
@@ -74,14 +107,9 @@ class Journal:
         """Records not yet written. What the disk refuses is offered again each second."""
         return len(self._unwritten)
 
-    def append(self, table: str, row: Mapping[str, Any]) -> None:
-        """Add a row to `log_<table>`. A failing disk sets `fault` and raises nothing."""
-        self.queue(table, row)
-        self.flush()
-
     def queue(self, table: str, row: Mapping[str, Any]) -> None:
         """As `append`, but the row waits for the next `flush`, and for a second at most."""
-        line = orjson.dumps({table: row}, option=orjson.OPT_APPEND_NEWLINE)
+        line = encode(table, row)
         with self._writing:
             # Order is kept, so that no verdict is ever stored without its reply.
             self._unwritten.append(line)
@@ -126,6 +154,18 @@ class Journal:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         self.sealed += 1
+
+    def receive(self, writer: str, records: bytes) -> None:
+        """Store records that were encoded elsewhere, as all the work of a writer that has ended.
+
+        Receiving the same writer's again adds nothing. Raises `OSError`.
+        """
+        long = max(map(len, records.split(b"\n"))) > LONG_LINE_BYTES
+        path = self.layout.journal / f"{writer}-0000001.f{FORMAT}{'.long' * long}.jsonl"
+        with replacing(path) as draft, draft.open("wb") as file:
+            file.write(records)
+            file.flush()
+            os.fsync(file.fileno())
 
     def close(self) -> None:
         self._closing.set()
