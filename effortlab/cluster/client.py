@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from distributed import Client, Future, wait
+from distributed import Client, Future
 
 from effortlab.cluster.mailbox import Mail, Mailbox, Mailboxes, Order, Remote
 from effortlab.cluster.worker import run_shard
@@ -249,9 +249,9 @@ class _Waves:
 
 
 def _pause(futures: Sequence[Future[Any]]) -> None:
-    """Wait until the next poll is due, or until the last shard ends."""
-    if all(future.done() for future in futures):
-        time.sleep(_POLL_SECONDS)
-    else:
+    """Wait until the next poll is due, or until a shard ends."""
+    if going := next((future for future in futures if not future.done()), None):
         with suppress(TimeoutError, CancelledError):
-            wait(futures, timeout=_POLL_SECONDS)
+            going.exception(timeout=_POLL_SECONDS)
+    else:
+        time.sleep(_POLL_SECONDS)

@@ -28,6 +28,8 @@ Consumer = Callable[[aiohttp.ClientResponse], Awaitable[bytes]]
 
 @dataclass(slots=True)
 class Answer:
+    """A Batch API's reply to a small call."""
+
     document: dict[str, Any]
     headers: Mapping[str, str]
 
@@ -49,6 +51,8 @@ class BatchApiError(Exception):
 
 
 class Client:
+    """Makes one provider's Batch API calls, and turns every failure into `BatchApiError`."""
+
     def __init__(self, session: aiohttp.ClientSession, state: ModelState, api: BatchApi) -> None:
         self._session = session
         self.api = api

@@ -20,7 +20,7 @@ _LINE_STATUS = 400
 
 
 class Collection:
-    """One pass over a batch's results. Replies are stored as they come, and judged later."""
+    """Stores a batch's results as they are read. They are judged later."""
 
     def __init__(
         self,

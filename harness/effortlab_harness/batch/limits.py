@@ -28,6 +28,8 @@ def listing_seconds(model: Model) -> float:
 
 
 class SubmissionLimits:
+    """Learns from refusals how large a batch may be, and when to submit again."""
+
     def __init__(self, model: Model, api: BatchApi) -> None:
         self.most_requests = min(model.batch_requests, api.most_requests)
         self.most_bytes = api.most_bytes - _ENVELOPE_BYTES

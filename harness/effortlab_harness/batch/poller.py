@@ -24,6 +24,8 @@ _FEW_SHARE = 0.01
 
 
 class BatchPoller:
+    """Asks the provider about open batches, and collects those that have ended."""
+
     def __init__(
         self, context: Context, client: Client, registry: BatchRegistry, limits: SubmissionLimits
     ) -> None:

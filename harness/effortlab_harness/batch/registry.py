@@ -23,6 +23,8 @@ def utc_now() -> datetime:
 
 
 class Line(NamedTuple):
+    """One request in a batch."""
+
     number: int
     key: str
     effort: str
@@ -37,6 +39,8 @@ class Line(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Batch:
+    """An open batch that this process follows."""
+
     id: str
     run: str
     model: str
@@ -56,6 +60,8 @@ class Batch:
 
 
 class BatchRegistry:
+    """Writes each batch's life into the store, and locks those that this process follows."""
+
     def __init__(self, context: Context, backlog: Backlog, *, detach: bool) -> None:
         self.open: list[Batch] = []
         """The batches that are followed for this model."""
@@ -129,7 +135,7 @@ class BatchRegistry:
         return self._remote_ids
 
     async def lines_of(self, batch: Batch) -> dict[str, Line]:
-        """By key. Empty if the batch has been closed meanwhile."""
+        """Read a batch's lines, by key. Empty if it has been closed meanwhile."""
 
         def read() -> dict[str, Line]:
             with self._backlog.connect() as con:
@@ -159,7 +165,7 @@ class BatchRegistry:
     async def record_intent(
         self, batch_id: str, lines: Sequence[Line], tokens: int, file: str | None
     ) -> Batch:
-        """Write a batch down so that it survives a power cut. Check the journal's `fault` after."""
+        """Write a batch down, safe from a power cut. Check the journal's `fault` afterwards."""
         model = self._state.model
         batch = Batch(
             batch_id, self._run, model.name, utc_now(), len(lines), tokens, file, self.account
@@ -211,7 +217,7 @@ class BatchRegistry:
         self.changed = True
 
     def give_up(self, batch: Batch, reason: str) -> None:
-        """Its requests stay claimed, and each later run looks for it again."""
+        """Stop following a batch. Its requests stay claimed, and later runs look for it again."""
         self.unaccounted[batch.id] = reason
         self._event(batch, "unaccounted", reason)
         self._leave(batch)

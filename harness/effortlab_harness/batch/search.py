@@ -20,6 +20,8 @@ _KEY = re.compile("[0-9a-f]{64}")
 
 
 class Search:
+    """Looks through the provider's batches for one whose id never came back."""
+
     def __init__(self, client: Client, registry: BatchRegistry) -> None:
         self._api = client.api
         self._client = client

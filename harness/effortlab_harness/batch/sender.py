@@ -21,6 +21,8 @@ _OUTAGE_SECONDS = 10.0
 
 
 class BatchSender:
+    """Buys one model's backlog by Batch, until it is collected, stopped or due to go live."""
+
     def __init__(self, context: Context, backlog: Backlog, api: BatchApi, detach: bool) -> None:
         self._state, self._policy, _, self._recorder = context
         self._backlog = backlog
@@ -81,7 +83,7 @@ class BatchSender:
         return False
 
     async def follow_during(self, send_live: Callable[[], Awaitable[None]]) -> None:
-        """Live calls may be waiting for the part of the budget that open batches hold."""
+        """Keep polling while live calls go, as they may wait for budget that batches hold."""
         sent = anyio.Event()
         async with anyio.create_task_group() as group:
             group.start_soon(self._poll_until, sent)

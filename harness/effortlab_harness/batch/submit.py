@@ -37,6 +37,8 @@ class _Draft:
 
 
 class Submitter:
+    """Fills batches from the backlog, and creates them at the provider."""
+
     def __init__(
         self,
         context: Context,
@@ -57,7 +59,7 @@ class Submitter:
 
     @property
     def is_on_trial(self) -> bool:
-        """A large job that no reply has vouched for sends a small batch first, and waits for it."""
+        """Whether a large job must first see a small batch answered, as no reply has come yet."""
         out = sum(batch.lines for batch in self._registry.open)
         left = self._backlog.count - self._registry.sent
         if self._policy.has_replies or out + left <= self._most_unvouched():
@@ -196,7 +198,7 @@ class Submitter:
             self._next = next(requests, None)
 
     async def _upload(self, batch_id: str, draft: _Draft) -> str | None:
-        """A file costs nothing, so none of this needs to be written down first."""
+        """Upload the batch's lines. A file costs nothing, so it is not written down first."""
         opening = self._api.open_upload(batch_id, draft.size)
         opened = (await self._client.send(opening)).headers if opening else {}
         call = self._api.upload(batch_id, opened)

@@ -17,7 +17,7 @@ _SURGE_EVERY, _SURGE_CALLS, _SURGE_REFUSALS, _SURGE_FACTOR = 1500, 60, 3, 1.5
 
 
 class Pace:
-    """Spends first and waits afterwards, so no cost is too large to get through."""
+    """Spaces calls to a limit per minute. It spends first and waits after, so any cost fits."""
 
     def __init__(self, per_minute: float | None) -> None:
         self._stated = per_minute or math.inf
@@ -30,7 +30,7 @@ class Pace:
             self.per_second = min(self._stated, per_minute) * HEADROOM / 60
 
     def spend(self, cost: float, now: float) -> None:
-        """A negative cost is a refund, which later calls may use."""
+        """Put off the next call by this cost. A negative one is a refund for later calls."""
         if self.per_second == math.inf:
             return
         owed = cost - self._credit
@@ -120,7 +120,7 @@ class InferredPace:
 
 
 class Limiter:
-    """Shared by all the arms that share a quota."""
+    """Says when the next call may leave, for all the arms that share a quota."""
 
     def __init__(
         self, concurrency: int, requests_per_minute: float | None, tokens_per_minute: float | None
@@ -156,7 +156,7 @@ class Limiter:
     def served(
         self, extra_tokens: float, sent_at: float, now: float, extra_output: float = 0
     ) -> None:
-        """The extras are what the call really used, less what it was admitted with."""
+        """Correct the paces by what a call really used, less what it was admitted with."""
         self._tokens.spend(extra_tokens, now)
         self._output.spend(extra_output, now)
         if sent_at > self._paused_at:
@@ -177,7 +177,7 @@ class Limiter:
 
 
 def quota_groups(arms: Sequence[Arm]) -> list[list[Model]]:
-    """Models share a quota if they name the same one, or are the same model at the same place."""
+    """Group the models that name one quota, or are the same model at the same place."""
     groups: dict[object, dict[str, Model]] = {}
     for arm in arms:
         quota = arm.model.quota or (arm.endpoint, arm.model.model)

@@ -46,6 +46,8 @@ _ABOUT_THE_PROMPT = (Cause.PROMPT_TOO_LONG, Cause.CONTENT_FILTERED)
 
 @dataclass(frozen=True, slots=True)
 class Retry:
+    """Send the request again after this delay."""
+
     delay_s: float
 
 
@@ -61,6 +63,8 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Reject:
+    """Give the request up, since the fault is its own."""
+
     reason: str | None
 
 
@@ -106,7 +110,7 @@ class Failure:
 
 
 class FailurePolicy:
-    """One model's."""
+    """Decides what follows each failure of one model, from how its other calls have gone."""
 
     def __init__(self, progress: ModelProgress, outage_hours: float) -> None:
         self.has_answered = False
@@ -123,7 +127,7 @@ class FailurePolicy:
         return bool(self._served)
 
     def on_success(self, effort: str, failures: int = 0, seconds: float = 0.0) -> None:
-        """A request was answered in so many `seconds`, after so many `failures`."""
+        """Note that a request was answered in so many `seconds`, after so many `failures`."""
         self.has_answered = True
         self._served.add(effort)
         self._reply_seconds += 0.1 * (seconds - self._reply_seconds)
@@ -131,7 +135,7 @@ class FailurePolicy:
         self._last_retries = failures
 
     def may_be_billed(self, reply: ParsedReply, status: int | None, seconds: float) -> bool:
-        """For a call that reached the provider, and brought no token counts."""
+        """Whether a call that reached the provider, and brought no token counts, may be billed."""
         if reply.outcome in REPLIES or reply.cause is Cause.STREAM_BROKEN:
             return True
         if reply.outcome != "failed":
@@ -143,6 +147,7 @@ class FailurePolicy:
         return seconds >= min(max(late, QUICKEST_BILLED_SECONDS), SLOWEST_FREE_SECONDS)
 
     def must_wait(self, request: Request) -> bool:
+        """Whether a request has cost so many failed calls that it is left for the next run."""
         return request.billed_failures >= MOST_BILLED_FAILURES and request.failures > 0
 
     def may_pass(self, status: int | None, outage_seconds: float) -> bool:
@@ -150,6 +155,7 @@ class FailurePolicy:
         return self.has_answered and status in _MAY_PASS and outage_seconds < BLIP_SECONDS
 
     def on_failure(self, failure: Failure) -> Decision:
+        """Decide what becomes of a request whose attempt has failed."""
         reply = failure.reply
         if reply.outcome == "rejected":
             return self._on_refusal(failure)
@@ -175,13 +181,13 @@ class FailurePolicy:
         return Retry(max(backoff * random.uniform(0.5, 1), min(reply.retry_after_s or 0.0, 10.0)))
 
     def on_deferred(self, effort: str, reason: str | None) -> Reject | Stop:
-        """Until one request of an arm is served, the fault may be the manifest's."""
+        """Reject a refused request if its arm has been served. Else the manifest is at fault."""
         return Reject(reason) if self._is_served(effort) else _all_refused(effort, reason)
 
     def on_unusable(
         self, effort: str, unusable: Unusable, *, before_reasks: bool = False
     ) -> Stop | None:
-        """A model or a check that fails everything must not be paid for to the end of the job."""
+        """Stop a model whose replies all fail the check, before the whole job is paid for."""
         arm = self._progress.arms[effort]
         is_untried = before_reasks and not arm.valid + arm.repaired
         if unusable.tasks < min(UNUSABLE_TASKS, UNUSABLE_BEFORE_REASKS if is_untried else math.inf):
@@ -193,7 +199,7 @@ class FailurePolicy:
         )
 
     def on_waiting(self, requests: int, reason: str | None) -> Stop:
-        """Nothing is left to send but requests that `Wait`."""
+        """Stop a model that has nothing left to send but requests that `Wait`."""
         some = f"{requests:,} requests" if requests > 1 else "1 request"
         return Stop(
             f"{some} ended with no answer in {MOST_BILLED_FAILURES} or more calls, and "
@@ -201,6 +207,7 @@ class FailurePolicy:
         )
 
     def has_waited_enough(self, outage_seconds: float, *, detached: bool = False) -> bool:
+        """Whether an outage has lasted so long that the model should stop."""
         return outage_seconds > (DETACHED_WAIT_SECONDS if detached else self._outage_seconds)
 
     def is_own_refusal(self, failure: Failure) -> bool:

@@ -18,6 +18,8 @@ from effortlab_harness.store.layout import Layout, is_held
 
 
 class Claim(NamedTuple):
+    """One run's place in the queue for an endpoint and model."""
+
     path: Path
     """Its record. It stands while the lock beside that is held."""
     run: str
@@ -38,7 +40,7 @@ class Claim(NamedTuple):
 
 
 class Claims:
-    """A run's claims, by the names of its models."""
+    """Enters a run in the queue of each of its models, and remembers who is ahead."""
 
     def __init__(self, layout: Layout, run: str, arms: Sequence[Arm], listing: Listing) -> None:
         self._queue = layout.lock("claims")

@@ -43,6 +43,7 @@ def with_share(manifest: M, share: float, budget_usd: float | None) -> M:
 
 
 def require_divisible(manifest: Manifest, job: Job, option: str) -> None:
+    """Refuse to split a job whose steps depend on earlier answers."""
     if job.has_rounds:
         raise InputError(
             f"{manifest.source}: a race, a judged comparison or a forward study takes each step "
@@ -68,6 +69,8 @@ class _Part(Listing):
 
 @dataclass(frozen=True, slots=True)
 class Shard:
+    """Part `index` of a job that is split into `count`."""
+
     index: int
     count: int
     home: Path | None = None
@@ -84,7 +87,7 @@ class Shard:
         return cls(int(found[1]), int(found[2]))
 
     def beside(self, home: Path) -> tuple[Self, Path]:
-        """This shard with a store of its own beside `home`."""
+        """Give this shard a store of its own beside `home`, and return both."""
         name, dot, rest = home.name.partition(".")
         for path, count in _stores_beside(home).items():
             if count != self.count:
@@ -96,7 +99,7 @@ class Shard:
         return replace(self, home=home), own
 
     def narrow(self, manifest: M, listing: Listing, layout: Layout) -> tuple[M, Listing]:
-        """Its share of the cap and the limits, and its requests."""
+        """Cut the manifest to this shard's share of cap and limits, and the listing to its part."""
         condition, spent = f"{shard_of(self.count)} = {self.index:d}", 0.0
         if self.home and Layout(self.home).exists():
             paid = layout.work_file("paid-at-home", manifest.name, ".parquet")
@@ -117,13 +120,13 @@ def _stores_beside(home: Path) -> dict[Path, int]:
 
 
 def home_of(store: Path) -> Path | None:
-    """For a shard's store: the one beside it, whose answers the shard did not buy again."""
+    """The store beside a shard's own, whose answers the shard did not buy again."""
     home = store.with_name(re.sub(r"\.shard-\d+-of-\d+", "", store.name, count=1))
     return home if home != store and Layout(home).exists() else None
 
 
 def require_merged(home: Path) -> None:
-    """A whole run reads only `home`, so it would buy again what an unmerged shard has paid for."""
+    """Refuse a whole run while a shard beside its store has answers that are not merged."""
     paid = "SELECT attempt AS id FROM log_attempts UNION ALL SELECT batch FROM log_batches"
     for store in _stores_beside(home):
         with connect(store, lean=True, memory_mb=MEMORY_MB) as con:

@@ -22,8 +22,9 @@ _BY_COLUMN = {
 
 
 def extract(con: Connection, run: str, path: Path, edits: Mapping[str, str]) -> None:
-    """`edits` has, for some tables, a query on `rows` that gives what to keep of them.
+    """Write a new store at `path` that holds only this run.
 
+    `edits` has, for some tables, a query on `rows` that gives what to keep of them.
     The copy's digests are its own, so check the original's first.
     """
     scratch = path.with_suffix(".parquet")

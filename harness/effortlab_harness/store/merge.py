@@ -78,6 +78,8 @@ _FILLING = """SELECT v.* REPLACE (
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
+    """What became of one of the source's runs."""
+
     run: str
     name: str
     """What it is called here."""
@@ -88,6 +90,8 @@ class Arrival:
 
 @dataclass(frozen=True, slots=True)
 class Merged:
+    """What a merge added."""
+
     arrivals: list[Arrival]
     attempts: int
     open_requests: int
@@ -95,7 +99,7 @@ class Merged:
 
 
 def merge(store: str | Path, source: str | Path) -> Merged:
-    """The source is only read, journal included. Merging it again adds nothing."""
+    """Add the source's records, its journal's included. It is only read; a repeat adds nothing."""
     target, origin = Layout(store), Layout(source)
     if not origin.exists():
         raise InputError(f"{source}: there is no store here. Name a cache.duckdb file to merge.")
@@ -122,7 +126,7 @@ def merge(store: str | Path, source: str | Path) -> Merged:
 
 
 def _in_bulk(con: Connection, work: Callable[[], T]) -> T:
-    """Only work that is tried again with more memory may share it with a second thread."""
+    """Do `work` on two threads, which is safe since it gets more memory if that runs out."""
     con.execute("SET threads = 2")
     done = transaction(con, work)
     con.execute("SET threads = 1")
@@ -152,6 +156,7 @@ def _exclusive(target: Layout, theirs: Connection) -> Iterator[Path]:
 
 
 def _describe_target(target: Layout, theirs: Connection, scratch: Path) -> None:
+    """Show the source's connection what the target holds, as the views `our_<name>`."""
     with connect(target.database, lean=True, memory_mb=MEMORY_MB) as ours:
         for name, query in _OURS.items():
             file = scratch / f"{name}.parquet"
@@ -188,7 +193,7 @@ def _stage(con: Connection, folder: Path) -> Merged:
 
 
 def _copy(con: Connection, table: str, query: str, folder: Path) -> int:
-    """Files of a bounded size, since the fold takes one at a time."""
+    """Write a query's rows in files of a bounded size, since the fold takes one at a time."""
     for file in folder.glob(f"{table}.*"):
         file.unlink()
     # A snapshot is known by its digest, so one in two files would lose its second half.
@@ -224,6 +229,7 @@ def _route(con: Connection) -> list[tuple[str, str, bool]]:
 
 
 def _covers(con: Connection, ours: str, theirs: str) -> bool:
+    """Whether our run asks everything that theirs does."""
     beyond = con.execute(
         f"""SELECT {_REQUEST}, labels FROM wanted WHERE run = ?
         EXCEPT SELECT {_REQUEST}, labels FROM our_states WHERE run = ? LIMIT 1""",
@@ -233,6 +239,7 @@ def _covers(con: Connection, ours: str, theirs: str) -> bool:
 
 
 def _queries(con: Connection) -> dict[str, str]:
+    """SQL for the rows that each table gains."""
     queries = {}
     for table, columns in schema.tables().items():
         if "run" in columns:

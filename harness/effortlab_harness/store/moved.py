@@ -19,6 +19,7 @@ def left_behind(con: Connection, layout: Layout) -> Layout | None:
 
 
 def bring_journal(former: Layout, layout: Layout) -> None:
+    """Move the records that wait in the `former` journal into the database's new one."""
     moved = f"{layout.database} was moved from {former.database}"
     if former.is_being_written():
         raise InputError(f"{moved} during a run. Stop that run, and try again.")

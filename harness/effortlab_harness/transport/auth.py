@@ -23,6 +23,8 @@ _RETRY_SECONDS = 10.0
 
 
 class Auth:
+    """Keeps the headers that prove who calls, and renews a token that a command provides."""
+
     def __init__(
         self,
         present: Callable[[str | None], Mapping[str, str]],
@@ -44,7 +46,7 @@ class Auth:
             self._adopt(fetch())
 
     async def headers(self) -> Mapping[str, str]:
-        """The same object for as long as they stay the same."""
+        """The headers for the next call: the same object for as long as they stay the same."""
         # By the wall clock, which runs on while a machine sleeps.
         if self._fetch and time.time() >= self._renew_at:
             await self.renew(self._headers)
@@ -74,14 +76,14 @@ class Auth:
 
 
 def _expiry(token: str) -> float:
-    """A JWT's own, in Unix time."""
+    """When a token expires, in Unix time, if it is a JWT that says so."""
     with suppress(ValueError, LookupError, TypeError):
         return float(orjson.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
     return math.inf
 
 
 def auth_for(arm: Arm, environment: Mapping[str, str], source: str) -> Auth:
-    """The credentials of all the arms of this arm's model."""
+    """Find the credentials of this arm's model, or say which variable is missing."""
     model = arm.model
     where = f'{source}: model "{model.name}"'
 

@@ -18,6 +18,8 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 @dataclass(slots=True)
 class Reply:
+    """What a server answered, whatever its status."""
+
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -29,6 +31,8 @@ class Reply:
 
 @dataclass(slots=True)
 class Fault:
+    """Why a call brought no reply."""
+
     kind: Literal["unreachable", "untrusted", "timeout", "cut"]
     """The first two happen before anything is sent, so they cannot have been billed."""
     reason: str
@@ -56,7 +60,7 @@ def open_session(timeout_seconds: float) -> aiohttp.ClientSession:
 
 
 def _keepalive_socket(address: AddrInfoType) -> socket.socket:
-    """A model can think for many minutes, and routers drop a connection that is silent so long."""
+    """Open a socket that is never idle: routers drop one that is silent while a model thinks."""
     sock = socket.socket(*address[:3])
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
@@ -66,6 +70,7 @@ def _keepalive_socket(address: AddrInfoType) -> socket.socket:
 
 
 def fault_of(error: Exception, url: URL, proxied: bool) -> Fault:
+    """Describe a failed connection in words that are safe to store and show."""
     # aiohttp's own messages can quote headers and a proxy's password, so they are not used.
     host = f"{url.host}:{url.port}" + (" through the proxy" if proxied else "")
     match error:
