@@ -16,17 +16,13 @@ import pandas as pd
 
 from effortlab.designs.base import Study
 from effortlab.project import Project, StoredRun
-from effortlab_analysis.report.document import Report
-from effortlab_analysis.report.exports import write_csv
-from effortlab_analysis.report.write import write_report
-from effortlab_harness.atomic import replacing
+from effortlab_analysis.report import Report, write_csv, write_report
+from effortlab_harness import replacing
 from effortlab_harness.errors import InputError
-from effortlab_harness.market.documents import document_files
-from effortlab_harness.market.sheets import find_files
-from effortlab_harness.runner.verify import Findings, verify_store
-from effortlab_harness.store.extract import extract
-from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.manifest import Manifest, parse_manifest
+from effortlab_harness.market import document_files, find_files
+from effortlab_harness.runner import Findings, verify_store
+from effortlab_harness.store import connect, extract_run
+from effortlab_harness.studies import Manifest, parse_manifest
 
 STORE, CONTENTS = "store.duckdb", "bundle.json"
 _NONE = "FROM rows WHERE false"
@@ -88,9 +84,9 @@ def write_bundle(
         folder, whole = Path(temporary, "bundle"), Path(temporary, STORE)
         folder.mkdir()
         with project.open(lean=False) as con:
-            extract(con, run, folder / STORE, edits)
+            extract_run(con, run, folder / STORE, edits)
             if "prices" in without:
-                extract(con, run, whole, _TABLES_WITHOUT["text"])
+                extract_run(con, run, whole, _TABLES_WITHOUT["text"])
         packed = StoredRun(whole if whole.exists() else folder / STORE, run)
         write_report(packed.report(), folder / "report")
         for path in (folder / "report").glob("*.csv") if "prices" in without else ():

@@ -11,18 +11,14 @@ from pathlib import Path
 
 from effortlab.output.display import watching
 from effortlab.project import Project
-from effortlab_analysis.report.document import Report
-from effortlab_analysis.report.write import write_report
+from effortlab_analysis.report import Report, write_report
+from effortlab_harness import MANIFESTS, PROMPTS
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
-from effortlab_harness.market.panel import load_panel
-from effortlab_harness.market.settings import MarketData
-from effortlab_harness.runner.options import Options
-from effortlab_harness.shipped import MANIFESTS, PROMPTS
-from effortlab_harness.simulator.market import generate_market
-from effortlab_harness.simulator.process import simulator_process
-from effortlab_harness.simulator.tickets import generate_tickets
-from effortlab_harness.studies.cohorts.features import FEATURES
+from effortlab_harness.market import MarketData, load_panel
+from effortlab_harness.runner import Options
+from effortlab_harness.simulator import generate_market, generate_tickets, simulator_process
+from effortlab_harness.studies.cohorts import FEATURES
 
 _HEAD = """\
 # Written by `effortlab demo`. Both models are simulated, at made-up prices, and their server

@@ -14,33 +14,39 @@ from typing import TYPE_CHECKING, Any
 from effortlab.designs import design_for
 from effortlab.designs.base import PowerQuestion
 from effortlab.stores import DEFAULT_STORE, find_store, note_store, rehearsal_store
-from effortlab_harness.dispatch.progress import Progress
+from effortlab_harness.dispatch import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, NothingDue
 from effortlab_harness.log import log
-from effortlab_harness.manifest.environment import dotenv_of
-from effortlab_harness.runner.freeze import Frozen, freeze
-from effortlab_harness.runner.options import Options
-from effortlab_harness.runner.plan import Plan, make_plan
-from effortlab_harness.runner.prepare import all_arms, first_round, prepare_aside
-from effortlab_harness.runner.protocol import (
+from effortlab_harness.manifest import dotenv_of
+from effortlab_harness.runner import (
+    Findings,
+    Frozen,
+    Options,
+    Plan,
     Revision,
+    all_arms,
+    edits,
     edits_since,
+    first_round,
+    freeze_run,
     latest_revision,
+    make_plan,
+    prepare_aside,
+    require_divisible,
+    require_merged,
+    run_job,
     substantive_edits,
+    verify_job,
+    verify_store,
 )
-from effortlab_harness.runner.run import run_job
-from effortlab_harness.runner.shard import require_divisible, require_merged
-from effortlab_harness.runner.verify import Findings, edits, verify_job, verify_store
-from effortlab_harness.store.database import Connection, transaction
-from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.manifest import Manifest, load_manifest, parse_manifest
+from effortlab_harness.store import Connection, Layout, connect, transaction
+from effortlab_harness.studies import Manifest, load_manifest, parse_manifest
 
 if TYPE_CHECKING:
     from effortlab.output.export.table import AnswerTable
-    from effortlab_analysis.report.document import Report
-    from effortlab_harness.runner.check import ArmCheck
+    from effortlab_analysis.report import Report
+    from effortlab_harness.runner import ArmCheck
 
 ManifestLike = str | Path | Mapping[str, Any] | Manifest
 """A manifest's path, or its settings, with paths relative to the current folder."""
@@ -161,7 +167,7 @@ class Project(StoredRun):
     def environment(self, given: Mapping[str, str] = os.environ) -> Mapping[str, str]:
         """Gather the variables in which API keys are looked up. A rehearsal sees no real one."""
         if self.rehearse:
-            from effortlab_harness.simulator.rehearsal import ENVIRONMENT
+            from effortlab_harness.simulator import ENVIRONMENT
 
             return ENVIRONMENT
         return {**dotenv_of(self.manifest), **given}
@@ -181,7 +187,7 @@ class Project(StoredRun):
 
     def try_arms(self) -> list[ArmCheck]:
         """Make one tiny call to each arm, with the schema and fields of the job's first task."""
-        from effortlab_harness.runner.check import check_arms
+        from effortlab_harness.runner import check_arms
 
         example = None
         with suppress(NothingDue):
@@ -194,7 +200,7 @@ class Project(StoredRun):
         job = self.job()
         self._note_store()
         with _played(self.manifest, self.rehearse, self.store) as manifest:
-            return freeze(manifest, job, self.store)
+            return freeze_run(manifest, job, self.store)
 
     def run(
         self, options: Options | None = None, *, job: Job | None = None, runner: Runner = run_job
@@ -321,7 +327,7 @@ def _played(manifest: Manifest, rehearse: bool, store: Path | None = None) -> It
     if not rehearse:
         yield manifest
         return
-    from effortlab_harness.simulator.rehearsal import rehearsal
+    from effortlab_harness.simulator import rehearsed
 
-    with rehearsal(manifest, store and Layout(store).work / "simulator") as played:
+    with rehearsed(manifest, store and Layout(store).work / "simulator") as played:
         yield played

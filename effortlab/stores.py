@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from effortlab_harness.log import log
-from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store import Layout, connect
 
 if TYPE_CHECKING:
-    from effortlab_harness.manifest.root import Manifest
+    from effortlab_harness.manifest import Manifest
 
 DEFAULT_STORE = Path("cache.duckdb")
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from effortlab_harness import MANIFESTS, PROMPTS
 from effortlab_harness.errors import InputError
-from effortlab_harness.shipped import MANIFESTS, PROMPTS
 
 _GENERATED = ("prices", "news", "companies", "estimates")
 _KEYS = """\
@@ -51,7 +51,7 @@ def _contents(store: Path) -> dict[Path, Callable[[], bytes]]:
 
 
 def _generated(name: str) -> bytes:
-    from effortlab_harness.simulator.market import generate_market
+    from effortlab_harness.simulator import generate_market
 
     market = generate_market(names=30)
     table = market.estimates() if name == "estimates" else getattr(market, name)
@@ -59,6 +59,6 @@ def _generated(name: str) -> bytes:
 
 
 def _generated_tickets() -> bytes:
-    from effortlab_harness.simulator.tickets import generate_tickets
+    from effortlab_harness.simulator import generate_tickets
 
     return generate_tickets().encode()

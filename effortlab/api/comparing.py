@@ -11,9 +11,8 @@ from effortlab.api.frames import ModelLike, SchemaLike, as_check, as_inputs
 from effortlab.api.results import analyze
 from effortlab.api.runs import STORE, RunOptions, run
 from effortlab.project import as_manifest
-from effortlab_analysis.compare.data import ScoreFunction
-from effortlab_analysis.compare.study import ComparisonReport
-from effortlab_harness.studies.compare.settings import GIVEN_IN_PYTHON
+from effortlab_analysis.compare import ComparisonReport, ScoreFunction
+from effortlab_harness.studies.compare import GIVEN_IN_PYTHON
 
 
 def compare(

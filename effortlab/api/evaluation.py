@@ -7,12 +7,11 @@ from typing import Any
 import pandas as pd
 
 from effortlab.api.frames import to_arrow
-from effortlab_analysis.cohorts.evaluation.report import Scored, report
-from effortlab_analysis.report.document import Report
-from effortlab_analysis.report.write import write_report
+from effortlab_analysis.cohorts import Scored, evaluation_report
+from effortlab_analysis.report import Report, write_report
+from effortlab_harness import InMemory
 from effortlab_harness.errors import InputError
-from effortlab_harness.in_memory import InMemory
-from effortlab_harness.studies.cohorts.tradable import Entry, read_tradable
+from effortlab_harness.studies.cohorts import Entry, read_tradable
 
 Data = str | Path | pd.DataFrame | pd.Series
 
@@ -36,7 +35,7 @@ def evaluate(
         raise InputError("evaluate: horizons must be whole numbers of sessions, from 1 to 500.")
     given = {key: _as_input(value, key) for key, value in {"prices": prices, **settings}.items()}
     table = Path(scores) if isinstance(scores, str) else _as_input(scores, "scores")
-    made = report(Scored(*read_tradable(table, given, entry)), sorted(set(horizons)))
+    made = evaluation_report(Scored(*read_tradable(table, given, entry)), sorted(set(horizons)))
     if out is not None:
         write_report(made, out)
     return made

@@ -15,9 +15,9 @@ from pydantic import BaseModel
 
 from effortlab.api.results import answers_in_arrow, to_pandas
 from effortlab.api.runs import STORE, RunOptions, run
+from effortlab_harness import InMemory, Input
 from effortlab_harness.errors import InputError
-from effortlab_harness.in_memory import InMemory, Input
-from effortlab_harness.studies.prompts import checks
+from effortlab_harness.studies.prompts import UserCheck, schema_of, wrap_check
 
 ModelLike = str | Mapping[str, Any]
 """`"openai/gpt-5.6-luna"`, or the keys of a manifest's `[[models]]`."""
@@ -81,12 +81,12 @@ def run_prompts(
 
 def as_check(
     given: Any, schema: SchemaLike | None
-) -> tuple[checks.UserCheck | None, Mapping[str, Any] | None]:
+) -> tuple[UserCheck | None, Mapping[str, Any] | None]:
     """A pydantic model becomes a JSON schema, and its validators join the check."""
-    check = checks.wrap_check(given) if given else None
+    check = wrap_check(given) if given else None
     if isinstance(schema, type):
-        document = checks.schema_of(schema, "schema").document
-        check, schema = (check or checks.UserCheck()).with_model(schema), document
+        document = schema_of(schema, "schema").document
+        check, schema = (check or UserCheck()).with_model(schema), document
     return check, schema
 
 

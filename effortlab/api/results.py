@@ -10,17 +10,16 @@ from effortlab.api.runs import STORE
 from effortlab.designs.base import PowerQuestion
 from effortlab.project import ManifestLike, Project
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import reader
-from effortlab_harness.store.database import Connection
-from effortlab_harness.store.layout import Layout
+from effortlab_harness.store import Connection, Layout
+from effortlab_harness.store import connect as connect_store
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from effortlab_analysis.cohorts.effects.power import Power
-    from effortlab_analysis.compare.power import Power as ComparisonPower
-    from effortlab_analysis.report.document import Report
+    from effortlab_analysis.cohorts import Power
+    from effortlab_analysis.compare import Power as ComparisonPower
+    from effortlab_analysis.report import Report
 
 
 def answers(
@@ -59,7 +58,7 @@ def to_pandas(table: pa.Table) -> pd.DataFrame:
 def connect(store: str | Path = STORE) -> Connection:
     """Open a read-only DuckDB connection to all that the store holds now, during a run too."""
     Layout(store).require()
-    return reader.connect(store)
+    return connect_store(store)
 
 
 def analyze(
@@ -81,7 +80,7 @@ def analyze(
     else:
         report = Project(manifest, store, rehearse).report(draws=draws)
     if out is not None:
-        from effortlab_analysis.report.write import write_report
+        from effortlab_analysis.report import write_report
 
         write_report(report, out)
     return report

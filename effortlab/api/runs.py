@@ -14,11 +14,10 @@ from effortlab.output import notebook
 from effortlab.output.display import summary, watching
 from effortlab.output.terminal import escape_controls
 from effortlab.project import ManifestLike, Project
-from effortlab_harness.dispatch.progress import Progress
+from effortlab_harness.dispatch import Progress
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner.options import Options
-from effortlab_harness.runner.plan import Plan
-from effortlab_harness.studies.prompts.checks import UserCheck
+from effortlab_harness.runner import Options, Plan
+from effortlab_harness.studies.prompts import UserCheck
 
 if TYPE_CHECKING:
     pass

@@ -5,30 +5,35 @@ from pathlib import Path
 from effortlab.api.runs import STORE
 from effortlab.designs.cohorts import CohortsDesign
 from effortlab.project import ManifestLike, Project
-from effortlab_analysis.cohorts.checks.benchmarks import rival_effects as rival_effects
-from effortlab_analysis.cohorts.checks.benchmarks import worth_calling as worth_calling
-from effortlab_analysis.cohorts.checks.hindsight import probes
-from effortlab_analysis.cohorts.checks.hindsight.concentration import (
+from effortlab_analysis.cohorts import (
+    Chain,
+    Forward,
+    Portfolios,
+    ProbeAnswers,
+    load_study,
+    look,
+    read_chain,
+    require_forward,
+)
+from effortlab_analysis.cohorts import cutoff_effects as cutoff_effects
+from effortlab_analysis.cohorts import cutoff_skill as cutoff_skill
+from effortlab_analysis.cohorts import explained_effects as explained_effects
+from effortlab_analysis.cohorts import feature_tilts as feature_tilts
+from effortlab_analysis.cohorts import leak_flags as leak_flags
+from effortlab_analysis.cohorts import load_probes as read_probes
+from effortlab_analysis.cohorts import placebo_effects as placebo_effects
+from effortlab_analysis.cohorts import rank_ic_effects as rank_ic_effects
+from effortlab_analysis.cohorts import recall_test as recall_test
+from effortlab_analysis.cohorts import rival_effects as rival_effects
+from effortlab_analysis.cohorts import sharp_effects as sharp_effects
+from effortlab_analysis.cohorts import skill_by_day as skill_by_day
+from effortlab_analysis.cohorts import (
     skill_concentration as skill_concentration,
 )
-from effortlab_analysis.cohorts.checks.hindsight.cutoff import cutoff_effects as cutoff_effects
-from effortlab_analysis.cohorts.checks.hindsight.cutoff import cutoff_skill as cutoff_skill
-from effortlab_analysis.cohorts.checks.hindsight.probes import ProbeAnswers
-from effortlab_analysis.cohorts.checks.hindsight.recall import recall_test as recall_test
-from effortlab_analysis.cohorts.checks.hindsight.recall import unmasking_test as unmasking_test
-from effortlab_analysis.cohorts.checks.holding import leak_flags as leak_flags
-from effortlab_analysis.cohorts.checks.holding import skill_by_day as skill_by_day
-from effortlab_analysis.cohorts.checks.tilts import explained_effects as explained_effects
-from effortlab_analysis.cohorts.checks.tilts import feature_tilts as feature_tilts
-from effortlab_analysis.cohorts.data.chain import Chain, read_chain, require_forward
-from effortlab_analysis.cohorts.data.portfolios import Portfolios
-from effortlab_analysis.cohorts.data.study import load_study
-from effortlab_analysis.cohorts.effects.placebo import placebo_effects as placebo_effects
-from effortlab_analysis.cohorts.effects.placebo import variance_split as variance_split
-from effortlab_analysis.cohorts.effects.sharp import rank_ic_effects as rank_ic_effects
-from effortlab_analysis.cohorts.effects.sharp import sharp_effects as sharp_effects
-from effortlab_analysis.cohorts.forward.looks import Forward, look
-from effortlab_analysis.report.record import refuse_pending
+from effortlab_analysis.cohorts import unmasking_test as unmasking_test
+from effortlab_analysis.cohorts import variance_split as variance_split
+from effortlab_analysis.cohorts import worth_calling as worth_calling
+from effortlab_analysis.report import refuse_pending
 from effortlab_harness.errors import InputError
 
 
@@ -52,7 +57,7 @@ def load_probes(
     project = Project(manifest, store, rehearse)
     with project.open() as con:
         refuse_pending(con, project.name)
-        found = probes.load_probes(con, project.name)
+        found = read_probes(con, project.name)
     if found is None:
         raise InputError(
             f"{project.manifest.source}: no probe was asked. Add [probes] with recall = true, "

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from effortlab.project import Project
-from effortlab_harness.dispatch.progress import Progress
+from effortlab_harness.dispatch import Progress
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner.options import Options
+from effortlab_harness.runner import Options
 
 __all__ = ["run_manifest_on"]
 

@@ -19,17 +19,13 @@ from distributed import Client, Future
 
 from effortlab.cluster.mailbox import Mail, Mailbox, Mailboxes, Order, Remote
 from effortlab.cluster.worker import run_shard
-from effortlab_harness.dispatch.progress import Progress, progress_from
+from effortlab_harness.dispatch import Progress, progress_from
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.log import log
-from effortlab_harness.runner.assignment import divide
-from effortlab_harness.runner.model_runner import ModelRunner
-from effortlab_harness.runner.options import Options
-from effortlab_harness.runner.run import run_job
-from effortlab_harness.runner.shard import require_divisible
-from effortlab_harness.store.queries import spend
-from effortlab_harness.studies.manifest import Manifest
+from effortlab_harness.runner import ModelRunner, Options, divide, require_divisible, run_job
+from effortlab_harness.store import spend
+from effortlab_harness.studies import Manifest
 
 WAVE_REQUESTS = 50_000
 """For each worker. A worker that joins, and the rest of a lost shard, wait for the next wave."""

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from distributed import Client, Scheduler, SchedulerPlugin
 
-from effortlab_harness.store.journal import new_writer
+from effortlab_harness.store import new_writer
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -11,8 +11,8 @@ from distributed import get_client, get_worker
 
 from effortlab.cluster.mailbox import Mailbox, Order, Post, Remote
 from effortlab.project import Project
-from effortlab_harness.dispatch.progress import Progress
-from effortlab_harness.store.journal import Sink, encode
+from effortlab_harness.dispatch import Progress
+from effortlab_harness.store import Sink, encode
 
 _ABOUT_MONEY = ("holds", "attempts")
 

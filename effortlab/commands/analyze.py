@@ -17,7 +17,7 @@ def analyze(
 ) -> None:
     """Write a study's report, with every table as CSV and LaTeX and every figure as SVG and PDF."""
     from effortlab.api import results
-    from effortlab_analysis.report.write import summary, write_report
+    from effortlab_analysis.report import summary, write_report
 
     report = results.analyze(manifest, store, draws=draws, rehearse=rehearse)
     typer.echo(f"{summary(report)}\n\nReport: {write_report(report, out)}")

@@ -25,7 +25,7 @@ def bundle(
     """Pack a study into one file, which a referee gives to `verify` and `analyze`."""
     from effortlab.bundle import write_bundle
     from effortlab.output.terminal import escape_controls
-    from effortlab_harness.studies.manifest import load_manifest
+    from effortlab_harness.studies import load_manifest
 
     left_out = [str(each) for each in without or ()]
     digest, found = write_bundle(load_manifest(manifest), store, out, left_out, rehearse)

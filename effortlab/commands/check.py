@@ -5,7 +5,7 @@ import typer
 from effortlab.commands.options import DEFAULT_STORE, JsonOption, ManifestArgument, StoreOption
 
 if TYPE_CHECKING:
-    from effortlab_harness.runner.check import ArmCheck
+    from effortlab_harness.runner import ArmCheck
 
 _HEADS = ("model", "effort", "result", "served by", "reasoning", "schema", "req/min", "tokens/min")
 

@@ -25,7 +25,7 @@ def demo(
     """Run a whole study against simulated models, with no key and no network."""
     from effortlab.demo import Unfinished, run_comparison_demo, run_demo
     from effortlab.stores import DEFAULT_STORE, rehearsal_store
-    from effortlab_analysis.report.write import summary
+    from effortlab_analysis.report import summary
 
     if compare and prices:
         raise InputError("The comparison uses no prices. Leave out --prices or --compare.")

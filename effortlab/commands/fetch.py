@@ -30,7 +30,7 @@ def fetch(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Download daily prices from Yahoo, through yfinance."""
-    from effortlab_harness.market.fetch import download, save, tickers_in
+    from effortlab_harness.market import download, save, tickers_in
 
     wanted = " ".join(tickers or ()).replace(",", " ").split() + (tickers_in(file) if file else [])
     if not wanted:

@@ -12,10 +12,10 @@ def merge(
     rehearse: RehearseOption = False,
 ) -> None:
     """Add other stores' answers to this one, with no duplicates. They are only read."""
-    import effortlab_harness.store.merge
     from effortlab.output.terminal import escape_controls
     from effortlab.stores import rehearsal_store
-    from effortlab_harness.runner.shard import home_of
+    from effortlab_harness.runner import home_of
+    from effortlab_harness.store import merge_store
 
     if rehearse:
         store, sources = rehearsal_store(store), [rehearsal_store(path) for path in sources]
@@ -25,7 +25,7 @@ def merge(
             print(f"{home} is merged too, since the shards skipped what it holds.")
             sources = [home, *sources]
     for source in sources:
-        merged = effortlab_harness.store.merge.merge(store, source)
+        merged = merge_store(store, source)
         print(f"{source}: {merged.attempts:,} new attempts.")
         for arrival in merged.arrivals:
             if not arrival.is_new:

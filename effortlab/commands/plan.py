@@ -56,9 +56,9 @@ def plan(
 
 
 def _print_request(project: "Project", name: str) -> None:
-    from effortlab_harness.dispatch.key import task_key
+    from effortlab_harness.dispatch import task_key
     from effortlab_harness.job import NothingDue
-    from effortlab_harness.runner.prepare import all_arms
+    from effortlab_harness.runner import all_arms
 
     path, arms, example = project.manifest.source, all_arms(project.manifest), None
     try:

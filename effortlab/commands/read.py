@@ -11,7 +11,7 @@ from effortlab.commands.options import DEFAULT_STORE, StoreOption
 from effortlab_harness.errors import InputError
 
 if TYPE_CHECKING:
-    from effortlab_harness.market.settings import MarketData
+    from effortlab_harness.market import MarketData
 
 
 def read(
@@ -43,11 +43,16 @@ def read(
 ) -> None:
     """Show how price or news files are understood, and what looks wrong."""
     from effortlab.output.terminal import escape_controls
-    from effortlab_harness.market import summary
-    from effortlab_harness.market.news import COLUMNS, read_news
-    from effortlab_harness.market.panel import clean, price_files
-    from effortlab_harness.market.prices import read_prices
-    from effortlab_harness.market.sheets import find_files
+    from effortlab_harness.market import (
+        COLUMNS,
+        clean,
+        find_files,
+        news_lines,
+        price_files,
+        price_lines,
+        read_news,
+        read_prices,
+    )
 
     options = {
         "news_columns" if news else "columns": _mapping(column or []),
@@ -67,7 +72,7 @@ def read(
                 rows.assign(published_at=[time.isoformat() for time in rows["published_at"]])
             )
         else:
-            print(*map(escape_controls, summary.news_lines(stories)), sep="\n")
+            print(*map(escape_controls, news_lines(stories)), sep="\n")
         return
     prices = read_prices(price_files(data, *locations), data)
     panel = clean(prices, data)
@@ -76,7 +81,7 @@ def read(
         for caution in panel.facts()["cautions"]:
             print(escape_controls(caution), file=sys.stderr)
     else:
-        print(*map(escape_controls, summary.price_lines(panel)), sep="\n")
+        print(*map(escape_controls, price_lines(panel)), sep="\n")
 
 
 def _mapping(pairs: list[str]) -> dict[str, str]:
@@ -92,11 +97,11 @@ def _settings(
     """A manifest's settings, or the defaults, with the options laid over them."""
     from pydantic import ValidationError
 
-    from effortlab_harness.market.settings import MarketData
+    from effortlab_harness.market import MarketData
 
     settings: dict[str, Any] = {"prices": files[0]}
     if files[0].suffix.lower() == ".toml":
-        from effortlab_harness.studies.manifest import load_manifest
+        from effortlab_harness.studies import load_manifest
 
         study = load_manifest(files[0]).study
         location = study and (study.news if news else study.prices)
@@ -112,7 +117,7 @@ def _settings(
 
 
 def _print_csv(rows: Any) -> None:
-    from effortlab_analysis.spreadsheet import print_csv
+    from effortlab_analysis import print_csv
 
     cells = rows.astype(object).where(rows.notna(), "")
     days = rows.select_dtypes(["datetime", "datetimetz"])

@@ -11,10 +11,10 @@ def release(
     rehearse: RehearseOption = False,
 ) -> None:
     """Give up an open batch, so that the next run buys its requests again."""
-    import effortlab_harness.batch.release
     from effortlab.stores import store_at
+    from effortlab_harness.batch import release_batch
 
-    lines = effortlab_harness.batch.release.release(store_at(store, rehearse), batch)
+    lines = release_batch(store_at(store, rehearse), batch)
     print(
         f"Released a batch of {lines:,} requests. It is not cancelled at the provider, so its "
         "worst-case cost still counts against the run's budget."

@@ -9,7 +9,7 @@ from effortlab.commands.options import DEFAULT_STORE, ManifestArgument, StoreOpt
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-    from effortlab_harness.runner.plan import Plan
+    from effortlab_harness.runner import Plan
 
 
 def run(
@@ -55,8 +55,7 @@ def run(
     from effortlab.output.terminal import escape_controls
     from effortlab.project import Project
     from effortlab.stores import rehearsal_store
-    from effortlab_harness.runner.options import Options
-    from effortlab_harness.runner.shard import Shard
+    from effortlab_harness.runner import Options, Shard
 
     _outlive_stderr()
     asks = sys.stdin is not None and sys.stdin.isatty() and not (yes or rehearse)

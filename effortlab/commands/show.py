@@ -16,7 +16,7 @@ def show(
 
     from effortlab.output.terminal import escape_controls
     from effortlab.stores import store_at
-    from effortlab_harness.store.history import history_of
+    from effortlab_harness.store import history_of
 
     history = history_of(store_at(store, rehearse), key)
     if as_json:

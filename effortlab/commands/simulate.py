@@ -15,7 +15,7 @@ def simulate(
     ] = "{}",
 ) -> None:
     """Serve simulated providers on this machine until stopped. Prints their base URLs as JSON."""
-    from effortlab_harness.simulator.server import PROVIDERS, Simulator
+    from effortlab_harness.simulator import PROVIDERS, Simulator
 
     try:
         simulator = Simulator(seed=seed, keep_calls=False, **json.loads(faults))

@@ -22,8 +22,8 @@ def status(
     from effortlab.output.display import describe_status
     from effortlab.output.terminal import escape_controls
     from effortlab.stores import store_at
-    from effortlab_harness.runner.status import read_status
-    from effortlab_harness.store.layout import Layout
+    from effortlab_harness.runner import read_status
+    from effortlab_harness.store import Layout
 
     while True:
         runs = read_status(Layout(store_at(store, rehearse)))

@@ -18,8 +18,8 @@ def verify(
     from effortlab.output.terminal import escape_controls
     from effortlab.project import Project
     from effortlab.stores import store_at
-    from effortlab_harness.runner.verify import verify_store
-    from effortlab_harness.store.reader import connect
+    from effortlab_harness.runner import verify_store
+    from effortlab_harness.store import connect
 
     if manifest and manifest.suffix.lower() == ".zip":
         from effortlab.bundle import verify_bundle

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from effortlab_harness.errors import InputError
 
 if TYPE_CHECKING:
-    from effortlab_analysis.report.document import Report
+    from effortlab_analysis.report import Report
     from effortlab_harness.job import Job
-    from effortlab_harness.runner.protocol import Revision
-    from effortlab_harness.store.database import Connection
-    from effortlab_harness.studies.manifest import Manifest
-    from effortlab_harness.studies.prompts.job import PromptsJob
+    from effortlab_harness.runner import Revision
+    from effortlab_harness.store import Connection
+    from effortlab_harness.studies import Manifest
+    from effortlab_harness.studies.prompts import PromptsJob
 
 
 @dataclass(frozen=True, slots=True)

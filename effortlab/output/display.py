@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from effortlab.output.terminal import aligned, is_terminal
-from effortlab_harness.dispatch.progress import ModelProgress, Progress
+from effortlab_harness.dispatch import ModelProgress, Progress
 from effortlab_harness.log import log
-from effortlab_harness.runner.plan import ArmPlan, Plan
-from effortlab_harness.runner.status import RunStatus
+from effortlab_harness.runner import ArmPlan, Plan, RunStatus
 
 LOG_SECONDS = 30.0
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from effortlab.output import display
 from effortlab.output.terminal import escape_controls
-from effortlab_harness.dispatch.progress import ModelProgress, Progress
-from effortlab_harness.runner.plan import Plan
+from effortlab_harness.dispatch import ModelProgress, Progress
+from effortlab_harness.runner import Plan
 
 if TYPE_CHECKING:
-    from effortlab_analysis.report.document import Report
+    from effortlab_analysis.report import Report
 
 
 def _shell() -> Any:
@@ -92,8 +92,7 @@ def report_html(report: Report) -> str:
 
 
 def _first_figure(report: Report) -> str:
-    from effortlab_analysis.report.document import Figure
-    from effortlab_analysis.report.drawing import draw
+    from effortlab_analysis.report import Figure, draw
 
     for figure in (block for block in report.blocks if isinstance(block, Figure)):
         [drawing] = draw([figure], simulated=report.simulated).values()

@@ -10,11 +10,9 @@ import duckdb
 import orjson
 
 from effortlab.output.terminal import aligned, escape_controls
-from effortlab_analysis.spreadsheet import print_csv
+from effortlab_analysis import print_csv
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.database import Connection
-from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store import Connection, Layout, connect
 
 TABLE_ROWS = 200
 CELL_WIDTH = 100

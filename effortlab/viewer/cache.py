@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from effortlab_harness.dispatch.progress import live_runs
+from effortlab_harness.dispatch import live_runs
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.layout import Layout
+from effortlab_harness.store import Layout
 
 T = TypeVar("T")
 

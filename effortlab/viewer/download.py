@@ -4,8 +4,7 @@ from pathlib import Path
 
 from effortlab.viewer.filters import Selection
 from effortlab.viewer.index import Index
-from effortlab_harness.store.database import file_literal, literal
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store import connect, file_literal, literal
 
 _MEMORY_MB = 200
 _NAMES = ("id", "model", "effort", "variant", "generation", "state", "reason")
@@ -18,7 +17,7 @@ def write_answers(
     """Every arm's answer on each row. Other files are left in the folder of `file`."""
     from effortlab.output.export.files import write_file
     from effortlab.output.export.table import AnswerTable, Column
-    from effortlab_harness.store.results import accepted_text, with_replies
+    from effortlab_harness.store import accepted_text, with_replies
 
     listed = file.with_name("chosen.parquet")
     with index.open() as con:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from effortlab.viewer.worker import MEMORY_MB
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.database import file_literal, literal, transaction
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store import connect, file_literal, literal, transaction
 
 TESTS = {"is": "=", "is not": "IS DISTINCT FROM", "at least": ">=", "at most": "<="}
 SCORES = {"right": "score >= 1", "partly right": "score > 0 AND score < 1", "wrong": "score <= 0"}

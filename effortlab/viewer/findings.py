@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from effortlab.viewer.worker import MEMORY_MB
-from effortlab_harness.store.database import Connection, literal
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store import Connection, connect, literal
 
 # `returns` has a row for each portfolio and day: its positions were formed on the latest `cohorts`
 # dates up to `formed_by`. `positions` names the request behind each one.
@@ -56,9 +55,7 @@ def find(store: Path, run: str, folder: Path) -> Findings:
     from dataclasses import asdict
 
     from effortlab.project import StoredRun
-    from effortlab_analysis.report.cells import grid
-    from effortlab_analysis.report.document import Figure, Table
-    from effortlab_analysis.report.write import write_report
+    from effortlab_analysis.report import Figure, Table, grid, write_report
 
     report = StoredRun(store, run).report()
     with connect(store, lean=True, memory_mb=2 * MEMORY_MB) as con:

@@ -11,10 +11,7 @@ from typing import Any
 
 from effortlab.viewer.worker import MEMORY_MB
 from effortlab_analysis.errors import AnalysisError
-from effortlab_harness.store import database
-from effortlab_harness.store.database import Connection, literal
-from effortlab_harness.store.queries import records
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store import Connection, connect, engine, literal, records, transaction
 
 SHOWN_CHARACTERS = 160
 LISTED_FIELDS = 200
@@ -95,7 +92,7 @@ class Index:
         return [name for name in self.fields if name.startswith("reply.")]
 
     def open(self) -> Connection:
-        con = database.engine(memory_limit="128MB", threads=2, temp_directory=f"{self.file}.spill")
+        con = engine(memory_limit="128MB", threads=2, temp_directory=f"{self.file}.spill")
         con.execute(f"ATTACH {literal(self.file)} AS copy (READ_ONLY); USE copy; {_SHORTENED}")
         return con
 
@@ -112,7 +109,7 @@ def build_index(store: Path, run: str, folder: Path) -> Index:
             # Only unpacking the replies gains from a second thread, and a join needs its memory.
             con.execute(f"SET threads = {2 if table == 'part.replies' else 1}")
             step = f"CREATE TABLE {table} AS {query.replace('$run', literal(run))}"
-            database.transaction(con, partial(con.execute, step))
+            transaction(con, partial(con.execute, step))
         con.execute("DETACH part")
         parts.unlink()
         return _describe(con, run, file, is_scored)
@@ -126,7 +123,7 @@ def _load_scores(con: Connection, run: str) -> bool:
     compares = "SELECT json_type(settings, 'compare') = 'OBJECT' FROM runs WHERE run = ?"
     if con.execute(compares, [run]).fetchone() != (True,):
         return False
-    from effortlab_analysis.compare.data import load_comparison
+    from effortlab_analysis.compare import load_comparison
 
     try:
         comparison = load_comparison(con, run)

@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from effortlab.viewer.worker import MEMORY_MB
-from effortlab_harness.runner.status import RunStatus, read_status
-from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.queries import records
-from effortlab_harness.store.reader import connect
+from effortlab_harness.runner import RunStatus, read_status
+from effortlab_harness.store import Layout, connect, records
 
 STEPS = 60
 

@@ -15,7 +15,7 @@ from effortlab.viewer.guard import HOST, add_headers, guard
 from effortlab.viewer.pages import answers, request, results, runs, sql
 from effortlab.viewer.site import SITE, Site
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.layout import Layout
+from effortlab_harness.store import Layout
 
 USUAL_PORT = 8642
 """Tried first, so that bookmarks outlast a restart."""

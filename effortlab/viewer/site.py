@@ -15,11 +15,9 @@ from effortlab.output.display import dollars, duration
 from effortlab.viewer.cache import Cache
 from effortlab.viewer.overview import Overview, read_overview
 from effortlab.viewer.worker import MEMORY_MB, in_process
-from effortlab_harness.dispatch.progress import live_runs
-from effortlab_harness.runner.status import RunStatus
-from effortlab_harness.store.database import Connection
-from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import connect
+from effortlab_harness.dispatch import live_runs
+from effortlab_harness.runner import RunStatus
+from effortlab_harness.store import Connection, Layout, connect
 
 T = TypeVar("T")
 

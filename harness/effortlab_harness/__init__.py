@@ -1,1 +1,5 @@
 """Buys answers from language models, once each, and keeps every raw reply."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,8 +9,8 @@ from effortlab.viewer.findings import find
 from effortlab_harness.errors import InputError
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.store import checksums, database, schema
-from effortlab_harness.store.compact import compact
-from effortlab_harness.store.merge import merge
+from effortlab_harness.store.compact import compact_store
+from effortlab_harness.store.merge import merge_store
 from tests.harness.run_fixture import NUMBER
 from tests.simulated import model, write_manifest
 
@@ -37,8 +37,8 @@ def edited(done, folder, statement, *, cover_up=False):
 
 
 def test_an_untouched_store_passes_also_when_merged_and_compacted(done, command, tmp_path):
-    merge(tmp_path / "cache.duckdb", done.with_name("cache.duckdb"))
-    compact(tmp_path / "cache.duckdb")
+    merge_store(tmp_path / "cache.duckdb", done.with_name("cache.duckdb"))
+    compact_store(tmp_path / "cache.duckdb")
     assert "passes. Recomputed: 3 prompts, 2 answers, 3 keys, 3 verdicts" in command(
         "verify", done, "--store", "cache.duckdb"
     )
@@ -70,7 +70,7 @@ def test_verify_exits_1_and_merge_does_not_launder_the_edit(done, tmp_path, cli)
     store = edited(done, tmp_path, "UPDATE log_attempts SET text = replace(text, '1', '9')")
     assert "FAILED: log_attempts" in cli("verify", "--store", store, code=1).stdout
     with pytest.raises(InputError, match="has changed"):
-        merge(tmp_path / "team.duckdb", store)
+        merge_store(tmp_path / "team.duckdb", store)
 
 
 def test_with_the_digests_covered_up_the_raw_replies_still_tell(done, tmp_path):

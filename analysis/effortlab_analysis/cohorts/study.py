@@ -11,7 +11,7 @@ from effortlab_analysis.cohorts.report.variation import Variation
 from effortlab_analysis.report.document import Report
 
 
-def report(
+def cohort_report(
     con: duckdb.DuckDBPyConnection,
     run: str,
     *,

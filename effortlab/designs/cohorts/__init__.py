@@ -6,17 +6,20 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from effortlab.designs.base import PowerQuestion, Study
-from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.cohorts import variations
-from effortlab_harness.studies.cohorts.settings import CohortStudy
+from effortlab_harness.store import Layout, connect
+from effortlab_harness.studies.cohorts import (
+    CohortStudy,
+    read_variation,
+    varied_keys,
+    why_nothing_is_due,
+)
 
 if TYPE_CHECKING:
-    from effortlab_analysis.cohorts.effects.power import Power
-    from effortlab_analysis.report.document import Report
+    from effortlab_analysis.cohorts import Power
+    from effortlab_analysis.report import Report
     from effortlab_harness.job import Job
-    from effortlab_harness.runner.protocol import Revision
-    from effortlab_harness.store.database import Connection
+    from effortlab_harness.runner import Revision
+    from effortlab_harness.store import Connection
 
 
 class CohortsDesign(Study):
@@ -26,9 +29,7 @@ class CohortsDesign(Study):
         return self.manifest.study
 
     def job(self) -> Job:
-        from effortlab_harness.studies.cohorts.forward.job import ForwardJob
-        from effortlab_harness.studies.cohorts.job import CohortJob
-        from effortlab_harness.studies.cohorts.probes.job import ProbedJob
+        from effortlab_harness.studies.cohorts import CohortJob, ForwardJob, ProbedJob
 
         study, models, probes = self.study, self.manifest.models, self.manifest.probes
         if study.forward:
@@ -40,27 +41,26 @@ class CohortsDesign(Study):
         if not Layout(self.store).exists():
             return None
         with connect(self.store, lean=True) as con:
-            return variations.why_nothing_is_due(con, self.manifest, self.study, job)
+            return why_nothing_is_due(con, self.manifest, self.study, job)
 
     def varied_keys(self, revision: Revision) -> dict[str, str]:
-        return variations.varied_keys(revision, self.manifest, self.study)
+        return varied_keys(revision, self.manifest, self.study)
 
     @staticmethod
     def stored_report(con: Connection, run: str, *, draws: bool = False) -> Report:
-        from effortlab_analysis.cohorts.study import report
+        from effortlab_analysis.cohorts import cohort_report
 
-        return report(con, run, draws=draws)
+        return cohort_report(con, run, draws=draws)
 
     def report(self, con: Connection, *, draws: bool = False) -> Report:
-        from effortlab_analysis.cohorts.report.variation import Variation
-        from effortlab_analysis.cohorts.study import report
+        from effortlab_analysis.cohorts import Variation, cohort_report
 
-        varied = variations.read_variation(con, self.manifest, self.study)
+        varied = read_variation(con, self.manifest, self.study)
         variation = Variation(*varied) if varied else None
-        return report(con, self.manifest.name, draws=draws, variation=variation)
+        return cohort_report(con, self.manifest.name, draws=draws, variation=variation)
 
     def power(self, con: Connection, question: PowerQuestion) -> Power:
-        from effortlab_analysis.cohorts.effects.stored_power import power_of_run
+        from effortlab_analysis.cohorts import power_of_run
 
         limits = asdict(question)
         return power_of_run(con, self.manifest.name, limits.pop("target"), **limits)

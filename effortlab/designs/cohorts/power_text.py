@@ -2,9 +2,8 @@
 
 import pandas as pd
 
-from effortlab_analysis.cohorts.effects.power import Power
-from effortlab_analysis.cohorts.report.precision import side_by_side
-from effortlab_analysis.report.cells import counted, dollars, number, places, trading_days
+from effortlab_analysis.cohorts import Power, side_by_side
+from effortlab_analysis.report import counted, dollars, number, places, trading_days
 
 _WIDER = (
     "Sharp can exceed book where the arms differ by a lasting lean on features that paid in this\n"

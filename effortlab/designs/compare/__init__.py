@@ -4,17 +4,15 @@ from pathlib import Path
 
 from effortlab.designs.compare.scoring import Scoring, score_function
 from effortlab.designs.prompts import PromptsDesign
-from effortlab_analysis.compare.data import Comparison, load_comparison
-from effortlab_analysis.report.document import Report
+from effortlab_analysis.compare import Comparison, load_comparison
+from effortlab_analysis.report import Report
+from effortlab_harness import Input
 from effortlab_harness.errors import InputError
-from effortlab_harness.in_memory import Input
-from effortlab_harness.inputs.files import files_at
+from effortlab_harness.inputs import files_at
 from effortlab_harness.log import log
-from effortlab_harness.runner.protocol import latest_revision, substantive_edits
-from effortlab_harness.store.database import Connection
-from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.compare.job import CompareJob
-from effortlab_harness.studies.compare.settings import Compare
+from effortlab_harness.runner import latest_revision, substantive_edits
+from effortlab_harness.store import Connection, connect
+from effortlab_harness.studies.compare import Compare, CompareJob
 
 
 class CompareDesign(PromptsDesign):
@@ -52,7 +50,7 @@ class CompareDesign(PromptsDesign):
         return load_comparison(con, self.manifest.name, score_function(self.section))
 
     def report(self, con: Connection, *, draws: bool = False) -> Report:
-        from effortlab_analysis.compare.study import report_of
+        from effortlab_analysis.compare import report_of
 
         return report_of(self.comparison(con))
 

@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from effortlab_analysis.compare.data import Comparison, ScoreFunction, load_comparison, scorer_of
-from effortlab_analysis.compare.scorers import Scorer
-from effortlab_analysis.compare.tables import race_rounds
-from effortlab_analysis.report.cells import listed
+from effortlab_analysis.compare import (
+    Comparison,
+    ScoreFunction,
+    Scorer,
+    load_comparison,
+    race_rounds,
+    scorer_of,
+)
+from effortlab_analysis.report import listed
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.reader import connect
-from effortlab_harness.studies.compare.job import Standing
-from effortlab_harness.studies.compare.settings import GIVEN_IN_PYTHON, SCORERS, Compare
-from effortlab_harness.studies.prompts.checks import load_named
+from effortlab_harness.store import connect
+from effortlab_harness.studies.compare import GIVEN_IN_PYTHON, SCORERS, Compare, Standing
+from effortlab_harness.studies.prompts import load_named
 
 
 class Scoring:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from effortlab.designs.base import Design, PowerQuestion
-from effortlab_harness.studies.prompts.job import PromptsJob
+from effortlab_harness.studies.prompts import PromptsJob
 
 if TYPE_CHECKING:
-    from effortlab_analysis.compare.data import Comparison
-    from effortlab_analysis.compare.power import Power
-    from effortlab_analysis.report.document import Report
+    from effortlab_analysis.compare import Comparison, Power
+    from effortlab_analysis.report import Report
     from effortlab_harness.job import Job
-    from effortlab_harness.store.database import Connection
-    from effortlab_harness.studies.prompts.settings import Prompts
+    from effortlab_harness.store import Connection
+    from effortlab_harness.studies.prompts import Prompts
 
 
 class PromptsDesign(Design):
@@ -33,18 +32,18 @@ class PromptsDesign(Design):
 
     @staticmethod
     def stored_report(con: Connection, run: str, *, draws: bool = False) -> Report:
-        from effortlab_analysis.compare.study import report
+        from effortlab_analysis.compare import report
 
         return report(con, run)
 
     def power(self, con: Connection, question: PowerQuestion) -> Power:
-        from effortlab_analysis.compare.power import power_of
+        from effortlab_analysis.compare import power_of
 
         return power_of(self.comparison(con), question.target, question.budget_usd)
 
     def comparison(self, con: Connection) -> Comparison:
         """Load every arm's answers, side by side."""
-        from effortlab_analysis.compare.data import load_comparison
+        from effortlab_analysis.compare import load_comparison
 
         return load_comparison(con, self.manifest.name)
 

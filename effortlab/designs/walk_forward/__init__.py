@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NoReturn
 
 from effortlab.designs.base import PowerQuestion, Study
 from effortlab_analysis.errors import AnalysisError
-from effortlab_harness.studies.walk_forward.settings import WalkForwardStudy
+from effortlab_harness.studies.walk_forward import WalkForwardStudy
 
 if TYPE_CHECKING:
-    from effortlab_analysis.report.document import Report
+    from effortlab_analysis.report import Report
     from effortlab_harness.job import Job
-    from effortlab_harness.store.database import Connection
+    from effortlab_harness.store import Connection
 
 
 class WalkForwardDesign(Study):
@@ -19,14 +19,14 @@ class WalkForwardDesign(Study):
     prompts_state_returns = True
 
     def job(self) -> Job:
-        from effortlab_harness.studies.walk_forward.job import WalkForwardJob
+        from effortlab_harness.studies.walk_forward import WalkForwardJob
 
         assert isinstance(self.manifest.study, WalkForwardStudy)
         return WalkForwardJob(self.manifest.study, self.manifest.models)
 
     @staticmethod
     def stored_report(con: Connection, run: str, *, draws: bool = False) -> Report:
-        from effortlab_analysis.walk_forward.study import report
+        from effortlab_analysis.walk_forward import report
 
         return report(con, run, draws=draws)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from effortlab_harness.inputs.schema import follow
+from effortlab_harness.inputs import follow
 
 Shape = str | list["Shape"] | dict[str, "Shape"]
 """A type's name, a list of one shape, or a struct."""

@@ -12,8 +12,8 @@ import duckdb
 import pyarrow.compute as pc
 
 from effortlab.output.export.table import AnswerTable, Column
-from effortlab_analysis.spreadsheet import write_csv
-from effortlab_harness.atomic import replacing
+from effortlab_analysis import write_csv
+from effortlab_harness import replacing
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
 

@@ -5,13 +5,11 @@ from pathlib import Path
 import orjson
 
 from effortlab.output.export.columns import Shape, shape_of_kinds, shape_of_structure
-from effortlab_harness.dispatch.key import prompt_hash
+from effortlab_harness.dispatch import prompt_hash
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner.input_rows import ROWS, InputRows
-from effortlab_harness.runner.protocol import hash_files
-from effortlab_harness.store import segments
-from effortlab_harness.store.database import Connection, file_literal, literal
-from effortlab_harness.studies.prompts.job import PromptsJob
+from effortlab_harness.runner import ROWS, InputRows, hash_files
+from effortlab_harness.store import Connection, file_literal, literal, rows_in
+from effortlab_harness.studies.prompts import PromptsJob
 
 
 def attach_inputs(con: Connection, run: str, job: PromptsJob, scratch: Path) -> dict[str, Shape]:
@@ -86,7 +84,7 @@ def _read_again(con: Connection, run: str, job: PromptsJob, scratch: Path) -> tu
     ).fetchone()
     if changed:
         raise _changed(run, f"the prompt with the id {changed[0]!r}")
-    parts = (f"FROM {segments.rows_in(file)}" for file in (folder / ROWS).iterdir())
+    parts = (f"FROM {rows_in(file)}" for file in (folder / ROWS).iterdir())
     columns = (folder / "columns.json").read_text(encoding="utf-8")
     return "listed", f"({' UNION ALL '.join(parts)})", columns
 

@@ -14,14 +14,20 @@ import pyarrow as pa
 
 from effortlab.output.export.columns import TEXT, Shape, schema_fields, struct_members
 from effortlab.output.export.inputs import attach_inputs, pointer
-from effortlab_analysis.threads import in_threads
+from effortlab_analysis import in_threads
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.database import Connection, engine, literal
-from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import connect
-from effortlab_harness.store.results import LONG_COLUMNS, accepted_text, with_replies
-from effortlab_harness.store.spool import JoinedRows
-from effortlab_harness.studies.prompts.job import PromptsJob
+from effortlab_harness.store import (
+    LONG_COLUMNS,
+    Connection,
+    JoinedRows,
+    Layout,
+    accepted_text,
+    connect,
+    engine,
+    literal,
+    with_replies,
+)
+from effortlab_harness.studies.prompts import PromptsJob
 
 T = TypeVar("T")
 

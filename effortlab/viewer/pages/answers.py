@@ -14,7 +14,7 @@ from effortlab.viewer.filters import Selection
 from effortlab.viewer.index import Index, build_index
 from effortlab.viewer.site import SITE, download, whole_number
 from effortlab.viewer.worker import in_process
-from effortlab_harness.store.queries import records
+from effortlab_harness.store import records
 
 PAGE_LINES = 50
 

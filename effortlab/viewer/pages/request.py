@@ -14,8 +14,7 @@ from effortlab.viewer.guard import DOCUMENT_POLICY
 from effortlab.viewer.index import Index
 from effortlab.viewer.pages.answers import selected
 from effortlab.viewer.site import SITE, whole_number
-from effortlab_harness.store.database import Connection, literal
-from effortlab_harness.store.queries import records
+from effortlab_harness.store import Connection, literal, records
 
 SHOWN_CHARACTERS = 200_000
 COMPARED_WORDS = 3_000

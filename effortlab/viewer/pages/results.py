@@ -14,9 +14,8 @@ from effortlab.viewer.guard import DOCUMENT_POLICY
 from effortlab.viewer.site import SITE, url
 from effortlab.viewer.worker import in_process
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner.status import RunStatus
-from effortlab_harness.store.database import engine, file_literal
-from effortlab_harness.store.queries import records
+from effortlab_harness.runner import RunStatus
+from effortlab_harness.store import engine, file_literal, records
 
 routes = web.RouteTableDef()
 

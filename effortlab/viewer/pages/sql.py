@@ -16,7 +16,7 @@ from effortlab.output.sql import Rows, as_text, run_query, write_csv
 from effortlab.viewer.site import SITE, download
 from effortlab.viewer.worker import MEMORY_MB, in_process
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store import connect
 
 T = TypeVar("T")
 

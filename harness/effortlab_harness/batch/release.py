@@ -10,7 +10,7 @@ from effortlab_harness.store.layout import Layout, try_lock
 from effortlab_harness.store.reader import connect
 
 
-def release(store: str | Path, batch: str) -> int:
+def release_batch(store: str | Path, batch: str) -> int:
     """Free the requests of the batch with this id, ours or the provider's; return their number."""
     layout = Layout(store)
     layout.require()

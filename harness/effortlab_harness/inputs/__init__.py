@@ -1,1 +1,5 @@
 """Users' files, templates and schemas, and the repair of replies."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

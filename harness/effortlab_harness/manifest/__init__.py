@@ -1,1 +1,5 @@
 """The manifest: one TOML file that describes a run."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

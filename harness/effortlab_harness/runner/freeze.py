@@ -25,7 +25,7 @@ class Frozen:
     answered: int
 
 
-def freeze(manifest: Manifest, job: Job, store: str | Path) -> Frozen:
+def freeze_run(manifest: Manifest, job: Job, store: str | Path) -> Frozen:
     if job.has_rounds:
         raise InputError(
             f"{manifest.source}: this run learns its requests as it goes, so they cannot be listed "

@@ -16,7 +16,7 @@ M = TypeVar("M", bound=Manifest)
 
 
 @contextmanager
-def rehearsal(manifest: M, batches: Path | None = None) -> Iterator[M]:
+def rehearsed(manifest: M, batches: Path | None = None) -> Iterator[M]:
     """Yield `manifest` with every model pointed at a simulator, and nothing to wait for.
 
     With a folder for `batches`, a later rehearsal can collect those that this one leaves open.

@@ -1,1 +1,5 @@
 """The journal and the DuckDB file that it is folded into."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -14,7 +14,7 @@ from effortlab_harness.store.journal import SPARE_BYTES
 from effortlab_harness.store.layout import Layout, try_lock
 
 
-def compact(store: str | Path) -> tuple[int, int]:
+def compact_store(store: str | Path) -> tuple[int, int]:
     """Rewrite the store, and return its bytes before and after. Runs and queries may go on.
 
     The copy is built aside and checked, then takes the store's name in one step.

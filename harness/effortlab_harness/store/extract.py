@@ -21,7 +21,7 @@ _BY_COLUMN = {
 }
 
 
-def extract(con: Connection, run: str, path: Path, edits: Mapping[str, str]) -> None:
+def extract_run(con: Connection, run: str, path: Path, edits: Mapping[str, str]) -> None:
     """Write a new store at `path` that holds only this run.
 
     `edits` has, for some tables, a query on `rows` that gives what to keep of them.

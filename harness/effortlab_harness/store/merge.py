@@ -98,7 +98,7 @@ class Merged:
     """Requests in the source's open batches, which only the account that made them can collect."""
 
 
-def merge(store: str | Path, source: str | Path) -> Merged:
+def merge_store(store: str | Path, source: str | Path) -> Merged:
     """Add the source's records, its journal's included. It is only read; a repeat adds nothing."""
     target, origin = Layout(store), Layout(source)
     if not origin.exists():

@@ -1,1 +1,5 @@
 """The studies, one package each. `manifest.py` lists them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -15,7 +15,7 @@ from pypdf import PdfReader
 
 from effortlab_analysis.cohorts.data.study import load_study
 from effortlab_analysis.cohorts.report.assemble import report
-from effortlab_analysis.cohorts.study import report as analyze
+from effortlab_analysis.cohorts.study import cohort_report as analyze
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import MOST_ROWS, grid
 from effortlab_analysis.report.document import Report, Section, Table

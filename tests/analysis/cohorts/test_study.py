@@ -14,7 +14,7 @@ from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.study import load_study
 from effortlab_analysis.cohorts.effects.power import power
 from effortlab_analysis.cohorts.report.assemble import report
-from effortlab_analysis.cohorts.study import report as analyze
+from effortlab_analysis.cohorts.study import cohort_report as analyze
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import trading_days
 from effortlab_analysis.stats.heterogeneity import heterogeneity

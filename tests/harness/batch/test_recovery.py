@@ -10,7 +10,7 @@ import pytest
 
 from effortlab_harness.batch import limits
 from effortlab_harness.batch.client import Client
-from effortlab_harness.batch.release import release
+from effortlab_harness.batch.release import release_batch
 from effortlab_harness.dispatch.recorder import Recorder
 from effortlab_harness.errors import InputError
 from effortlab_harness.providers.batch.gemini import GeminiBatches
@@ -106,8 +106,8 @@ def test_results_that_cannot_be_had_are_bought_again_only_once_released(world):
     assert all(any(f"effortlab release {batch}" in n for n in notes(progress)) for (batch,) in lost)
 
     with pytest.raises(InputError, match=lost[0][0]):
-        release(world.store, "a-typo")
-    assert release(world.store, lost[0][0]) == 12
+        release_batch(world.store, "a-typo")
+    assert release_batch(world.store, lost[0][0]) == 12
     world.faults(result_lag_seconds=0)
     assert world.run().pending == 0
     # The two that were not released turned up after all.

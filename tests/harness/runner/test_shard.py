@@ -7,7 +7,7 @@ from effortlab.project import Project
 from effortlab_harness.errors import InputError
 from effortlab_harness.runner.options import Options
 from effortlab_harness.runner.shard import Shard, with_share
-from effortlab_harness.store.merge import merge
+from effortlab_harness.store.merge import merge_store
 from effortlab_harness.studies.manifest import load_manifest
 from tests.harness.studies.cohorts.market import SMALL, bars
 from tests.simulated import model, write_manifest
@@ -31,7 +31,7 @@ def test_merged_shards_of_a_study_are_the_unsharded_run(tmp_path, simulator):
     for index in range(2):
         part = tmp_path / f"{index}.duckdb"
         assert Project(manifest, part).run(Options(shard=Shard(index, 2))).is_finished
-        merge(merged, part)
+        merge_store(merged, part)
         pending = rows(merged, "SELECT count(*) FROM states WHERE state = 'pending'")
         assert (pending == [(0,)]) == (index == 1)
     assert len(simulator.ledger.charges) == 2 * once
@@ -64,7 +64,7 @@ def test_shards_skip_a_pilot_and_share_what_it_left_of_the_cap(
     for index in range(2):
         with pytest.raises(InputError, match=f"effortlab merge .*shard-{index}-of-2"):
             Project(manifest, "cache.duckdb").run()
-        merge(Path("cache.duckdb"), Path(f"cache.shard-{index}-of-2.duckdb"))
+        merge_store(Path("cache.duckdb"), Path(f"cache.shard-{index}-of-2.duckdb"))
     assert Project(manifest, "cache.duckdb").run().is_finished
     assert len(simulator.ledger.charges) == 12
 

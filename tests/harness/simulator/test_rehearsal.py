@@ -3,7 +3,7 @@ from effortlab.stores import rehearsal_store
 from effortlab_harness.job import Prompt
 from effortlab_harness.runner.options import Options
 from effortlab_harness.runner.prepare import all_arms
-from effortlab_harness.simulator.rehearsal import ENVIRONMENT, rehearsal
+from effortlab_harness.simulator.rehearsal import ENVIRONMENT, rehearsed
 from effortlab_harness.simulator.server import PROVIDERS, Simulator
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.manifest import load_manifest
@@ -52,7 +52,7 @@ def test_a_rehearsal_sends_the_same_bodies_under_other_identities_and_keys(tmp_p
     shared = {"model": "m", "efforts": ["low"], "api_key_env": "SIMULATOR_API_KEY"}
     manifest = load_manifest(write_manifest(tmp_path, [ollama | shared, other | shared], prompts=1))
     prompt = Prompt([{"role": "user", "content": "Hello"}], SCHEMA)
-    with rehearsal(manifest) as played:
+    with rehearsed(manifest) as played:
         pairs = list(zip(all_arms(manifest), all_arms(played), strict=True))
         keys = {ENVIRONMENT[name] for _, arm in pairs for name in arm.key_variables}
     assert KEY not in keys

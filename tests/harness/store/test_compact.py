@@ -7,7 +7,7 @@ import pytest
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.store import compact as compacting
-from effortlab_harness.store.compact import compact
+from effortlab_harness.store.compact import compact_store
 from effortlab_harness.store.layout import Layout
 from tests.stores import answer, fold, rows, write_run
 
@@ -30,7 +30,7 @@ def store(tmp_path):
 def test_compacting_shrinks_the_file_and_keeps_every_row_and_its_compression(store):
     answer(store, "b")
     expected = rows(store, ANSWERS)
-    before, after = compact(store)
+    before, after = compact_store(store)
     assert after == store.stat().st_size < before
     with duckdb.connect(store, read_only=True) as con:
         assert con.execute(ANSWERS).fetchall() == expected
@@ -50,7 +50,7 @@ def test_an_answer_that_arrives_during_the_copy_is_kept(store, monkeypatch):
         return checksums(con, catalog)
 
     monkeypatch.setattr(compacting, "_checksums", meanwhile)
-    compact(store)
+    compact_store(store)
     fold(store)
     assert rows(store, "SELECT id FROM answers WHERE state = 'valid' ORDER BY 1") == [
         ("a",),
@@ -67,9 +67,9 @@ def test_a_compaction_cut_short_leaves_the_store_whole(store, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Path, "replace", dies)
         patch.setattr("shutil.rmtree", lambda *_, **__: None)  # A kill tidies nothing.
-        compact(store)
+        compact_store(store)
     assert rows(store, ANSWERS) == expected
-    before, after = compact(store)
+    before, after = compact_store(store)
     assert after < before
     assert not (Layout(store).work / "compact").exists()
 
@@ -78,4 +78,4 @@ def test_a_store_that_a_notebook_holds_is_left_alone(store, cli):
     with duckdb.connect(store, read_only=True):
         assert "left as it was" in cli("compact", code=2).stderr
     with pytest.raises(InputError, match="no store here"):
-        compact(store.with_name("absent.duckdb"))
+        compact_store(store.with_name("absent.duckdb"))

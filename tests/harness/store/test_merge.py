@@ -10,7 +10,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.store import fold as folding
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.merge import merge
+from effortlab_harness.store.merge import merge_store
 from tests.simulated import model, set_key, write_manifest
 from tests.stores import answer, fold, rows, write_run
 
@@ -37,7 +37,7 @@ def test_a_new_run_arrives_from_an_unfolded_journal_and_shared_inputs_stay_singl
     write_run(ours, "a", "a", returns=0.5)
     write_run(theirs, "ab", "ab", run="other", returns=0.5)
     before = rows(ours, NUMBERS)
-    assert merge(ours, theirs).attempts == 2
+    assert merge_store(ours, theirs).attempts == 2
     assert rows(ours, ANSWERS) == [
         ("other", "a", "theirs"),
         ("other", "b", "theirs"),
@@ -52,13 +52,13 @@ def test_a_new_run_arrives_from_an_unfolded_journal_and_shared_inputs_stay_singl
 def test_shards_of_one_run_fill_its_pending_tasks_and_leave_its_answers(ours, theirs):
     write_run(ours, "abcd", "ab")
     fold(write_run(theirs, "bcd", "bc"))
-    [arrival] = merge(ours, theirs).arrivals
+    [arrival] = merge_store(ours, theirs).arrivals
     assert (arrival.name, arrival.is_new, arrival.filled) == ("study", False, 1)
     assert [text for *_, text in rows(ours, ANSWERS)] == ["ours", "ours", "theirs", None]
     # The second purchase of b is on the books, but not on this run's.
     assert rows(ours, "SELECT run = 'study', cost_usd FROM spend ORDER BY 1") == [(0, 1), (1, 3)]
     answer(theirs, "d")
-    assert merge(ours, theirs).attempts == 1
+    assert merge_store(ours, theirs).attempts == 1
     assert [text for *_, text in rows(ours, ANSWERS)] == ["ours", "ours", "theirs", "theirs"]
 
 
@@ -67,21 +67,21 @@ def test_another_run_of_the_same_name_gets_a_tag_once(ours, theirs, difference):
     write_run(ours, "a", "a", returns=0.5)
     write_run(theirs, answered="a", returns=0.25, **difference)
     before = rows(ours, NUMBERS)
-    [arrival] = merge(ours, theirs).arrivals
+    [arrival] = merge_store(ours, theirs).arrivals
     assert arrival.name.startswith("study@")
     assert rows(ours, NUMBERS) == before
     assert rows(ours, "SELECT close_to_close FROM returns ORDER BY run") == [(0.5,), (0.25,)]
     once = ours.read_bytes()
-    assert merge(ours, theirs).arrivals[0].name == arrival.name
+    assert merge_store(ours, theirs).arrivals[0].name == arrival.name
     assert ours.read_bytes() == once
 
 
 def test_merging_back_and_forth_duplicates_nothing(ours, theirs):
     write_run(ours, "a", "a")
     write_run(theirs, "b", "b")
-    merge(ours, theirs)
-    merge(theirs, ours)
-    assert merge(ours, theirs).attempts == 0
+    merge_store(ours, theirs)
+    merge_store(theirs, ours)
+    assert merge_store(ours, theirs).attempts == 0
     for store in ours, theirs:
         assert rows(store, "SELECT id, text FROM answers ORDER BY 1") == [
             ("a", "ours"),
@@ -93,7 +93,7 @@ def test_a_reopened_task_is_not_closed_by_its_old_failure(ours, theirs):
     answer(write_run(ours, "a", ""), "a", state="invalid")
     shutil.copytree(Layout(ours).journal, Layout(theirs).journal)
     answer(ours, "a", state="pending")
-    merge(ours, theirs)
+    merge_store(ours, theirs)
     assert rows(ours, "SELECT state FROM answers") == [("pending",)]
 
 
@@ -110,24 +110,24 @@ def test_a_merge_cut_short_adds_nothing_and_can_be_repeated(ours, theirs, monkey
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Path, "rename", dies_before_publishing)
         patch.setattr(shutil, "rmtree", lambda *_, **__: None)  # A kill tidies nothing.
-        merge(ours, theirs)
+        merge_store(ours, theirs)
     assert rows(ours, "SELECT run FROM attempts UNION SELECT run FROM runs") == [("study",)]
-    merge(ours, theirs)
+    merge_store(ours, theirs)
     assert rows(ours, ANSWERS) == [("other", "b", "theirs"), ("study", "a", "ours")]
 
 
 def test_what_cannot_be_merged_is_refused(ours, theirs):
     write_run(ours, "a", "")
     with pytest.raises(InputError, match="no store here"):
-        merge(ours, theirs)
+        merge_store(ours, theirs)
     with pytest.raises(InputError, match="being merged into"):
-        merge(ours, ours)
+        merge_store(ours, ours)
     write_run(theirs, "a", "a")
     with Layout(ours).lock("run", "study"), pytest.raises(InputError, match="going on here"):
-        merge(ours, theirs)
+        merge_store(ours, theirs)
     theirs.write_bytes(b"not a database")
     with pytest.raises(InputError, match="cannot be opened"):
-        merge(ours, theirs)
+        merge_store(ours, theirs)
 
 
 def test_a_run_buys_nothing_that_a_merged_store_had(tmp_path, simulator, command):
@@ -144,10 +144,10 @@ def test_an_open_batch_comes_along_and_is_not_bought_again(tmp_path, simulator, 
     simulator.set_faults(batch_progress=0)
     assert effortlab.run(manifest, theirs, detach=True).pending == 3
     simulator.set_faults(batch_progress=1)
-    assert merge(ours, theirs).open_requests == 3
+    assert merge_store(ours, theirs).open_requests == 3
     for store in ours, theirs:
         assert effortlab.run(manifest, store).counts["valid"] == 3
-    assert merge(ours, theirs).attempts == 0
+    assert merge_store(ours, theirs).attempts == 0
     assert len(simulator.ledger.charges) == 3
     assert rows(ours, "SELECT run, state FROM batches") == [("test", "collected")]
 
@@ -158,7 +158,7 @@ def test_a_rejection_fills_a_pending_request_and_an_answer_fills_a_rejected_one(
     answer(theirs, "b", state="rejected")
     answer(theirs, "c", state="invalid")
     answer(ours, "ac", state="rejected")
-    assert [merge(ours, theirs).arrivals[0].filled for _ in range(2)] == [3, 0]
+    assert [merge_store(ours, theirs).arrivals[0].filled for _ in range(2)] == [3, 0]
     found = rows(ours, "SELECT state FROM answers ORDER BY id")
     assert found == [("valid",), ("rejected",), ("invalid",)]
     assert rows(ours, "SELECT count(*) FROM prompts") == [(3,)]
@@ -172,7 +172,7 @@ def test_long_replies_are_merged_in_parts_of_a_bounded_size(tmp_path, monkeypatc
                 journal.append("attempts", {"attempt": f"{part}-{n}", "body": "x" * 100_000})
         fold(theirs)
     monkeypatch.setattr("effortlab_harness.store.merge.FoldProcess", nullcontext)
-    assert merge(ours, theirs).attempts == 750
+    assert merge_store(ours, theirs).attempts == 750
     parts = [path for path in Layout(ours).segments() if path.name.startswith("attempts")]
     assert max(pq.read_metadata(path).num_rows for path in parts) <= 500
 

@@ -18,7 +18,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.store import database, schema
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.merge import merge
+from effortlab_harness.store.merge import merge_store
 from effortlab_harness.store.migrations import FORMAT, MIGRATIONS
 from tests.stores import fold, rows
 
@@ -146,7 +146,7 @@ def test_it_is_used_while_a_notebook_holds_it(old, runs, monkeypatch):
 
 def test_merge_takes_it_and_leaves_it_as_it_is(old):
     team = old.with_name("team.duckdb")
-    assert merge(team, old).open_requests == 4
+    assert merge_store(team, old).open_requests == 4
     assert (states(team), format_of(team), format_of(old)) == (STATES, FORMAT, 1)
 
 

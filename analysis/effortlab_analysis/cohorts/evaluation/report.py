@@ -78,7 +78,7 @@ def as_study(given: Scored, settings: Settings) -> Study:
     )
 
 
-def report(given: Scored, horizons: Sequence[int]) -> Report:
+def evaluation_report(given: Scored, horizons: Sequence[int]) -> Report:
     """Trade each signal, test what it earned, and set the signals against each other."""
     rules = given.rules
     study = as_study(given, Settings.of(rules))

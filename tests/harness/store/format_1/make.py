@@ -13,13 +13,13 @@ from pathlib import Path
 from unittest import mock
 
 import duckdb
+from effortlab.running import run_manifest
 from harness.dispatch.run import Options
 from harness.simulator.market import generate_market
 from harness.simulator.server import Simulator
 from harness.store.database import definitions
 
 import effortlab
-from effortlab.running import run_manifest
 
 MODELS = {
     "openai": "gpt-5.6-luna",

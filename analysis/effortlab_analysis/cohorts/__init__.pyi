@@ -1,0 +1,33 @@
+# What `effortlab` may import from here. Each name is loaded when it is first used.
+
+from .checks.benchmarks import rival_effects as rival_effects
+from .checks.benchmarks import worth_calling as worth_calling
+from .checks.hindsight.concentration import skill_concentration as skill_concentration
+from .checks.hindsight.cutoff import cutoff_effects as cutoff_effects
+from .checks.hindsight.cutoff import cutoff_skill as cutoff_skill
+from .checks.hindsight.probes import ProbeAnswers as ProbeAnswers
+from .checks.hindsight.probes import load_probes as load_probes
+from .checks.hindsight.recall import recall_test as recall_test
+from .checks.hindsight.recall import unmasking_test as unmasking_test
+from .checks.holding import leak_flags as leak_flags
+from .checks.holding import skill_by_day as skill_by_day
+from .checks.tilts import explained_effects as explained_effects
+from .checks.tilts import feature_tilts as feature_tilts
+from .data.chain import Chain as Chain
+from .data.chain import read_chain as read_chain
+from .data.chain import require_forward as require_forward
+from .data.portfolios import Portfolios as Portfolios
+from .data.study import load_study as load_study
+from .effects.placebo import placebo_effects as placebo_effects
+from .effects.placebo import variance_split as variance_split
+from .effects.power import Power as Power
+from .effects.sharp import rank_ic_effects as rank_ic_effects
+from .effects.stored_power import power_of_run as power_of_run
+from .effects.tables import sharp_effects as sharp_effects
+from .evaluation.report import Scored as Scored
+from .evaluation.report import evaluation_report as evaluation_report
+from .forward.looks import Forward as Forward
+from .forward.looks import look as look
+from .report.precision import side_by_side as side_by_side
+from .report.variation import Variation as Variation
+from .study import cohort_report as cohort_report

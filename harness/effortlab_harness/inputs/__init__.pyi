@@ -1,0 +1,4 @@
+# What `effortlab` may import from here. Each name is loaded when it is first used.
+
+from .files import files_at as files_at
+from .schema import follow as follow

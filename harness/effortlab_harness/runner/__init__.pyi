@@ -1,0 +1,33 @@
+# What `effortlab` may import from here. Each name is loaded when it is first used.
+
+from .assignment import divide as divide
+from .check import ArmCheck as ArmCheck
+from .check import check_arms as check_arms
+from .freeze import Frozen as Frozen
+from .freeze import freeze_run as freeze_run
+from .input_rows import ROWS as ROWS
+from .input_rows import InputRows as InputRows
+from .model_runner import ModelRunner as ModelRunner
+from .options import Options as Options
+from .plan import ArmPlan as ArmPlan
+from .plan import Plan as Plan
+from .plan import make_plan as make_plan
+from .prepare import all_arms as all_arms
+from .prepare import first_round as first_round
+from .prepare import prepare_aside as prepare_aside
+from .protocol import Revision as Revision
+from .protocol import edits_since as edits_since
+from .protocol import hash_files as hash_files
+from .protocol import latest_revision as latest_revision
+from .protocol import substantive_edits as substantive_edits
+from .run import run_job as run_job
+from .shard import Shard as Shard
+from .shard import home_of as home_of
+from .shard import require_divisible as require_divisible
+from .shard import require_merged as require_merged
+from .status import RunStatus as RunStatus
+from .status import read_status as read_status
+from .verify import Findings as Findings
+from .verify import edits as edits
+from .verify import verify_job as verify_job
+from .verify import verify_store as verify_store
