@@ -66,6 +66,8 @@ def as_manifest(manifest: ManifestLike) -> Manifest:
 class StoredRun:
     """A run as its store alone knows it, which is all that the viewer and a bundle have."""
 
+    _creates_folders = False
+
     def __init__(self, store: str | Path, name: str) -> None:
         self.store, self.name = Path(store), name
 
@@ -83,7 +85,13 @@ class StoredRun:
         An edit of the store is raised on exit, so nothing may be shown or saved before that.
         With `varied`, the manifest may differ in what only the analysis reads.
         """
-        with connect(self.store, lean=lean, memory_mb=memory_mb, own_views=True) as con:
+        with connect(
+            self.store,
+            lean=lean,
+            memory_mb=memory_mb,
+            own_views=True,
+            creates=self._creates_folders,
+        ) as con:
             revision = self._revision(con)
             self._require_current(revision, varied)
             with self._checking_digests(con, revision) if verified else nullcontext():
@@ -91,7 +99,7 @@ class StoredRun:
 
     def report(self, *, draws: bool = False) -> Report:
         """Analyse the run. Nothing is written, and none of the user's code runs."""
-        with connect(self.store, lean=True) as con:
+        with connect(self.store, lean=True, creates=False) as con:
             revision = self._revision(con)
         design = design_for(revision.design, revision.settings)
         with self.open(lean=not design.report_reads_text, memory_mb=design.memory_mb) as con:
@@ -137,6 +145,8 @@ class Project(StoredRun):
     With `rehearse`, that is the rehearsal's store, and a simulator stands in for every model.
     `check` is a reply check given in Python, in place of the manifest's.
     """
+
+    _creates_folders = True
 
     def __init__(
         self,

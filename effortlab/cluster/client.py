@@ -19,7 +19,7 @@ from distributed import Client, Future
 
 from effortlab.cluster.mailbox import Mail, Mailbox, Mailboxes, Order, Remote
 from effortlab.cluster.worker import run_shard
-from effortlab_harness.dispatch import Progress, progress_from
+from effortlab_harness.dispatch import Progress, Reason, progress_from
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.log import log
@@ -205,8 +205,9 @@ class _Waves:
                 setattr(arm, state, total(getattr(was.arms[effort], state), counts))
         for runner in self._runners:
             if not runner.state.stopped:
-                notes = (shard.models[runner.state.model.name].note for shard in shards)
-                runner.state.progress.note = next(filter(None, notes), None)
+                parts = [shard.models[runner.state.model.name] for shard in shards]
+                held = ((part.note, part.reason) for part in parts if part.note)
+                runner.state.progress.hold_up(*next(held, (None, None)))
 
     def _survey(self) -> None:
         """Count what is settled and spent from the store again."""
@@ -235,9 +236,9 @@ class _Waves:
     def _heed(self, results: Sequence[Progress]) -> None:
         """Stop a model that one shard stopped, or each wave would pay to learn why."""
         for runner, result in itertools.product(self._runners, results):
-            note = result.models[runner.state.model.name].note
-            if note and runner.backlog.count:
-                runner.state.stop(f"in one of its shards, {note}")
+            part = result.models[runner.state.model.name]
+            if part.note and runner.backlog.count:
+                runner.state.stop(f"in one of its shards, {part.note}", part.reason or Reason.FAULT)
 
     def _stop_all(self, why: str) -> None:
         for runner in self._runners:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from effortlab.output.terminal import aligned, is_terminal
+from effortlab.output.terminal import aligned, escape_controls, is_terminal
 from effortlab_harness.dispatch import ModelProgress, Progress
 from effortlab_harness.log import log
 from effortlab_harness.runner import ArmPlan, Plan, RunStatus
@@ -61,6 +61,7 @@ def _log_now_and_then() -> Callable[[Progress], None]:
         for model in progress.models.values():
             if model.settled == model.cached == model.requests:
                 continue
+            held = model.standing(running=True)
             log(
                 "progress",
                 model=model.name,
@@ -69,16 +70,11 @@ def _log_now_and_then() -> Callable[[Progress], None]:
                 cached=model.cached,
                 per_second=round(model.per_second, 1),
                 cost_usd=model.cost_usd and round(model.cost_usd, 4),
-                left=duration(_seconds_left(model)),
-                **({"held_up": model.note} if model.note else {}),
+                left=duration(model.seconds_left),
+                **({"held_up": str(held)} if held.detail else {}),
             )
 
     return show
-
-
-def _seconds_left(model: ModelProgress) -> float | None:
-    """The last minute's rate says nothing of a model that is held up."""
-    return None if model.note else model.seconds_left
 
 
 def _bar(model: ModelProgress, width: int = 16) -> str:
@@ -97,28 +93,30 @@ def progress_row(model: ModelProgress) -> list[str]:
         f"{model.cached:,}",
         f"{model.per_second:,.1f}/s",
         "-" if model.cost_usd is None else dollars(model.cost_usd),
-        duration(_seconds_left(model)),
+        duration(model.seconds_left),
     ]
 
 
 def _progress_table(progress: Progress) -> str:
     table = aligned(PROGRESS_HEADS, map(progress_row, progress.models.values()), left=2)
-    return "\n".join([table, *model_notes(progress, "is held up")])
+    return escape_controls("\n".join([table, *progress.notices(running=True)]))
 
 
-def model_notes(progress: Progress, verb: str) -> list[str]:
-    return [f"{m.name} {verb}: {m.note.rstrip('.')}." for m in progress.models.values() if m.note]
-
-
-def _spend(progress: Progress) -> str:
+def describe_spend(progress: Progress) -> str:
+    """What a run has spent, and what that figure leaves out."""
     models = progress.models.values()
     costs = [model.cost_usd for model in models if model.cost_usd is not None]
-    unpriced = [m.name for m in models if m.cost_usd is None and m.settled > m.cached]
-    parts = [f"{dollars(sum(costs))} spent in all"] if costs or not unpriced else []
+    unpriced = [m.name for m in models if m.is_unpriced]
+    parts = (
+        [f"{dollars(sum(costs))} spent{'' if unpriced else ' in all'}"]
+        if costs or not unpriced
+        else []
+    )
     if unpriced:
         parts.append(f"no price is known for {', '.join(unpriced)}")
     if progress.unconfirmed_usd > 1e-9:
-        parts.append(f"up to {dollars(progress.unconfirmed_usd)} more may be billed")
+        most = dollars(progress.unconfirmed_usd)
+        parts.append(f"up to {most} more may be billed, for calls that were cut off or are out")
     return "; ".join(parts)
 
 
@@ -133,12 +131,10 @@ def summary(progress: Progress, simulated: bool) -> str:
     cached = sum(model.cached for model in models)
     lines = [
         f"{progress.run}{' (simulated)' if simulated else ''}: {counts}; {cached:,} were cached; "
-        f"{_spend(progress)}.",
-        *model_notes(progress, "stopped"),
+        f"{describe_spend(progress)}.",
+        *progress.notices(running=False),
     ]
-    if progress.pending:
-        lines.append("All that was answered is stored. Run the manifest again to continue.")
-    elif batches := progress.open_batches:
+    if not progress.pending and (batches := progress.open_batches):
         lines.append(
             f"Paid for, but not collected: {', '.join(batches[:5])}. Run again, with the model, "
             f"address and key that sent it, or give it up with `effortlab release {batches[0]}`."
@@ -161,19 +157,14 @@ def summary(progress: Progress, simulated: bool) -> str:
 
 def describe_status(status: RunStatus) -> str:
     progress = status.progress
-    if status.running:
-        left = [_seconds_left(m) for m in progress.models.values() if m.settled < m.requests]
-        known = [seconds for seconds in left if seconds is not None]
-        state = (
-            f"running, about {duration(max(known))} left" if known and known == left else "running"
-        )
-    elif progress.pending:
-        state = f"not running, with {progress.pending:,} pending. Run its manifest to continue"
-    elif forward := status.study.get("forward"):
+    state = status.standing.label
+    if status.running and (left := progress.seconds_left):
+        state += f", about {duration(left)} left"
+    elif not status.running and progress.pending:
+        state += f", with {progress.pending:,} pending"
+    elif not status.running and (forward := status.study.get("forward")):
         missed = f"; missed: {', '.join(forward['missed'][-5:])}" if forward["missed"] else ""
         state = f"a forward run, last on {forward['last_morning']}{missed}; head {forward['head']}"
-    else:
-        state = "finished"
     # Few runs miss or skip a task, and the table should fit in 80 columns.
     counts = ["requests", "valid", "repaired", "invalid", "rejected"]
     counts += [state for state in ("missed", "skipped") if progress.counts[state]]
@@ -189,13 +180,13 @@ def describe_status(status: RunStatus) -> str:
         for arm in model.arms.values()
     ]
     budget = "" if status.budget_usd is None else f"; the budget is {dollars(status.budget_usd)}"
-    spend = _spend(progress) + budget
+    spend = describe_spend(progress) + budget
     return "\n".join(
         [
             f"{progress.run}{' (simulated)' if status.simulated else ''}: {state}.",
             aligned(heads, rows, left=2),
             f"{spend[0].upper()}{spend[1:]}.",
-            *model_notes(progress, "is held up" if status.running else "stopped"),
+            *progress.notices(status.running),
             *(["Open batches:", _batches(status.batches)] if status.batches else []),
             *(f"Failed: {reason}" for reason in status.reasons),
             *(f"Check the treatment: {flag}." for flag in status.flags),

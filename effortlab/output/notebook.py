@@ -74,7 +74,7 @@ def _row(model: ModelProgress) -> str:
 
 
 def progress_html(progress: Progress, ending: str | None = None) -> str:
-    notes = ending.splitlines() if ending else display.model_notes(progress, "is held up")
+    notes = ending.splitlines() if ending else progress.notices(running=True)
     rows = "".join(map(_row, progress.models.values()))
     return f"<table><tr>{_each('th', display.PROGRESS_HEADS)}</tr>{rows}</table>{_each('p', notes)}"
 

@@ -148,8 +148,8 @@ class Collection:
             if reply.outcome == "fatal" and not self.replies:
                 limits.batch_failed(reply, self._batch.lines, 0, 0, probing=False)
             match self._policy.on_failure(failed):
-                case Stop(reason):
-                    limits.halted = reason
+                case Stop() as stop:
+                    limits.halted = stop
                 case Defer() | Reject():
                     # Its verdict needs its request, which comes with the next wave.
                     self._registry.deferred[line.key] = attempt, reply.reason

@@ -3,6 +3,8 @@
 import math
 import time
 
+from effortlab_harness.dispatch.policy import Stop
+from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.batch.base import BatchApi
 from effortlab_harness.providers.reply import ParsedReply
@@ -33,7 +35,7 @@ class SubmissionLimits:
     def __init__(self, model: Model, api: BatchApi) -> None:
         self.most_requests = min(model.batch_requests, api.most_requests)
         self.most_bytes = api.most_bytes - _ENVELOPE_BYTES
-        self.halted: str | None = None
+        self.halted: Stop | None = None
         """Why nothing more may be submitted. What is already out is still collected."""
         self.last_failure: str | None = None
         """The last reason to wait, until a batch brings answers again."""
@@ -70,12 +72,12 @@ class SubmissionLimits:
         """A batch failed as a whole, behind `queued_tokens` of our own."""
         reason = reply.reason or reply.outcome
         if reply.outcome == "fatal":
-            self.halted = reason
+            self.halted = Stop(reason, Reason.REFUSED)
         elif reply.outcome == "rejected":
             # Trying a smaller one is free, and tells if size was why.
             self.most_requests = min(self.most_requests, max(1, lines // 4))
             if lines == 1:
-                self.halted = f"the provider refuses every batch ({reason})"
+                self.halted = Stop(f"the provider refuses every batch ({reason})", Reason.REFUSED)
         elif reply.outcome == "throttled":
             self._queue_tokens = min(self._queue_tokens, queued_tokens or tokens / 2)
             self.back_off(reason, reply.retry_after_s, probing=False)

@@ -87,7 +87,7 @@ class BatchPoller:
         failure = Failure(error.reply, self._state.arms[0].effort, error.status)
         failure.in_a_row, failure.outage_seconds = self._fatal_in_a_row, self.outage_seconds()
         if isinstance(decision := self._policy.on_failure(failure), Stop):
-            self._state.stop(decision.reason)
+            self._state.stop(decision.reason, decision.kind)
         return True
 
     def _give_up(self, batch: Batch, reason: str) -> None:

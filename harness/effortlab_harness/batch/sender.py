@@ -12,7 +12,9 @@ from effortlab_harness.batch.poller import BatchPoller
 from effortlab_harness.batch.registry import BatchRegistry, utc_now
 from effortlab_harness.batch.submit import Submitter
 from effortlab_harness.dispatch.context import Context
+from effortlab_harness.dispatch.policy import Stop
 from effortlab_harness.dispatch.request import Backlog
+from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.providers.batch.base import BatchApi
 from effortlab_harness.transport.pool import open_session
 
@@ -55,7 +57,7 @@ class BatchSender:
                 registry.changed |= registry.sent > 0
                 await self._refresh()
                 if self._goes_live:
-                    state.progress.note = None
+                    state.progress.hold_up(None)
                     return True
                 # The deadline also runs while the provider will take no batch at all.
                 self._first_sent_at = self._first_sent_at or utc_now()
@@ -65,13 +67,19 @@ class BatchSender:
                 registry.open or self._left or backlog.claimed or registry.unaccounted
             ):
                 break
-            if reason := self._reason_to_stop():
-                state.stop(reason)
+            if stop := self._reason_to_stop():
+                state.stop(stop.reason, stop.kind)
                 break
             if self._poller.outage:
-                state.pause(f"the provider is down, and is being probed ({self._poller.outage})")
+                state.pause(
+                    f"the provider is down, and is being probed ({self._poller.outage})",
+                    Reason.OUTAGE,
+                )
             else:
-                state.progress.note, state.progress.paused_at = self._explanation(), None
+                state.progress.hold_up(
+                    self._explanation(), Reason.BATCH if registry.open else Reason.TURN
+                )
+                state.progress.paused_at = None
             await state.sleep(self._interval())
             if backlog.claimed and not (registry.open or self._left):
                 # Another model of this run follows the batch, and may have finished or stopped.
@@ -79,7 +87,7 @@ class BatchSender:
                 registry.changed = True
         await self._refresh()
         if not state.stopped:
-            state.progress.note = None
+            state.progress.hold_up(None)
         return False
 
     async def follow_during(self, send_live: Callable[[], Awaitable[None]]) -> None:
@@ -144,11 +152,12 @@ class BatchSender:
             waits.append(self._limits.wait_seconds() or 1.0)
         return min(waits)
 
-    def _reason_to_stop(self) -> str | None:
+    def _reason_to_stop(self) -> Stop | None:
         registry, limits, poller, detach = self._registry, self._limits, self._poller, self._detach
         is_stalled = self._policy.has_waited_enough(limits.stalled_seconds(), detached=detach)
         if self._policy.has_waited_enough(poller.outage_seconds(), detached=detach):
-            return f"the provider's Batch API does not answer ({poller.outage})"
+            why = f"the provider's Batch API does not answer ({poller.outage})"
+            return Stop(why, Reason.GAVE_UP)
         if registry.open:
             if not detach or poller.is_searching or poller.outage:
                 return None
@@ -156,26 +165,29 @@ class BatchSender:
             stalled = self._submitter.obstacle or is_stalled
             if more and not stalled and self._submitter.has_room():
                 return None
-            return limits.halted or f"{self._waiting_for()}. Run again to collect"
+            why = f"{self._waiting_for()}. Run again to collect"
+            return limits.halted or Stop(why, Reason.DETACHED)
         if self._left:
             if self._goes_live:
                 return None
             if is_stalled:
-                return f"no batch has got through for too long ({limits.last_failure})"
+                why = f"no batch has got through for too long ({limits.last_failure})"
+                return Stop(why, Reason.GAVE_UP)
             return limits.halted or self._submitter.obstacle
         if registry.unaccounted:
             batch_id, why = next(iter(registry.unaccounted.items()))
-            return (
+            return Stop(
                 f"batch {batch_id} may have been paid for, but cannot be accounted for ({why}). "
                 f"Run again to look once more, or `effortlab release {batch_id}` to buy its "
                 "requests again"
             )
-        return "its requests are in another model's batch. Run again to collect" if detach else None
+        why = "its requests are in another model's batch. Run again to collect"
+        return Stop(why, Reason.DETACHED) if detach else None
 
     def _explanation(self) -> str:
         if self._registry.open:
-            halted = f"; no more are sent ({self._limits.halted})" if self._limits.halted else ""
-            return self._waiting_for() + halted
+            stop = self._limits.halted
+            return self._waiting_for() + (f"; no more are sent ({stop.reason})" if stop else "")
         if self._left and self._limits.last_failure:
             return f"waiting to submit again ({self._limits.last_failure})"
         if self._left:

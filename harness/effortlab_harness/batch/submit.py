@@ -21,6 +21,7 @@ from effortlab_harness.batch.registry import Batch, BatchRegistry, Line
 from effortlab_harness.dispatch.context import Context
 from effortlab_harness.dispatch.policy import Reject, Stop
 from effortlab_harness.dispatch.request import Backlog, Request
+from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.providers.reply import Cause
 
 _BYTES_PER_TOKEN = 3
@@ -47,7 +48,7 @@ class Submitter:
         registry: BatchRegistry,
         limits: SubmissionLimits,
     ) -> None:
-        self.obstacle: str | None = None
+        self.obstacle: Stop | None = None
         """Why the last wave left requests behind, if waiting cannot change that."""
         self._state, self._policy, self._budget, self._recorder = context
         self._backlog = backlog
@@ -86,7 +87,7 @@ class Submitter:
         for arm in state.arms:
             unusable = self._recorder.unusable[arm]
             if stop := self._policy.on_unusable(arm.effort, unusable, before_reasks=True):
-                limits.halted = stop.reason
+                limits.halted = stop
         requests = self._sendable()
         self._next = next(requests, None)
         while self._next and self.has_room():
@@ -96,7 +97,7 @@ class Submitter:
                 with tempfile.TemporaryFile(dir=folder) as file:
                     batch = await self._send_one(_Draft(file), requests)
             except OSError as error:
-                limits.halted = (
+                limits.halted = Stop(
                     f"a batch cannot be written in {folder} ({error.strerror}). "
                     "Free some space on that disk"
                 )
@@ -117,7 +118,7 @@ class Submitter:
                 registry.changed = True
             elif self._policy.must_wait(request):
                 waiting += 1
-                self.obstacle = self._policy.on_waiting(waiting, "see `attempts`").reason
+                self.obstacle = self._policy.on_waiting(waiting, "see `attempts`")
             elif request.key not in registry.deferred:
                 yield request
             else:
@@ -127,8 +128,8 @@ class Submitter:
                         del registry.deferred[request.key]
                         self._recorder.reject(request, attempt, reason)
                         registry.changed = True
-                    case Stop(why):
-                        self.obstacle = why
+                    case Stop() as stop:
+                        self.obstacle = stop
 
     async def _send_one(self, draft: _Draft, requests: Iterator[Request]) -> Batch | None:
         """The batch, if the provider is known to have it."""
@@ -181,7 +182,7 @@ class Submitter:
             worst_usd = budget.worst_case_usd(request, batch=True)
             if not budget.reserve(worst_usd):
                 if not (budget.calls_out or draft.lines):
-                    self.obstacle = budget.refusal(worst_usd)
+                    self.obstacle = Stop(budget.refusal(worst_usd), Reason.CAP)
                 return
             draft.held_usd += worst_usd
             self._recorder.store_prompt(request)

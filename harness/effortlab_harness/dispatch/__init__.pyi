@@ -6,3 +6,4 @@ from .progress import ModelProgress as ModelProgress
 from .progress import Progress as Progress
 from .progress import live_runs as live_runs
 from .progress import progress_from as progress_from
+from .standing import Reason as Reason

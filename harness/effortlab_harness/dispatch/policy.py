@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from effortlab_harness.dispatch.progress import ModelProgress
 from effortlab_harness.dispatch.recorder import Unusable
 from effortlab_harness.dispatch.request import Request
+from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.providers.reply import REPLIES, Cause, ParsedReply
 
 MOST_FAILURES = 8
@@ -73,6 +74,7 @@ class Stop:
     """Send nothing more to this model, and leave its work pending."""
 
     reason: str
+    kind: Reason = Reason.FAULT
 
 
 Decision = Retry | Defer | Wait | Reject | Stop
@@ -161,7 +163,7 @@ class FailurePolicy:
             return self._on_refusal(failure)
         is_final = not self.may_pass(failure.status, failure.outage_seconds)
         if reply.outcome == "fatal" and failure.in_a_row >= FATAL_IN_A_ROW and is_final:
-            return Stop(reply.reason or "the provider refuses every call")
+            return Stop(reply.reason or "the provider refuses every call", Reason.REFUSED)
         if failure.paid_for and failure.in_a_row >= FATAL_IN_A_ROW:
             # Sending them again would be billed again, and would end the same way.
             return Stop(f"no reply that was paid for can be read ({reply.reason})")
@@ -195,7 +197,8 @@ class FailurePolicy:
         return Stop(
             f'none of the last {unusable.tasks:,} tasks at effort "{effort}" got a usable reply '
             f"({unusable.reason}). Read a few with `effortlab show`, and correct the prompt, "
-            "schema, check or max_output_tokens; stored replies are checked again for free"
+            "schema, check or max_output_tokens; stored replies are checked again for free",
+            Reason.UNUSABLE,
         )
 
     def on_waiting(self, requests: int, reason: str | None) -> Stop:
@@ -261,5 +264,6 @@ def _advice(reason: str | None) -> str:
 
 def _all_refused(effort: str, reason: str | None) -> Stop:
     return Stop(
-        f'the provider refuses every request at effort "{effort}" ({reason}). Correct the manifest'
+        f'the provider refuses every request at effort "{effort}" ({reason})',
+        Reason.REFUSED,
     )

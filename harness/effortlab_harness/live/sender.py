@@ -22,6 +22,7 @@ from effortlab_harness.dispatch.policy import (
 )
 from effortlab_harness.dispatch.recorder import Unusable
 from effortlab_harness.dispatch.request import Request
+from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.job import InputChanged
 from effortlab_harness.live.history import CallHistory, Position
 from effortlab_harness.live.queue import RequestQueue
@@ -117,7 +118,9 @@ class LiveSender:
                 if hold := self._budget.hold(request):
                     return self._begin(request, replica, hold, now)
                 if not self._budget.calls_out:
-                    state.stop(self._budget.refusal(self._budget.worst_case_usd(request)))
+                    state.stop(
+                        self._budget.refusal(self._budget.worst_case_usd(request)), Reason.CAP
+                    )
                     continue
                 wait = math.inf
                 if not any(model.in_flight for model in self._recorder.progress.models.values()):
@@ -272,7 +275,7 @@ class LiveSender:
             self._act(call, Retry(0.0), None)
         if unusable:
             if stop := self._policy.on_unusable(request.arm.effort, unusable):
-                self._state.stop(stop.reason)
+                self._state.stop(stop.reason, stop.kind)
         elif self._held_reasks:
             self._release_reasks(request.arm)
 
@@ -310,8 +313,8 @@ class LiveSender:
                 self._waiting, self._why_waiting = self._waiting + 1, why
             case Reject(reason) if not self._state.stopped:
                 self._recorder.reject(call.request, call.attempt, reason)
-            case Stop(reason):
-                self._state.stop(reason)
+            case Stop(reason, kind):
+                self._state.stop(reason, kind)
 
     def _on_failure(
         self, call: _Call, result: Reply | Fault, reply: ParsedReply, now: float
@@ -349,7 +352,9 @@ class LiveSender:
         elif call.in_replica or kind in ("unreachable", "untrusted"):
             call.replica.failed(call.in_replica or call.replica.failures.next(), now)
         if self._policy.has_waited_enough(now - self._failing_since):
-            self._state.stop(f"no call has succeeded within outage_hours ({self._last_failure})")
+            self._state.stop(
+                f"no call has succeeded within outage_hours ({self._last_failure})", Reason.GAVE_UP
+            )
 
     def _is_out_of_evidence(self, request: Request) -> bool:
         """Whether no other request is left whose success could show that the provider works."""
@@ -364,6 +369,8 @@ class LiveSender:
         if self._seconds_to_off_peak():
             state.pause("waiting for off-peak hours")
         elif all(replica.down_since is not None for replica in self._replicas):
-            state.pause(f"the provider is down, and is being probed ({self._last_failure})")
+            state.pause(
+                f"the provider is down, and is being probed ({self._last_failure})", Reason.OUTAGE
+            )
         elif self._limiter.paused_until > now + 2:
-            state.pause(f"over the provider's rate limit ({self._last_failure})")
+            state.pause(f"over the provider's rate limit ({self._last_failure})", Reason.RATE_LIMIT)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Progress
+from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.log import log
@@ -70,7 +71,9 @@ def approve(
         return None
     progress = Progress(manifest.name)
     for part in buying:
-        shown = ModelProgress(part.model, {}, note="the cost was not accepted")
+        shown = ModelProgress(
+            part.model, {}, note="the cost was not accepted", reason=Reason.DECLINED
+        )
         shown = progress.models.setdefault(part.model, shown)
         shown.arms[part.effort] = ArmProgress(part.effort, part.to_send)
     return progress

@@ -79,7 +79,7 @@ class Assignment:
             context = Context(state, policy, self.budget, recorder)
             await LiveSender(context, limiters[state.model.name], requests(state)).run()
             if not state.stopped:
-                state.progress.note = None
+                state.progress.hold_up(None)
             state.finished = True
 
         for name in self.rows:

@@ -14,6 +14,7 @@ from effortlab_harness.dispatch.limiter import Limiter
 from effortlab_harness.dispatch.policy import FailurePolicy
 from effortlab_harness.dispatch.recorder import Recorder
 from effortlab_harness.dispatch.request import Request
+from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import InputChanged
@@ -172,7 +173,8 @@ class ModelRunner:
                 self.state.stop(
                     f'it failed the admission gate: at effort "{arm.effort}", {bad} of '
                     f"{len(states)} tasks got no usable reply. See the `reason` column of "
-                    "`answers`, then change the model or its settings"
+                    "`answers`, then change the model or its settings",
+                    Reason.UNUSABLE,
                 )
 
     def gate(self) -> list[tuple[str, str, str | None]]:

@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from effortlab_harness.dispatch.progress import Progress
+from effortlab_harness.dispatch.standing import Reason, Standing
 from effortlab_harness.log import log
 from effortlab_harness.manifest.root import Notify
 
@@ -18,6 +19,8 @@ TIMEOUT_SECONDS = 10.0
 
 
 class Notifier:
+    """Sends each message once, to the manifest's webhook or command, without delaying the run."""
+
     def __init__(self, settings: Notify, run: str, environment: Mapping[str, str]) -> None:
         self._settings = settings
         self._environment = environment
@@ -28,30 +31,40 @@ class Notifier:
     def watch(self, progress: Progress) -> None:
         self._progress = progress
         for model in progress.models.values():
-            if model.paused_at and time.time() - model.paused_at >= PAUSED_SECONDS:
-                self._send(model.paused_at, "paused", f"{model.name} is held up: {model.note}")
+            since = model.paused_at or (model.silent_seconds and model.heard_at)
+            if since and time.time() - since >= PAUSED_SECONDS:
+                standing = model.standing(running=True)
+                self._send(since, "paused", f"{model.name} {standing}", standing)
         cap, spent = progress.budget_usd, progress.cost_usd
         if cap and spent >= NEAR_CAP_SHARE * cap:
-            self._send("cap", "near_cap", f"${spent:,.2f} of its ${cap:,.2f} budget is spent")
+            self._send(
+                "cap",
+                "near_cap",
+                f"${spent:,.2f} of its ${cap:,.2f} budget is spent.",
+                progress.standing(running=True),
+            )
 
     def ended(self, outcome: Progress | BaseException) -> None:
-        """Returns once every message is delivered or given up on."""
+        """Tell how the run ended, and wait until every message is delivered or given up on."""
         if isinstance(outcome, BaseException):
             # Its text could hold anything, a key included.
-            text = f"it ended with an error ({type(outcome).__name__}); see its output"
+            text = f"it ended with an error ({type(outcome).__name__}); see its output."
+            standing = Standing.because(Reason.FAULT, text)
         else:
             self._progress = outcome
             counts = ", ".join(f"{n:,} {state}" for state, n in outcome.counts.items() if n)
-            notes = "".join(f"; {m.name}: {m.note}" for m in outcome.models.values() if m.note)
-            verb = "finished" if outcome.is_finished else "stopped"
-            text = f"it {verb} with {counts or 'nothing due'}{notes}"
+            standing = outcome.standing(running=False)
+            told = [f"{standing.label}: {counts or 'nothing due'}.", *outcome.notices(False)]
+            text = " ".join(told)
         finished = isinstance(outcome, Progress) and outcome.is_finished
-        self._send("end", "ended", text, finished=finished)
+        self._send("end", "ended", text, standing, finished=finished)
         give_up = time.monotonic() + 2 * TIMEOUT_SECONDS
         for delivery in self._deliveries:
             delivery.join(max(give_up - time.monotonic(), 0))
 
-    def _send(self, occasion: object, event: str, text: str, *, finished: bool = False) -> None:
+    def _send(
+        self, occasion: object, event: str, text: str, standing: Standing, *, finished: bool = False
+    ) -> None:
         if occasion in self._told:
             return
         self._told.add(occasion)
@@ -59,8 +72,10 @@ class Notifier:
         message: dict[str, Any] = {
             "event": event,
             "run": progress.run,
-            "text": f"effortlab, {progress.run}{' (simulated)' * progress.simulated}: {text}.",
+            "text": f"effortlab, {progress.run}{' (simulated)' * progress.simulated}: {text}",
             "finished": finished,
+            "state": standing.activity,
+            "reason": standing.reason,
             "simulated": progress.simulated,
             **progress.counts,
             "cost_usd": progress.cost_usd,

@@ -13,7 +13,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from effortlab_harness.dispatch.progress import Progress, withdraw
+from effortlab_harness.dispatch.progress import Progress, published
+from effortlab_harness.dispatch.standing import KILLED_NOTE, Reason
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, NothingDue, Round
 from effortlab_harness.log import log
@@ -65,6 +66,7 @@ def _run_rounds(manifest: Manifest, job: Job, store: str | Path, options: Option
     options = replace(options, confirm=options.confirm and ask_once(options.confirm))
     with ExitStack() as stack:
         stack.callback(_lock_run(layout, manifest.name, options.stop).release)
+        stack.enter_context(published(layout, manifest.name))
         for due in _rounds(manifest, job, layout, options) if job.has_rounds else [job]:
             progress = _run_round(manifest, due, arms, layout, options, progress)
             follows_up = progress.pilot_is_done and due.follow_ups_from() is not None
@@ -152,7 +154,7 @@ def _run_round(
                 for caution in () if had_bought else job.facts().get("cautions", ()):
                     log("note", about_the_data=caution)
                 for runner in runners:
-                    _note_stop(runner, "its process ended abruptly, as in a kill or a power cut")
+                    _note_stop(runner, KILLED_NOTE, Reason.KILLED)
                 supervise(
                     runners, folder, options.stop, options.abandon, options.watch, options.buyer
                 )
@@ -176,9 +178,9 @@ def _close(job: Job, runners: Sequence[ModelRunner], options: Options) -> None:
         if not runner.state.stopped:
             progress = runner.state.progress
             limited = progress.settled < progress.requests and pilot
-            progress.note = f"{pilot} was given" if limited else None
+            progress.hold_up(f"{pilot} was given" if limited else None, Reason.LIMITED)
         if runner.had_work:
-            _note_stop(runner, runner.state.progress.note)
+            _note_stop(runner, runner.state.progress.note, runner.state.progress.reason)
     recorder, counts = runners[0].recorder, runners[0].recorder.progress.counts
     recorder.progress.pilot_is_done = not any(runner.state.stopped for runner in runners)
     failed = counts["invalid"] + counts["rejected"]
@@ -191,11 +193,11 @@ def _close(job: Job, runners: Sequence[ModelRunner], options: Options) -> None:
         recorder.journal.append(table, record)
 
 
-def _note_stop(runner: ModelRunner, reason: str | None) -> None:
+def _note_stop(runner: ModelRunner, note: str | None, reason: Reason | None) -> None:
     """Record why a model stopped. One is written at the start too, in case of a kill."""
     recorder = runner.recorder
     row = {"run": recorder.run, "model": runner.state.model.name, "stopped_at": datetime.now(UTC)}
-    recorder.journal.append("stops", {**row, "reason": reason})
+    recorder.journal.append("stops", {**row, "reason": note, "kind": reason})
 
 
 def _lock_run(layout: Layout, name: str, stop: threading.Event) -> FileLock:
@@ -208,5 +210,4 @@ def _lock_run(layout: Layout, name: str, stop: threading.Event) -> FileLock:
             log("waiting", run=name, why="this run is already going in another process")
         if stop.wait(0.1):
             raise KeyboardInterrupt
-    withdraw(layout, name)
     return lock

@@ -6,18 +6,23 @@ from typing import Any
 import orjson
 
 from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Progress, live_runs
+from effortlab_harness.dispatch.standing import KILLED_NOTE, Reason, Standing
 from effortlab_harness.store import schema
 from effortlab_harness.store.database import Connection
+from effortlab_harness.store.failures import failures_by_cause
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.queries import Record, records, spend
 from effortlab_harness.store.reader import connect
 
 FLAGS_WHILE_RUNNING = 50_000
 """A running job with more requests is not checked for treatment flags, so that status is quick."""
+_CAUSES_SHOWN = 5
 
 
 @dataclass(slots=True)
 class RunStatus:
+    """One run as `status` and the viewer show it."""
+
     progress: Progress
     running: bool
     simulated: bool
@@ -29,17 +34,23 @@ class RunStatus:
     study: dict[str, dict[str, Any] | None] = field(default_factory=dict)
     """The fields that the studies add: the run's row in each view named `<field>_status`."""
 
+    @property
+    def standing(self) -> Standing:
+        return self.progress.standing(self.running)
+
     def as_json(self) -> dict[str, Any]:
         models = self.progress.models.values()
         costs = [model.cost_usd for model in models if model.cost_usd is not None]
         return {
             "run": self.progress.run,
             "running": self.running,
+            "state": asdict(self.standing),
             "simulated": self.simulated,
             "requests": sum(model.requests for model in models),
             **self.progress.counts,
             "cost_usd": sum(costs) if costs else None,
             "unconfirmed_usd": self.progress.unconfirmed_usd,
+            "unpriced_models": [model.name for model in models if model.is_unpriced],
             "budget_usd": self.budget_usd,
             "models": [
                 {
@@ -48,6 +59,7 @@ class RunStatus:
                     "in_flight": model.in_flight,
                     "per_second": model.per_second,
                     "held_up_by": model.note,
+                    "state": asdict(model.standing(self.running)),
                     "arms": [_arm_json(arm) for arm in model.arms.values()],
                 }
                 for model in models
@@ -65,10 +77,13 @@ def _arm_json(arm: ArmProgress) -> dict[str, Any]:
 
 
 def read_status(layout: Layout, memory_mb: int = 1024) -> list[RunStatus]:
+    """Read every run of a store, oldest first."""
     layout.require()
     views = {v.removesuffix("_status"): v for v in schema.view_names() if v.endswith("_status")}
-    live = live_runs(layout)
-    with connect(layout.database, lean=True, memory_mb=memory_mb) as con:
+    before = live_runs(layout)
+    with connect(layout.database, lean=True, memory_mb=memory_mb, creates=False) as con:
+        # A run that starts or ends meanwhile would otherwise pass for one that was killed.
+        live = before | live_runs(layout)
         runs = con.execute(
             "SELECT run, simulated, settings, arms FROM runs ORDER BY started_at"
         ).fetchall()
@@ -94,9 +109,15 @@ def _status(
     arms: list[dict[str, Any]],
     live: Progress | None,
 ) -> RunStatus:
-    progress = live or _stored_progress(con, run, arms)
+    # A run that has only just started has published no counts.
+    progress = live if live and live.models else _stored_progress(con, run, arms)
     status = RunStatus(progress, live is not None, simulated, settings["budget_usd"])
     status.batches = _records(con, "open_batches", run)
+    if not live:
+        progress.open_batches = [batch["batch"] for batch in status.batches]
+        for name, stop in last_stops(con, run).items():
+            if (model := progress.models.get(name)) and model.pending:
+                model.hold_up(*stop)
     if live and _is_large(live):
         return status
     flags = con.execute(
@@ -109,17 +130,20 @@ def _status(
 
 
 def commonest_failures(con: Connection, run: str) -> list[str]:
-    reasons = con.execute(
-        """SELECT count(*), state, model, min(reason), min(key) FROM states
-        WHERE run = ? AND state IN ('invalid', 'rejected')
-        GROUP BY state, model, regexp_replace(reason, '[0-9]+', '', 'g')
-        ORDER BY 1 DESC, 2, 3, 4 LIMIT 5""",
-        [run],
-    )
-    return [
-        f"{count:,} {state} for {model}, such as {key[:12]}: {reason}"
-        for count, state, model, reason, key in reasons.fetchall()
-    ]
+    """A line for each of the commonest causes of failure, and one that counts the rest."""
+    causes = failures_by_cause(con, run, _CAUSES_SHOWN)
+    rest = causes[0].of_all - sum(cause.requests for cause in causes) if causes else 0
+    return [*map(str, causes), *[f"{rest:,} more, for other reasons"] * bool(rest)]
+
+
+def last_stops(con: Connection, run: str) -> dict[str, tuple[str | None, Reason | None]]:
+    """Why each model's part of the run last ended, as `ModelProgress.hold_up` takes it."""
+    query = "SELECT model, arg_max((reason, kind), stopped_at) FROM log_stops WHERE run = ?"
+    # Stores of formats 1 and 2 have the words alone.
+    return {
+        model: (note, Reason.KILLED if note == KILLED_NOTE else Reason.named(kind))
+        for model, (note, kind) in con.execute(f"{query} GROUP BY model", [run]).fetchall()
+    }
 
 
 def _records(con: Connection, view: str, run: str) -> list[Record]:
@@ -146,14 +170,4 @@ def _stored_progress(con: Connection, run: str, arms: list[dict[str, Any]]) -> P
     for name in progress.models.keys() - {name for (name,) in buyers}:
         for arm in progress.models[name].arms.values():
             arm.cached = arm.settled
-    stops = dict(
-        con.execute(
-            "SELECT model, arg_max_null(reason, stopped_at) FROM log_stops "
-            "WHERE run = ? GROUP BY 1",
-            [run],
-        ).fetchall()
-    )
-    for model in progress.models.values():
-        if model.settled < model.requests:
-            model.note = stops.get(model.name)
     return progress

@@ -13,7 +13,8 @@ from functools import partial
 import anyio
 
 from effortlab_harness.dispatch.limiter import Limiter
-from effortlab_harness.dispatch.progress import Progress, withdraw
+from effortlab_harness.dispatch.progress import Progress
+from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.log import log
 from effortlab_harness.runner.model_runner import ModelRunner
@@ -58,7 +59,7 @@ def supervise(
     try:
         run_until_stopped(work, states, limiters, journal, stop, abandon, report)
     finally:
-        withdraw(journal.layout, progress.run)
+        progress.publish(journal.layout)
     _show(watch, progress)
 
 
@@ -157,7 +158,7 @@ async def _stop_when_asked(
         for state in states if sink.fault else ():
             state.stop(str(sink.fault))
     for state in states:
-        state.stop("it was interrupted")
+        state.stop("it was interrupted", Reason.INTERRUPTED)
     if in_flight := sum(state.progress.in_flight for state in states):
         log("finishing", paid_calls_in_flight=in_flight, to_abandon_them="interrupt again")
     while not abandon.is_set():

@@ -31,17 +31,25 @@ for suffix in ("", ".wal"):
 
 
 def connect(
-    store: str | Path, *, lean: bool = False, memory_mb: int = 1024, own_views: bool = False
+    store: str | Path,
+    *,
+    lean: bool = False,
+    memory_mb: int = 1024,
+    own_views: bool = False,
+    creates: bool = True,
 ) -> Connection:
     """A read-only view of all that the store holds at this moment. A missing store is empty.
 
     While it is open, runs go on but keep their answers in the journal. With `lean`, the bodies,
     reasoning, prompts and input rows that are still in the journal are left out. With `own_views`,
-    the views that the file holds are never used, since they may have been edited.
+    the views that the file holds are never used, since they may have been edited. Without
+    `creates`, a file that has no journal gets no folder beside it, and so no lock but DuckDB's own:
+    the caller must then keep one connection at a time.
     """
     layout = Layout(store)
     writable = layout.exists() and os.access(layout.database.parent, os.W_OK)
-    if writable:
+    writable = writable and (creates or layout.journal.is_dir())
+    if writable and creates:
         layout.prepare()
     home = layout.work if layout.work.is_dir() and writable else Path(tempfile.gettempdir())
     scratch = home / f"effortlab-{secrets.token_hex(8)}"

@@ -63,7 +63,8 @@ CREATE TABLE IF NOT EXISTS log_verdicts (
 
 -- How each model's part of a run last ended; `reason` is NULL when nothing held it up.
 CREATE TABLE IF NOT EXISTS log_stops (
-    run VARCHAR, model VARCHAR, stopped_at TIMESTAMP, reason VARCHAR
+    run VARCHAR, model VARCHAR, stopped_at TIMESTAMP, reason VARCHAR,
+    kind VARCHAR  -- a value of dispatch.standing.Reason
 );
 
 -- Which rows of the snapshot table log_<name> a run uses. A NULL digest drops the part.
