@@ -24,7 +24,7 @@ MIGRATIONS = (
     Migration(2, "requests have a variant", "wanted", "variant", "'default'"),
     Migration(2, "withdrawals have a variant", "withdrawn", "variant", "'default'"),
 )
-FORMAT = 2
+FORMAT = 3
 
 
 def migrations_since(format: int) -> list[Migration]:

@@ -1,4 +1,4 @@
-"""A store that the first release wrote; format_1/make.py is its recipe."""
+"""Stores that earlier releases wrote, with unfolded journals. Each has its recipe in make.py."""
 
 import os
 import re
@@ -14,21 +14,33 @@ import pandas as pd
 import pytest
 
 import effortlab
+from effortlab.project import Project
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import database, schema
+from effortlab_harness.store import checksums, database, schema
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.merge import merge_store
 from effortlab_harness.store.migrations import FORMAT, MIGRATIONS
 from tests.stores import fold, rows
 
-STATES = [("batch", "pending", 4), ("prompts", "valid", 20), ("study", "valid", 90)]
+FIRST = [("batch", "pending", 4), ("prompts", "valid", 20), ("study", "valid", 90)]
+STATES = {1: FIRST, 2: [*FIRST, ("typed", "valid", 3)]}
+
+
+@pytest.fixture(scope="module", params=STATES, ids="format {}".format)
+def written_as(request):
+    return request.param
+
+
+@pytest.fixture
+def whole(written_as):
+    return STATES[written_as]
 
 
 @pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format_1")
-    with tarfile.open(Path(__file__).parent / "format_1" / "store.tar.xz") as archive:
+def unpacked(tmp_path_factory, written_as):
+    folder = tmp_path_factory.mktemp("old")
+    with tarfile.open(Path(__file__).parent / f"format_{written_as}" / "store.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     with database.engine() as con:
         database.attach_new(con, folder / "cache.duckdb")
@@ -65,32 +77,54 @@ def manifest(runs, name):
     return path
 
 
-def test_it_is_read_without_writing_anything(old, monkeypatch):
+def test_it_is_read_without_writing_anything(old, whole, monkeypatch):
     def files():
         return {path: path.stat().st_mtime_ns for path in old.parent.rglob("*")}
 
     before = files()
     monkeypatch.setattr(os, "access", lambda *_: False)
-    assert states(old) == STATES
+    assert states(old) == whole
     assert files() == before
 
 
-def test_it_reruns_buying_nothing_and_is_migrated(old, runs):
-    for name in ("prompts", "study"):
+def test_it_reruns_buying_nothing_and_is_migrated(old, whole, runs):
+    for name, *_ in whole[1:]:
         assert runs.run(manifest(runs, name)).pending == 0
     assert runs.bought() == 0
     assert effortlab.plan(manifest(runs, "batch"), old).to_send == 0
     assert runs.rows("SELECT detail FROM amendments WHERE kind = 'substantive'") == []
-    assert (format_of(old), states(old), Layout(old).segments()) == (FORMAT, STATES, [])
+    assert (format_of(old), states(old), Layout(old).segments()) == (FORMAT, whole, [])
 
 
-def test_it_analyses_to_the_tables_of_its_release(old):
+@pytest.mark.parametrize("written_as", [2], indirect=True)
+def test_a_rerun_finds_the_same_listing_and_the_store_verifies(old, runs):
+    listings = "SELECT DISTINCT run, listing FROM log_revisions ORDER BY ALL"
+    inputs = "SELECT id, input, messages FROM results JOIN prompts USING (prompt_hash) ORDER BY ALL"
+    before = rows(old, listings), rows(old, inputs)
+    for name in ("prompts", "typed"):
+        runs.run(manifest(runs, name))
+        found = Project(manifest(runs, name), old).verify()
+        assert (found.faults, found.checked["verdicts"] > 0) == ({}, True)
+    assert (rows(old, listings), rows(old, inputs)) == before
+
+
+@pytest.mark.parametrize("written_as", [2], indirect=True)
+def test_an_edit_made_before_the_migration_still_shows(old):
+    with duckdb.connect(old) as con:
+        con.execute("UPDATE log_attempts SET text = text || ' ' WHERE run = 'study'")
+    fold(old)
+    with effortlab.connect(old) as con:
+        [edit] = checksums.mismatches(con)
+    assert (format_of(old), 'log_attempts of the run "study"' in edit) == (FORMAT, True)
+
+
+def test_it_analyses_to_the_tables_of_its_release(old, written_as):
     report = effortlab.analyze(old.with_name("study.toml"), old)
     for name in ("effects", "performance"):
         expected = pd.read_csv(old.with_name(f"{name}.csv")).dropna(axis=1).select_dtypes("float")
-        # The changelog names the figures that have changed.
-        expected = expected.rename(columns={"mde_bps": "paper_mde_bps"})
-        expected = expected.drop(columns="p_holm_all", errors="ignore")
+        if written_as == 1:  # The changelog names the figures that have changed.
+            expected = expected.rename(columns={"mde_bps": "paper_mde_bps"})
+            expected = expected.drop(columns="p_holm_all", errors="ignore")
         found = report.tables[name][expected.columns].reset_index(drop=True)
         pd.testing.assert_frame_equal(found, expected, check_dtype=False)
 
@@ -121,7 +155,7 @@ def test_every_view_keeps_its_rows(old):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 @pytest.mark.parametrize("where", ["schema.define", "segments.load"])
-def test_a_kill_during_or_just_after_the_migration_loses_nothing(old, where):
+def test_a_kill_during_or_just_after_the_migration_loses_nothing(old, written_as, whole, where):
     script = f"""
 import os, sys
 from effortlab_harness.store import fold, layout, schema, segments
@@ -129,25 +163,25 @@ from effortlab_harness.store import fold, layout, schema, segments
 fold.fold(layout.Layout(sys.argv[1]))
 """
     assert subprocess.run([sys.executable, "-c", script, old]).returncode == -9
-    assert format_of(old) == (1 if where == "schema.define" else FORMAT)
-    assert states(old) == STATES
+    assert format_of(old) == (written_as if where == "schema.define" else FORMAT)
+    assert states(old) == whole
     fold(old)
-    assert (format_of(old), states(old), Layout(old).segments()) == (FORMAT, STATES, [])
+    assert (format_of(old), states(old), Layout(old).segments()) == (FORMAT, whole, [])
 
 
-def test_it_is_used_while_a_notebook_holds_it(old, runs, monkeypatch):
+def test_it_is_used_while_a_notebook_holds_it(old, written_as, whole, runs, monkeypatch):
     monkeypatch.setattr("effortlab_harness.store.fold_process.PATIENCE_SECONDS", 0)
     with duckdb.connect(old):
         assert runs.run(runs.manifest(prompts=2)).pending == 0
-    assert (format_of(old), states(old)) == (1, [*STATES, ("test", "valid", 2)])
+    assert (format_of(old), states(old)) == (written_as, sorted([*whole, ("test", "valid", 2)]))
     fold(old)
-    assert (format_of(old), states(old)) == (FORMAT, [*STATES, ("test", "valid", 2)])
+    assert (format_of(old), states(old)) == (FORMAT, sorted([*whole, ("test", "valid", 2)]))
 
 
-def test_merge_takes_it_and_leaves_it_as_it_is(old):
+def test_merge_takes_it_and_leaves_it_as_it_is(old, written_as, whole):
     team = old.with_name("team.duckdb")
     assert merge_store(team, old).open_requests == 4
-    assert (states(team), format_of(team), format_of(old)) == (STATES, FORMAT, 1)
+    assert (states(team), format_of(team), format_of(old)) == (whole, FORMAT, written_as)
 
 
 def test_a_record_of_format_1_is_migrated_in_the_journal(tmp_path):

@@ -188,7 +188,7 @@ def test_a_newer_format_and_a_strangers_file_are_refused(store, tmp_path):
     write(store, "a")
     fold(Layout(store))
     with duckdb.connect(store) as con:
-        assert con.execute("SELECT version FROM store_format").fetchall() == [(2,)]
+        assert con.execute("SELECT version FROM store_format").fetchall() == [(3,)]
         con.execute("UPDATE store_format SET version = ?", [FORMAT + 1])
     with pytest.raises(InputError, match="Upgrade effortlab"):
         connect(store)
