@@ -18,6 +18,7 @@ from effortlab_harness.job import VALID, Attachment, Repair, Verdict
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.store.journal import Sink
+from effortlab_harness.store.raw_replies import reply_columns
 
 _WORTH_A_POINTER = 1000
 _WORTH_A_REASK = frozenset({"answered", "empty"})
@@ -129,8 +130,7 @@ class Recorder:
             "applied_effort": reply.applied_effort,
             "request_id": request_id,
             "unconfirmed_usd": unconfirmed_usd,
-            "text": reply.text,
-            "reasoning": reply.reasoning,
+            **reply_columns(body, reply.text, reply.reasoning),
         }
         if reply.logprobs:
             row["logprobs"] = orjson.dumps(reply.logprobs).decode()
@@ -146,12 +146,6 @@ class Recorder:
         elif arm.pricing and reply.outcome not in REPLIES:
             cost = 0.0
         row["cost_usd"] = cost
-        if body is not None:
-            try:
-                row["body"] = body.decode()
-            except UnicodeDecodeError:
-                row["body"] = body.decode(errors="replace")
-                row["body_base64"] = base64.b64encode(body).decode()
         self.journal.queue("attempts", row)
         if run == self.run:
             self.progress.simulated |= (reply.served_model or "").startswith("simulated")

@@ -16,7 +16,7 @@ _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
 class InputRows:
-    """Writes a new folder: journal lines in `rows/`, and `columns.json` with the cells' types."""
+    """Writes a new folder: files for a bundle in `rows/`, and `columns.json` with the cells' types."""
 
     def __init__(self, folder: Path) -> None:
         (folder / ROWS).mkdir(parents=True)
@@ -31,15 +31,13 @@ class InputRows:
         return self
 
     def add(self, task: Task) -> Mapping[str, Any]:
-        """The number and digest of the task's row, as columns of the listing."""
+        """Copy the task's row if it is new. Returns its number and digest, for the listing."""
         if task.input is None:
             return {}
         if task.id != self._id:
             cells = _json(task.input)
             digest = _short_hash(cells) + _short_hash(task.id.encode())
-            # As a string, so that the store holds the very text that was hashed.
-            row = {"inputs": {"digest": digest, "input": cells.decode()}}
-            line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+            line = b"%b\t%b\n" % (digest.encode(), cells)
             self._longest = max(self._longest, self._file.write(line))
             self._size += len(line)
             if self._size > SEGMENT_BYTES:
@@ -54,7 +52,7 @@ class InputRows:
     def _end_part(self) -> None:
         self._file.close()
         if self._longest:
-            name = f"inputs.{self._parts}.{self._longest}.jsonl"
+            name = f"inputs.{self._parts}.{self._longest}.tsv"
             (self._folder / "draft").rename(self._folder / ROWS / name)
         self._parts, self._longest, self._size = self._parts + 1, 0, 0
 

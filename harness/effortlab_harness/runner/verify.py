@@ -21,6 +21,7 @@ from effortlab_harness.runner.listing import Listing
 from effortlab_harness.runner.stored import with_tasks
 from effortlab_harness.store import checksums
 from effortlab_harness.store.database import Connection, literal, rows_of
+from effortlab_harness.store.raw_replies import is_intact
 
 
 @dataclass(slots=True)
@@ -81,20 +82,24 @@ def _readers(models: Sequence[dict[str, object]]) -> dict[str, Arm]:
 
 
 def _verify_replies(con: Connection, run: str, readers: dict[str, Arm], found: Findings) -> None:
-    query = """SELECT s.model, s.key, a.key, status, body, a.text
-        FROM log_attempts AS a JOIN (
+    query = """SELECT s.model, s.key, a.key, status, body, body_crc, a.text
+        FROM whole_attempts AS a JOIN (
             SELECT DISTINCT model, key, attempt FROM states
             WHERE run = ? AND state IN ('valid', 'repaired')
         ) AS s USING (attempt)"""
     unread = set()
-    for model, key, bought_for, status, body, text in rows_of(con, query, [run]):
+    for model, key, bought_for, status, body, body_crc, text in rows_of(con, query, [run]):
         if model not in readers:
             unread.add(model)
             continue
         found.checked["answers"] += 1
         if key != bought_for:
             found.faults[f'an answer of "{run}" was bought for another request'].append(key)
-        if readers[model].decode(status or 200, {}, (body or "").encode()).text != text:
+        raw = (body or "").encode()
+        if (
+            not is_intact(raw, body_crc)
+            or readers[model].decode(status or 200, {}, raw).text != text
+        ):
             found.faults[f'an answer of "{run}" is not the text of its raw reply'].append(key)
     found.unchecked += [
         f'The replies of {model} in "{run}" were not read again: its settings no longer load.'

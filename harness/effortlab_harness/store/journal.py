@@ -4,7 +4,8 @@ Each writer has a lock that shows it is alive, and segments of its own, named
 `<writer>-<number>.<digest of its tables>.f<format>`. In a `.jsonl` segment, a line is
 `{"<table>": {<row>}}`. A `.bundle` is a folder of rows that appear together or not at all, though
 its files are folded one by one. Each is `<table>.parquet`, `<table>.<part>.parquet` or
-`<table>.<part>.<bytes of longest line>.jsonl`.
+`inputs.<part>.<bytes of longest line>.tsv`, whose lines are a digest, a tab and a row's JSON.
+Format 2 wrote those as `.jsonl`.
 """
 
 import itertools
@@ -184,7 +185,9 @@ class Journal(Sink):
         failures = 0
         # The second try starts a new segment, which gets past a limit on the size of a file.
         while (lines := self._unwritten) and failures < 2:
-            short = list(itertools.takewhile(lambda line: len(line) <= LONG_LINE_BYTES, lines))
+            short = lines
+            if max(map(len, lines)) > LONG_LINE_BYTES:
+                short = list(itertools.takewhile(lambda line: len(line) <= LONG_LINE_BYTES, lines))
             data = b"".join(short) or lines[0]
             written = self._write(data, long=not short)
             if written == len(data):

@@ -11,6 +11,8 @@ from effortlab_harness.store.database import Connection, file_literal, literal
 
 
 class Loaded(NamedTuple):
+    """Which tables a segment added to, and how many of its lines could not be read."""
+
     tables: set[str]
     damaged_lines: int
 
@@ -24,7 +26,7 @@ def _name(segment: Path) -> str:
 
 
 def format_of(segment: Path) -> int:
-    """Format 1 did not put its number in the name."""
+    """Read a segment's format from its name. Format 1 did not put it there."""
     number = re.search(r"\.f(\d+)\.", _name(segment))
     format = int(number[1]) if number else 1
     schema.refuse_newer(format, segment)
@@ -32,8 +34,8 @@ def format_of(segment: Path) -> int:
 
 
 def unknown_in(con: Connection, segment: Path) -> list[str]:
-    """The segment's tables and columns that loading would leave out. Another release has them."""
-    if f".{schema.digest()}." in _name(segment):
+    """Name the segment's columns that loading would leave out. Another release has them."""
+    if f".{schema.digest()}." in _name(segment) or segment.suffix == ".tsv":
         return []
     if segment.suffix == ".parquet":
         found = [(_table_of(segment), _columns(con, segment))]
@@ -58,6 +60,7 @@ def unknown_in(con: Connection, segment: Path) -> list[str]:
 
 
 def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loaded:
+    """Insert a segment's rows, as today's format has them, without the columns `leave_out`."""
     filled = set()
     columns = {
         table: {name: kind for name, kind in kinds.items() if name not in leave_out}
@@ -102,10 +105,12 @@ def holds_input_rows(segment: Path) -> bool:
 
 
 def rows_in(*files: Path) -> str:
-    """SQL for the rows in a bundle's files of one table, which are all of one kind."""
+    """Write SQL for the rows in a bundle's files of one table, which are all of one kind."""
     table = _table_of(files[0])
     if files[0].suffix == ".parquet":
         return _parquet(*files)
+    if files[0].suffix == ".tsv":
+        return _input_rows(*files)
     return _rows(table, _lines(files, {table: schema.tables()[table]}))
 
 
@@ -128,6 +133,17 @@ def _listed(files: Sequence[Path]) -> str:
 
 def _parquet(*files: Path) -> str:
     return f"read_parquet({_listed(files)}, hive_partitioning = false)"
+
+
+def _input_rows(*files: Path) -> str:
+    """JSON holds no bare tab or line break, so it needs neither quotes nor escapes."""
+    longest = max(2**21, *map(_longest_line, files)) + 1
+    return (
+        f"read_csv({_listed(files)}, columns = {{digest: 'VARCHAR', input: 'VARCHAR'}}, "
+        "delim = '\t', new_line = '\\n', quote = '', escape = '', header = false, "
+        f"auto_detect = false, max_line_size = {longest}, buffer_size = {2 * longest}, "
+        "hive_partitioning = false)"
+    )
 
 
 def _columns(con: Connection, file: Path) -> list[str]:

@@ -84,7 +84,7 @@ def test_a_database_that_was_deleted_gets_its_input_rows_again(runs):
         os.utime(file, (0, 0))
     runs.run(manifest)
     [listing] = Layout(runs.store).work.glob("listing-*.parquet")
-    assert not list(Layout(runs.store).work.glob("listing-*/**/*.jsonl"))
+    assert not list(Layout(runs.store).work.glob("listing-*/**/*.tsv"))
     runs.store.unlink()
     shutil.rmtree(Layout(runs.store).journal)
     runs.run(manifest)

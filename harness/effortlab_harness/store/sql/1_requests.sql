@@ -48,6 +48,7 @@ CREATE TABLE IF NOT EXISTS log_attempts (
     text VARCHAR USING COMPRESSION zstd, reasoning VARCHAR USING COMPRESSION zstd,
     body VARCHAR USING COMPRESSION zstd,
     body_base64 VARCHAR,  -- only for a body that is not UTF-8
+    body_crc BIGINT,  -- of the whole body, where `text` or `reasoning` was cut out of it
     first_token_seconds DOUBLE, cache_saved_usd DOUBLE, logprobs VARCHAR USING COMPRESSION zstd
 );
 
@@ -109,9 +110,16 @@ UNION ALL
 SELECT prompt_hash, '[{"role":"user","content":' || json_extract(input, input_pointer) || '}]'
 FROM log_prompts JOIN log_inputs ON digest = input_digest;
 
+-- Internal: `log_attempts`, with each body as it arrived.
+CREATE OR REPLACE VIEW whole_attempts AS
+SELECT * REPLACE (CASE WHEN body_crc IS NULL THEN body ELSE replace(
+    replace(body, chr(2), coalesce(to_json(reasoning)::VARCHAR, '')),
+    chr(1), coalesce(to_json(text)::VARCHAR, '')
+) END AS body) FROM log_attempts;
+
 -- One row per reply or transport failure, with its raw body, tokens and price.
 CREATE OR REPLACE VIEW attempts AS
-SELECT * EXCLUDE (body_base64), from_base64(body_base64) AS body_bytes FROM log_attempts;
+SELECT * EXCLUDE (body_base64, body_crc), from_base64(body_base64) AS body_bytes FROM whole_attempts;
 
 -- Internal: the verdict that stands for each run and key.
 --
