@@ -16,7 +16,7 @@ _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
 class InputRows:
-    """Writes a new folder: files for a bundle in `rows/`, and `columns.json` with the cells' types."""
+    """Writes a new folder: a bundle's files in `rows/`, and the cells' types in `columns.json`."""
 
     def __init__(self, folder: Path) -> None:
         (folder / ROWS).mkdir(parents=True)

@@ -13,9 +13,9 @@ from pathlib import Path
 from unittest import mock
 
 import duckdb
+from effortlab.running import run_manifest
 
 import effortlab
-from effortlab.running import run_manifest
 from effortlab_harness.runner.run import Options
 from effortlab_harness.simulator.market import generate_market
 from effortlab_harness.simulator.server import Simulator
