@@ -80,7 +80,7 @@ def load_json(text: str) -> Any:
     except orjson.JSONEncodeError:
         raise InvalidReply(f"nested more than {MAX_REPLY_DEPTH} levels deep") from None
     # A repeated key loses a colon on the way through. Only an escaped colon could hide that.
-    if rewritten.count(b":") != text.count(":") or "\\u003" in text:
+    if rewritten.count(b":") != text.count(":") or ("\\" in text and "\\u003" in text):
         json.loads(text, object_pairs_hook=_refuse_repeated_keys)
     return value
 

@@ -54,7 +54,8 @@ class ReplySchema:
         """The reply's JSON, repaired if need be. Raises `InvalidReply` unless it conforms."""
         recovered = recover_json(text)
         try:
-            self._validator.validate(recovered.value)
+            if not self._validator.is_valid(recovered.value):  # Quicker, as it keeps no path.
+                self._validator.validate(recovered.value)
         except ValueError as error:
             raise InvalidReply(f"breaks the schema: {_explain(error)}") from None
         return recovered

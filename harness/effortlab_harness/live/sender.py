@@ -73,6 +73,7 @@ class LiveSender:
         self._failing_since: float | None = None
         self._last_failure = ""
         self._quota_read_at = -math.inf
+        self._has_queued_replies = False
 
     async def run(self) -> None:
         """Send until every request is settled or the model is stopped."""
@@ -188,11 +189,15 @@ class LiveSender:
                 result = self._file_changed()
             finally:
                 now, received_at = time.monotonic(), datetime.now(UTC)
+                self._has_queued_replies = True
                 reply = self._record(call, result, now, received_at)
             # Replies that came in together are written together, before any is checked.
             await asyncio.sleep(0)
         finally:
-            journal.flush()
+            # Verdicts, which cost nothing to make again, wait for the next write.
+            if self._has_queued_replies:
+                self._has_queued_replies = False
+                journal.flush()
             call.replica.in_flight -= 1
             self._limiter.in_flight -= 1
             self._state.progress.in_flight -= 1

@@ -110,10 +110,8 @@ class Journal(Sink):
 
     def queue(self, table: str, row: Mapping[str, Any]) -> None:
         """As `append`, but the row waits for the next `flush`, and for a second at most."""
-        line = encode(table, row)
-        with self._writing:
-            # Order is kept, so that no verdict is ever stored without its reply.
-            self._unwritten.append(line)
+        # Order is kept, so that no verdict is ever stored without its reply.
+        self._unwritten.append(encode(table, row))
         if len(self._unwritten) >= _MOST_QUEUED:
             self.flush()
 
@@ -184,19 +182,19 @@ class Journal(Sink):
     def _write_queued(self) -> None:
         failures = 0
         # The second try starts a new segment, which gets past a limit on the size of a file.
-        while (lines := self._unwritten) and failures < 2:
-            short = lines
+        while self._unwritten and failures < 2:
+            short = lines = self._unwritten.copy()  # Another thread may add to it meanwhile.
             if max(map(len, lines)) > LONG_LINE_BYTES:
                 short = list(itertools.takewhile(lambda line: len(line) <= LONG_LINE_BYTES, lines))
             data = b"".join(short) or lines[0]
             written = self._write(data, long=not short)
             if written == len(data):
-                del lines[: len(short) or 1]
+                del self._unwritten[: len(short) or 1]
             else:
                 failures += 1
                 # A line that lacks only its line feed can be read.
-                del lines[: data.count(b"\n", 0, written + 1)]
-        self._refused = bool(self._unwritten)
+                del self._unwritten[: data.count(b"\n", 0, written + 1)]
+        self._refused = failures == 2
 
     def _write(self, data: bytes, long: bool) -> int:
         written = 0
