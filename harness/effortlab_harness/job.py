@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class File(NamedTuple):
-    """What is known of an image or a PDF without holding it in memory."""
+    """An image or a PDF: where it is, and what is known of it without holding it in memory."""
 
     name: str
     """For messages."""
@@ -27,6 +27,8 @@ class File(NamedTuple):
     size: int
     pixels: tuple[int, int] = (0, 0)
     pages: int = 0
+    is_turned: bool = False
+    """Whether a viewer turns or mirrors it, as its Exif orientation asks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ class Attachment:
         return self._file
 
     def read(self) -> bytes:
-        """Raises `InputChanged` unless the bytes are those that were listed."""
+        """Read the file's bytes. Raises `InputChanged` unless they are those that were listed."""
         content = self._file.content
         with suppress(OSError):
             data = content if isinstance(content, bytes) else content.read_bytes()

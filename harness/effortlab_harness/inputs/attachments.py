@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Attachment, File
@@ -17,10 +17,24 @@ from effortlab_harness.job import Attachment, File
 MAX_BYTES = 50_000_000
 """The most that any provider takes. Each has limits of its own too."""
 _IMAGES = {"PNG": "png", "JPEG": "jpeg", "MPO": "jpeg", "WEBP": "webp", "GIF": "gif"}
+_MOST_REMEMBERED = 100_000
+
+Stream = io.BufferedReader | io.BytesIO
+
+
+class _Found(NamedTuple):
+    media_type: str
+    pixels: tuple[int, int] = (0, 0)
+    pages: int = 0
+    is_turned: bool = False
+
+
+_checked: dict[str, _Found] = {}
+"""By SHA-256. A file is met again when its request is sent, and decoding it would delay others."""
 
 
 class Attachments:
-    """Paths start from one of `bases`, and must end within one of the `allowed` folders."""
+    """Loads the files that rows name. A path starts from a base, and ends in an allowed folder."""
 
     def __init__(self, bases: Sequence[Path], allowed: Sequence[Path]) -> None:
         self._bases = bases
@@ -85,45 +99,51 @@ def from_path(path: Path, detail: str | None = None) -> Attachment:
 
 @lru_cache(maxsize=1024)
 def _from_path(path: Path, detail: str | None, version: object) -> Attachment:
-    """Many rows may name one file."""
+    """Inspect a file once for each `version` of it, since many rows may name one."""
     with path.open("rb") as stream:
         return _inspect(path.name, path, stream, detail)
 
 
-def _inspect(
-    name: str, content: Path | bytes, stream: io.BufferedReader | io.BytesIO, detail: str | None
-) -> Attachment:
-    file = File(name, content, stream.seek(0, io.SEEK_END))
-    if file.size > MAX_BYTES:
+def _inspect(name: str, content: Path | bytes, stream: Stream, detail: str | None) -> Attachment:
+    if (size := stream.seek(0, io.SEEK_END)) > MAX_BYTES:
         raise InputError(f"{name} is over {MAX_BYTES // 10**6} MB. Shrink or split it.")
     stream.seek(0)
-    is_pdf = b"%PDF-" in stream.read(1024)
-    stream.seek(0)
     sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
-    if is_pdf:
-        return Attachment(
-            "application/pdf", sha256, None, file._replace(pages=_pages(name, stream))
-        )
-    kind, pixels = _image(name, stream)
-    return Attachment(f"image/{kind}", sha256, detail, file._replace(pixels=pixels))
+    if (found := _checked.get(sha256)) is None:
+        stream.seek(0)
+        found = _pdf(name, stream) if b"%PDF-" in stream.read(1024) else _image(name, stream)
+        if len(_checked) < _MOST_REMEMBERED:
+            _checked[sha256] = found
+    file = File(name, content, size, found.pixels, found.pages, found.is_turned)
+    return Attachment(found.media_type, sha256, None if file.pages else detail, file)
 
 
-def _pages(name: str, stream: io.BufferedReader | io.BytesIO) -> int:
+def _pdf(name: str, stream: Stream) -> _Found:
+    """Count a PDF's pages, and refuse it unless each one's contents can be found."""
     from pypdf import PdfReader
+    from pypdf.errors import FileNotDecryptedError
+    from pypdf.generic import NullObject, StreamObject
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)
     try:
-        pages = len(PdfReader(stream).pages)
+        pages = PdfReader(stream).pages
+        for number, page in enumerate(pages, 1):
+            written = page.get("/Contents", NullObject()).get_object()
+            for part in written if isinstance(written, list) else [written]:
+                if not isinstance(part.get_object(), StreamObject | NullObject):
+                    raise ValueError(f"page {number} has lost its contents")
+    except FileNotDecryptedError:
+        raise InputError(f"{name} needs a password. Save a copy without one.") from None
     except Exception as error:  # A damaged file can make the parser raise anything.
-        raise InputError(f"{name} is damaged or has a password ({error}). Save it again.") from None
+        raise InputError(f"{name} is damaged ({error}). Copy or save it again.") from None
     if not pages:
         raise InputError(f"{name} has no pages. Leave it out.")
-    return pages
+    return _Found("application/pdf", pages=len(pages))
 
 
-def _image(name: str, stream: io.BufferedReader | io.BytesIO) -> tuple[str, tuple[int, int]]:
-    """Only its header is read."""
-    from PIL import Image
+def _image(name: str, stream: Stream) -> _Found:
+    """Measure an image, and refuse it unless it can be decoded to its end."""
+    from PIL import ExifTags, Image, UnidentifiedImageError
 
     try:
         with (
@@ -132,8 +152,19 @@ def _image(name: str, stream: io.BufferedReader | io.BytesIO) -> tuple[str, tupl
         ):
             if image.format != "MPO" and getattr(image, "is_animated", False):
                 raise InputError(f"{name} is animated. Save the frame that you mean.")
-            return _IMAGES[image.format or ""], image.size
+            kind, pixels = _IMAGES[image.format or ""], image.size
+            # Zeros in place of its end would decode as grey, so its end marker must be there.
+            if kind == "jpeg" and b"\xff\xd9" not in stream.read():
+                raise ValueError("its end is missing")
+            image.draft(None, (1, 1))  # A JPEG decodes far faster at an eighth of its size.
+            image.load()
+            is_turned = image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
     except Image.DecompressionBombError:
         raise InputError(f"{name} has too many pixels. Shrink it.") from None
-    except OSError:
+    except UnidentifiedImageError:
         raise InputError(f"{name} is not a PDF, PNG, JPEG, WebP or GIF file. Convert it.") from None
+    except InputError:
+        raise
+    except Exception as error:  # As for a PDF.
+        raise InputError(f"{name} is damaged ({error}). Copy or save it again.") from None
+    return _Found(f"image/{kind}", pixels, is_turned=is_turned)

@@ -27,6 +27,7 @@ from effortlab_harness.providers.extras import CACHING, STREAMING, Extras
 from effortlab_harness.providers.failures import failure, passed_off_as_text
 from effortlab_harness.providers.fields import LIMIT_NAMES, check_beside_efforts, check_fields
 from effortlab_harness.providers.headers import header, quota, request_id
+from effortlab_harness.providers.media import as_shown
 from effortlab_harness.providers.pricing import dearer_field, pricing_of
 from effortlab_harness.providers.reply import REPLIES, Cause, ParsedReply, Quota, Usage
 from effortlab_harness.providers.schemas import instruction
@@ -285,7 +286,7 @@ def _hash(file: Attachment) -> str:
 
 
 def _base64(file: Attachment) -> str:
-    return base64.b64encode(file.read()).decode()
+    return base64.b64encode(as_shown(file)).decode()
 
 
 def arms_of(model: Model) -> list[Arm]:

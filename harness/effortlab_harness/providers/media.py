@@ -4,6 +4,7 @@ The figures are from the vendors' guides to vision and to files. Where models di
 count and the looser limit stand, so that the cap errs high and no good file is refused.
 """
 
+import io
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,26 @@ class Media:
             raise InputError(
                 f"it has over the {self.most:,} images and pages that {who} takes. Split it."
             )
+
+
+def as_shown(attachment: Attachment) -> bytes:
+    """Read a file to send it. A turned photo is set upright, since many servers would not."""
+    data = attachment.read()
+    if not attachment.file.is_turned:
+        return data
+    from PIL import Image, ImageOps
+
+    with Image.open(io.BytesIO(data)) as image:
+        kept = {"icc_profile": image.info.get("icc_profile")}
+        # With a JPEG's own tables, its quality and size stay about the same.
+        kept |= (
+            {"qtables": tables}
+            if (tables := getattr(image, "quantization", None))
+            else {"quality": 95}
+        )
+        kind = attachment.media_type.removeprefix("image/")
+        ImageOps.exif_transpose(image).save(upright := io.BytesIO(), kind, **kept)
+    return upright.getvalue()
 
 
 def _encoded(attachment: Attachment) -> int:
