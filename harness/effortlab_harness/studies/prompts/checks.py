@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.inputs.repair import InvalidReply
+from effortlab_harness.inputs.repair import InvalidReply, recover_json
 from effortlab_harness.inputs.schema import ReplySchema
 from effortlab_harness.inputs.time_limit import Overtime, call_within
 from effortlab_harness.job import VALID, Verdict
@@ -85,7 +85,7 @@ def _check(function: Callable[..., object], source: str, where: str) -> UserChec
 
 
 def load_named(reference: str) -> tuple[Any, str]:
-    """What `file.py:name` names, or None, and its source. Loading it runs the file."""
+    """Run the file of `file.py:name`, and return what that names (or None) with its source."""
     file, _, name = reference.rpartition(":")
     source = read_text(Path(file), 10_000_000, "a Python file").replace("\r\n", "\n")
     try:
@@ -129,8 +129,13 @@ def _source_of(code: Any) -> str:
 def judge(
     schema: ReplySchema | None, check: UserCheck | None, prompt: str, row: Any, text: str
 ) -> Verdict:
+    """Decide whether a reply is usable, repairing its JSON if need be."""
     try:
-        reply, repaired, repairs = schema.read(text) if schema else (text, text, ())
+        if check and check.model:
+            # The model alone decides: it accepts much that its own JSON Schema does not.
+            reply, repaired, repairs = recover_json(text)
+        else:
+            reply, repaired, repairs = schema.read(text) if schema else (text, text, ())
     except InvalidReply as error:
         return Verdict("invalid", reason=str(error))
     if check and (objection := check.objection(reply, repaired, prompt, row)):

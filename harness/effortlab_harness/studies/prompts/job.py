@@ -26,6 +26,7 @@ from effortlab_harness.studies.prompts.wording import Wording
 
 MAX_ID_CHARACTERS = 1000
 _RULES_VERSION = "1"
+_PYDANTIC_RULES_VERSION = "2"
 _ANY_OBJECT = ReplySchema({"type": "object"}, "json_object")
 
 
@@ -46,8 +47,10 @@ class PromptsJob(Job):
     ) -> None:
         self._section, self._withheld = section, withheld
         self.schema, self._check = _schema_and_check(section, check)
+        model = self._check and self._check.model
+        rules = _PYDANTIC_RULES_VERSION if model else _RULES_VERSION
         self.check_version = "-".join(
-            [_RULES_VERSION, *(part.sha256[:12] for part in (self.schema, self._check) if part)]
+            [rules, *(part.sha256[:12] for part in (self.schema, self._check) if part)]
         )
         self.gives_feedback = section.feedback
         self._wording = Wording(section)
@@ -56,7 +59,10 @@ class PromptsJob(Job):
         self._files = self._rows.attachments
         if not self._rows.are_documents:
             self._wording.require_variety()
-        self._example_files = self._wording.read_examples(self.schema)
+        shape = partial(
+            checks.judge, self.schema, checks.UserCheck(model=model) if model else None, "", {}
+        )
+        self._example_files = self._wording.read_examples(shape)
 
         raw = next(iter(self._rows), None)
         if raw is None and section.sql:

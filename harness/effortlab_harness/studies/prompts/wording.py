@@ -9,10 +9,9 @@ import orjson
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.attachments import Attachments, from_path
 from effortlab_harness.inputs.readers.documents import Document
-from effortlab_harness.inputs.repair import InvalidReply
 from effortlab_harness.inputs.rows import Row
-from effortlab_harness.inputs.schema import ReplySchema
 from effortlab_harness.inputs.tables import iter_rows
+from effortlab_harness.job import Check
 from effortlab_harness.studies.prompts import layouts
 from effortlab_harness.studies.prompts.layouts import Cells
 from effortlab_harness.studies.prompts.messages import Message, user_message
@@ -26,6 +25,8 @@ _ANSWER_COLUMNS = ("answer", "reply", "output")
 
 
 class Wording:
+    """Turns a row into the messages that ask it."""
+
     def __init__(self, section: Prompts) -> None:
         self._section = section
         self.templates: dict[str, Template] = {}
@@ -43,7 +44,7 @@ class Wording:
 
     @property
     def columns(self) -> Collection[str]:
-        """Those that a table is expected to have."""
+        """The columns that a table is expected to have."""
         used = {name for template in self.templates.values() for name in template.variables}
         return used - {"row"} | set(self._section.attachments) or {"prompt"}
 
@@ -56,7 +57,7 @@ class Wording:
                 )
 
     def asked(self, raw: Row, row: Cells, variant: str, files: Attachments) -> list[Message]:
-        """The row's own messages."""
+        """Make the row's own messages, with its attachments."""
         template, attached = self.templates.get(variant), []
         if isinstance(raw, Document):
             if row["text"] is None:
@@ -89,8 +90,8 @@ class Wording:
             at = next(at for at, message in enumerate(messages) if message["role"] != "system")
             messages[at:at] = self._examples[variant]
 
-    def read_examples(self, schema: ReplySchema | None) -> Attachments | None:
-        """Each is worded as a row is. Returns what read their attachments."""
+    def read_examples(self, check: Check) -> Attachments | None:
+        """Word each worked example as a row is, and return what read their attachments."""
         section = self._section
         if not section.examples:
             return None
@@ -98,12 +99,12 @@ class Wording:
         folders = [*beside, *section.attachment_folders]
         files = Attachments([*folders, section.folder], folders)
         self._examples = {variant: [] for variant in self.variants}
-        for count, raw in enumerate(iter_rows(section.examples, self.columns), 1):
+        for count, raw in enumerate(iter_rows(section.examples, self.columns, section.encoding), 1):
             row = raw.cells
             try:
                 if count > MAX_EXAMPLES:
                     raise InputError(f"there may be at most {MAX_EXAMPLES:,} examples.")
-                answer = {"role": "assistant", "content": _answer(row, schema)}
+                answer = {"role": "assistant", "content": _answer(row, check)}
                 for variant, turns in self._examples.items():
                     asked = self.asked(raw, row, variant, files)
                     turns += [*(turn for turn in asked if turn["role"] != "system"), answer]
@@ -114,15 +115,12 @@ class Wording:
         return files
 
 
-def _answer(row: Cells, schema: ReplySchema | None) -> str:
+def _answer(row: Cells, check: Check) -> str:
     name = next((name for name in _ANSWER_COLUMNS if layouts.find(row, name)), "answer")
     answer = row[layouts.require(row, name)]
     if answer is None or answer == "":
         raise InputError("its answer is empty. Write one, or remove the row.")
     text = answer if isinstance(answer, str) else orjson.dumps(answer, default=str).decode()
-    if schema:
-        try:
-            schema.read(text)
-        except InvalidReply as error:
-            raise InputError(f"its answer would be refused as a reply: {error}.") from None
+    if (verdict := check(text)).state == "invalid":
+        raise InputError(f"its answer would be refused as a reply: {verdict.reason}.")
     return text
