@@ -39,6 +39,9 @@ def read(
         Literal["as-traded", "split-adjusted", "adjusted"] | None,
         typer.Option(help="What the close is."),
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The code page of files that are not Unicode, as in cp1252.")
+    ] = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Show how price or news files are understood, and what looks wrong."""
@@ -60,6 +63,7 @@ def read(
         "date_order": date_order,
         "decimal": decimal,
         "basis": basis,
+        "encoding": encoding,
     }
     data, locations = _settings(
         files, news, {key: value for key, value in options.items() if value}

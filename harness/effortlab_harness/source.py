@@ -4,11 +4,12 @@ import bz2
 import codecs
 import gzip
 import io
+import json
 import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, Any, TextIO
@@ -18,14 +19,12 @@ from effortlab_harness.in_memory import InMemory, Input
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 NOT_DATA = ("readme", "license", "licence")
-_SAMPLE_BYTES = 1 << 18
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_READ = (*_UNICODE, "cp1252")
-# Almost any bytes decode as Windows-1252, so these are looked for in order to be refused. A few
-# Western words score under 0.02 as one of them, and a few of their own words 0.05 or more.
-_REFUSED = ("cp1251", "gb18030", "cp932", "cp949", "cp950")
-_REFUSED_FROM = 0.04
-_ADVICE = 'Save it as UTF-8 or, for a data file, name it in the manifest: encoding = "{}".'
+_BLOCK_BYTES = 1 << 18
+_ADVICE = (
+    'Save it as UTF-8 (in Excel, "CSV UTF-8") or, for a data file, name its code page: '
+    'encoding = "cp1252" if it was saved in Western Europe or the Americas, "cp1250" in Central '
+    'Europe, "cp1251" for Cyrillic, "cp1254" in Turkey.'
+)
 _UNDECODED = "\udc00"
 
 codecs.register_error("effortlab.mark", lambda error: (_UNDECODED, error.end))
@@ -38,7 +37,7 @@ class Source:
     path: Path
     member: str | None = None
     encoding: str | None = None
-    """As the manifest states it."""
+    """The code page that the manifest states, for files that are not Unicode."""
 
     def __str__(self) -> str:
         return f"{self.path} ({self.member})" if self.member else str(self.path)
@@ -65,9 +64,9 @@ class Source:
             yield stack.enter_context(stream)
 
     @contextmanager
-    def text(self, *, unicode_only: bool = False, newline: str = "") -> Iterator[TextIO]:
-        """The one place where users' bytes become text. Line ends are left as they are."""
-        encoding = self.encoding or self._detect(unicode_only)
+    def text(self, *, newline: str = "") -> Iterator[TextIO]:
+        """Open the file as text, with its line ends as they are. All users' text comes by here."""
+        encoding = self._encoding()
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         with self.binary() as stream, io.TextIOWrapper(stream, codec, newline=newline) as text:
             try:
@@ -77,33 +76,28 @@ class Source:
                     lines = io.TextIOWrapper(again, codec, "effortlab.mark")
                     line = next((n for n, line in enumerate(lines, 1) if _UNDECODED in line), 1)
                 raise InputError(
-                    f"{self}, line {line}: this is not {encoding.upper()} text. "
-                    + _ADVICE.format("cp1250")
+                    f"{self}, line {line}: this is not {encoding.upper()} text. {_ADVICE}"
                 ) from None
 
-    def _detect(self, unicode_only: bool) -> str:
-        with self.binary() as stream:
-            # Plain ASCII reads alike in all but UTF-16, so only the other lines are evidence.
-            while block := stream.read(_SAMPLE_BYTES) + stream.readline(_SAMPLE_BYTES):
-                if unicode_only or not _is_plain(block):
-                    break
-        if _is_plain(block):
-            return "utf-8"
-        import chardet  # Slow to import.
+    def _encoding(self) -> str:
+        """Name the file's encoding: its kind of Unicode, or else the one that is stated.
 
-        guesses = chardet.detect_all(
-            b"".join(line for line in block.splitlines(True) if not _is_plain(line)) + b"\n",
-            include_encodings=_UNICODE if unicode_only else _READ + _REFUSED,
-            no_match_encoding="utf-8",
-            ignore_threshold=True,
-            compat_names=False,
-        )
-        for guess in guesses:
-            if (name := guess["encoding"]) in _READ:
-                return str(name)
-            if name and guess["confidence"] >= _REFUSED_FROM:
-                raise InputError(f"{self}: this looks like {name} text. " + _ADVICE.format(name))
-        return "utf-8"
+        A code page is never guessed. The same bytes are words in several, and every detector
+        garbles some ordinary files.
+        """
+        with self.binary() as stream:
+            unicode = json.detect_encoding(stream.read(4))
+        if self.encoding and unicode == "utf-8" and not self._has_utf_8_letters():
+            return self.encoding
+        return unicode
+
+    def _has_utf_8_letters(self) -> bool:
+        """Whether its first text beyond ASCII is UTF-8: a job may have files of both kinds."""
+        with self.binary() as stream, suppress(UnicodeError):
+            for block in codecs.iterdecode(iter(lambda: stream.read(_BLOCK_BYTES), b""), "utf-8"):
+                if not block.isascii():
+                    return True
+        return False
 
 
 def known_encoding(name: str) -> str:
@@ -112,10 +106,6 @@ def known_encoding(name: str) -> str:
     except (LookupError, ValueError):
         raise ValueError('is not a known encoding. Use a name like "cp1250" or "utf-8"') from None
     return name
-
-
-def _is_plain(data: bytes) -> bool:
-    return data.isascii() and b"\0" not in data
 
 
 @contextmanager

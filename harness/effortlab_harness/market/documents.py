@@ -82,7 +82,7 @@ def _from_file(file: Path, data: MarketData) -> dict[str, object]:
         "ticker": found["ticker"] or file.parent.name,
         "available_at": latest_instant(day, data),
         "title": (found["title"] or "").replace("_", " "),
-        "text": read_text(file, MOST_CHARACTERS, "a document"),
+        "text": read_text(file, MOST_CHARACTERS, "a document", encoding=data.encoding),
     }
 
 

@@ -105,8 +105,7 @@ class MarketData(Section):
     time_zone: Zone = Field(default="America/New_York", description="The exchange's time zone.")
     encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
         default=None,
-        description="The encoding of every data file, such as `cp1250`. UTF-8, UTF-16 and "
-        "Windows-1252 need none.",
+        description="The code page of any data file that is not UTF-8 or UTF-16, such as `cp1252`.",
     )
     date_order: DateOrder | None = Field(
         default=None, description="How to read dates like 01/02/2024, where a file leaves it open."

@@ -168,7 +168,8 @@ def _kind(path: tuple[str, ...], located: set[tuple[str, ...]], before: Flat, af
         return "transport"
     if path[0] == "models" and path[2] == "fields" and path[3] in NEUTRAL_FIELDS:
         return "transport"
-    if path in located and before.get(path) is not None:
+    # A prompt that another encoding changes is counted as substantive for itself.
+    if path[1:] == ("encoding",) or (path in located and before.get(path) is not None):
         return "data"
     return "substantive"
 

@@ -14,7 +14,7 @@ file = "p.jsonl"
 """
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_manifest_reads_alike_however_an_editor_saved_it(tmp_path, encoding):
     path = tmp_path / "m.toml"
     path.write_bytes(GOOD.replace("\n", "\r\n").encode(encoding))

@@ -167,7 +167,7 @@ def test_a_mapping_names_the_columns_that_are_not_recognised(tmp_path):
     text = CLEAN.replace("date,ticker,open", "Datum,WKN,Eröffnung").replace("close", "Kurs")
     columns = {"date": "Datum", "ticker": "wkn", "open": "Eröffnung", "close": "Kurs"}
     pd.testing.assert_frame_equal(
-        bars(write(tmp_path / "kurse.csv", text, "cp1252"), columns=columns),
+        bars(write(tmp_path / "kurse.csv", text, "cp1252"), columns=columns, encoding="cp1252"),
         clean_frame(),
         check_dtype=False,
     )

@@ -111,7 +111,7 @@ def test_a_symbol_finds_its_permno_and_a_new_name_is_an_alias(tmp_path):
 def test_companies_as_a_spreadsheet_saves_them(tmp_path):
     text = "Index\r\n\r\nSecurity;Symbol;Sector\r\nEstée Lauder;EL;Staples\r\nTotal;TTE;\r\n"
     path = write(tmp_path / "names.csv", text, "cp1252")
-    listed = load_companies(MarketData(prices=path, companies=path))
+    listed = load_companies(MarketData(prices=path, companies=path, encoding="cp1252"))
     assert listed[["ticker", "name"]].values.tolist() == [["EL", "Estée Lauder"], ["TTE", "Total"]]
 
 

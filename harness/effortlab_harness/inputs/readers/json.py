@@ -33,7 +33,7 @@ class _Line(Row):
 def lines(source: Source) -> Iterator[Row]:
     """Yield each line that is not blank, parsed only if its cells are wanted."""
     origin = Origin(source, "line")
-    with source.text(unicode_only=True, newline="\n") as text:
+    with source.text(newline="\n") as text:
         for number, line in enumerate(_bounded_lines(text), 1):
             if not line.isspace():
                 yield _Line(origin, number, line)

@@ -22,8 +22,8 @@ class Prompts(Section):
     )
     encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
         default=None,
-        description="The encoding of `file`, such as `cp1250`. UTF-8, UTF-16 and "
-        "Windows-1252 need none.",
+        description="The code page of `file` and `examples` where they are not UTF-8 or UTF-16, "
+        "such as `cp1252`.",
     )
     template: InputLocation | None = Field(
         default=None,

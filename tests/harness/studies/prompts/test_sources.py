@@ -35,11 +35,13 @@ def test_a_folder_or_glob_of_tables_is_one_table(job, put):
 
 def test_each_document_is_a_row_named_by_its_path(job, put):
     put({"d/a.txt": "Café\r\n".encode("cp1252"), "d/x/a.txt": "two", "d/z.pdf": pdf(pages=3)})
-    *texts, (name, [attached, words]) = asked(job(None, "d", template="{{ path }}:{{ text }}"))
+    *texts, (name, [attached, words]) = asked(
+        job(None, "d", template="{{ path }}:{{ text }}", encoding="cp1252")
+    )
     assert texts == [("a.txt", "a.txt:Café\n"), ("x/a.txt", "x/a.txt:two")]
     assert (name, attached.file.pages, words) == ("z.pdf", 3, "z.pdf:")
     with pytest.raises(InputError, match=r"a\.txt: it is text, which the template leaves out"):
-        asked(job(None, "d", template="Summarise it."))
+        asked(job(None, "d", template="Summarise it.", encoding="cp1252"))
 
 
 @pytest.mark.parametrize(
