@@ -172,6 +172,8 @@ class Project(StoredRun):
         job = self.job()
         if why := self.design.why_idle(job):
             raise NothingDue(why)
+        if why := job.why_waiting():
+            raise NothingDue(f"A run would buy nothing yet, as {why}")
         return first_round(self.manifest, job, self.store)
 
     def environment(self, given: Mapping[str, str] = os.environ) -> Mapping[str, str]:

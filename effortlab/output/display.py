@@ -122,12 +122,14 @@ def describe_spend(progress: Progress) -> str:
 
 def summary(progress: Progress, simulated: bool) -> str:
     """How a run ended."""
+    if progress.unfinished:
+        return f"{progress.run}: nothing was bought. It is {progress.standing(running=False)}"
     if not progress.models:
         return f"{progress.run}: nothing is due."
     models = progress.models.values()
     counts = ", ".join(f"{n:,} {state}" for state, n in progress.counts.items() if n)
     if not counts:
-        return f"{progress.run}: this shard has nothing to buy."
+        return f"{progress.run}: there is nothing to ask."
     cached = sum(model.cached for model in models)
     lines = [
         f"{progress.run}{' (simulated)' if simulated else ''}: {counts}; {cached:,} were cached; "

@@ -167,6 +167,8 @@ class Job(ABC):
     """A re-ask shows the model its reply, and what was wrong with it."""
     buys: bool = True
     """If not, nothing is `due`, and a run only records what the job now asks for."""
+    may_be_empty: bool = False
+    """Having no tasks is a result, as for a query, and no sign of a wrong file."""
     has_rounds: bool = False
     """Its tasks depend on what the store holds, so `next_round` is called."""
 
@@ -235,6 +237,10 @@ class Job(ABC):
     ) -> Iterable[tuple[str, Mapping[str, Any]]]:
         """List (table, row) pairs to append when a run stops sending. `connect` opens the store."""
         return ()
+
+    def why_waiting(self) -> str | None:
+        """Say what must be finished before the job can be bought, if anything."""
+        return None
 
     def why_unverifiable(self) -> str | None:
         """Say why `verify` cannot list the run's requests again, if it cannot."""

@@ -24,7 +24,14 @@ class CompareDesign(PromptsDesign):
     def job(self, *, buys: bool = True) -> CompareJob:
         scoring, models = Scoring(self.section, self.store), self.manifest.models
         job = CompareJob(
-            self.prompts, self.section, models, scoring, self.check, store=self.store, buys=buys
+            self.prompts,
+            self.section,
+            models,
+            scoring,
+            self.check,
+            store=self.store,
+            run=self.manifest.name,
+            buys=buys,
         )
         if buys:
             job.facts()  # This reads every label, so a bad one shows before anything is stored.

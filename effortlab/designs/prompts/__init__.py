@@ -25,10 +25,12 @@ class PromptsDesign(Design):
         return self.manifest.prompts
 
     def job(self) -> Job:
-        return PromptsJob(self.prompts, self.manifest.models, self.check, store=self.store)
+        return PromptsJob(
+            self.prompts, self.manifest.models, self.check, store=self.store, run=self.manifest.name
+        )
 
     def input_rows(self) -> PromptsJob:
-        return PromptsJob(self.prompts, store=self.store)
+        return PromptsJob(self.prompts, store=self.store, run=self.manifest.name)
 
     @staticmethod
     def stored_report(con: Connection, run: str, *, draws: bool = False) -> Report:

@@ -27,7 +27,12 @@ def attach_inputs(con: Connection, run: str, job: PromptsJob, scratch: Path) -> 
     if stored.get("schema") != now.get("schema"):
         raise _changed(run, "its schema")
     same_files = job.files() is None or orjson.loads(files) == hash_files(job.files())
-    if columns and same_files and all(stored.get(n) == now[n] for n in now.keys() - {"check"}):
+    if (
+        columns
+        and same_files
+        and not job.is_query
+        and all(stored.get(n) == now[n] for n in now.keys() - {"check"})
+    ):
         # A follow-up, such as a judge's grading, shares its row's id but carries no row.
         places = f"""(SELECT DISTINCT id, input_row, input_digest FROM wanted
             WHERE run = {literal(run)} AND input_row IS NOT NULL)"""

@@ -129,6 +129,8 @@ class Progress:
     """Once the run has ended, the commonest causes of its invalid and rejected requests."""
     open_batches: list[str] = field(default_factory=list)
     """Once the run has ended, the ids of its batches that are still to be collected."""
+    unfinished: str | None = None
+    """Why a step is not finished though none of its requests may be pending."""
     _marks: list[tuple[float, dict[str, int]]] = field(default_factory=list)
 
     @property
@@ -145,7 +147,7 @@ class Progress:
 
     @property
     def is_finished(self) -> bool:
-        return not (self.pending or self.open_batches)
+        return not (self.pending or self.open_batches or self.unfinished)
 
     def standing(self, running: bool) -> Standing:
         """What the run is doing: what its most active model does, or else why one stopped."""
@@ -154,6 +156,8 @@ class Progress:
             return min(unfinished, key=lambda one: one.urgency)
         if running:
             return RUNNING
+        if self.unfinished:
+            return Standing.because(Reason.INPUT, self.unfinished)
         if batches := self.open_batches:
             detail = f"paid for, but not collected: {', '.join(batches[:5])}"
             return Standing.because(Reason.DETACHED, detail)
@@ -168,7 +172,7 @@ class Progress:
             f"{', '.join(names)} {standing}"
             for standing, names in models.items()
             if standing.detail
-        ]
+        ] + ([f"It is {Standing.because(Reason.INPUT, self.unfinished)}"] if self.unfinished else [])
 
     @property
     def seconds_left(self) -> float | None:

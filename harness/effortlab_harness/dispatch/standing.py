@@ -38,6 +38,7 @@ class Reason(StrEnum):
     DETACHED = "detached"
     LIMITED = "limited"
     UNSENT = "unsent"
+    INPUT = "input"
 
     @classmethod
     def named(cls, value: str | None) -> "Reason | None":
@@ -103,6 +104,11 @@ _MEANINGS = {
     ),
     Reason.LIMITED: (Activity.STOPPED, "limited", f"For the rest, {_AGAIN} without that option."),
     Reason.UNSENT: (Activity.STOPPED, "not running", f"To buy them, {_AGAIN}."),
+    Reason.INPUT: (
+        Activity.STOPPED,
+        "not up to date",
+        f"When every earlier step is finished, {_AGAIN}.",
+    ),
 }
 
 

@@ -170,7 +170,7 @@ def _write_lines(
                 line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
                 digest.update(line)
                 file.write(line)
-        if not file.tell():
+        if not (file.tell() or job.may_be_empty):
             raise InputError(f"{manifest.source}: there is nothing to ask. Check its input file.")
     return digest.hexdigest()[:16]
 

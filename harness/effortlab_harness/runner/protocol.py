@@ -164,6 +164,8 @@ def _in_unshared_model(path: tuple[str, ...], before: Flat, after: Flat) -> bool
 
 
 def _kind(path: tuple[str, ...], located: set[tuple[str, ...]], before: Flat, after: Flat) -> str:
+    if path == ("prompts", "partial_input"):
+        return "transport"
     if path[0] in _RUN_TRANSPORT_KEYS or (path[0] == "models" and path[2] in TRANSPORT_KEYS):
         return "transport"
     if path[0] == "models" and path[2] == "fields" and path[3] in NEUTRAL_FIELDS:

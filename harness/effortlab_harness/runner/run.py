@@ -59,6 +59,8 @@ def run_job(manifest: Manifest, job: Job, store: str | Path, options: Options) -
 
 
 def _run_rounds(manifest: Manifest, job: Job, store: str | Path, options: Options) -> Progress:
+    if job.buys and (why := job.why_waiting()):
+        return Progress(manifest.name, unfinished=why)
     arms = all_arms(manifest)
     layout = Layout(store)
     layout.prepare()

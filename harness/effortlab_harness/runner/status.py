@@ -13,6 +13,7 @@ from effortlab_harness.store.failures import failures_by_cause
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.queries import Record, records, spend
 from effortlab_harness.store.reader import connect
+from effortlab_harness.store.steps import stale_steps
 
 FLAGS_WHILE_RUNNING = 50_000
 """A running job with more requests is not checked for treatment flags, so that status is quick."""
@@ -91,7 +92,9 @@ def read_status(layout: Layout, memory_mb: int = 1024) -> list[RunStatus]:
             _status(con, run, simulated, orjson.loads(settings), orjson.loads(arms), live.get(run))
             for run, simulated, settings, arms in runs
         ]
+        stale = stale_steps(con)
         for status in statuses:
+            status.progress.unfinished = stale.get(status.progress.run)
             for name, view in views.items():
                 status.study[name] = next(iter(_records(con, view, status.progress.run)), None)
         return statuses

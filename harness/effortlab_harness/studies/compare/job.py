@@ -80,10 +80,11 @@ class CompareJob(PromptsJob):
         check: Any = None,
         *,
         store: Path | None = None,
+        run: str | None = None,
         buys: bool = True,
     ) -> None:
         withheld = [section.truth] if section.truth else []
-        super().__init__(prompts, models, check, withheld=withheld, store=store)
+        super().__init__(prompts, models, check, withheld=withheld, store=store, run=run)
         self._compare, self._models = section, models
         self._scoring, self.buys = scoring, buys
         self._refuse_sending_truth()

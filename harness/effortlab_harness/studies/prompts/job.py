@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import count, islice
@@ -15,7 +16,11 @@ from effortlab_harness.in_memory import Input
 from effortlab_harness.inputs.rows import Row
 from effortlab_harness.inputs.schema import ReplySchema, load_schema
 from effortlab_harness.job import Job, Prompt, Task
+from effortlab_harness.log import log
 from effortlab_harness.manifest.model import Model
+from effortlab_harness.store import steps
+from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.prompts import checks
 from effortlab_harness.studies.prompts.batch_lines import BatchLine, is_batch_line, read_batch_line
 from effortlab_harness.studies.prompts.layouts import Cells, as_recorded, find, require
@@ -31,9 +36,11 @@ _ANY_OBJECT = ReplySchema({"type": "object"}, "json_object")
 
 
 class PromptsJob(Job):
-    """`models` are compared with what Batch lines ask for. `check` replaces `section.check`.
+    """Turns each row of `[prompts]` into a task for every template and generation.
 
-    Templates and checks cannot see the `withheld` columns. A query reads the views of `store`.
+    `models` are compared with what Batch lines ask for, and `check` replaces `section.check`.
+    Templates and checks cannot see the `withheld` columns. `store` holds the job's `run`, and
+    the earlier runs that a query reads.
     """
 
     def __init__(
@@ -44,6 +51,7 @@ class PromptsJob(Job):
         *,
         withheld: Collection[str] = (),
         store: Path | None = None,
+        run: str | None = None,
     ) -> None:
         self._section, self._withheld = section, withheld
         self.schema, self._check = _schema_and_check(section, check)
@@ -55,7 +63,7 @@ class PromptsJob(Job):
         self.gives_feedback = section.feedback
         self._wording = Wording(section)
         self.variants = self._wording.variants
-        self._rows = Rows(section, self._wording.columns, store)
+        self._rows = Rows(section, self._wording.columns, store, run)
         self._files = self._rows.attachments
         if not self._rows.are_documents:
             self._wording.require_variety()
@@ -65,14 +73,10 @@ class PromptsJob(Job):
         self._example_files = self._wording.read_examples(shape)
 
         raw = next(iter(self._rows), None)
-        if raw is None and section.sql:
-            raise InputError(
-                f"prompts.sql: the query gives no rows in {store or 'an empty store'}. If it reads "
-                "an earlier step, run that first, with the same --store and --rehearse."
-            )
-        if raw is None:
+        if raw is None and not section.sql:
             raise InputError(f"{self._rows.name}: it holds no prompts.")
-        self._first_row = row = raw.cells
+        self.may_be_empty = bool(section.sql)
+        self._first_row = row = raw.cells if raw else {}
         try:
             line = read_batch_line(row, self._files) if is_batch_line(row) else None
             batch_id = line and ("custom_id" if "custom_id" in row else "key")
@@ -81,7 +85,8 @@ class PromptsJob(Job):
             if line:
                 self._settle_conflicts(line, models)
         except InputError as error:
-            raise InputError(f"{raw.place}: {error}") from None
+            raise InputError(f"{raw and raw.place}: {error}") from None
+        self._separates_lines = bool(line) and not _shares_equal_lines(store, run)
 
     def tasks(self) -> Iterator[Task]:
         return self.tasks_at(count())
@@ -112,6 +117,10 @@ class PromptsJob(Job):
         index = position // (self._section.generations * len(self.variants))
         return next(islice(self._rows, index, None)).place
 
+    @property
+    def is_query(self) -> bool:
+        return self._rows.query is not None
+
     def files(self) -> Sequence[Input] | None:
         section = self._section
         readers = filter(None, (self._files, self._example_files))
@@ -129,7 +138,16 @@ class PromptsJob(Job):
         return {name: part.sha256 for name, part in parts.items() if part}
 
     def facts(self) -> Mapping[str, Any]:
-        return {"system_from_row": True} if self._takes_system_from_row else {}
+        facts: dict[str, Any] = {"system_from_row": True} if self._takes_system_from_row else {}
+        if self._rows.query and self._rows.query.marks:
+            facts[steps.READS] = self._rows.query.marks
+        return facts
+
+    def why_waiting(self) -> str | None:
+        why = self._rows.query and self._rows.query.why_unfinished
+        if not why or self._section.partial_input:
+            return None
+        return f"{why}, and prompts.partial_input is not set"
 
     def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:
         stated = "system_from_row" in self._section.model_fields_set
@@ -202,9 +220,26 @@ class PromptsJob(Job):
             )
 
     def _scoped(self, index: int, tasks: list[Task]) -> list[Task]:
-        if self._check and "row" in self._check.takes and (scope := self._scopes.get(index)):
+        sees_row = self._check and "row" in self._check.takes
+        scope = (
+            self._repeats.get(index)
+            if self._separates_lines
+            else sees_row and self._scopes.get(index)
+        )
+        if scope:
             return [task._replace(scope=scope) for task in tasks]
         return tasks
+
+    @cached_property
+    def _repeats(self) -> dict[int, str]:
+        """Number the Batch lines that repeat an earlier one: a provider samples each anew."""
+        seen: Counter[bytes] = Counter()
+        repeats = {}
+        for index, (_, task) in enumerate(self.rows()):
+            seen[asked := _digest(task.prompt._replace(cache_marks=())[:])] += 1
+            if seen[asked] > 1:
+                repeats[index] = f"repeat {seen[asked]}"
+        return repeats
 
     @cached_property
     def _scopes(self) -> dict[int, str]:
@@ -280,6 +315,19 @@ def _schema_and_check(
     model, source = checks.load_named(str(section.reply_schema))
     schema = checks.schema_of(model, str(section.reply_schema))
     return schema, (check or checks.UserCheck()).with_model(model, source)
+
+
+def _shares_equal_lines(store: Path | None, run: str | None) -> bool:
+    """Whether the stored run gives equal lines one answer. It goes on so, and buys none again."""
+    if not (store and run and Layout(store).exists()):
+        return False
+    query = """SELECT 1 FROM wanted WHERE run = ? AND variant = 'default'
+        GROUP BY key, model, effort HAVING count(*) > 1 LIMIT 1"""
+    with connect(store, lean=True) as con:
+        if not con.execute(query, [run]).fetchall():
+            return False
+    log("note", equal_lines="share one answer in this run", to_sample_each="change `name`")
+    return True
 
 
 def _digest(value: object) -> bytes:

@@ -20,6 +20,11 @@ class Prompts(Section):
         min_length=1,
         description="In place of `file`: a DuckDB query over files, or over the store's views.",
     )
+    partial_input: bool = Field(
+        default=False,
+        description="Set to true to let `sql` read a run that is not finished. Prompts that its "
+        "later answers change are bought again.",
+    )
     encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
         default=None,
         description="The code page of `file` and `examples` where they are not UTF-8 or UTF-16, "

@@ -9,6 +9,7 @@ from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.inputs.attachments import Attachments
 from effortlab_harness.inputs.files import base_of, files_at
 from effortlab_harness.inputs.readers import documents
+from effortlab_harness.inputs.readers.query import Query
 from effortlab_harness.inputs.rows import Row
 from effortlab_harness.inputs.tables import SUFFIXES, iter_rows
 from effortlab_harness.source import NOT_DATA, table_suffix
@@ -19,15 +20,18 @@ _logger = logging.getLogger(__name__)
 
 
 class Rows:
-    """The same rows each time it is iterated. `expect` names the columns that are needed."""
+    """Yields a job's input rows, the same each time. `expect` names the needed columns."""
 
-    def __init__(self, section: Prompts, expect: Collection[str], store: Path | None) -> None:
+    def __init__(
+        self, section: Prompts, expect: Collection[str], store: Path | None, run: str | None
+    ) -> None:
         self._section, self._expect = section, expect
         self._noted: set[str] = set()
         self.name = str(section.file or "prompts.sql")
         self.files: Sequence[Input] = []
         self._documents: list[Path] = []
         self.are_documents = False
+        self.query: Query | None = None
         folders = list(section.attachment_folders)
         if isinstance(section.file, InMemory):
             self.files = [section.file]
@@ -37,20 +41,13 @@ class Rows:
             self.files, self._documents = files, files if self.are_documents else []
             folders.append(self._base)
         elif section.sql:
-            from effortlab_harness.inputs.readers.query import Query
-
-            self._query = Query(section.sql, section.folder, store)
-            for run, count in self._query.unfinished.items():
-                _logger.warning(
-                    f'The run "{run}" has {count:,} requests pending, so prompts.sql reads a part '
-                    "of its results."
-                )
+            self.query = Query(section.sql, section.folder, store, run)
         self.attachments = Attachments([*folders, section.folder], folders)
 
     def __iter__(self) -> Iterator[Row]:
         encoding = self._section.encoding
-        if self._section.sql:
-            yield from self._query.rows()
+        if self.query:
+            yield from self.query.rows()
         elif self.are_documents:
             yield from documents.rows(self._documents, self._base, encoding)
         else:
@@ -65,7 +62,7 @@ class Rows:
 
 
 def _sorted_out(location: Path) -> tuple[list[Path], bool]:
-    """The files, and whether each is one row."""
+    """List the files at a location, and say whether they are documents or tables."""
     files = files_at(location)
     if location.is_file():
         return files, location.suffix.lower() in documents.MEDIA

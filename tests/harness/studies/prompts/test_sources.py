@@ -123,7 +123,6 @@ def test_a_query_reads_files_beside_the_manifest_and_its_json_becomes_values(job
         ("CREATE TABLE t (n INT)", "one SELECT"),
         ("SELECT string_agg(range) AS s FROM range(3)", "string_agg.text ORDER BY id"),
         ("SELECT 'a' AS id, NULL AS s", "row 1: all that the prompt is made from is NULL"),
-        ("SELECT 1 AS s WHERE false", "gives no rows"),
     ],
 )
 def test_a_query_that_would_waste_money_is_refused(job, sql, cause):
