@@ -172,7 +172,9 @@ class Progress:
             f"{', '.join(names)} {standing}"
             for standing, names in models.items()
             if standing.detail
-        ] + ([f"It is {Standing.because(Reason.INPUT, self.unfinished)}"] if self.unfinished else [])
+        ] + (
+            [f"It is {Standing.because(Reason.INPUT, self.unfinished)}"] if self.unfinished else []
+        )
 
     @property
     def seconds_left(self) -> float | None:

@@ -50,7 +50,8 @@ class Select:
 
     def refuse_chance(self) -> None:
         """Refuse a sample with no seed, a random number, the clock, and an unordered list."""
-        query = "SELECT function_name FROM duckdb_functions() WHERE stability <> 'CONSISTENT'"
+        query = """SELECT function_name FROM duckdb_functions() WHERE function_type = 'scalar'
+            GROUP BY ALL HAVING bool_and(stability <> 'CONSISTENT')"""
         varying = {name for (name,) in self._con.execute(query).fetchall()} - {"error"}
         for node in self._nodes:
             name = (node.get("function_name") or ".".join(node.get("column_names", ()))).lower()

@@ -55,7 +55,8 @@ SHAPES = [
 ]
 
 
-@settings(max_examples=12)
+@pytest.mark.slow
+@settings(max_examples=15)
 @given(st.sampled_from(SHAPES), st.sampled_from(["results", "Answers"]), st.sampled_from(FILTERS))
 def test_a_step_waits_for_just_the_unfinished_runs_that_it_reads(earlier, shape, view, keep):
     for run in ("done", "part"):
@@ -99,6 +100,7 @@ def test_a_step_over_an_unfinished_run_buys_nothing_unless_it_is_allowed_to(earl
     assert runs.bought() == 1
 
 
+@pytest.mark.slow
 def test_a_step_whose_input_has_changed_is_neither_finished_nor_exported(runs):
     runs.run(runs.manifest(prompts=2))
     runs.run(second := step(runs, COUNT.format("test")))
@@ -115,6 +117,7 @@ def test_a_step_whose_input_has_changed_is_neither_finished_nor_exported(runs):
     assert list(effortlab.answers(second, runs.store)["prompt"]) == ["Count: 3"]
 
 
+@pytest.mark.slow
 def test_no_rows_is_a_success_that_the_next_step_can_follow(earlier, runs):
     shutil.copy(earlier.store, runs.store)
     none = "SELECT id, text AS prompt FROM results WHERE run = '{}' AND text = 'unsure'"
@@ -157,6 +160,7 @@ def test_each_batch_line_is_a_sample_of_its_own_in_any_order(tmp_path_factory, t
     assert samples(texts[:-1] or texts) <= samples(texts) == samples(sorted(texts))
 
 
+@pytest.mark.slow
 def test_a_stored_run_whose_equal_lines_shared_an_answer_keeps_it(runs, monkeypatch):
     (runs.folder / "p.jsonl").write_text(batch_lines("aaa"))
     project = Project(runs.manifest(prompts={"file": "p.jsonl"}), runs.store)
