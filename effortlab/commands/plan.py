@@ -40,7 +40,7 @@ def plan(
     """Show requests, cached answers, tokens, dollars and hours. Sends nothing."""
     import orjson
 
-    from effortlab.output.display import describe_plan
+    from effortlab.output.display import describe_plan, plan_as_json
     from effortlab.output.terminal import escape_controls
     from effortlab.project import Project
 
@@ -50,7 +50,7 @@ def plan(
         return
     planned = project.plan(limit=limit, sample=sample)
     if as_json:
-        print(orjson.dumps(planned, option=orjson.OPT_INDENT_2).decode())
+        print(orjson.dumps(plan_as_json(planned), option=orjson.OPT_INDENT_2).decode())
     else:
         print(escape_controls(describe_plan(planned)))
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 
 from effortlab.output.terminal import aligned, escape_controls, is_terminal
 from effortlab_harness.dispatch import ModelProgress, Progress
@@ -214,6 +215,14 @@ def _rounded(count: int) -> str:
     return str(count)
 
 
+def plan_as_json(plan: Plan) -> dict[str, object]:
+    """Gather a plan's figures, with its verdict in a sentence and in a word."""
+    headline = f"{plan.to_send:,} of {plan.requests:,} requests are left to buy"
+    if plan.to_send and plan.likely_usd is not None:
+        headline += f", for about {dollars(plan.likely_usd)}"
+    return {"headline": f"{headline}.", "decision": plan.decision, **asdict(plan)}
+
+
 def describe_plan(plan: Plan) -> str:
     counts = ("requests", "cached", "to send", "tokens in/out")
     rows = [_plan_row(arm.model, arm.effort, arm) for arm in plan.arms]
@@ -237,6 +246,6 @@ def describe_plan(plan: Plan) -> str:
         )
     if plan.likely_usd is None:
         lines.append("Give each unpriced model a `price` to see the cost.")
-    elif plan.budget_usd is not None and plan.likely_usd > plan.budget_usd:
+    elif plan.decision == "over_budget":
         lines.append(f"budget_usd will stop the run at {dollars(plan.budget_usd)}.")
     return "\n".join(lines)

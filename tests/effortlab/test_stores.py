@@ -1,5 +1,9 @@
+import json
+
 import pytest
 
+from effortlab.project import Project
+from effortlab_harness.runner.options import Options
 from tests.simulated import model, write_manifest
 
 
@@ -39,3 +43,19 @@ def test_a_request_is_printed_from_the_store_that_the_plan_reads(
     command("run", second)
     monkeypatch.chdir(tmp_path / "there")
     assert "Again: " in command("plan", second, "--request", "first")
+
+
+def test_a_plan_as_json_weighs_what_is_left_against_what_the_budget_has_left(
+    command, simulator, tmp_path
+):
+    def planned(budget_usd):
+        write_manifest(tmp_path, [priced], prompts=4, budget_usd=budget_usd)
+        return json.loads(command("plan", "test.toml", "--json"))
+
+    priced = model(simulator, price={"input": 1000, "output": 1000}, max_output_tokens=100)
+    assert planned(None)["decision"] == "uncapped"
+    Project("test.toml").run(Options(limit=3))
+    found = planned(100)
+    assert found["headline"].startswith("1 of 4 requests are left to buy, for about $")
+    assert (found["decision"], found["cautions"]) == ("within_budget", [])
+    assert planned(2 * found["likely_usd"])["decision"] == "over_budget"

@@ -91,7 +91,7 @@ def _read_again(con: Connection, run: str, job: PromptsJob, scratch: Path) -> tu
         raise _changed(run, f"the prompt with the id {changed[0]!r}")
     parts = (f"FROM {rows_in(file)}" for file in (folder / ROWS).iterdir())
     columns = (folder / "columns.json").read_text(encoding="utf-8")
-    return "listed", f"({' UNION ALL '.join(parts)})", columns
+    return "listed", f"({' UNION ALL '.join(parts) or 'FROM log_inputs LIMIT 0'})", columns
 
 
 def _changed(run: str, what: str) -> InputError:

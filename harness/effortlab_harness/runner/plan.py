@@ -15,6 +15,7 @@ from effortlab_harness.runner.prepare import Prepared
 from effortlab_harness.runner.protocol import edits_since, latest_revision
 from effortlab_harness.runner.register import compare
 from effortlab_harness.store.database import Connection
+from effortlab_harness.store.queries import spend
 
 # Guesses for an arm with no stored replies. A pilot (`run --limit`) replaces them.
 BYTES_PER_TOKEN = 3.0
@@ -65,10 +66,24 @@ class Plan:
     cache_saved_usd: float = 0.0
     hours: float = 0.0
     budget_usd: float | None = None
+    spent_usd: float = 0.0
+    """What already counts against the budget."""
     arms: list[ArmPlan] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     """Why requests that this run had before are no longer cached."""
     cautions: list[str] = field(default_factory=list)
+
+    @property
+    def decision(self) -> str:
+        """One of `nothing_to_buy`, `unpriced`, `uncapped`, `within_budget` and `over_budget`."""
+        if not self.to_send:
+            return "nothing_to_buy"
+        if self.likely_usd is None:
+            return "unpriced"
+        if self.budget_usd is None:
+            return "uncapped"
+        total = self.spent_usd + self.likely_usd
+        return "over_budget" if total > self.budget_usd else "within_budget"
 
 
 def make_plan(
@@ -121,6 +136,7 @@ def make_plan(
         cache_saved_usd=math.fsum(plan.cache_saved_usd for plan in plans),
         hours=_hours(by_arm),
         budget_usd=manifest.budget_usd,
+        spent_usd=spend(con, manifest.name).most_usd,
         arms=plans,
         cautions=list(job.facts().get("cautions", ())),
         changes=_explain_changes(con, manifest, job, listing),
