@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from effortlab.designs import design_for
 from effortlab.designs.base import PowerQuestion
-from effortlab.stores import DEFAULT_STORE, find_store, note_store, rehearsal_store
+from effortlab.stores import DEFAULT_STORE, find_store, home_for_shard, note_store, rehearsal_store
 from effortlab_harness.dispatch import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job, NothingDue
@@ -231,6 +231,8 @@ class Project(StoredRun):
                 stores = store.with_name(re.sub(r"shard-\d+-", "shard-*-", store.name))
                 merging = f"{stores} --store {shard.home}"
                 options = replace(options, shard=shard)
+            elif home := home_for_shard(self.manifest, store, self.rehearse):
+                options = replace(options, shard=replace(options.shard, home=home))
             log("shard", store=store, when_all_have_ended=f"effortlab merge {merging}")
         else:
             require_merged(store)

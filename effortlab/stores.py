@@ -57,6 +57,22 @@ def find_store(manifest: Manifest, store: str | Path, rehearse: bool = False) ->
     return DEFAULT_STORE
 
 
+def home_for_shard(manifest: Manifest, own: Path, rehearse: bool) -> Path | None:
+    """Find the store that keeps the job's account, for a shard whose own store was named.
+
+    It is the one that a whole run would use. There is none if it cannot be written.
+    """
+    if not manifest.text:
+        return None
+    home = find_store(manifest, DEFAULT_STORE, rehearse)
+    if not Layout(home).exists():
+        home = Path(manifest.source).resolve().with_name(home.name)
+    if not os.access(home.resolve().parent, os.W_OK):
+        log("note", about_the_shard=f"{home} cannot be written, so no other run will know of it")
+        return None
+    return None if home.resolve() == own.resolve() else home
+
+
 def note_store(manifest: Manifest, store: Path) -> None:
     """Leave the store's place beside the manifest, unless it is where `find_store` looks anyway."""
     folder = Path(manifest.source).resolve().parent
@@ -72,4 +88,6 @@ def _note(manifest: Manifest) -> Path:
 
 def _has_run(store: Path, manifest: Manifest) -> bool:
     with connect(store, lean=True) as con:
-        return bool(con.execute("FROM log_revisions WHERE run = ?", [manifest.name]).fetchone())
+        # A run that only shards have begun is known at home by their handoffs.
+        runs = "SELECT run FROM log_revisions UNION ALL SELECT run FROM log_handoffs"
+        return bool(con.execute(f"FROM ({runs}) WHERE run = ?", [manifest.name]).fetchone())

@@ -23,8 +23,15 @@ from effortlab_harness.dispatch import Progress, Reason, progress_from
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.log import log
-from effortlab_harness.runner import ModelRunner, Options, divide, require_divisible, run_job
-from effortlab_harness.store import spend
+from effortlab_harness.runner import (
+    ModelRunner,
+    Options,
+    divide,
+    recall_spend,
+    require_divisible,
+    run_job,
+)
+from effortlab_harness.store import Handoff, close_handoff, spend, write_down
 from effortlab_harness.studies import Manifest
 
 WAVE_REQUESTS = 50_000
@@ -61,7 +68,7 @@ def run_on_cluster(
                 f"--dask {address}: the scheduler lacks effortlab. Install this version there, and "
                 "on every worker."
             ) from None
-        waves = _Waves(client, manifest, options, rehearse)
+        waves = _Waves(client, address, manifest, options, rehearse)
         progress = run_job(manifest, job, store, replace(options, buyer=waves.buy))
     if waves.refusal and not waves.has_stored:
         raise InputError(waves.refusal)
@@ -72,33 +79,56 @@ class _Waves:
     """Sends the backlog out in waves, each with one shard for every worker."""
 
     def __init__(
-        self, client: Client, manifest: Manifest, options: Options, rehearse: bool
+        self, client: Client, address: str, manifest: Manifest, options: Options, rehearse: bool
     ) -> None:
         self._client, self._options, self._rehearse = client, options, rehearse
         self._manifest = manifest.model_copy(update={"notify": None})
+        self._address = address
         self._stored: str | None = None
         self._folded_at, self._unfolded_bytes = time.monotonic(), 0
         self.refusal: str | None = None
         """What a worker found wrong with its input, such as a missing key."""
         self.has_stored = False
 
-    def buy(self, runners: Sequence[ModelRunner]) -> None:
+    def buy(self, own: Handoff, runners: Sequence[ModelRunner]) -> None:
+        """Collect what an earlier client left, then buy the rest. `own` bounds what it may cost."""
         self._runners, self._progress = runners, runners[0].recorder.progress
         self._journal = runners[0].backlog.journal
-        token = self._journal.layout.work_file("mailbox", self._progress.run, ".txt")
-        if not token.exists():
-            token.write_text(secrets.token_hex(16), encoding="ascii")
-        self._mailbox = Remote(self._client, token.read_text(encoding="ascii"))
+        handoff = Handoff(own.run, "dask", self._address, model=own.model, usd=own.usd)
+        earlier = {each for runner in runners for each in runner.backlog.in_the_way}
         try:
-            # An earlier client's shards may still be finishing their calls.
-            self._collect([], Order.STOP)
+            for each in earlier:
+                if each.kind == "dask" and each.run == own.run:
+                    self._collect_earlier(each)
             if self.has_stored:
                 self._survey()
-            self._run_waves()
+            if self._working():
+                self._mailbox = Remote(self._client, handoff.handoff)
+                self._mailbox.call(Mailbox.open)
+                write_down(self._journal, handoff)
+                self._run_waves()
+                close_handoff(self._journal, handoff)
+            for runner in runners:
+                if runner.backlog.claimed:
+                    runner.state.stop("it has open batches. Run without --dask to collect them")
         except OSError as error:
             self._stop_all(f"the Dask scheduler, or the store's disk, failed ({error})")
             # The workers' last counts include replies that never came home.
             self._survey()
+
+    def _collect_earlier(self, handoff: Handoff) -> None:
+        """Store what a killed client's shards posted. They may still be finishing their calls."""
+        self._mailbox = Remote(self._client, handoff.handoff)
+        if self._mailbox.call(Mailbox.was_opened):
+            self._collect([], Order.STOP)
+            close_handoff(self._journal, handoff)
+        else:
+            why = (
+                f"{handoff.advice(self._journal.layout)}. The scheduler at {self._address} does "
+                "not have that work: it is another one, or it was restarted"
+            )
+            self.refusal = f"{why}."
+            self._stop_all(why, Reason.ELSEWHERE)
 
     def _run_waves(self) -> None:
         fruitless = 0
@@ -116,9 +146,6 @@ class _Waves:
             fruitless = 0 if self._progress.pending < before.pending else fruitless + 1
             if fruitless == _FRUITLESS_WAVES:
                 self._stop_all("its workers were lost again and again. See the workers' logs")
-        for runner in self._runners:
-            if runner.backlog.claimed:
-                runner.state.stop("it has open batches. Run without --dask to collect them")
 
     def _working(self) -> list[ModelRunner]:
         """The models that may be sent more. One that has failed its admission gate stops here."""
@@ -216,10 +243,10 @@ class _Waves:
                 runner.backlog.read(con)
                 runner.state.progress.in_flight = 0
             spent = spend(con, self._progress.run)
+            recall_spend(con, self._manifest, self._runners[0].budget)
         for name, model in self._progress.models.items():
             model.cost_usd = spent.cost_usd.get(name)
         self._progress.unconfirmed_usd = spent.unconfirmed_usd
-        self._runners[0].budget.committed_usd = spent.most_usd
 
     def _result_of(self, future: Future[Any]) -> Progress | None:
         """A shard's last counts, or None if it was lost or refused."""
@@ -240,9 +267,9 @@ class _Waves:
             if part.note and runner.backlog.count:
                 runner.state.stop(f"in one of its shards, {part.note}", part.reason or Reason.FAULT)
 
-    def _stop_all(self, why: str) -> None:
+    def _stop_all(self, why: str, reason: Reason = Reason.FAULT) -> None:
         for runner in self._runners:
-            runner.state.stop(why)
+            runner.state.stop(why, reason)
 
 
 def _pause(futures: Sequence[Future[Any]]) -> None:

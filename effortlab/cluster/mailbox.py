@@ -62,6 +62,7 @@ class _Shard:
 class Mailbox:
     """One run's traffic. It outlives both a lost worker and a killed client."""
 
+    is_open: bool = False
     client: str = ""
     order: Order = Order.STOP
     shards: dict[str, _Shard] = field(default_factory=dict)
@@ -69,6 +70,13 @@ class Mailbox:
     records: list[bytes] = field(default_factory=list)
     prompts: dict[str, bytes] = field(default_factory=dict)
     parcel: tuple[str, bytes] | None = None
+
+    def open(self) -> None:
+        self.is_open = True
+
+    def was_opened(self) -> bool:
+        """False on another scheduler than the run's own, and on one that has been restarted."""
+        return self.is_open
 
     def assign(self, client: str, assignments: dict[str, bytes]) -> None:
         """Start a wave of these shards."""

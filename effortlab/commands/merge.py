@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -15,16 +16,21 @@ def merge(
     from effortlab.output.terminal import escape_controls
     from effortlab.stores import rehearsal_store
     from effortlab_harness.runner import home_of
-    from effortlab_harness.store import merge_store
+    from effortlab_harness.store import Layout, merge_store
 
     if rehearse:
         store, sources = rehearsal_store(store), [rehearsal_store(path) for path in sources]
-    homes = {home for home in map(home_of, sources) if home}
-    for home in sorted(homes):
-        if home.resolve() not in map(Path.resolve, [store, *sources]):
-            print(f"{home} is merged too, since the shards skipped what it holds.")
-            sources = [home, *sources]
-    for source in sources:
+    due = list(sources)
+
+    def also(homes: Iterable[Path | None], at: int) -> None:
+        for home in homes:
+            is_new = home and home.resolve() not in map(Path.resolve, [store, *due])
+            if home and is_new and Layout(home).exists():
+                print(f"{home} is merged too, since the shards skipped what it holds.")
+                due.insert(at, home)
+
+    also(map(home_of, sources), at=0)
+    for source in due:
         merged = merge_store(store, source)
         print(f"{source}: {merged.attempts:,} new attempts.")
         for arrival in merged.arrivals:
@@ -42,3 +48,8 @@ def merge(
                 "They are not bought again here: collect them there and merge again, or run "
                 "here with the same API key."
             )
+        if merged.was_going:
+            print(
+                "  Its run has not ended, or this is a copy from before it did. Merge it again then."
+            )
+        also(merged.homes, at=len(due))

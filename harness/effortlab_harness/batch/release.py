@@ -1,6 +1,8 @@
 """Giving up an open batch, which is the user's decision because it may mean paying twice."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from effortlab_harness.batch.registry import utc_now
 from effortlab_harness.errors import InputError
@@ -19,17 +21,26 @@ def release_batch(store: str | Path, batch: str) -> int:
     found = next((row for row in listed if batch in row[:2]), None)
     if found is None:
         others = ", ".join(row[0] for row in listed[:5]) or "none"
-        raise InputError(f'{layout.database}: no open batch is called "{batch}". Open: {others}.')
+        raise InputError(
+            f'{layout.database}: no open batch is called "{batch}", and no other work that is '
+            f"out. Open batches: {others}. `effortlab status` lists the rest."
+        )
     batch_id, _, lines = found
     lock = layout.lock("batch", batch_id)
     if not try_lock(lock):
         raise InputError(f"A run is following batch {batch_id} right now. Stop it first.")
     try:
-        with FoldProcess(layout), Journal(store) as journal:
-            row = {"batch": batch_id, "recorded_at": utc_now(), "state": "released"}
-            journal.append("batch_events", row)
-        if journal.unwritten:
-            raise InputError(f"Nothing was released: {journal.fault}.")
+        row = {"batch": batch_id, "recorded_at": utc_now(), "state": "released"}
+        record_release(layout, [("batch_events", row)])
     finally:
         lock.release()
     return int(lines)
+
+
+def record_release(layout: Layout, rows: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
+    """Store these (table, row) pairs, or say that nothing was released."""
+    with FoldProcess(layout), Journal(layout.database) as journal:
+        for table, row in rows:
+            journal.append(table, row)
+    if journal.unwritten:
+        raise InputError(f"Nothing was released: {journal.fault}.")

@@ -31,6 +31,8 @@ class Reason(StrEnum):
     REFUSED = "refused"
     GAVE_UP = "gave_up"
     UNUSABLE = "unusable"
+    ELSEWHERE = "elsewhere"
+    KEY = "key"
     FAULT = "fault"
     CAP = "cap"
     INTERRUPTED = "interrupted"
@@ -92,6 +94,12 @@ _MEANINGS = {
         Activity.STOPPED,
         "stopped for unusable replies",
         f"Correct that, then {_AGAIN}.",
+    ),
+    Reason.ELSEWHERE: (Activity.STOPPED, "stopped for work that is out", f"Then {_AGAIN}."),
+    Reason.KEY: (
+        Activity.PAUSED,
+        "paused for its key",
+        "It goes on by itself if the command works again within outage_hours.",
     ),
     Reason.FAULT: (Activity.STOPPED, "stopped", f"It will not go on until you {_AGAIN}."),
     Reason.CAP: (Activity.STOPPED, "stopped at the cap", f"Under a higher cap, {_AGAIN}."),

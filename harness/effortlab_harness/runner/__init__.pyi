@@ -1,5 +1,6 @@
 # What `effortlab` may import from here. Each name is loaded when it is first used.
 
+from .assemble import recall_spend as recall_spend
 from .assignment import divide as divide
 from .check import ArmCheck as ArmCheck
 from .check import check_arms as check_arms
@@ -20,6 +21,7 @@ from .protocol import edits_since as edits_since
 from .protocol import hash_files as hash_files
 from .protocol import latest_revision as latest_revision
 from .protocol import substantive_edits as substantive_edits
+from .release import release_handoff as release_handoff
 from .run import run_job as run_job
 from .shard import Shard as Shard
 from .shard import home_of as home_of

@@ -1,5 +1,6 @@
 """Building each model's runner, with the budget, limits and backlog that it starts from."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,6 +22,7 @@ from effortlab_harness.runner.options import Options
 from effortlab_harness.runner.orphans import with_open_batches
 from effortlab_harness.runner.pending import PendingRequests
 from effortlab_harness.runner.prepare import Prepared
+from effortlab_harness.store.account import JOB, job_of, job_usd
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.queries import spend
@@ -50,10 +52,8 @@ def assemble_runners(
     pending = PendingRequests(
         job, arms, listing, recorder, datetime.now(UTC), options.limit, options.sample
     )
-    budget = Budget(manifest.budget_usd, spent.most_usd)
-    wakeup = Wakeup()
-    if manifest.budget_usd is not None and paid:
-        _recall_overruns(con, manifest, budget)
+    budget, wakeup = Budget(manifest.budget_usd, 0.0), Wakeup()
+    recall_spend(con, manifest, budget)
     progress.open_batches = open_batches(con, manifest.name)
     collecting = with_open_batches(con, manifest.name, arms) if progress.open_batches else []
     models = [[arm for arm in arms if arm.model is model] for model in manifest.models]
@@ -82,6 +82,8 @@ def assemble_runners(
         if own in collecting:
             runner.expect_batches()
         runner.backlog.read(con)
+        if refusal := runner.backlog.refusal(collects_dask=bool(options.buyer)):
+            raise InputError(f"{refusal}.")
         runner.had_work = runner.has_work
         if not runner.has_work:
             runner.close()
@@ -91,15 +93,20 @@ def assemble_runners(
     return runners
 
 
-def _recall_overruns(con: Connection, manifest: Manifest, budget: Budget) -> None:
-    """Tell the budget of models that earlier runs saw bill beyond a call's listed worst case."""
+def recall_spend(con: Connection, manifest: Manifest, budget: Budget) -> None:
+    """Tell the budget what the job has spent, and which models billed beyond their worst case."""
+    if budget.cap_usd is None:
+        return
+    budget.committed_usd = job_usd(con, manifest.name)
+    if not budget.committed_usd:
+        return
     bills = con.execute(
-        """SELECT a.model, max(cost_usd), max(output_tokens), bool_or(cost_usd > usd)
-        FROM log_attempts AS a LEFT JOIN log_holds USING (attempt)
-        WHERE a.run = ? AND cost_usd > 0 GROUP BY ALL""",
-        [manifest.name],
+        f"""SELECT model, max(cost_usd), max(output_tokens), bool_or(cost_usd > usd)
+        FROM log_attempts LEFT JOIN (SELECT attempt, usd FROM log_holds) USING (attempt)
+        WHERE {JOB} = ? AND cost_usd > 0 GROUP BY ALL""",
+        [job_of(manifest.name)],
     ).fetchall()
     limits = {model.name: model.max_output_tokens for model in manifest.models}
     for name, most_usd, most_tokens, passed_hold in bills:
-        if passed_hold or most_tokens > limits.get(name, most_tokens):
+        if passed_hold or (most_tokens or 0) > limits.get(name, math.inf):
             budget.expect_overrun(name, most_usd)

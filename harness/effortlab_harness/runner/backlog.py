@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from pathlib import Path
 
 import anyio
-import duckdb
 
 from effortlab_harness.dispatch.progress import ModelProgress
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.runner.backlog_rows import BacklogRow, read_rows
+from effortlab_harness.runner.claims import Claim
 from effortlab_harness.runner.listing import MEMORY_MB
 from effortlab_harness.runner.pending import PendingRequests
 from effortlab_harness.store.database import Connection, file_literal, literal
+from effortlab_harness.store.handoffs import Handoff, holds_any, out_elsewhere
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.reader import connect
 
@@ -25,6 +25,7 @@ class FileBacklog:
         self.listing, self.feedback = pending.listing, pending.feedback
         self.wanted = f"SELECT key FROM {self.listing.table} WHERE model = {literal(progress.name)}"
         self.journal, self.layout = journal, journal.layout
+        self.in_the_way: list[Handoff] = []
         self._pending = pending
         self._progress = progress
         name = f"{pending.recorder.run}\n{progress.name}"
@@ -41,6 +42,8 @@ class FileBacklog:
         """Find the backlog anew, and judge the replies that have no verdict yet."""
         self.count, self.claimed = self._pending.find(con, self._progress, self.path)
         self._pending.recorder.judged_until[self._progress.name] = datetime.now(UTC)
+        run, out = self._pending.recorder.run, out_elsewhere(con) if self.count else ()
+        self.in_the_way = [each for each in out if holds_any(con, each, run, self._keys)]
 
     async def refresh(self) -> None:
         def read() -> None:
@@ -49,21 +52,27 @@ class FileBacklog:
 
         await anyio.to_thread.run_sync(read)
 
-    def shares_with(self, listing: str) -> bool:
+    def shares_with(self, claim: Claim) -> bool:
         """Whether another run's listing has a request that is still to be bought here."""
         if not (self.count or self.claimed):
             return False
         lacking = f"SELECT key FROM open_batch_keys SEMI JOIN ({self.wanted}) USING (key)"
-        if self.count:
-            lacking += f""" UNION ALL SELECT key FROM read_csv({file_literal(self.path)},
-                header = true, all_varchar = true, delim = ',', hive_partitioning = false)"""
-        theirs = f"read_parquet({file_literal(Path(listing))}, hive_partitioning = false)"
         with self.connect() as con:
-            try:
-                shared = con.execute(f"FROM {theirs} SEMI JOIN ({lacking}) USING (key) LIMIT 1")
-                return shared.fetchone() is not None
-            except duckdb.IOException:  # The work folder was cleared, so there is no telling.
-                return True
+            return claim.wants_any(con, lacking + f" UNION ALL {self._keys}" * (self.count > 0))
+
+    def refusal(self, *, collects_dask: bool) -> str | None:
+        """Why none of it may be bought, if work that is out elsewhere stands in the way."""
+        for each in self.in_the_way:
+            is_own = each.run == self._pending.recorder.run
+            # A cluster whose client is alive is waited for, as any run in this store is.
+            if each.kind != "dask" or not (collects_dask if is_own else each.is_going(self.layout)):
+                return each.advice(self.layout)
+        return None
+
+    @property
+    def _keys(self) -> str:
+        options = "header = true, all_varchar = true, delim = ',', hive_partitioning = false"
+        return f"SELECT key FROM read_csv({file_literal(self.path)}, {options})"
 
     def connect(self) -> Connection:
         self.journal.flush()

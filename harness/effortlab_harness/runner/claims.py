@@ -4,17 +4,22 @@ A run waits only for those ahead of it, and only while they want a request that 
 """
 
 import secrets
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import duckdb
 import orjson
 from filelock import FileLock
 
+from effortlab_harness.log import log
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.runner.listing import Listing
-from effortlab_harness.store.layout import Layout, is_held
+from effortlab_harness.store.database import Connection, file_literal
+from effortlab_harness.store.layout import Layout, is_held, try_lock
 
 
 class Claim(NamedTuple):
@@ -32,6 +37,16 @@ class Claim(NamedTuple):
 
     def stands(self) -> bool:
         return self.path.exists() and is_held(self.lock)
+
+    def wants_any(self, con: Connection, keys: str) -> bool:
+        """Whether its run's listing has one of the `keys`, which is SQL."""
+        theirs = f"read_parquet({file_literal(Path(self.listing))}, hive_partitioning = false)"
+        try:
+            return bool(
+                con.execute(f"FROM {theirs} SEMI JOIN ({keys}) USING (key) LIMIT 1").fetchall()
+            )
+        except duckdb.IOException:  # The work folder was cleared, so there is no telling.
+            return True
 
     def remove(self) -> None:
         for path in (self.path, self.path.with_suffix(".lock")):
@@ -81,3 +96,16 @@ class Claims:
             claim, lock = self._own.pop(name)
             lock.release()
             claim.remove()
+
+
+def lock_run(layout: Layout, name: str, stop: threading.Event) -> FileLock:
+    """Take the run's lock, waiting for any other process that runs under this name."""
+    lock, started, told = layout.lock("run", name), time.monotonic(), False
+    while not try_lock(lock):
+        # `status` also takes the lock, for an instant.
+        if not told and time.monotonic() - started > 0.5:
+            told = True
+            log("waiting", run=name, why="this run is already going in another process")
+        if stop.wait(0.1):
+            raise KeyboardInterrupt
+    return lock

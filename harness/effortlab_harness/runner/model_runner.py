@@ -126,7 +126,7 @@ class ModelRunner:
         self.backlog.listing.path.unlink(missing_ok=True)
         self.state.stop(str(error).rstrip(".") or "the input changed during the run")
 
-    async def wait_for_turn(self) -> bool:
+    async def wait_for_turn(self, *, collects_dask: bool = False) -> bool:
         """Wait while an earlier run buys some of the same requests. False if stopped meanwhile."""
         state, backlog = self.state, self.backlog
         ahead = self.claims.ahead_of(state.model.name)
@@ -137,13 +137,15 @@ class ModelRunner:
             ahead = [
                 claim
                 for claim in standing
-                if await anyio.to_thread.run_sync(backlog.shares_with, claim.listing)
+                if await anyio.to_thread.run_sync(backlog.shares_with, claim)
             ]
             until = time.monotonic() + max(_RECHECK_SECONDS, 20 * (time.monotonic() - started))
             if ahead:
                 state.pause(f'another run, "{ahead[0].run}", is buying some of the same requests')
             while ahead and ahead[0].stands() and not state.stopped and time.monotonic() < until:
                 await state.sleep(0.2)
+        if refusal := backlog.refusal(collects_dask=collects_dask):
+            state.stop(refusal, Reason.ELSEWHERE)
         state.resume()
         return not state.stopped
 

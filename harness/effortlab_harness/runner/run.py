@@ -2,16 +2,12 @@
 
 import functools
 import itertools
-import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock
 
 from effortlab_harness.dispatch.progress import Progress, published
 from effortlab_harness.dispatch.standing import KILLED_NOTE, Reason
@@ -22,18 +18,20 @@ from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.runner.approval import approve, ask_once
 from effortlab_harness.runner.assemble import assemble_runners, open_batches
-from effortlab_harness.runner.claims import Claims
+from effortlab_harness.runner.claims import Claims, lock_run
+from effortlab_harness.runner.home import Home
 from effortlab_harness.runner.listing import MEMORY_MB
 from effortlab_harness.runner.model_runner import ModelRunner
 from effortlab_harness.runner.notify import Notifier
 from effortlab_harness.runner.options import Options
+from effortlab_harness.runner.own_handoff import OwnHandoff
 from effortlab_harness.runner.prepare import Prepared, all_arms, prepare
 from effortlab_harness.runner.register import register
 from effortlab_harness.runner.status import commonest_failures
 from effortlab_harness.runner.supervisor import supervise
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
-from effortlab_harness.store.layout import Layout, try_lock
+from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 from effortlab_harness.transport.auth import auth_for
 
@@ -67,7 +65,7 @@ def _run_rounds(manifest: Manifest, job: Job, store: str | Path, options: Option
     progress = Progress(manifest.name)
     options = replace(options, confirm=options.confirm and ask_once(options.confirm))
     with ExitStack() as stack:
-        stack.callback(_lock_run(layout, manifest.name, options.stop).release)
+        stack.callback(lock_run(layout, manifest.name, options.stop).release)
         stack.enter_context(published(layout, manifest.name))
         for due in _rounds(manifest, job, layout, options) if job.has_rounds else [job]:
             progress = _run_round(manifest, due, arms, layout, options, progress)
@@ -123,9 +121,13 @@ def _run_round(
             folder.start()
         whole = own = prepare(manifest, job, arms, layout)
         # A shard records the whole run, and buys its own part.
-        if options.shard:
-            narrowed, part = options.shard.narrow(manifest, whole.listing, layout)
-            own = Prepared(narrowed, job, all_arms(narrowed), part)
+        shard, home = options.shard, None
+        if shard and shard.home:
+            home = stack.enter_context(Home(shard, whole, layout, options.stop))
+            own = home.narrow()
+        elif shard:
+            share = shard.share_of(manifest)
+            own = Prepared(share, job, all_arms(share), shard.part_of(whole.listing))
         # Once for each model, since an api_key_command may be slow.
         auth_of = functools.cache(lambda arm: auth_for(arm, options.environment, manifest.source))
         if declined := approve(own, layout, auth_of, options):
@@ -135,6 +137,9 @@ def _run_round(
         with ExitStack() as reading:
             con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
             journal = stack.enter_context(Journal(store))
+            handoff = stack.enter_context(OwnHandoff(con, journal, own))
+            if home:
+                home.hand_off(handoff)
             register(
                 con,
                 journal,
@@ -149,6 +154,8 @@ def _run_round(
                 con.close()
                 con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
             runners = assemble_runners(con, own, journal, claims, auth_of, options)
+            if any(runner.has_work for runner in runners):
+                handoff.open(con, sum(runner.backlog.count for runner in runners))
         progress = runners[0].recorder.progress
         had_bought = progress.count_cached(earlier)
         try:
@@ -157,9 +164,8 @@ def _run_round(
                     log("note", about_the_data=caution)
                 for runner in runners:
                     _note_stop(runner, KILLED_NOTE, Reason.KILLED)
-                supervise(
-                    runners, folder, options.stop, options.abandon, options.watch, options.buyer
-                )
+                buyer = options.buyer and functools.partial(options.buyer, handoff.opened)
+                supervise(runners, folder, options.stop, options.abandon, options.watch, buyer)
         finally:
             _close(job, runners, options)
     if folder.obstacle:
@@ -200,16 +206,3 @@ def _note_stop(runner: ModelRunner, note: str | None, reason: Reason | None) -> 
     recorder = runner.recorder
     row = {"run": recorder.run, "model": runner.state.model.name, "stopped_at": datetime.now(UTC)}
     recorder.journal.append("stops", {**row, "reason": note, "kind": reason})
-
-
-def _lock_run(layout: Layout, name: str, stop: threading.Event) -> FileLock:
-    """Take the run's lock, waiting for any other process that runs under this name."""
-    lock, started, told = layout.lock("run", name), time.monotonic(), False
-    while not try_lock(lock):
-        # `status` also takes the lock, for an instant.
-        if not told and time.monotonic() - started > 0.5:
-            told = True
-            log("waiting", run=name, why="this run is already going in another process")
-        if stop.wait(0.1):
-            raise KeyboardInterrupt
-    return lock

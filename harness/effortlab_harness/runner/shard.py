@@ -5,15 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
 
-from effortlab_harness.dispatch.progress import live_runs
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
 from effortlab_harness.manifest.root import Manifest
-from effortlab_harness.providers.reply import REPLIES
 from effortlab_harness.runner.listing import MEMORY_MB, Listing
-from effortlab_harness.store.database import file_literal, literal
+from effortlab_harness.store.database import file_literal
 from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.queries import spend
 from effortlab_harness.store.reader import connect
 
 MOST_SHARDS = 100_000
@@ -86,6 +83,13 @@ class Shard:
             )
         return cls(int(found[1]), int(found[2]))
 
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+    def is_sibling(self, part: str | None) -> bool:
+        """Whether `part`, written I/N, is another part of the same split."""
+        return part is not None and part != str(self) and part.endswith(f"/{self.count}")
+
     def beside(self, home: Path) -> tuple[Self, Path]:
         """Give this shard a store of its own beside `home`, and return both."""
         name, dot, rest = home.name.partition(".")
@@ -98,17 +102,23 @@ class Shard:
         own = home.with_name(f"{name}.shard-{self.index}-of-{self.count}{dot}{rest}")
         return replace(self, home=home), own
 
-    def narrow(self, manifest: M, listing: Listing, layout: Layout) -> tuple[M, Listing]:
-        """Cut the manifest to this shard's share of cap and limits, and the listing to its part."""
-        condition, spent = f"{shard_of(self.count)} = {self.index:d}", 0.0
-        if self.home and Layout(self.home).exists():
-            paid = layout.work_file("paid-at-home", manifest.name, ".parquet")
-            spent = _read_home(self.home, manifest.name, paid)
+    def part_of(self, listing: Listing, paid: Path | None = None) -> Listing:
+        """This shard's requests, less those whose keys are in the Parquet file `paid`."""
+        condition = f"{shard_of(self.count)} = {self.index:d}"
+        if paid:
             keys = f"read_parquet({file_literal(paid)}, hive_partitioning = false)"
             condition += f" AND key NOT IN (FROM {keys})"
-        cap = manifest.budget_usd and max(manifest.budget_usd - spent, 0) / self.count
-        part = _Part(listing.path, listing.digest, listing.inputs, condition)
-        return with_share(manifest, 1 / self.count, cap), part
+        return _Part(listing.path, listing.digest, listing.inputs, condition)
+
+    def share_of(self, manifest: M, spent_usd: float = 0.0, siblings_usd: float = 0.0) -> M:
+        """The manifest with this shard's share of the limits, and of what is left of the cap.
+
+        Other shards may have been given more than their share, if the cap was higher then.
+        """
+        cap = manifest.budget_usd
+        if cap is not None:
+            cap = max(min((cap - spent_usd) / self.count, cap - spent_usd - siblings_usd), 0.0)
+        return with_share(manifest, 1 / self.count, cap)
 
 
 def _stores_beside(home: Path) -> dict[Path, int]:
@@ -126,29 +136,21 @@ def home_of(store: Path) -> Path | None:
 
 
 def require_merged(home: Path) -> None:
-    """Refuse a whole run while a shard beside its store has answers that are not merged."""
+    """Refuse a whole run beside a shard's store that its home has not heard of and lacks.
+
+    Such a store was made on another machine, or before shards were written down at home.
+    """
     paid = "SELECT attempt AS id FROM log_attempts UNION ALL SELECT batch FROM log_batches"
+    started = "SELECT handoff AS id FROM log_handoffs"
     for store in _stores_beside(home):
         with connect(store, lean=True, memory_mb=MEMORY_MB) as con:
-            theirs = con.sql(paid).to_arrow_table()
+            ids = started if con.execute(started).fetchall() else paid
+            theirs = con.sql(ids).to_arrow_table()
         with connect(home, lean=True, memory_mb=MEMORY_MB) as con:
             con.register("theirs", theirs)
-            missing = con.execute(f"FROM theirs ANTI JOIN ({paid}) USING (id) LIMIT 1").fetchone()
-        if missing or live_runs(Layout(store)):
+            missing = con.execute(f"FROM theirs ANTI JOIN ({ids}) USING (id) LIMIT 1").fetchone()
+        if missing:
             raise InputError(
                 f"{store} is a shard whose answers {home} lacks, so this run would buy them again. "
                 f"When the shards have ended, merge each: effortlab merge {store} --store {home}"
             )
-
-
-def _read_home(home: Path, run: str, keys: Path) -> float:
-    """Write the keys that have a reply or an open batch there, and return what the run spent."""
-    replies = ", ".join(map(literal, sorted(REPLIES)))
-    with connect(home, lean=True, memory_mb=MEMORY_MB) as con:
-        con.execute(
-            f"""COPY (
-                SELECT key FROM log_attempts WHERE outcome IN ({replies})
-                UNION ALL SELECT key FROM open_batch_keys
-            ) TO {literal(keys)} (FORMAT parquet)"""
-        )
-        return spend(con, run).most_usd

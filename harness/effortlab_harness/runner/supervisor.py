@@ -6,9 +6,10 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Any
 
 import anyio
 
@@ -19,6 +20,7 @@ from effortlab_harness.dispatch.state import ModelState
 from effortlab_harness.log import log
 from effortlab_harness.runner.model_runner import ModelRunner
 from effortlab_harness.store.fold_process import FoldProcess
+from effortlab_harness.store.handoffs import Handoff
 from effortlab_harness.store.journal import Journal, Sink
 
 REFOLD_SECONDS = 30.0
@@ -28,9 +30,9 @@ _SPARE_FILES = 128
 _ECHO_SECONDS = 0.1
 """Wrappers such as `timeout` and `uv run` deliver one signal twice."""
 
-Work = Callable[[], Awaitable[None]]
+Work = Callable[[], Coroutine[Any, Any, None]]
 Watch = Callable[[Progress], None]
-Buyer = Callable[[Sequence[ModelRunner]], None]
+Buyer = Callable[[Handoff, Sequence[ModelRunner]], None]
 """Has the runners' backlogs bought elsewhere, and their records brought to the store. It blocks."""
 
 
@@ -40,7 +42,7 @@ def supervise(
     stop: threading.Event,
     abandon: threading.Event,
     watch: Watch | None,
-    buyer: Buyer | None = None,
+    buyer: Callable[[Sequence[ModelRunner]], None] | None = None,
 ) -> None:
     """Run every model, or else the `buyer`, while showing progress and folding the journal."""
     journal, progress = runners[0].backlog.journal, runners[0].recorder.progress
@@ -102,11 +104,13 @@ def run_until_stopped(
         gc.unfreeze()
 
 
-async def _delegate(runners: Sequence[ModelRunner], buyer: Buyer) -> None:
+async def _delegate(
+    runners: Sequence[ModelRunner], buyer: Callable[[Sequence[ModelRunner]], None]
+) -> None:
     try:
         for runner in runners:
             if runner.has_work:
-                await runner.wait_for_turn()
+                await runner.wait_for_turn(collects_dask=True)
         await anyio.to_thread.run_sync(buyer, runners)
     finally:
         for runner in runners:

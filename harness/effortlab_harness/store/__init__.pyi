@@ -7,6 +7,9 @@ from .database import file_literal as file_literal
 from .database import literal as literal
 from .database import transaction as transaction
 from .extract import extract_run as extract_run
+from .handoffs import Handoff as Handoff
+from .handoffs import close_handoff as close_handoff
+from .handoffs import write_down as write_down
 from .history import history_of as history_of
 from .journal import Sink as Sink
 from .journal import encode as encode

@@ -10,6 +10,8 @@ _OURS = "(FROM log_wanted WHERE run = {run})"
 _BOUGHT = f"run = {{run}} OR key IN (SELECT key FROM {_OURS})"
 _KEPT = {
     "attempts": _BOUGHT,
+    "handoffs": "false",
+    "shard_keys": "false",
     # The report says how the runs that bought its answers differed from it.
     "revisions": f"run = {{run}} OR run IN (SELECT run FROM log_attempts WHERE {_BOUGHT})",
     "prompts": f"prompt_hash IN (SELECT prompt_hash FROM {_OURS})",

@@ -4,7 +4,6 @@ A run that is new here arrives whole. A run that asks nothing beyond one that is
 that one's pending tasks. Any other run whose name is taken arrives as `name@tag`.
 """
 
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,16 +17,17 @@ from filelock import Timeout
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.store import checksums, schema
+from effortlab_harness.store.account import job_of
 from effortlab_harness.store.database import Connection, file_literal, literal, transaction
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
+from effortlab_harness.store.merge_handoffs import require_whole, stage_handoffs
 from effortlab_harness.store.reader import connect
 
 T = TypeVar("T")
 
 MEMORY_MB = 256
-_TAG = re.compile(r"(@[0-9a-f]{8})+$")
 _REQUEST = "id, model, effort, generation, variant, key"
 _PROTOCOLS = """SELECT run, arg_max(revision, recorded_at) AS revision, arg_max(
         [design, hashes, settings ->> 'reasks', settings ->> 'study'], recorded_at) AS protocol
@@ -45,6 +45,8 @@ _OURS = {
     "inputs": "SELECT digest FROM log_inputs",
     "files": "SELECT sha256, piece FROM log_files",
     "parts": "SELECT DISTINCT digest FROM log_parts",
+    "handoffs": "FROM log_handoffs",
+    "shard_keys": "FROM log_shard_keys",
 }
 
 # A second purchase of a settled request is filed apart, so that it adds to no run's spend.
@@ -96,6 +98,10 @@ class Merged:
     attempts: int
     open_requests: int
     """Requests in the source's open batches, which only the account that made them can collect."""
+    homes: list[Path]
+    """If the source is a shard: the stores whose answers it did not buy again."""
+    was_going: bool
+    """Whether the source may yet gain answers, so that it has to be merged again."""
 
 
 def merge_store(store: str | Path, source: str | Path) -> Merged:
@@ -105,13 +111,16 @@ def merge_store(store: str | Path, source: str | Path) -> Merged:
         raise InputError(f"{source}: there is no store here. Name a cache.duckdb file to merge.")
     if target.database == origin.database:
         raise InputError(f"{source}: this is the store being merged into. Name another.")
+    was_written = origin.is_being_written()
     try:
         with connect(source, memory_mb=MEMORY_MB) as theirs, _exclusive(target, theirs) as scratch:
             if changes := _in_bulk(theirs, lambda: checksums.mismatches(theirs)):
                 # The fold here would give its rows new digests, and so hide the edit.
                 raise InputError(f"{source}: not merged, since {changes[0]}. Use a backup of it.")
             _describe_target(target, theirs, scratch)
-            merged = _stage(theirs, scratch / "rows")
+            require_whole(theirs, origin, target)
+            was_going = stage_handoffs(theirs, origin, was_written)
+            merged = _stage(theirs, scratch / "rows", was_going)
             if staged := list((scratch / "rows").iterdir()):
                 with Journal(store) as journal, journal.bundle() as bundle:
                     for file in staged:
@@ -139,7 +148,7 @@ def _exclusive(target: Layout, theirs: Connection) -> Iterator[Path]:
     target.prepare()
     runs = {run for (run,) in theirs.execute("SELECT run FROM runs").fetchall()}
     with ExitStack() as stack:
-        for run in sorted(runs | {_TAG.sub("", run) for run in runs}):
+        for run in sorted(runs | {job_of(run) for run in runs}):
             try:
                 stack.enter_context(target.lock("run", run).acquire(timeout=2))
             except Timeout:
@@ -167,7 +176,7 @@ def _describe_target(target: Layout, theirs: Connection, scratch: Path) -> None:
             )
 
 
-def _stage(con: Connection, folder: Path) -> Merged:
+def _stage(con: Connection, folder: Path, was_going: bool) -> Merged:
     """Write Parquet files for each table that gains rows."""
     routes = _route(con)
     con.execute(
@@ -189,7 +198,10 @@ def _stage(con: Connection, folder: Path) -> Merged:
     filled = dict(con.execute("SELECT run, count(*) FROM filling GROUP BY run").fetchall())
     [(open_requests,)] = con.execute("SELECT count(*) FROM open_batch_keys").fetchall()
     arrivals = [Arrival(run, name, is_new, filled.pop(name, 0)) for run, name, is_new in routes]
-    return Merged(arrivals, added["attempts"], open_requests)
+    homes = con.execute("SELECT DISTINCT home FROM log_handoffs WHERE home IS NOT NULL").fetchall()
+    return Merged(
+        arrivals, added["attempts"], open_requests, [Path(home) for (home,) in homes], was_going
+    )
 
 
 def _copy(con: Connection, table: str, query: str, folder: Path) -> int:
@@ -215,8 +227,8 @@ def _route(con: Connection) -> list[tuple[str, str, bool]]:
     taken = {name for name, _ in ours}
     routes = []
     for run, revision, protocol in con.execute(f"{_PROTOCOLS} ORDER BY run").fetchall():
-        plain = _TAG.sub("", run)
-        alike = (name for name, own in ours if own == protocol and _TAG.sub("", name) == plain)
+        plain = job_of(run)
+        alike = (name for name, own in ours if own == protocol and job_of(name) == plain)
         home = next((name for name in alike if _covers(con, name, run)), None)
         apart = f"{plain}@{revision[:8]}"
         while apart in taken:
@@ -257,6 +269,8 @@ def _queries(con: Connection) -> dict[str, str]:
     return queries | {
         "attempts": _ATTEMPTS,
         "holds": _HOLDS,
+        "handoffs": "FROM new_handoffs",
+        "shard_keys": "FROM log_shard_keys EXCEPT FROM our_shard_keys",
         "inputs": "FROM log_inputs ANTI JOIN our_inputs USING (digest)",
         "files": "FROM log_files ANTI JOIN our_files USING (sha256, piece)",
         "prompts": "FROM log_prompts ANTI JOIN our_prompts USING (prompt_hash)",

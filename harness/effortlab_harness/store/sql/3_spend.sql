@@ -7,6 +7,8 @@ FROM (
     SELECT run, model, cost_usd, unconfirmed_usd, cache_saved_usd FROM log_attempts
     UNION ALL
     SELECT run, model, NULL, usd, NULL FROM log_holds ANTI JOIN log_attempts USING (attempt)
+    -- Work that was given up counts at its worst case, unless it has come home after all.
+    WHERE attempt NOT IN (SELECT handoff FROM log_handoffs WHERE state = 'collected')
     UNION ALL
     SELECT run, model, NULL, usd, NULL FROM batch_holds
 ) GROUP BY ALL;
