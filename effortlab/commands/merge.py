@@ -50,6 +50,6 @@ def merge(
             )
         if merged.was_going:
             print(
-                "  Its run has not ended, or this is a copy from before it did. Merge it again then."
+                "  Its run is going, or this is a copy from before it ended. Merge it again then."
             )
         also(merged.homes, at=len(due))

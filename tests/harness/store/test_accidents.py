@@ -28,7 +28,7 @@ def unfolded(runs, monkeypatch):
 def test_a_reply_on_a_damaged_line_is_bought_again_with_a_warning(runs, unfolded, capfd):
     manifest = runs.manifest(prompts=3)
     unfolded(manifest)
-    [segment] = Layout(runs.store).journal.glob("*.jsonl")
+    [segment] = (s for s in Layout(runs.store).segments() if b'"attempts"' in s.read_bytes())
     segment.write_bytes(segment.read_bytes().replace(b'{"attempts":', b"\0" * 12, 1))
     assert runs.states() == {"valid": 2, "pending": 1}
     runs.run(manifest)
