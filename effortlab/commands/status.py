@@ -16,25 +16,28 @@ def status(
     ] = False,
     rehearse: RehearseOption = False,
 ) -> None:
-    """Show each run's progress and spend, its open batches, and why anything is held up."""
+    """Show each run's progress and spend, its work that is out, and why anything is held up."""
     import orjson
 
     from effortlab.output.display import describe_status
     from effortlab.output.terminal import escape_controls
     from effortlab.stores import store_at
-    from effortlab_harness.runner import read_status
+    from effortlab_harness.runner import read_store_status
     from effortlab_harness.store import Layout
 
     while True:
-        runs = read_status(Layout(store_at(store, rehearse)))
+        layout = Layout(store_at(store, rehearse))
+        runs, out = read_store_status(layout)
         if as_json:
-            print(orjson.dumps({"runs": [run.as_json() for run in runs]}).decode(), flush=True)
+            document = {"runs": [run.as_json() for run in runs], "open_handoffs": out}
+            print(orjson.dumps(document).decode(), flush=True)
         else:
             if follow:
                 from rich.console import Console
 
                 Console().clear()
-            text = "\n\n".join(map(describe_status, runs)) or "The store has no runs yet."
+            parts = [*map(describe_status, runs), *(f"{each.advice(layout)}." for each in out)]
+            text = "\n\n".join(parts) or "The store has no runs yet."
             print(escape_controls(text), flush=True)
         if not (follow and any(run.running for run in runs)):
             return

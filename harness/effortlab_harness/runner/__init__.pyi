@@ -29,6 +29,7 @@ from .shard import require_divisible as require_divisible
 from .shard import require_merged as require_merged
 from .status import RunStatus as RunStatus
 from .status import read_status as read_status
+from .status import read_store_status as read_store_status
 from .verify import Findings as Findings
 from .verify import edits as edits
 from .verify import verify_job as verify_job

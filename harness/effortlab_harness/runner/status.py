@@ -10,6 +10,7 @@ from effortlab_harness.dispatch.standing import KILLED_NOTE, Reason, Standing
 from effortlab_harness.store import schema
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.failures import failures_by_cause
+from effortlab_harness.store.handoffs import Handoff, lost_journals, out_elsewhere
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.queries import Record, records, spend
 from effortlab_harness.store.reader import connect
@@ -79,6 +80,13 @@ def _arm_json(arm: ArmProgress) -> dict[str, Any]:
 
 def read_status(layout: Layout, memory_mb: int = 1024) -> list[RunStatus]:
     """Read every run of a store, oldest first."""
+    return read_store_status(layout, memory_mb)[0]
+
+
+def read_store_status(
+    layout: Layout, memory_mb: int = 1024
+) -> tuple[list[RunStatus], list[Handoff]]:
+    """Read every run of a store, and the work whose records it lacks."""
     layout.require()
     views = {v.removesuffix("_status"): v for v in schema.view_names() if v.endswith("_status")}
     before = live_runs(layout)
@@ -97,7 +105,8 @@ def read_status(layout: Layout, memory_mb: int = 1024) -> list[RunStatus]:
             status.progress.unfinished = stale.get(status.progress.run)
             for name, view in views.items():
                 status.study[name] = next(iter(_records(con, view, status.progress.run)), None)
-        return statuses
+        out = [each for each in out_elsewhere(con) if each.kind == "store" or each.run not in live]
+        return statuses, [*lost_journals(con, layout), *out]
 
 
 def _is_large(progress: Progress) -> bool:

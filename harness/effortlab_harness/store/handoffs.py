@@ -106,7 +106,7 @@ def lost_journals(con: Connection, layout: Layout) -> list[Handoff]:
         lost[name] = Handoff("", "journal", str(former.database), handoff=name)
     if lost:
         # Read afresh, since a run may have ended after `con` was opened.
-        with connect(layout.database, lean=True) as fresh:
+        with connect(layout.database, lean=True, creates=False) as fresh:
             closed = closed_among(fresh, lost.values())
         return [each for name, each in lost.items() if name not in closed]
     return []
