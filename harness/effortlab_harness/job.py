@@ -9,7 +9,9 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+
+import orjson
 
 from effortlab_harness.in_memory import Input
 
@@ -58,12 +60,34 @@ class InputChanged(Exception):
     """The job's files no longer give the requests that were listed."""
 
 
+class ToolCall(TypedDict):
+    """A model's request to run a function. `arguments` is JSON text, as the model wrote it."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tools:
+    """The functions that a prompt offers. Share one object: its translation is cached."""
+
+    functions: Sequence[Mapping[str, Any]]
+    """Each has `name` and `parameters`, a JSON Schema. It may have `description` and `strict`."""
+    choice: Literal["auto", "required", "none"] = "auto"
+    only: str | None = None
+    """The function that must be called, where `choice` is "required"."""
+    parallel: bool = True
+    """Whether one reply may make several calls."""
+
+
 class Prompt(NamedTuple):
     """A question in no provider's dialect."""
 
     messages: Sequence[Mapping[str, Any]]
     """Chat messages: `role` (system, user or assistant) and `content`. That is text or, where a
-    user sends files, a list of texts and `Attachment`s."""
+    user sends files, a list of texts and `Attachment`s. An assistant's message may have
+    `tool_calls`, each answered by a message of the role `tool` with its `tool_call_id`."""
     schema: Mapping[str, Any] | None = None
     """JSON Schema of the reply. Share one object between tasks: its translation is cached."""
     fields: Mapping[str, Any] | None = None
@@ -71,6 +95,7 @@ class Prompt(NamedTuple):
     cache_marks: Sequence[tuple[int, int, Mapping[str, Any]]] = ()
     """The user's own cache markers, in order: a message's index, how many of its characters the
     marker closes, and its `cache_control`. They are sent, but are in no key."""
+    tools: Tools | None = None
 
     @property
     def attachments(self) -> list[Attachment]:
@@ -94,6 +119,8 @@ class Verdict:
     """The repaired answer. None when the reply stands as it came, or is invalid."""
     reason: str | None = None
     repairs: tuple[Repair, ...] = ()
+    tool_calls: str | None = None
+    """The calls that were accepted, as JSON: a list of `name` and `arguments`."""
 
 
 VALID = Verdict("valid")
@@ -121,6 +148,16 @@ class Task(NamedTuple):
     """The template that made the prompt, where a job has several. It is no part of the key."""
     input: Mapping[str, Any] | None = None
     """The row that it was made from, for `results.input`. It is no part of the key."""
+    check_calls: Callable[[Sequence[ToolCall]], Verdict] | None = None
+    """Judges a reply of tool calls, in place of `check`. Without it, such a reply is invalid."""
+
+    def judge(self, text: str | None, turn: str | None) -> Verdict:
+        """Check a finished reply: the tool calls in its `turn` if it has one, else its text."""
+        if turn is None:
+            return self.check(text or "") if self.check else VALID
+        if self.check_calls is None:
+            return Verdict("invalid", reason="the reply calls a tool, and none was offered")
+        return self.check_calls(orjson.loads(turn)["tool_calls"])
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import Usage
+from effortlab_harness.providers.streams.guard import UNBOUNDED_OUTPUT_TOKENS
 
 OVERRUN_MARGIN = 2.0
 """Reasoning that no limit bounds varies, so later calls may take more than any seen so far."""
-UNBOUNDED_OUTPUT_TOKENS = 64_000
-"""What an arm is taken to be able to bill, until its replies show that it keeps to its limit."""
 FIRST_CALLS = 2
 
 

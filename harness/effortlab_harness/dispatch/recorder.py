@@ -14,7 +14,7 @@ import orjson
 
 from effortlab_harness.dispatch.progress import Progress
 from effortlab_harness.dispatch.request import Request
-from effortlab_harness.job import VALID, Attachment, Repair, Verdict
+from effortlab_harness.job import Attachment, Repair, Verdict
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
 from effortlab_harness.store.journal import Sink
@@ -25,6 +25,7 @@ _WORTH_A_REASK = frozenset({"answered", "empty"})
 _PIECE_BYTES = 3 * 2**12
 """DuckDB reads 2,048 rows at a time, however long, so a file is stored in small pieces."""
 _FEEDBACK = "That reply cannot be used: {}\nGive the whole answer again, corrected."
+_FEEDBACK_ON_CALLS = "Those calls cannot be run: {}\nCall the tools again, corrected."
 
 
 @dataclass(slots=True)
@@ -134,6 +135,8 @@ class Recorder:
         }
         if reply.logprobs:
             row["logprobs"] = orjson.dumps(reply.logprobs).decode()
+        if reply.turn:
+            row["turn"] = reply.turn
         cost = None
         if usage := reply.usage:
             row["input_tokens"] = usage.input_tokens
@@ -171,11 +174,8 @@ class Recorder:
         if deadline and received_at >= deadline:
             return self.miss(request)
         verdict = _verdict(request, reply)
-        if verdict.state == "invalid" and request.feedback is not None and reply.text:
-            request.feedback = (
-                {"role": "assistant", "content": reply.text},
-                {"role": "user", "content": _storable(_FEEDBACK.format(verdict.reason))},
-            )
+        if verdict.state == "invalid" and request.feedback is not None:
+            request.feedback = _feedback(reply, verdict.reason) or request.feedback
         is_news = received_at > self.judged_until.get(request.arm.model.name, received_at)
         if verdict.state != "invalid":
             if is_news:
@@ -190,7 +190,13 @@ class Recorder:
             if reply.outcome in _WORTH_A_REASK and request.replies <= self._reasks:
                 return None
         return self._decide(
-            request, verdict.state, attempt, verdict.reason, verdict.text, verdict.repairs
+            request,
+            verdict.state,
+            attempt,
+            verdict.reason,
+            verdict.text,
+            verdict.repairs,
+            verdict.tool_calls,
         )
 
     def reject(self, request: Request, attempt: str | None, reason: str | None) -> str:
@@ -207,6 +213,7 @@ class Recorder:
         reason: str | None,
         text: str | None = None,
         repairs: tuple[Repair, ...] = (),
+        tool_calls: str | None = None,
     ) -> str:
         self.journal.queue(
             "verdicts",
@@ -221,6 +228,7 @@ class Recorder:
                 "repairs": [{"rule": r.rule, "detail": _storable(r.detail)} for r in repairs]
                 or None,
                 "text": text and _storable(text),
+                "tool_calls": tool_calls,
             },
         )
         arm = self.progress.models[request.arm.model.name].arms[request.arm.effort]
@@ -243,8 +251,20 @@ def _text_of(request: Request) -> dict[str, object]:
 def _verdict(request: Request, reply: ParsedReply) -> Verdict:
     if reply.outcome != "answered":
         return Verdict("invalid", reason=reply.reason or reply.outcome)
-    check = request.task.check
-    return check(reply.text or "") if check else VALID
+    return request.task.judge(reply.text, reply.turn)
+
+
+def _feedback(reply: ParsedReply, why: str | None) -> tuple[dict[str, str], ...]:
+    """Show the model its reply and what was wrong. Calls go as text: bad ones cannot go back."""
+    said, advice = reply.text, _FEEDBACK
+    if reply.turn:
+        calls = orjson.loads(reply.turn)["tool_calls"]
+        said = "\n".join(f"Called {call['name']} with {call['arguments']}" for call in calls)
+        advice = _FEEDBACK_ON_CALLS
+    if not said:
+        return ()
+    told = _storable(advice.format(why))
+    return {"role": "assistant", "content": said}, {"role": "user", "content": told}
 
 
 def _storable(text: str) -> str:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from effortlab_harness.dispatch.budget import Hold
 from effortlab_harness.dispatch.context import Context
@@ -29,11 +30,14 @@ from effortlab_harness.live.queue import RequestQueue
 from effortlab_harness.live.replicas import Replica, choose
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
+from effortlab_harness.providers.streams.guard import is_past, tokens_in
+from effortlab_harness.transport.call import Watch
 from effortlab_harness.transport.caller import Caller
 from effortlab_harness.transport.pool import Fault, Reply, open_session
 
 FIRST_CALLS = 4
 """A bad key shows at once, so only this many calls go out in the first half second."""
+_STOPPED = Fault("timeout", "the run was stopped while this call was in flight")
 
 
 @dataclass(slots=True)
@@ -172,9 +176,8 @@ class LiveSender:
 
     async def _call(self, call: _Call) -> None:
         request, journal = call.request, self._recorder.journal
-        result: Reply | Fault = Fault(
-            "timeout", "the run was stopped while this call was in flight"
-        )
+        watch = Watch(partial(self._afford, call))
+        result: Reply | Fault | None = None
         try:
             try:
                 journal.flush()
@@ -184,10 +187,11 @@ class LiveSender:
                     result = Fault("unreachable", "it was not sent, since it could not be stored")
                 else:
                     caller = self._callers[request.arm.effort][call.replica.index]
-                    result = await caller.ask(request.prompt)
+                    result = await caller.ask(request.prompt, watch)
             except InputChanged:
                 result = self._file_changed()
             finally:
+                result = result or watch.arrived or _STOPPED
                 now, received_at = time.monotonic(), datetime.now(UTC)
                 self._has_queued_replies = True
                 reply = self._record(call, result, now, received_at)
@@ -214,6 +218,25 @@ class LiveSender:
             self._on_failure(call, result, reply, now)
         self._state.wakeup.notify()
 
+    def _worst_case_usd(self, request: Request, output_tokens: int) -> float:
+        """The most that a call can cost which has written so much, its output limit or not."""
+        usd, arm = self._budget.worst_case_usd(request), request.arm
+        if arm.pricing and output_tokens > arm.model.max_output_tokens:
+            return max(usd, arm.pricing.worst_case_usd(request.size, output_tokens, batch=False))
+        return usd
+
+    def _afford(self, call: _Call, output_tokens: int) -> bool:
+        """Hold more of the cap for a stream that has passed its output limit, if there is room."""
+        more = self._worst_case_usd(call.request, output_tokens) - call.hold.usd
+        if self._budget.cap_usd is None or more <= 0:
+            return True
+        if not self._budget.reserve(more):
+            return False
+        call.hold.usd += more
+        self._recorder.hold(call.attempt, self._state.model.name, more)
+        self._recorder.journal.flush()
+        return True
+
     def _record(
         self, call: _Call, result: Reply | Fault, now: float, received_at: datetime
     ) -> ParsedReply:
@@ -239,6 +262,8 @@ class LiveSender:
                 or (result.kind == "cut" and self._policy.may_be_billed(reply, None, seconds))
             )
         call.may_be_billed = unconfirmed or bool(reply.usage and reply.usage.output_tokens)
+        seen_tokens = sum(tokens_in(reply)) if unconfirmed else 0
+        worst_usd = self._worst_case_usd(call.request, seen_tokens) if unconfirmed else 0.0
         charged_usd = self._recorder.record(
             call.attempt,
             call.request.key,
@@ -250,11 +275,14 @@ class LiveSender:
             seconds=seconds,
             first_token_seconds=result.first_token_s if isinstance(result, Reply) else None,
             request_id=request_id,
-            unconfirmed_usd=(unconfirmed and self._budget.worst_case_usd(call.request)) or None,
+            unconfirmed_usd=worst_usd or None,
         )
         self._budget.release(call.hold, charged_usd)
         if reply.usage and arm.pricing:
             self._budget.learn(arm, reply.usage, charged_usd, call.hold.usd)
+        elif arm.pricing and is_past(seen_tokens, arm.model.max_output_tokens):
+            usd = arm.pricing.worst_case_usd(0, seen_tokens, batch=False)
+            self._budget.expect_overrun(arm.model.name, usd)
         return reply
 
     def _on_reply(self, call: _Call, reply: ParsedReply, now: float, received_at: datetime) -> None:

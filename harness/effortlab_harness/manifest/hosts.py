@@ -28,6 +28,8 @@ class Host:
     example_url: str = "http://127.0.0.1:8000/v1"
     path: tuple[str, str] | None = None
     """A pattern for a base URL's path that stops short, and what then follows it."""
+    other_path: tuple[str, str] | None = None
+    """A pattern for the addresses and models that `path` is for, and the path of all others."""
     family: "tuple[str, Host] | None" = None
     """The row for the models whose names hold this word."""
     recognised_by: str | None = None
@@ -46,6 +48,8 @@ class Host:
     """For models named `vendor/name`: the part of catalog.toml that has each vendor's efforts."""
     seller: str | None = None
     """Its id in genai-prices, for the prices that the catalog lacks."""
+    rerouted: Mapping[str, str] = field(default_factory=dict)
+    """Retired names, each with the model that now answers and is billed under it."""
     tiers: Mapping[str, float] = field(default_factory=dict)
     """What each service tier costs beside the standard one, where no price is published."""
     cache_write_factor: float = 1.0
@@ -59,10 +63,15 @@ class Host:
     least_output_tokens: int = 1
     media: Mapping[str, Any] = field(default_factory=dict)
     """Where it takes less in images and PDFs than its format does: members of `Media`."""
+    lacks_schemas: str | None = None
+    """A pattern for the models that must get a reply's schema in the system message."""
+    forces_tools: bool = True
+    """Whether it can be told that a reply must call a tool."""
 
     levels: Sequence[str] = _ALL_LEVELS
     """The efforts of a model that the catalog lacks."""
     family_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The efforts of the models whose names have each pattern. The first match counts."""
     refused_levels: Mapping[str, str] = field(default_factory=dict)
     """Why a level is refused, where it is not simply lacking."""
     least_budget: int = 0
@@ -81,6 +90,25 @@ class Host:
     template_switch: bool = False
     """Its chat templates need `enable_thinking` beside a budget."""
     thinking_off: Mapping[str, Any] | None = None
+    thinking_on: Mapping[str, Any] | None = None
+    """The fields of the effort "on", for models that have a switch and no levels."""
+    thinks_aloud: str | None = None
+    """A pattern for the models that reason within their answer unless told not to."""
+    prefers_strict: bool = False
+    """It enforces a schema only in OpenAI's strict form, and else rejects bad replies later."""
+    json_mode: bool = False
+    """It can be held to JSON where it cannot be held to a schema."""
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """Its own names for request fields."""
+    quota_headers: tuple[str, str, str, str] | None = None
+    pdf_as_url: bool = False
+    call_ids: str = ".+"
+    """A pattern for the ids of tool calls that it takes."""
+    names_tools: bool = True
+    """Whether `tool_choice` can name a tool. If not, only that tool is offered."""
+    tools_beside_schemas: bool = True
+    wants_reasoning_back: bool = False
+    """While it thinks, every earlier turn of calls must have `reasoning_content`."""
 
 
 def _treated_as(host: str, **levels: str) -> dict[str, str]:
@@ -92,6 +120,19 @@ def _vendor(name: str, base_url: str, *key_variables: str, **quirks: Any) -> Hos
 
 
 _NO_PDF = {"types": ("image/png", "image/jpeg", "image/webp", "image/gif")}
+_NO_PDF_OR_GIF = {"types": ("image/png", "image/jpeg", "image/webp")}
+_OPENAI_MEDIA = {"pdf_bytes": 50_000_000, "most_patches": 30_000}
+_THREE = ("low", "medium", "high")
+_GPT_OSS = {"gpt-oss": _THREE}
+_THINKING_SWITCH: dict[str, Any] = {
+    "thinking_off": {"thinking": {"type": "disabled"}},
+    "thinking_on": {"thinking": {"type": "enabled"}},
+    "wants_reasoning_back": True,
+}
+_RETIRED_GROKS = (
+    *("grok-4-1-fast-reasoning", "grok-4-1-fast-non-reasoning", "grok-4-fast-reasoning"),
+    *("grok-4-fast-non-reasoning", "grok-4-0709", "grok-3"),
+)
 _GEMINI: dict[str, Any] = {
     "format": "gemini",
     "catalog": "gemini",
@@ -134,6 +175,7 @@ _ROWS = (
         seller="openai",
         tiers={"flex": 0.5, "priority": 2, "fast": 2, "ultrafast": 6},
         long_write_factor=2.5,
+        media=_OPENAI_MEDIA,
         takes_cache_marks=True,
         cache_write_factor=1.25,
         reserves_output=True,
@@ -165,6 +207,8 @@ _ROWS = (
         format="deepseek",
         catalog="deepseek",
         seller="deepseek",
+        json_mode=True,
+        wants_reasoning_back=True,
         peak_hours=((1, 4), (6, 10)),
         levels=("none", "low", "high", "max"),
         refused_levels=_treated_as(
@@ -192,14 +236,16 @@ _ROWS = (
         budget_field="thinking_budget_tokens",
         template_switch=True,
         thinking_off={"chat_template_kwargs": {"enable_thinking": False}},
+        names_tools=False,
     ),
     Host(
         "ollama",
-        media=_NO_PDF,
+        media=_NO_PDF_OR_GIF,
+        forces_tools=False,
         base_url="http://127.0.0.1:11434/v1",
         recognised_by=r"ollama\.com:\d*|.*:11434",
         levels=("none", "low", "medium", "high", "max"),
-        family_levels={"gpt-oss": ("low", "medium", "high")},
+        family_levels=_GPT_OSS,
         refused_levels=_treated_as("ollama", minimal="low", xhigh="max", ultra="max"),
         cuts_prompts=True,
     ),
@@ -235,6 +281,9 @@ _ROWS = (
         key_header="api-key",
         batch=True,
         catalog="openai",
+        media=_OPENAI_MEDIA,
+        takes_cache_marks=True,
+        long_write_factor=2.5,
         cache_write_factor=1.25,
         reserves_output=True,
         least_output_tokens=16,
@@ -244,12 +293,17 @@ _ROWS = (
     ),
     replace(
         _BEDROCK,
+        other_path=(r"bedrock-runtime|gpt-(?!oss)|gemma-[4-9]|grok", "/v1"),
+        family_levels=_GPT_OSS,
+        takes_cache_marks=True,
+        cache_write_factor=1.25,
         family=(
             "anthropic.",
             replace(
                 _BEDROCK,
                 path=("", "/anthropic/v1"),
                 media={"image_bytes": 5_000_000, "request_bytes": 20_000_000},
+                lacks_schemas=".",
                 **_CLAUDE,
             ),
         ),
@@ -279,18 +333,97 @@ _ROWS = (
         tiers={"flex": 1},
         batch=True,
         batch_bytes=100_000_000,
+        levels=("none", *_THREE),
+        family_levels={**_GPT_OSS, r"qwen3(\.[0-7])?-": ("none",), "llama|minimax|muse|kimi": ()},
+        thinks_aloud="qwen|qwq|deepseek-r1",
+        prefers_strict=True,
+        tools_beside_schemas=False,
     ),
-    _vendor("together", "api.together.ai/v1", "TOGETHER_API_KEY", seller="together"),
-    _vendor("fireworks", "api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY", seller="fireworks"),
-    _vendor("mistral", "api.mistral.ai/v1", "MISTRAL_API_KEY", seller="mistral"),
-    _vendor("xai", "api.x.ai/v1", "XAI_API_KEY", seller="x-ai"),
-    _vendor("cerebras", "api.cerebras.ai/v1", "CEREBRAS_API_KEY", seller="cerebras"),
-    _vendor("deepinfra", "api.deepinfra.com/v1/openai", "DEEPINFRA_API_KEY"),
-    _vendor("sambanova", "api.sambanova.ai/v1", "SAMBANOVA_API_KEY"),
-    _vendor("moonshot", "api.moonshot.ai/v1", "MOONSHOTAI_API_KEY", seller="moonshotai"),
-    _vendor("zai", "api.z.ai/api/paas/v4", "ZAI_API_KEY", seller="zai"),
+    _vendor(
+        "together",
+        "api.together.ai/v1",
+        "TOGETHER_API_KEY",
+        seller="together",
+        levels=("none", "on", *_THREE),
+        family_levels={**_GPT_OSS, "deepseek-v4": ("none", "high", "max")},
+        thinking_off={"reasoning": {"enabled": False}},
+        thinking_on={"reasoning": {"enabled": True}},
+    ),
+    _vendor(
+        "fireworks",
+        "api.fireworks.ai/inference/v1",
+        "FIREWORKS_API_KEY",
+        seller="fireworks",
+        media=_NO_PDF,
+        family_levels=_GPT_OSS,
+    ),
+    _vendor(
+        "mistral",
+        "api.mistral.ai/v1",
+        "MISTRAL_API_KEY",
+        seller="mistral",
+        levels=("none", "high"),
+        family_levels={"mistral-large-(4|latest)": _THREE, "mistral-large|pixtral": ()},
+        spellings={"seed": "random_seed"},
+        quota_headers=(
+            "x-ratelimit-limit-req-minute",
+            "x-ratelimit-limit-tokens-minute",
+            "x-ratelimit-remaining-req-minute",
+            "x-ratelimit-remaining-tokens-minute",
+        ),
+        pdf_as_url=True,
+        call_ids="[A-Za-z0-9]{9}",
+    ),
+    _vendor(
+        "xai",
+        "api.x.ai/v1",
+        "XAI_API_KEY",
+        seller="x-ai",
+        rerouted=dict.fromkeys(_RETIRED_GROKS, "grok-4.3") | {"grok-code-fast-1": "grok-build-0.1"},
+        media={"types": ("image/png", "image/jpeg", "image/webp", "application/pdf")},
+        levels=_THREE,
+        family_levels={
+            "grok-3-mini": ("none", "low", "high"),
+            r"grok-(4\.3|latest|3$|4-)": ("none", *_THREE),
+            r"grok-4\.7": (*_THREE, "xhigh"),
+            r"grok-(4\.20|code|build-0)": (),
+        },
+    ),
+    _vendor(
+        "cerebras",
+        "api.cerebras.ai/v1",
+        "CEREBRAS_API_KEY",
+        seller="cerebras",
+        levels=("none", *_THREE, "max"),
+        family_levels={**_GPT_OSS, "llama": ()},
+    ),
+    _vendor(
+        "deepinfra", "api.deepinfra.com/v1/openai", "DEEPINFRA_API_KEY", family_levels=_GPT_OSS
+    ),
+    _vendor("sambanova", "api.sambanova.ai/v1", "SAMBANOVA_API_KEY", levels=_THREE),
+    _vendor(
+        "moonshot",
+        "api.moonshot.ai/v1",
+        "MOONSHOTAI_API_KEY",
+        seller="moonshotai",
+        levels=("low", "high", "max"),
+        family_levels={r"kimi-k2\.[56]": ("none", "on"), "kimi-k2|moonshot-v1": ()},
+        forces_tools=False,
+        **_THINKING_SWITCH,
+    ),
+    _vendor(
+        "zai",
+        "api.z.ai/api/paas/v4",
+        "ZAI_API_KEY",
+        seller="zai",
+        levels=("low", "high", "max"),
+        family_levels={r"glm-5\.2": _ALL_LEVELS, r"glm-(4|5(\.1|v|-|$))": ("none", "on")},
+        lacks_schemas=r"(?i)glm-(4|5(\.[12]|v|-|$))",
+        json_mode=True,
+        **_THINKING_SWITCH,
+    ),
     _vendor("alibaba", "dashscope-intl.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY"),
-    _vendor("nvidia", "integrate.api.nvidia.com/v1", "NVIDIA_NIM_API_KEY"),
+    _vendor("nvidia", "integrate.api.nvidia.com/v1", "NVIDIA_NIM_API_KEY", family_levels=_GPT_OSS),
 )
 HOSTS = {host.name: host for host in _ROWS}
 PROVIDERS = tuple(HOSTS)

@@ -83,6 +83,11 @@ class Model(Section):
     fields: dict[str, Any] = Field(
         {}, description="Further request fields for every arm, in the provider's own dialect."
     )
+    schema_in_prompt: bool = Field(
+        False,
+        description="Put the reply's schema in the system message, for a model or an account that "
+        "has no structured output.",
+    )
     max_output_tokens: PositiveInt = Field(
         8000, description="The output limit of every arm, reasoning included."
     )

@@ -28,11 +28,17 @@ class Address:
         return f"{self.origin}{self.path}{route}" + (f"?{joined}" if joined else "")
 
 
-def addresses_of(model: Model) -> tuple[Address, ...]:
-    """The base address of each replica, completed with the path that its cloud needs."""
-    addresses = [Address.parse(url) for url in model.base_urls]
-    if model.host.path and model.host.name == model.provider:
-        short, rest = model.host.path
+def addresses_of(model: Model, *, keyed: bool = False) -> tuple[Address, ...]:
+    """The base address of each replica, completed with the path that its cloud needs.
+
+    `keyed` gives the one that request keys hold, which has one path for all of a host's models.
+    """
+    addresses, host = [Address.parse(url) for url in model.base_urls], model.host
+    if host.path and host.name == model.provider:
+        short, rest = host.path
+        if host.other_path and not keyed:
+            pattern, other = host.other_path
+            rest = rest if re.search(pattern, f"{addresses[0].origin} {model.model}") else other
         addresses = [
             replace(each, path=each.path + rest) if re.fullmatch(short, each.path) else each
             for each in addresses

@@ -4,6 +4,7 @@ import base64
 import sys
 from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import orjson
@@ -16,7 +17,7 @@ from effortlab_harness.providers.caching import Marks, SharedOpenings, own_marks
 from effortlab_harness.providers.catalog import look_up
 from effortlab_harness.providers.cut_prompts import why_cut
 from effortlab_harness.providers.dialects.anthropic import Messages
-from effortlab_harness.providers.dialects.base import Dialect, Structure
+from effortlab_harness.providers.dialects.base import Dialect, Structure, Turns
 from effortlab_harness.providers.dialects.chat import Chat, DeepSeek
 from effortlab_harness.providers.dialects.gemini import Gemini
 from effortlab_harness.providers.dialects.responses import Responses
@@ -31,7 +32,9 @@ from effortlab_harness.providers.media import as_shown
 from effortlab_harness.providers.pricing import dearer_field, pricing_of
 from effortlab_harness.providers.reply import REPLIES, Cause, ParsedReply, Quota, Usage
 from effortlab_harness.providers.schemas import instruction
-from effortlab_harness.providers.streams import BROKEN, Incoming
+from effortlab_harness.providers.streams.guard import BYTES_PER_TOKEN, Afford, room_left
+from effortlab_harness.providers.streams.incoming import BROKEN, OVERRAN, Incoming
+from effortlab_harness.providers.tools import turn_of
 
 _DIALECTS: dict[str, type[Dialect]] = {
     "openai": Responses,
@@ -64,7 +67,9 @@ class Arm:
         self.model = model
         self.effort = effort
         self.control = controls[effort]
-        self.endpoint = model.identity or f"{host.format} {addresses[0].url()}"
+        self.endpoint = (
+            model.identity or f"{host.format} {addresses_of(model, keyed=True)[0].url()}"
+        )
         # A beta feature can change an answer, which no other header does.
         for name, value in sorted((name.lower(), value) for name, value in model.headers.items()):
             if name.endswith("-beta"):
@@ -86,14 +91,14 @@ class Arm:
         self._dialect = dialect
         self._controls = controls
         self._openings = openings
-        # By the schema's id. Each entry holds its schema, so that the id cannot be reused.
-        self._frames: dict[tuple[int, bytes, Extras | None], tuple[bytes, str, object]] = {}
+        # By the ids of the schema and the tools. Each entry holds both, so no id is reused.
+        self._frames: dict[tuple[int, int, bytes, Extras | None], tuple[bytes, str, object]] = {}
 
     @property
     def rerouted_to(self) -> str | None:
         """The other model that answers under this one's retired name, at its maker's own API."""
         info = look_up(self.model.host.name, self.model.model)
-        return info.rerouted_to if info else None
+        return info.rerouted_to if info else self.model.host.rerouted.get(self.model.model)
 
     def headers(self, api_key: str | None) -> dict[str, str]:
         return {"Content-Type": "application/json", **self._dialect.authorization(api_key)}
@@ -113,9 +118,13 @@ class Arm:
             _BYTES_PER_TOKEN * self._takes.tokens(files, self.model.model) if files else 0
         )
 
-    def incoming(self) -> Incoming:
-        """Make a reader for one reply, streamed or not."""
-        return Incoming(self._dialect.assembler)
+    def incoming(self, afford: Afford | None = None) -> Incoming:
+        """Make a reader for one reply. `afford` is asked when a stream passes its output limit."""
+        room = BYTES_PER_TOKEN * self.model.max_output_tokens
+        return Incoming(self._dialect.assembler, partial(self._guard, afford), room)
+
+    def _guard(self, afford: Afford | None, so_far: dict[str, Any]) -> int:
+        return room_left(self._dialect.read(so_far), self.model.max_output_tokens, afford)
 
     def cached_prefix(self, prompt: Prompt) -> tuple[int, int] | None:
         """An id for the opening that this prompt has cached, and its size in characters."""
@@ -124,17 +133,30 @@ class Arm:
             texts = [str(message["content"]) for message in prompt.messages[: index + 1]]
             texts[-1] = texts[-1][:end]
             return hash(tuple(texts)), sum(map(len, texts))
-        shared = self._openings and self._openings.longest(*self._dialect.split(prompt.messages))
+        if self._openings is None:
+            return None
+        shared = self._shared_opening(prompt, *self._dialect.split(prompt.messages))
         return shared[1:] if shared else None
+
+    def _shared_opening(
+        self, prompt: Prompt, system: str, turns: Turns
+    ) -> tuple[int, int, int] | None:
+        if self._openings is None or _has_calls(turns):
+            return None
+        # Tools come first in what is cached, so prompts with other tools share nothing.
+        tools = str(hash(orjson.dumps(prompt.tools))) if prompt.tools and system else ""
+        return self._openings.longest(tools + system, turns)
 
     def _body(self, prompt: Prompt, extras: Extras | None) -> bytes:
         system, turns = self._dialect.split(prompt.messages)
-        shared = self._openings and self._openings.longest(system, turns)
+        shared = self._openings and self._shared_opening(prompt, system, turns)
         if files := prompt.attachments:
             self._takes.check(files, self.model.model)
             turns = self._dialect.with_files(turns, _hash if extras is None else _base64)
         marks: Marks = {}
-        if extras and "cache" in extras:
+        if _has_calls(turns):
+            turns = self._dialect.with_calls(turns, self.control)
+        elif extras and "cache" in extras:
             if prompt.cache_marks:
                 marks = own_marks(prompt, len(turns))
             elif shared:
@@ -142,12 +164,16 @@ class Arm:
             elif not files and len(system) + sum(len(t["content"]) for t in turns) < _NEVER_CACHED:
                 extras -= CACHING
         try:
-            which = id(prompt.schema), orjson.dumps(prompt.fields) if prompt.fields else b"", extras
+            own = orjson.dumps(prompt.fields) if prompt.fields else b""
+            which = id(prompt.schema), id(prompt.tools), own, extras
             frame = self._frames.get(which)
             if frame is None:
                 if len(self._frames) >= _FRAMES_KEPT:
                     self._frames.clear()
-                frame = self._frames[which] = (*self._frame(prompt, extras), prompt.schema)
+                frame = self._frames[which] = (
+                    *self._frame(prompt, extras),
+                    (prompt.schema, prompt.tools),
+                )
             opening, schema_in_words, _ = frame
             if schema_in_words:
                 system = f"{system}\n\n{schema_in_words}" if system else schema_in_words
@@ -162,8 +188,10 @@ class Arm:
         """The body up to the conversation, and what the system message must add."""
         dialect, schema, is_sent = self._dialect, prompt.schema, extras is not None
         structure = Structure({})
-        if schema is not None:
-            structure = dialect.structure(dialect.fit(schema) if is_sent else schema)
+        if schema is not None and self.model.schema_in_prompt:
+            structure = Structure({}, in_words=True)
+        elif schema is not None:
+            structure = dialect.sent_structure(schema) if is_sent else dialect.structure(schema)
         fields, limit = self._own_fields(prompt)
         body = merged(
             dialect.settings(),
@@ -174,9 +202,10 @@ class Arm:
             *(dict(sorted(layer.items())) for layer in (self.model.fields, fields, self.control)),
             *(dialect.extras[extra] for extra in sorted(STREAMING & (extras or set()))),
         )
-        for name in dialect.unsent if is_sent else ():
-            if body.get(name) == 1:
-                del body[name]
+        if prompt.tools:
+            body = merged(body, dialect.offer(prompt.tools, body))
+        if is_sent:
+            dialect.amend(body)
         in_words = instruction(schema) if schema is not None and structure.in_words else ""
         return orjson.dumps(body)[:-1] + b",", in_words
 
@@ -228,14 +257,21 @@ class Arm:
             fault = "is not a JSON object" if body.strip() else "is empty"
             return ParsedReply("failed", reason=f"a success status came with a body that {fault}")
         reading, usage = self._dialect.read(document), self._dialect.usage(document)
+        broken = string(document.get(BROKEN))
         error = document if document.get("error") or document.get("object") == "error" else None
         if not (usage and usage.output_tokens):
             error = error or passed_off_as_text(reading.text)
-        if (broken := string(document.get(BROKEN))) or error:
+        if document.get(OVERRAN) is True:
+            reading.outcome, reading.reason = "truncated", f"truncated: {broken}"
+        elif broken or error:
             refusal = failure(status, headers, error) if error else None
             reading = _unfinished(reading, refusal, broken)
-        # A broken stream's counts are from before the break, and the model may have gone on.
-        if usage and not broken:
+        elif reading.calls and reading.outcome == "answered":
+            parts = self._dialect.original(document)
+            reading.turn = turn_of(reading.text, reading.calls, self._dialect.author, parts)
+        # A broken stream's counts are from before the break, and zeros beside a text are none.
+        is_blank = usage and not (usage.input_tokens or usage.output_tokens) and reading.text
+        if usage and (usage.billed_usd is not None or not (broken or is_blank)):
             reading.usage = usage
             if self._openings:
                 self._openings.served(usage)
@@ -271,7 +307,8 @@ class Arm:
 def _unfinished(arrived: ParsedReply, error: ParsedReply | None, broken: str | None) -> ParsedReply:
     """A failure that keeps what had arrived before it."""
     reading = error or ParsedReply("failed", reason=f"the stream broke: {broken}")
-    reading.text, reading.reasoning = arrived.text, arrived.reasoning
+    reading.text, reading.reasoning = arrived.text or reading.text, arrived.reasoning
+    reading.calls = arrived.calls
     reading.served_model = arrived.served_model
     if broken and reading.cause is None:
         reading.cause = Cause.STREAM_BROKEN
@@ -279,6 +316,11 @@ def _unfinished(arrived: ParsedReply, error: ParsedReply | None, broken: str | N
         if reading.outcome == "rejected" and (reading.text or reading.reasoning):
             reading.outcome = "failed"
     return reading
+
+
+def _has_calls(turns: Turns) -> bool:
+    # Calls come with a question and a result, so most prompts need no search.
+    return len(turns) > 2 and any("tool_calls" in turn for turn in turns)
 
 
 def _hash(file: Attachment) -> str:

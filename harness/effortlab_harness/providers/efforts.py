@@ -1,5 +1,6 @@
 """Translate each effort into its request fields, and refuse one that the model lacks."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -54,7 +55,7 @@ def _known(dialect: Dialect) -> ModelInfo | None:
 
 def _check_level(dialect: Dialect, known: ModelInfo | None, effort: str) -> None:
     host, name = dialect.host, dialect.model.model
-    own = (levels for family, levels in host.family_levels.items() if name.startswith(family))
+    own = (levels for family, levels in host.family_levels.items() if re.search(family, name, re.I))
     levels = next(own, known.levels if known else host.levels)
     if effort in levels:
         return

@@ -20,7 +20,8 @@ _NAMED: tuple[tuple[Extras, re.Pattern[bytes]], ...] = (
 
 def refused(extras: Extras, status: int, body: bytes, *, own_route: bool) -> Extras:
     """Those of `extras` that an error may be about. `own_route`: streams have their own address."""
-    if status in _REFUSALS:
+    # A complaint that quotes the model's own words came after the work, whatever words they are.
+    if status in _REFUSALS and b"failed_generation" not in body:
         for named, wording in _NAMED:
             if named & extras and wording.search(body, 0, 2**16):
                 return named & extras

@@ -26,6 +26,8 @@ _BY_CODE: dict[Outcome, set[str]] = {
         "model_not_found",
         "API_KEY_INVALID",
         "FAILED_PRECONDITION",
+        "exceeded_current_quota_error",
+        "data_residency_mismatch",
     },
     "throttled": {"in_flight_budget_exhausted", "token_limit_exceeded"},
     "failed": {"capacity_exceeded", "resource_unavailable"},
@@ -36,7 +38,9 @@ _BY_CODE: dict[Outcome, set[str]] = {
         "content_policy_violation",
         "invalid_prompt",
         "bio_policy",
+        "misalignment_policy_violation",
     },
+    "empty": {"json_validate_failed", "tool_use_failed", "output_parse_failed"},
 }
 
 # The status that an error stands for when it arrives inside a 200 or on a Batch line.
@@ -57,9 +61,19 @@ _IMPLIED_STATUS = {
 }
 _GRPC_STATUS = {3: 400, 5: 404, 7: 403, 8: 429, 9: 402, 11: 400, 16: 401}
 
-_OUT_OF_MONEY = re.compile(
-    r"You have reached your specified|Your credit balance is too low|Insufficient Balance", re.I
+_FATAL = re.compile(
+    r"You have reached your specified|Your credit balance is too low|Insufficient Balance"
+    r"|(Incorrect|Invalid) API key",
+    re.I,
 )
+_BAD_OUTPUT = re.compile(
+    r"failed to (generate (a )?(valid )?json|call a function|parse tool call arguments)"
+    r"|(model('s)? (output|response)|generated (json|output|text)) "
+    r"(did not|does not|failed|is not valid|was not valid|could not be parsed)",
+    re.I,
+)
+"""A complaint about what the model wrote, and not about what we sent."""
+_ABOUT_AN_IMAGE = re.compile(r"(\w+_)?image(_\w+)?")
 _DAILY = re.compile(r"per[ -]day|\((RPD|TPD)\)", re.I)
 _TOO_LONG = re.compile(r"context|too (long|large)|token count", re.I)
 _FILTERED = re.compile(r"content.?(filter|policy)|invalid.prompt|moderat", re.I)
@@ -87,6 +101,7 @@ def failure(
     label = " ".join([f"HTTP {status}" if status >= 300 else "error", *codes[:1]])
     return ParsedReply(
         outcome,
+        string(error.get("failed_generation")),
         reason=f"{label[:100]}: {message}" if message else label[:100],
         retry_after_s=max((delay for delay in delays if delay is not None), default=None),
         cause=_cause(meant, f"{label}: {message}"),
@@ -121,6 +136,8 @@ def _implied_status(error: dict[str, Any], codes: list[str]) -> int:
     if 400 <= number < 600:
         return number
     named = (_IMPLIED_STATUS[code] for code in codes if code in _IMPLIED_STATUS)
+    if any(map(_ABOUT_AN_IMAGE.fullmatch, codes)):
+        return 400
     return next(named, _GRPC_STATUS.get(number, 500))
 
 
@@ -134,8 +151,10 @@ def _outcome(
     for outcome, known in _BY_CODE.items():
         if not known.isdisjoint(codes):
             return outcome
-    if _OUT_OF_MONEY.match(message):
+    if _FATAL.match(message):
         return "fatal"
+    if status != 429 and ("failed_generation" in error or _BAD_OUTPUT.search(message)):
+        return "empty"
     if status == 429:
         return _over_limit(message, details)
     if status >= 500 or status in (408, 409, 425, 498, 499):

@@ -6,6 +6,7 @@ count and the looser limit stand, so that the cap errs high and no good file is 
 
 import io
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ PDF_NAME = "document.pdf"
 """OpenAI needs a name, and a file's own must not decide the key."""
 _MB = 10**6
 _IMAGES = ("image/png", "image/jpeg", "image/webp", "image/gif")
+_FEW_IMAGES = 20
+_SHRINKS_IMAGES = re.compile(r"gpt-4|gpt-5(\.[1-4])?(-|$)|^o\d")
 _PAGE_TOKENS = 3000 + 1600
 """A dense page's text, and its picture."""
 
@@ -35,6 +38,12 @@ class Media:
     side: int = 2**31
     most: int = 1500
     """Images and pages in one request."""
+    side_of_many: int = 2**31
+    """The longest side once a request has over `_FEW_IMAGES`."""
+    pdf_bytes: int = 512 * _MB
+    """Of all its PDFs, before base64."""
+    most_patches: int | None = None
+    """Of an image that the provider is not told to shrink."""
 
     def tokens(self, files: Sequence[Attachment], model: str) -> int:
         return sum(
@@ -43,6 +52,8 @@ class Media:
 
     def check(self, files: Sequence[Attachment], who: str) -> None:
         """Raise `InputError` if the model `who` would refuse these files in one request."""
+        is_many = sum(each.media_type != PDF for each in files) > _FEW_IMAGES
+        side = min(self.side, self.side_of_many) if is_many else self.side
         for each in files:
             name = each.file.name
             if each.media_type not in self.types:
@@ -54,8 +65,19 @@ class Media:
                 raise InputError(
                     f"{name} is over the {_size(self.image_bytes)} that {who} takes. Shrink it."
                 )
-            if max(each.file.pixels) > self.side:
-                raise InputError(f"{name} is over {self.side:,} pixels on a side. Shrink it.")
+            if max(each.file.pixels) > side:
+                among = f" among over {_FEW_IMAGES} images" * (side < self.side)
+                raise InputError(f"{name} is over {side:,} pixels on a side{among}. Shrink it.")
+            is_shrunk = each.detail in ("low", "high") or _SHRINKS_IMAGES.search(who)
+            if self.most_patches and not is_shrunk and _patches(each, 32) > self.most_patches:
+                raise InputError(
+                    f"{name} is over the {self.most_patches * 32**2 // _MB} megapixels that {who} "
+                    "takes. Shrink it."
+                )
+        if sum(each.file.size for each in files if each.media_type == PDF) > self.pdf_bytes:
+            raise InputError(
+                f"its PDFs are over the {self.pdf_bytes // _MB} MB that {who} takes. Split them."
+            )
         if sum(map(_encoded, files)) > self.request_bytes:
             raise InputError(
                 f"its files are over the {_size(self.request_bytes)} that {who} takes in one "
@@ -114,7 +136,16 @@ ANTHROPIC = Media(
     request_bytes=32 * _MB,
     image_bytes=10 * _MB,
     side=8000,
+    side_of_many=2000,
     most=600,
 )
-GEMINI = Media((*_IMAGES[:3], PDF), lambda *_: 1120, 560, request_bytes=100 * _MB, most=1000)
+GEMINI = Media(
+    (*_IMAGES[:3], PDF),
+    lambda *_: 1120,
+    560,
+    request_bytes=100 * _MB,
+    most=1000,
+    pdf_bytes=50 * _MB,
+)
+IMAGES_ONLY = Media(_IMAGES, _openai_tokens)
 TEXT_ONLY = Media((), _openai_tokens)

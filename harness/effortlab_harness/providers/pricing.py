@@ -1,18 +1,23 @@
 """Work out what a reply cost, and the most that a request can cost."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.catalog import look_up
 from effortlab_harness.providers.rates import BATCH, STANDARD, Rate, published
 from effortlab_harness.providers.reply import Usage
+from effortlab_harness.providers.tools import are_all_functions
 
 _TIER_FIELDS = ("speed", "service_tier", "serviceTier")
-_FEE_FIELDS = ("inference_geo", "tools")
+_REGIONAL = re.compile(r"https://[a-z]{2}\.api\.openai\.com\b.* gpt-(5\.[4-9]|[6-9])")
+_REGIONAL_FACTOR = 1.1
+_MOVING_ALIAS = re.compile(r"-latest$|^(\w+/)?(mistral|magistral)-(small|medium|large)$")
+"""Such a name moves to a new model, and a new price, sooner than any table follows."""
 _STANDARD_TIERS = ("auto", "default", "standard", "standard_only", "on_demand", "unspecified")
 
 _HIDDEN_INPUT_TOKENS = 1024
@@ -118,7 +123,14 @@ def dearer_field(model: Model, fields: Mapping[str, Any]) -> str | None:
     """A field of one request that could cost more than its model's worst case allows for."""
     if model.host.tiers.get(tier := _asked_tier(fields), 2) > 1 and tier != STANDARD:
         return next(name for name in _TIER_FIELDS if name in fields)
-    return next((name for name in _FEE_FIELDS if name in fields), None)
+    return _fee_field(fields)
+
+
+def _fee_field(fields: Mapping[str, Any]) -> str | None:
+    """A field that is charged for beside the tokens. Function tools cost only tokens."""
+    if "tools" in fields and not are_all_functions(fields["tools"]):
+        return "tools"
+    return "inference_geo" if "inference_geo" in fields else None
 
 
 def pricing_of(model: Model, control: Mapping[str, Any]) -> Pricing | None:
@@ -140,9 +152,15 @@ def pricing_of(model: Model, control: Mapping[str, Any]) -> Pricing | None:
         return Pricing(
             model, lambda tier: [rate.times(factors.get(tier, 1))], tier, price.off_peak_factor
         )
-    if tier not in (STANDARD, *host.tiers) or any(name in fields for name in _FEE_FIELDS):
+    if tier not in (STANDARD, *host.tiers) or _fee_field(fields):
         return None
-    rates_in = partial(_listed_rates, model)
+    if _MOVING_ALIAS.search(model.model):
+        return None
+    factor = _REGIONAL_FACTOR if _REGIONAL.match(f"{model.base_urls[0]} {model.model}") else 1
+
+    def rates_in(tier: str) -> list[Rate]:
+        return [rate.times(factor) for rate in _listed_rates(model, tier)]
+
     return Pricing(model, rates_in, tier, off_peak=0.5) if rates_in(STANDARD) else None
 
 
@@ -151,7 +169,7 @@ def _listed_rates(model: Model, tier: str) -> list[Rate]:
     # By the host's name: a reseller has its own prices for a vendor's models.
     known = look_up(host.name, model.model)
     if not (known and tier in (STANDARD, BATCH)) and (
-        rates := published(host.seller, model.model, tier)
+        rates := published(host.seller, host.rerouted.get(model.model, model.model), tier)
     ):
         return rates
     if tier == STANDARD:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Literal
 
+from effortlab_harness.job import ToolCall
+
 Outcome = Literal[
-    "answered",  # finished, with text
+    "answered",  # finished, with text or tool calls
     "empty",  # finished, with no text; paid for, and worth a re-ask
     "truncated",  # ran into the output limit; paid for, and a re-ask would do the same
     "blocked",  # the model or a filter refused; paid for
@@ -65,6 +67,9 @@ class ParsedReply:
     cause: Cause | None = None
     logprobs: list[dict[str, Any]] | None = None
     """Each with `token`, `logprob` and, if they were asked for, `top_logprobs`."""
+    calls: list[ToolCall] | None = None
+    turn: str | None = None
+    """An answer of calls as the JSON of a message, for the store and a later request."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,12 +46,13 @@ class ArmCheck:
 def check_arms(
     arms: Sequence[Arm], example: Prompt | None, environment: Mapping[str, str], source: str
 ) -> list[ArmCheck]:
-    """`example` is a prompt of the job. Its schema and fields are sent, and its text is not."""
+    """`example` is a prompt of the job. All of it is sent but its text."""
     models = {arm.model.name: arm for arm in arms}
     auths = {name: auth_for(arm, environment, source) for name, arm in models.items()}
     schema, fields = (example.schema, example.fields) if example else (None, None)
     question = QUESTION if schema is None else QUESTION_WITH_SCHEMA
     prompt = Prompt([{"role": "user", "content": question}], schema, fields)
+    prompt = prompt._replace(tools=example and example.tools)
 
     async def check_all() -> list[ArmCheck]:
         return await asyncio.gather(*(_check(arm, prompt, auths[arm.model.name]) for arm in arms))
@@ -73,7 +74,7 @@ async def _check(arm: Arm, prompt: Prompt, auth: Auth) -> ArmCheck:
     if reply.outcome != "answered":
         found.problem = reply.reason or reply.outcome
         return found
-    if prompt.schema is not None:
+    if prompt.schema is not None and not reply.calls:
         try:
             ReplySchema(dict(prompt.schema), "the schema").read(reply.text or "")
         except InvalidReply as error:

@@ -183,8 +183,10 @@ class PendingRequests:
 
         with settled_keys.open("w", encoding="ascii") as file:
             for request in self.build(rows()):
-                for attempt, outcome, reason, received_at, counts, text in replies.pop(request.key):
-                    reply = ParsedReply(outcome, text, reason=reason)
+                for attempt, outcome, reason, received_at, counts, *said in replies.pop(
+                    request.key
+                ):
+                    reply = ParsedReply(outcome, said[0], reason=reason, turn=said[1])
                     moment = received_at.replace(tzinfo=UTC)
                     if self.recorder.judge(request, attempt, reply, moment, counts=counts):
                         file.write(f"{request.key}\n")

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from effortlab_harness.dispatch.key import prompt_hash
 from effortlab_harness.errors import InputError
-from effortlab_harness.job import VALID, Check, Job
+from effortlab_harness.job import Job, Task
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.arm import Arm, arms_of
 from effortlab_harness.runner.listing import Listing
@@ -82,13 +82,13 @@ def _readers(models: Sequence[dict[str, object]]) -> dict[str, Arm]:
 
 
 def _verify_replies(con: Connection, run: str, readers: dict[str, Arm], found: Findings) -> None:
-    query = """SELECT s.model, s.key, a.key, status, body, body_crc, a.text
+    query = """SELECT s.model, s.key, a.key, status, body, body_crc, a.text, a.turn
         FROM whole_attempts AS a JOIN (
             SELECT DISTINCT model, key, attempt FROM states
             WHERE run = ? AND state IN ('valid', 'repaired')
         ) AS s USING (attempt)"""
     unread = set()
-    for model, key, bought_for, status, body, body_crc, text in rows_of(con, query, [run]):
+    for model, key, bought_for, status, body, body_crc, *said in rows_of(con, query, [run]):
         if model not in readers:
             unread.add(model)
             continue
@@ -96,10 +96,8 @@ def _verify_replies(con: Connection, run: str, readers: dict[str, Arm], found: F
         if key != bought_for:
             found.faults[f'an answer of "{run}" was bought for another request'].append(key)
         raw = (body or "").encode()
-        if (
-            not is_intact(raw, body_crc)
-            or readers[model].decode(status or 200, {}, raw).text != text
-        ):
+        reply = readers[model].decode(status or 200, {}, raw)
+        if not is_intact(raw, body_crc) or [reply.text, said[1] and reply.turn] != said:
             found.faults[f'an answer of "{run}" is not the text of its raw reply'].append(key)
     found.unchecked += [
         f'The replies of {model} in "{run}" were not read again: its settings no longer load.'
@@ -120,14 +118,15 @@ def verify_job(con: Connection, run: str, job: Job, listing: Listing, found: Fin
         found.faults["a key does not follow from the manifest and its input files"].append(key)
     older = 0
     with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
-        for task_check, rows in _verdicts(con, run, job, Path(folder)):
-            for _, key, state, repaired, version, _, text in rows:
+        for task, rows in _verdicts(con, run, job, Path(folder)):
+            for _, key, state, repaired, calls, version, _, text, turn in rows:
                 if version != job.check_version:
                     older += 1
                     continue
                 found.checked["verdicts"] += 1
-                verdict = task_check(text or "") if task_check else VALID
-                if (verdict.state, verdict.text and _md5(verdict.text)) != (state, repaired):
+                verdict = task.judge(text, turn)
+                hashes = (each and _md5(each) for each in (verdict.text, verdict.tool_calls))
+                if (verdict.state, *hashes) != (state, repaired, calls):
                     found.faults["a verdict does not follow from its reply"].append(key)
     if older:
         found.unchecked.append(f"{older:,} verdicts came from another version of the reply check.")
@@ -139,14 +138,14 @@ def _md5(text: str) -> str:
 
 def _verdicts(
     con: Connection, run: str, job: Job, folder: Path
-) -> Iterator[tuple[Check | None, list[tuple[Any, ...]]]]:
+) -> Iterator[tuple[Task, list[tuple[Any, ...]]]]:
     from effortlab_harness.store.results import with_texts  # Arrow is slow to import.
 
     # A repaired text goes by its hash, since the rows are sorted.
-    query = f"""SELECT min(position) AS position, key, state, md5(v.text), check_version, attempt
+    query = f"""SELECT min(position) AS position, key, state, md5(v.text), md5(v.tool_calls),
+            check_version, attempt
         FROM verdicts AS v JOIN relisted USING (key)
         WHERE run = {literal(run)} AND follows AND state IN ('valid', 'repaired', 'invalid')
             AND attempt IN (SELECT attempt FROM log_attempts WHERE outcome = 'answered')
         GROUP BY ALL ORDER BY position"""
-    for task, rows in with_tasks(job, with_texts(con, query, folder)):
-        yield task.check, rows
+    return with_tasks(job, with_texts(con, query, folder))

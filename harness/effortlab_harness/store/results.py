@@ -64,10 +64,11 @@ def with_replies(
 
 
 def with_texts(con: Connection, query: str, folder: Path) -> Iterator[tuple[Any, ...]]:
-    """The rows of a query that has an `attempt` column, each with that attempt's text added."""
+    """The rows of a query that has an `attempt` column, each with its text and turn added."""
     con.execute(f"CREATE OR REPLACE TEMP TABLE unjudged AS {query}")
-    texts = """SELECT attempt AS text_of, text FROM log_attempts
-        WHERE hash(attempt) IN (SELECT hash(attempt) FROM unjudged) AND text <> ''"""
+    texts = """SELECT attempt AS text_of, text, turn FROM log_attempts
+        WHERE hash(attempt) IN (SELECT hash(attempt) FROM unjudged)
+            AND (text <> '' OR turn <> '')"""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         rows = JoinedRows(Spool(con, "FROM unjudged", Path(scratch, "rows")))
         rows.join(Spool(con, texts, Path(scratch, "texts")), "attempt", "reply_")

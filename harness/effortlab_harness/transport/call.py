@@ -10,18 +10,33 @@ import asyncio
 import time
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import aiohttp
 import httptools
 from yarl import URL
 
-from effortlab_harness.providers.streams import Incoming
+from effortlab_harness.providers.streams.guard import Afford
+from effortlab_harness.providers.streams.incoming import Incoming
 from effortlab_harness.transport.pool import MAX_REPLY_BYTES, Fault, Reply, fault_of, proxy_for
 
 _QUIET_SECONDS = 0.25
+_QUIET_LOOKS_FOR_COUNTS = 20
+"""How long a stream that has ended may keep silent about its token counts: five seconds."""
+_LATE_SECONDS = 0.05
+_GRACE_SECONDS = 30.0
 _MOST_HEAD_BYTES = 2**20
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _LENGTH = "Content-Length"
+
+
+@dataclass(slots=True)
+class Watch:
+    """What the payer of a call needs to know while it is out."""
+
+    afford: Afford | None = None
+    arrived: Reply | None = None
+    """Set to what had come of the reply, if the call is cancelled."""
 
 
 class Route:
@@ -46,7 +61,11 @@ class Route:
         self._head = b""
 
     async def post(
-        self, body: bytes, headers: Mapping[str, str], incoming: Incoming
+        self,
+        body: bytes,
+        headers: Mapping[str, str],
+        incoming: Incoming,
+        watch: Watch | None = None,
     ) -> Reply | Fault:
         """Send `body`, and return the reply or why there is none. A broken stream is a reply."""
         started = time.monotonic()
@@ -67,6 +86,12 @@ class Route:
             try:
                 transport.writelines((self._head, b"%d\r\n\r\n" % len(body), body))
                 await reader.finished
+            except asyncio.CancelledError:
+                if watch and reader.reply:
+                    stopped = Fault("timeout", "the run was stopped while this call was in flight")
+                    arrived = self._result(reader, incoming, stopped)
+                    watch.arrived = arrived if isinstance(arrived, Reply) else None
+                raise
             finally:
                 if reader.detach():
                     connection.release()
@@ -77,17 +102,19 @@ class Route:
     def _fault(self, error: Exception) -> Fault:
         return fault_of(error, self._request.url, bool(self._request.proxy))
 
-    def _result(self, reader: "_Reader", incoming: Incoming) -> Reply | Fault:
+    def _result(
+        self, reader: "_Reader", incoming: Incoming, stopped: Fault | None = None
+    ) -> Reply | Fault:
         reply, error = reader.reply, reader.error
         if isinstance(error, _TooLarge):
             return Fault("cut", str(error), begun=True)
-        fault = error and self._fault(error)
-        if fault and incoming.stream is None:
+        fault = self._fault(error) if error else None if reader.is_complete else stopped
+        if fault and incoming.stream is None and not incoming.is_whole():
             return Fault(fault.kind, fault.reason, begun=reply is not None)
         assert reply
         reply.body = incoming.body(fault.reason if fault else None)
         if (stream := incoming.stream) and stream.ended and not fault:
-            reply.uncounted = not stream.counted
+            reply.uncounted = not stream.counts
         return reply
 
 
@@ -116,11 +143,11 @@ class _Reader(asyncio.Protocol):
         self.on_body = self._pieces.append
         self._size = 0
         self._inflate: Callable[[bytes, int], bytes] | None = None
-        self._is_complete = self._keeps_alive = self._has_news = False
+        self.is_complete = self._keeps_alive = False
         self._watch: asyncio.TimerHandle | None = None
-        self._deadline = self._loop.call_later(
-            started + seconds - time.monotonic(), self._finish, TimeoutError()
-        )
+        self._quiet_looks = 0
+        self._grace_seconds = min(seconds, _GRACE_SECONDS)
+        self._set_deadline(started + seconds)
         self._parser = httptools.HttpResponseParser(self)
         # As lenient as aiohttp's client is with a server's line ends and headers.
         self._parser.set_dangerous_leniencies(
@@ -144,6 +171,18 @@ class _Reader(asyncio.Protocol):
         transport.set_protocol(self._pool_protocol)
         return True
 
+    def _set_deadline(self, due: float) -> None:
+        self._deadline = self._loop.call_later(due - time.monotonic(), self._on_deadline, due)
+
+    def _on_deadline(self, due: float) -> None:
+        """A late alarm means that this process was asleep, and the reply may be waiting unread."""
+        now = time.monotonic()
+        if now - due > _LATE_SECONDS and self._grace_seconds > _LATE_SECONDS:
+            self._set_deadline(now + self._grace_seconds)
+            self._grace_seconds /= 2  # A loop that is always late must still come to an end.
+        else:
+            self._finish(TimeoutError())
+
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers.setdefault(name.decode("latin-1").lower(), value.decode(errors="replace"))
 
@@ -156,7 +195,7 @@ class _Reader(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         if self.reply:
-            self._is_complete, self._keeps_alive = True, self._parser.should_keep_alive()
+            self.is_complete, self._keeps_alive = True, self._parser.should_keep_alive()
 
     def data_received(self, data: bytes) -> None:
         if self.finished.done():
@@ -166,7 +205,7 @@ class _Reader(asyncio.Protocol):
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as broken:
-            error, self._keeps_alive = None if self._is_complete else broken, False
+            error, self._keeps_alive = None if self.is_complete else broken, False
         try:
             if self.reply is None:
                 self._size += len(data)
@@ -176,10 +215,12 @@ class _Reader(asyncio.Protocol):
                 self._take_body(self.reply)
         except (zlib.error, _TooLarge) as unreadable:
             error, self._keeps_alive = unreadable, False
-        if error or self._is_complete:
+        if error or self.is_complete:
             self._finish(error)
+        elif self._incoming.must_be_cut():
+            self._finish(None)
         elif self._incoming.stream:
-            self._has_news = True
+            self._quiet_looks = -1
             self._watch = self._watch or self._loop.call_later(_QUIET_SECONDS, self._look)
 
     def _take_body(self, reply: Reply) -> None:
@@ -199,12 +240,15 @@ class _Reader(asyncio.Protocol):
 
     def _look(self) -> None:
         """End a stream that has fallen quiet and is whole, though its connection stays open."""
-        if self._has_news:
-            self._has_news, self._watch = False, self._loop.call_later(_QUIET_SECONDS, self._look)
-        elif self._incoming.is_whole():
+        self._quiet_looks, self._watch = self._quiet_looks + 1, None
+        if self._quiet_looks and not self._incoming.has_ended():
+            return
+        if self._quiet_looks > _QUIET_LOOKS_FOR_COUNTS or (
+            self._quiet_looks and self._incoming.is_whole()
+        ):
             self._finish(None)
         else:
-            self._watch = None
+            self._watch = self._loop.call_later(_QUIET_SECONDS, self._look)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._keeps_alive = False

@@ -10,7 +10,7 @@ from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.cut_prompts import LOADED_MODELS, context_of, may_be_a_context
 from effortlab_harness.providers.extras import STREAMING, Extras, refused
 from effortlab_harness.transport.auth import Auth
-from effortlab_harness.transport.call import Route
+from effortlab_harness.transport.call import Route, Watch
 from effortlab_harness.transport.pool import Fault, Reply, proxy_for
 
 _GATEWAY_TIMEOUTS = (502, 504, 524)
@@ -33,20 +33,21 @@ class Caller:
         self._has_streamed = False
         self._traded_for_counts: Extras | None = None
 
-    async def ask(self, prompt: Prompt) -> Reply | Fault:
+    async def ask(self, prompt: Prompt, watch: Watch | None = None) -> Reply | Fault:
         """Make one attempt at `prompt`.
 
         One attempt. It takes further calls only after refusals that cannot have been billed.
         """
         extras = first = self._extras
-        result = await self._post(prompt, extras)
+        watch = watch or Watch()
+        result = await self._post(prompt, extras, watch)
         while isinstance(result, Reply) and result.status >= 400:
             unproven = self._own_route and not self._has_streamed
             unwanted = refused(extras, result.status, result.body, own_route=unproven)
             if not unwanted:
                 break
             extras -= unwanted
-            result = await self._post(prompt, extras)
+            result = await self._post(prompt, extras, watch)
         if isinstance(result, Fault) or result.status in _GATEWAY_TIMEOUTS:
             # An answer matters more than its counts.
             if self._traded_for_counts:
@@ -60,6 +61,7 @@ class Caller:
                 self._traded_for_counts = self._extras & STREAMING
                 self._drop(STREAMING, "the server's streams have no token counts")
             if self._loaded_models and may_be_a_context(result.body):
+                watch.arrived = result
                 await self._learn_context(self._loaded_models)
         return result
 
@@ -81,11 +83,13 @@ class Caller:
             arm = self._arm
             log("sending", model=arm.model.name, effort=arm.effort, without=min(dropped), why=why)
 
-    async def _post(self, prompt: Prompt, extras: Extras) -> Reply | Fault:
+    async def _post(self, prompt: Prompt, extras: Extras, watch: Watch) -> Reply | Fault:
         route = self._stream if "stream" in extras else self._plain
         body = self._arm.outgoing(prompt, extras)
         headers = await self._auth.headers()
-        result = await route.post(body, headers, self._arm.incoming())
+        result = await route.post(body, headers, self._arm.incoming(watch.afford), watch)
         if isinstance(result, Reply) and result.status == 401 and await self._auth.renew(headers):
-            result = await route.post(body, await self._auth.headers(), self._arm.incoming())
+            result = await route.post(
+                body, await self._auth.headers(), self._arm.incoming(watch.afford), watch
+            )
         return result

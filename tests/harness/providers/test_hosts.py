@@ -26,7 +26,8 @@ BEARER = ("Authorization", "Bearer k")
         ("groq", "m", None, "https://api.groq.com/openai/v1/chat/completions", BEARER),
         ("ollama", "m", None, "http://127.0.0.1:11434/v1/chat/completions", BEARER),
         ("azure", "m", "https://r.openai.azure.com/", "/openai/v1/responses", ("api-key", "k")),
-        ("bedrock", "openai.gpt-oss-120b", BEDROCK, "aws/openai/v1/chat/completions", BEARER),
+        ("bedrock", "openai.gpt-oss-120b", BEDROCK, "aws/v1/chat/completions", BEARER),
+        ("bedrock", "openai.gpt-5.5", BEDROCK, "aws/openai/v1/chat/completions", BEARER),
         (
             "bedrock",
             "anthropic.claude-opus-5-5",
@@ -61,7 +62,7 @@ def test_a_preset_knows_its_address_and_where_the_key_goes(
 @pytest.mark.parametrize("name", ["groq", "mistral", "openrouter", "ollama"])
 def test_moving_from_compatible_to_a_preset_buys_nothing_again(name):
     old, new = (
-        arm(provider, efforts=["low"], base_url=url)
+        arm(provider, efforts=["high"], base_url=url)
         for provider, url in (("compatible", HOSTS[name].base_url), (name, None))
     )
     prompt = Prompt(MESSAGES, SCHEMA)

@@ -154,9 +154,9 @@ def test_a_stream_that_comes_as_a_json_list_is_put_together_too():
     assert json.loads(assemble("gemini", json.dumps(EVENTS["gemini"]).encode())) == GEMINI
 
 
-def test_a_break_before_the_token_counts_is_a_break():
+def test_a_break_before_the_token_counts_costs_only_the_counts():
     stream = framed([chunk(content="Four."), chunk("stop")])
-    assert decode("compatible", stream, broke="reset").outcome == "failed"
+    assert decode("compatible", stream, broke="reset").outcome == "answered"
     assert decode("compatible", stream, b"data: [DONE]\n\n").outcome == "answered"
 
 

@@ -152,7 +152,7 @@ def test_a_stream_is_measured_by_its_text_and_not_by_its_framing(monkeypatch):
         await response.write(framed(EVENTS["deepseek"][-1:]))
         return response
 
-    [long, huge], _ = served(handler, times=2)
+    [long, huge], _ = served(handler, settings={"max_output_tokens": 10**6}, times=2)
     assert arm("compatible").decode(200, {}, long.body).text == "x" * 6000
     assert "too large" in huge.reason
 

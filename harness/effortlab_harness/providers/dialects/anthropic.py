@@ -1,9 +1,15 @@
 """Anthropic's Messages API."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
-from effortlab_harness.job import Attachment
+import orjson
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Attachment, Tools
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers import media
 from effortlab_harness.providers.dialects.base import (
@@ -14,7 +20,7 @@ from effortlab_harness.providers.dialects.base import (
     stop_sequences,
     unrecognised,
 )
-from effortlab_harness.providers.documents import count, joined, parse, string, table, tables
+from effortlab_harness.providers.documents import count, joined, string, table, tables
 from effortlab_harness.providers.fitting import (
     all_required,
     fitted,
@@ -23,9 +29,15 @@ from effortlab_harness.providers.fitting import (
 )
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import ANTHROPIC, translate
-from effortlab_harness.providers.streams import Assembler, Json, fused
+from effortlab_harness.providers.streams.anthropic import MessageEvents
+from effortlab_harness.providers.tools import call_of, parts_for, short_id, strict_parameters
 
 API_VERSION = "2026-10-21"
+_FIRST_API_VERSION = "2023-06-01"
+_BEFORE_4_7 = re.compile(r"claude-(3|[a-z]+-4(-[0-6])?(?!-?\d(?!\d{7})))")
+_SHORT_CONTEXT = re.compile(r"claude-(3|[a-z]+-4(-[0-5])?(?!-?\d(?!\d{7})))")
+_NEVER_FORCED = re.compile(r"(opus|sonnet)-5-5|(fable|mythos)-5-[1-9](?!\d)")
+_CALL_IDS = r"[\w-]+"
 
 _STOPS: dict[str | None, Outcome] = {
     "end_turn": "answered",
@@ -33,42 +45,9 @@ _STOPS: dict[str | None, Outcome] = {
     "max_tokens": "truncated",
     "model_context_window_exceeded": "truncated",
     "refusal": "blocked",
-    None: "failed",
+    "tool_use": "answered",
+    "schema_enforcement_failed": "empty",
 }
-
-
-class _Events(Assembler):
-    def __init__(self) -> None:
-        self._message: Json = {"stop_reason": None}
-        self._blocks: dict[int | None, list[Json]] = {}
-
-    def take(self, events: list[Json]) -> None:
-        for event in events:
-            kind = event.get("type")
-            if kind == "content_block_delta":
-                self.begun = True
-                delta = table(event.get("delta"))
-                if delta.pop("type", None) == "citations_delta":
-                    delta = {"citations": [delta.get("citation")]}
-                self._blocks.setdefault(count(event.get("index")), [{"type": "text"}]).append(delta)
-            elif kind == "content_block_start":
-                self._blocks[count(event.get("index"))] = [table(event.get("content_block"))]
-            elif kind == "message_start":
-                self._message |= table(event.get("message"))
-            elif kind == "message_delta":
-                # Counts are running totals: a later one replaces the earlier.
-                usage = fused(tables([self._message.get("usage"), event.get("usage")]))
-                self._message |= {**table(event.get("delta")), "usage": usage}
-                self.ended = bool(self._message["stop_reason"])
-        for pieces in self._blocks.values():
-            pieces[:] = [fused(pieces)]
-
-    def document(self) -> Json:
-        blocks = [dict(block) for [block] in self._blocks.values()]
-        for block in blocks:
-            if written := string(block.pop("partial_json", None)):
-                block["input"] = parse(written.encode(errors="replace"))
-        return self._message | {"content": blocks}
 
 
 class Messages(Dialect):
@@ -77,7 +56,7 @@ class Messages(Dialect):
     route = "/messages"
     takes = media.ANTHROPIC
     key_header = "x-api-key"
-    assembler = _Events
+    assembler = MessageEvents
     # Input and output have separate allowances. Input is the one that can be paced in advance.
     quota_headers = (
         "anthropic-ratelimit-requests-limit",
@@ -86,17 +65,88 @@ class Messages(Dialect):
         "anthropic-ratelimit-input-tokens-remaining",
     )
     late_system_messages = False
+    tool_names = r"[\w-]{1,128}"
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.extras["cache"] = {}
         self.least_cached_tokens = self.info.least_cached_tokens if self.info else 1024
+        if _SHORT_CONTEXT.search(model.model):
+            self.takes = replace(self.takes, most=100)
         # Other vendors' models are served in this format too, and take them.
         if "claude" in model.model or model.base_url is None:
             self.unsent = ("temperature", "top_p", "top_k")
 
     def authorization(self, api_key: str | None) -> dict[str, str]:
-        return {"anthropic-version": API_VERSION} | super().authorization(api_key)
+        is_old = self.host.name == "bedrock" and _BEFORE_4_7.search(self.model.model)
+        version = _FIRST_API_VERSION if is_old else API_VERSION
+        return {"anthropic-version": version} | super().authorization(api_key)
+
+    def amend(self, body: dict[str, Any]) -> None:
+        super().amend(body)
+        # With thinking off there is nothing to display, and asking for it is an error.
+        if (thinking := table(body.get("thinking"))).get("type") in ("disabled", "between_tools"):
+            body["thinking"] = {name: v for name, v in thinking.items() if name != "display"}
+
+    def forcing_fault(self, request: Mapping[str, Any]) -> str | None:
+        if _NEVER_FORCED.search(self.model.model):
+            return " at any effort"
+        return " while it has a thinking budget" if _has_budget(request) else None
+
+    def tool_fields(self, tools: Tools, request: Mapping[str, Any]) -> dict[str, Any]:
+        declared = []
+        for function in tools.functions:
+            name = function["name"]
+            if function.get("strict") and self.host.name == "bedrock":
+                raise InputError(
+                    f'the tool "{name}" is strict, which bedrock refuses. Remove that.'
+                )
+            if not function["parameters"].keys().isdisjoint(("anyOf", "oneOf", "allOf")):
+                raise InputError(
+                    f'the tool "{name}" has anyOf, oneOf or allOf at the top of its parameters, '
+                    "which Claude refuses. Put that inside a property."
+                )
+            rest = {k: v for k, v in function.items() if k != "parameters" and v}
+            schema = strict_parameters(function, ANTHROPIC, self.host.name)
+            declared.append(rest | {"input_schema": schema})
+        choice: dict[str, Any] = {"type": "any" if tools.choice == "required" else tools.choice}
+        if tools.only:
+            choice = {"type": "tool", "name": tools.only}
+        if not tools.parallel and tools.choice != "none":
+            choice["disable_parallel_tool_use"] = True
+        return {"tools": declared} | ({} if choice == {"type": "auto"} else {"tool_choice": choice})
+
+    def with_calls(self, turns: Turns, control: Mapping[str, Any]) -> Turns:
+        rewritten: Turns = []
+        for are_results, group in groupby(turns, lambda turn: turn["role"] == "tool"):
+            if are_results:
+                rewritten.append({"role": "user", "content": [*map(_result, group)]})
+            else:
+                rewritten += (self._turn(turn) if "tool_calls" in turn else turn for turn in group)
+        if turns[-1]["role"] == "tool" and _has_budget({**self.model.fields, **control}):
+            # Only the first of the model's turns since the user last spoke need have thought.
+            start = max(at for at, turn in enumerate(turns) if turn["role"] == "user")
+            first = next(turn for turn in turns[start:] if "tool_calls" in turn)
+            if not any("thinking" in block["type"] for block in self._turn(first)["content"]):
+                raise InputError(
+                    f"with a thinking budget, {self.model.model} continues only from calls that it "
+                    "made with one. Take the earlier message from results.turn of that effort."
+                )
+        return rewritten
+
+    def _turn(self, turn: dict[str, Any]) -> dict[str, Any]:
+        if not (blocks := parts_for(self.author, turn)):
+            blocks = [{"type": "text", "text": turn["content"]}] if turn["content"].strip() else []
+            blocks += ({"type": "tool_use"} for _ in turn["tool_calls"])
+        uses = (block for block in blocks if block["type"] == "tool_use")
+        for use, call in zip(uses, turn["tool_calls"], strict=True):
+            use |= {"id": short_id(call["id"], _CALL_IDS), "name": call["name"]}
+            use["input"] = orjson.loads(call["arguments"])
+        return {"role": "assistant", "content": blocks}
+
+    def original(self, document: dict[str, Any]) -> Any:
+        blocks = (block for block in tables(document.get("content")) if string(block.get("type")))
+        return [b for b in blocks if b["type"] != "text" or (string(b.get("text")) or "").strip()]
 
     def level(self, level: str) -> Mapping[str, Any]:
         if level == "none":
@@ -146,11 +196,15 @@ class Messages(Dialect):
         blocks = tables(document.get("content"))
         text = joined([block for block in blocks if block.get("type") == "text"], "text")
         why = string(document["stop_reason"])
-        # Among the unlisted reasons is `schema_enforcement_failed`, which a re-ask may cure.
-        outcome = _STOPS.get(why, "empty")
+        outcome = _STOPS.get(why, "failed")
+        uses = (block for block in blocks if block.get("type") == "tool_use")
+        calls = [
+            call_of(number, use.get("id"), use.get("name"), use.get("input"))
+            for number, use in enumerate(uses, 1)
+        ]
         if category := string(table(document.get("stop_details")).get("category")):
             why = f"{why}: {category}"
-        return ended(outcome, why, text, joined(blocks, "thinking", "\n\n"))
+        return ended(outcome, why, text, joined(blocks, "thinking", "\n\n"), calls)
 
     def usage(self, document: dict[str, Any]) -> Usage | None:
         usage = table(document.get("usage"))
@@ -171,3 +225,13 @@ class Messages(Dialect):
             long_write_tokens=min(hourly, written),
             tier=string(usage.get("speed")),
         )
+
+
+def _has_budget(request: Mapping[str, Any]) -> bool:
+    return table(request.get("thinking")).get("type") == "enabled"
+
+
+def _result(turn: dict[str, Any]) -> dict[str, Any]:
+    call_id = short_id(turn["tool_call_id"], _CALL_IDS)
+    block = {"type": "tool_result", "tool_use_id": call_id, "content": turn["content"]}
+    return block | {"is_error": True} if turn.get("is_error") else block

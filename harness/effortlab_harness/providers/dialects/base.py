@@ -7,20 +7,27 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.job import Attachment
+from effortlab_harness.job import Attachment, ToolCall, Tools
 from effortlab_harness.manifest.hosts import HOSTS, server_at
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers import media
 from effortlab_harness.providers.caching import SYSTEM, Marks, in_parts
 from effortlab_harness.providers.catalog import look_up
-from effortlab_harness.providers.documents import count, string, table
+from effortlab_harness.providers.documents import amount, count, string, table
 from effortlab_harness.providers.extras import Extra
 from effortlab_harness.providers.fitting import all_required, fitted, tuples_as_lists
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import OPENAI_STRICT, translate
-from effortlab_harness.providers.streams import Assembler
+from effortlab_harness.providers.streams.base import Assembler
 
 Turns = list[dict[str, Any]]
+
+BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+EXPLICIT_CACHE = {"prompt_cache_options": {"mode": "explicit"}}
+CHARGES_FOR_WRITES = re.compile(r"gpt-(5\.[6-9]|[6-9])")
+"""Unless told otherwise, these write each long prompt to the cache, at a surcharge."""
+CALL_ENDINGS = ("tool_calls", "tool_call", "tool_use", "function_call")
+_TICKS_PER_USD = 10**10
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +61,7 @@ class Dialect(ABC):
     takes = media.OPENAI
     late_system_messages = True
     """Whether a system message may follow the start of the conversation."""
+    tool_names = r"[\w-]{1,64}"
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -63,6 +71,8 @@ class Dialect(ABC):
         by_address = HOSTS[server_at("compatible", model.base_urls[0]) or self.host.name]
         self._cuts_prompts = self.host.cuts_prompts or by_address.cuts_prompts
         self.takes = replace(self.takes, **self.host.media)
+        self.author = f"{self.host.format} {model.model}"
+        """Names whoever can use the signatures in this model's replies."""
         self.extras: dict[Extra, Mapping[str, Any]] = {"stream": {"stream": True}}
         """The fields of each extra that the format has."""
 
@@ -99,6 +109,57 @@ class Dialect(ABC):
     def structure(self, schema: Mapping[str, Any]) -> Structure:
         """Say how to ask for a reply that fits `schema`."""
 
+    def sent_structure(self, schema: Mapping[str, Any]) -> Structure:
+        """As `structure`, for the body that is sent, which may improve on the one that is keyed."""
+        if self.host.lacks_schemas and re.search(self.host.lacks_schemas, self.model.model):
+            return self.in_words(schema)
+        return self.structure(self.fit(schema))
+
+    def in_words(self, schema: Mapping[str, Any]) -> Structure:
+        """Ask for `schema` in the system message."""
+        return Structure({}, in_words=True)
+
+    def amend(self, body: dict[str, Any]) -> None:
+        """Adjust a body on its way out to what the host takes. Its request key stays as it is."""
+        for name in self.unsent:
+            if body.get(name) == 1:
+                del body[name]
+
+    def offer(self, tools: Tools, request: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields that offer `tools` beside the others of `request`.
+
+        Raises `InputError` for a combination that the provider would refuse or ignore.
+        """
+        for function in tools.functions:
+            if not re.fullmatch(self.tool_names, function["name"], re.ASCII):
+                raise InputError(
+                    f'{self.host.name} refuses the tool name "{function["name"][:80]}". Use up to '
+                    "64 letters, digits, underscores and hyphens."
+                )
+        if tools.choice == "required" and (why := self.forcing_fault(request)):
+            raise InputError(
+                f'{self.model.model} cannot be made to call a tool{why}. Set tool_choice to "auto".'
+            )
+        fields = self.tool_fields(tools, request)
+        # The provider's own tools, such as a web search, may be there already.
+        return fields | {"tools": [*request.get("tools", ()), *fields["tools"]]}
+
+    def forcing_fault(self, request: Mapping[str, Any]) -> str | None:
+        """Why no call can be required in this request, as the end of a sentence."""
+        return None if self.host.forces_tools else f" at {self.host.name}"
+
+    @abstractmethod
+    def tool_fields(self, tools: Tools, request: Mapping[str, Any]) -> dict[str, Any]:
+        """Spell `tools` in this format."""
+
+    @abstractmethod
+    def with_calls(self, turns: Turns, control: Mapping[str, Any]) -> Turns:
+        """Rewrite the turns of earlier calls and their results in this format."""
+
+    @abstractmethod
+    def original(self, document: dict[str, Any]) -> Any:
+        """The parts of a reply of calls that the model must get back with the results."""
+
     def fit(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
         """Rewrite the schema so that the provider can enforce as much of it as possible."""
         strict = fitted(schema, all_required, tuples_as_lists)
@@ -118,12 +179,13 @@ class Dialect(ABC):
             holder, name = (
                 (conversation, "system") if apart else (messages[first_turn + index], "content")
             )
-            controls = [
-                (end, {"cache_control": given if "type" in given else {"type": "ephemeral"}})
-                for end, given in own
-            ]
+            controls = [(end, self.marker(given)) for end, given in own]
             if holder.get(name):
                 holder[name] = in_parts(holder[name], controls, "text")
+
+    def marker(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The members that mark a part for the cache. `given` is the user's own, if any."""
+        return {"cache_control": given if "type" in given else {"type": "ephemeral"}}
 
     @abstractmethod
     def read(self, document: dict[str, Any]) -> ParsedReply:
@@ -187,7 +249,9 @@ class Dialect(ABC):
             role, content = message.get("role"), message.get("content")
             if type(content) is not str and Attachment not in map(type, content or ()):
                 content = _text_of(content)
-            if role == "user" or role == "assistant":
+            if "tool_calls" in message or "tool_call_id" in message:
+                turns.append(dict(message))
+            elif role == "user" or role == "assistant":
                 turns.append({"role": role, "content": content})
             elif role != "system" and role != "developer":
                 raise InputError(f"a message has the role {role!r}; use system, user or assistant.")
@@ -220,16 +284,26 @@ def stop_sequences(stop: Any) -> Any:
     return [stop] if isinstance(stop, str) else stop
 
 
-def ended(outcome: Outcome, why: object, text: str | None, reasoning: str | None) -> ParsedReply:
+def ended(
+    outcome: Outcome,
+    why: object,
+    text: str | None,
+    reasoning: str | None,
+    calls: list[ToolCall] | None = None,
+) -> ParsedReply:
     """A reply that stopped for the provider's reason `why`. Unfinished text is kept as evidence."""
     if text is not None and text.isspace():
         text = None
     if outcome == "answered":
-        if text:
-            return ParsedReply(outcome, text, reasoning)
+        if not calls and why in CALL_ENDINGS:
+            return ParsedReply("empty", text, reasoning, "the reply's tool call is missing")
+        if text or calls:
+            return ParsedReply(outcome, text, reasoning, calls=calls or None)
         return ParsedReply("empty", None, reasoning, "the reply has no text")
     detail = " ".join(why.split())[:200] if isinstance(why, str) else "no reason given"
-    return ParsedReply(outcome, text, reasoning, f"{_ENDINGS[outcome]} ({detail})")
+    return ParsedReply(
+        outcome, text, reasoning, f"{_ENDINGS[outcome]} ({detail})", calls=calls or None
+    )
 
 
 _ENDINGS: dict[Outcome, str] = {
@@ -237,8 +311,17 @@ _ENDINGS: dict[Outcome, str] = {
     "truncated": "truncated at the output limit",
     "blocked": "refused or blocked",
     "failed": "the reply did not finish",
+    "rejected": "the provider will not serve this request",
     "fatal": "the account is restricted",
 }
+
+
+def openai_choice(tools: Tools, named: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of either of OpenAI's APIs for which calls to make. `named` forces one tool."""
+    fields: dict[str, Any] = {} if tools.parallel else {"parallel_tool_calls": False}
+    if tools.choice != "auto":
+        fields["tool_choice"] = {"type": "function", **named} if tools.only else tools.choice
+    return fields
 
 
 def unrecognised() -> ParsedReply:
@@ -272,12 +355,14 @@ def openai_usage(document: dict[str, Any], sent: str, made: str) -> Usage | None
             beside = reasoning
     cached = min(cached, input_tokens)
     written = min(written, input_tokens - cached)
+    ticks = amount(usage.get("cost_in_usd_ticks"))  # xAI's
     return Usage(
         input_tokens,
         (output_tokens or 0) + beside,
         reasoning,
         cached,
         written,
+        billed_usd=None if ticks is None else ticks / _TICKS_PER_USD,
         long_write_tokens=min(count(lifetimes.get("ttl_12h_tokens")) or 0, written),
         tier=string(document.get("service_tier")),
     )

@@ -4,115 +4,84 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from effortlab_harness.job import Attachment
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Attachment, ToolCall, Tools
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers import media
+from effortlab_harness.providers.catalog import look_up
 from effortlab_harness.providers.cut_prompts import fills_a_context
 from effortlab_harness.providers.dialects.base import (
+    BREAKPOINT,
+    CALL_ENDINGS,
+    CHARGES_FOR_WRITES,
+    EXPLICIT_CACHE,
     Dialect,
     Structure,
     Turns,
     data_uri,
     ended,
+    openai_choice,
     openai_usage,
     unrecognised,
 )
 from effortlab_harness.providers.documents import amount, joined, nested, string, table, tables
 from effortlab_harness.providers.failures import failure
-from effortlab_harness.providers.fitting import fitted
+from effortlab_harness.providers.fitting import all_required, fitted, tuples_as_lists
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
-from effortlab_harness.providers.schemas import openai_format
-from effortlab_harness.providers.streams import Assembler, Json, fused, join_like
-
-_FINISHES: dict[str | None, Outcome] = {
-    "stop": "answered",
-    "eos": "answered",
-    "eos_token": "answered",
-    "end_turn": "answered",
-    "stop_sequence": "answered",
-    "length": "truncated",
-    "max_tokens": "truncated",
-    "model_length": "truncated",
-    "content_filter": "blocked",
-    "refusal": "blocked",
-    "insufficient_system_resource": "failed",
-    "aborted": "failed",
-    "abort": "failed",
-    "error": "failed",
-    None: "failed",
-}
-
-_ONE_TEXT = re.compile(
-    rb'(data:[^\[\n]*\[[^\[\n]*?"delta": ?\{(?:"\w+": ?(?:null|""|"assistant"), ?)*'
-    rb'"(?:content|reasoning|reasoning_content)": ?")'
-    rb'(?:[^"\\\n]|\\.)+("(?:, ?"\w+": ?(?:null|""))*\}[^\[\n]*)'
+from effortlab_harness.providers.schemas import OPENAI_STRICT, openai_format, translate
+from effortlab_harness.providers.streams.chat import ChatChunks
+from effortlab_harness.providers.tools import (
+    call_of,
+    parts_for,
+    result_text,
+    short_id,
+    strict_parameters,
 )
-"""A chunk that adds one piece of text and nothing else, as what comes before and after that."""
 
-
-class _Chunks(Assembler):
-    counted = False
-
-    def __init__(self) -> None:
-        self._outer: Json = {}
-        self._choice: Json = {"index": 0, "message": None, "finish_reason": None}
-        self._message: Json = {"role": "assistant", "content": None}
-        self._logprobs: list[Json] = []
-
-    def condensed(self, events: list[bytes]) -> list[bytes]:
-        # Most chunks of a stream are alike, while it reasons and again while it answers.
-        for _ in range(2):
-            if len(events) > 8 and (sample := _ONE_TEXT.fullmatch(events[len(events) // 2])):
-                events = join_like(events, sample[1], sample[2])
-        return events
-
-    def take(self, events: list[Json]) -> None:
-        deltas = []
-        for event in events:
-            try:
-                choice = event["choices"][0]
-                delta, is_last = choice.get("delta"), choice.get("finish_reason")
-            except (LookupError, TypeError, AttributeError):
-                choice, delta, is_last = {}, None, False
-            if type(delta) is dict:
-                deltas.append(delta)
-            if logprobs := choice.get("logprobs"):
-                self._logprobs.append(table(logprobs))
-            if is_last or "error" in choice:
-                self._choice |= {name: value for name, value in choice.items() if name != "delta"}
-                self.ended = True
-            # Each chunk repeats the rest.
-            if is_last or not delta or event.get("usage") or not self._outer:
-                self._outer |= {name: value for name, value in event.items() if value}
-        self._message |= fused([self._message, *deltas])
-        self.begun = any(value for name, value in self._message.items() if name != "role")
-        if usage := self._outer.get("usage") or table(self._outer.get("x_groq")).get("usage"):
-            self._outer["usage"], self.counted = usage, True
-
-    def document(self) -> Json:
-        choice = self._choice | {"message": self._message}
-        choice["logprobs"] = fused(self._logprobs, frozenset())
-        if not choice["logprobs"]:
-            del choice["logprobs"]
-        self._outer.pop("obfuscation", None)
-        return self._outer | {"object": "chat.completion", "choices": [choice]}
+# Any other ending, such as `error` or `insufficient_system_resource`, is a fault that may pass.
+_FINISHES: dict[str | None, Outcome] = {
+    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "answered"),
+    **dict.fromkeys(CALL_ENDINGS, "answered"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "truncated"),
+    "model_context_window_exceeded": "truncated",
+    **dict.fromkeys(("content_filter", "refusal", "sensitive", "safety", "recitation"), "blocked"),
+    **dict.fromkeys(("malformed_function_call", "schema_enforcement_failed"), "empty"),
+}
+_REASONING = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
+_TOOLS_NEED_RESPONSES = re.compile(r"gpt-(5\.[4-9]|[6-9])")
+_MOST_TOOLS = 128
 
 
 class Chat(Dialect):
     """Writes and reads Chat Completions, with the quirks that the host's row lists."""
 
     route = "/chat/completions"
-    assembler = _Chunks
+    assembler = ChatChunks
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.extras["stream_options"] = {"stream_options": {"include_usage": True}}
-        if self.host.takes_cache_marks:
+        self.quota_headers = self.host.quota_headers or self.quota_headers
+        if not (self.host.key_variables or self.host.strict_schemas):
+            self.tool_names = r".+"  # A server of one's own takes any.
+        self._is_gpt = bool(CHARGES_FOR_WRITES.search(model.model))
+        if self.host.takes_cache_marks and self._is_gpt:
+            self.extras["cache"], self.least_cached_tokens = EXPLICIT_CACHE, 1024
+        elif self.host.takes_cache_marks and self.host.vendors:
             self.extras["cache"] = {}
+            vendor, _, name = model.model.partition("/")
+            if vendor == "anthropic":
+                known = look_up(vendor, name.replace(".", "-"))
+                self.least_cached_tokens = known.least_cached_tokens if known else 1024
+
+    def marker(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        return BREAKPOINT if self._is_gpt else super().marker(given)
 
     def level(self, level: str) -> Mapping[str, Any]:
         if level == "none" and self.host.thinking_off:
             return self.host.thinking_off
+        if self.host.thinking_on and level == "on":
+            return self.host.thinking_on
         return nested(self.host.level_field, level)
 
     def budget(self, tokens: int) -> Mapping[str, Any] | None:
@@ -140,11 +109,92 @@ class Chat(Dialect):
         return Structure({"response_format": {"type": "json_schema", "json_schema": described}})
 
     def fit(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
-        return super().fit(schema) if self.host.strict_schemas else fitted(schema)
+        if self.host.strict_schemas:
+            return super().fit(schema)
+        strict = fitted(schema, all_required, tuples_as_lists)
+        return (self.host.prefers_strict and translate(strict, OPENAI_STRICT)) or fitted(schema)
+
+    def in_words(self, schema: Mapping[str, Any]) -> Structure:
+        # JSON mode yields only objects.
+        has_mode = self.host.json_mode and schema.get("type") == "object"
+        return Structure({"response_format": {"type": "json_object"}} if has_mode else {}, True)
+
+    def amend(self, body: dict[str, Any]) -> None:
+        for name, own in self.host.spellings.items():
+            if name in body:
+                body[own] = body.pop(name)
+        pattern = self.host.thinks_aloud
+        if pattern and re.search(pattern, self.model.model) and "include_reasoning" not in body:
+            body.setdefault("reasoning_format", "parsed")
+
+    def tool_fields(self, tools: Tools, request: Mapping[str, Any]) -> dict[str, Any]:
+        name, host = self.model.model, self.host
+        # OpenRouter reaches these models by the other API.
+        if _TOOLS_NEED_RESPONSES.search(name) and not host.vendors:
+            default = "medium" if self._is_gpt else "none"
+            if request.get("reasoning_effort", default) != "none":
+                raise InputError(
+                    f"{name} takes tools with reasoning only through the Responses API. Set "
+                    'provider to "openai" or "azure", or efforts to ["none"].'
+                )
+        if "response_format" in request and not host.tools_beside_schemas:
+            raise InputError(
+                f"{host.name} takes tools or a reply schema, but not both. Set schema_in_prompt."
+            )
+        if len(tools.functions) > _MOST_TOOLS and host.key_variables:
+            raise InputError(f"{host.name} takes at most {_MOST_TOOLS} tools. Offer fewer.")
+        functions = [
+            dict(each, parameters=strict_parameters(each, OPENAI_STRICT, host.name))
+            if host.strict_schemas
+            else dict(each)
+            for each in tools.functions
+        ]
+        choice = openai_choice(tools, {"function": {"name": tools.only}})
+        if tools.only and not host.names_tools:
+            functions = [each for each in functions if each["name"] == tools.only]
+            choice["tool_choice"] = "required"
+        return {"tools": [{"type": "function", "function": each} for each in functions], **choice}
+
+    def with_calls(self, turns: Turns, control: Mapping[str, Any]) -> Turns:
+        return [self._turn(turn, control) for turn in turns]
+
+    def _turn(self, turn: dict[str, Any], control: Mapping[str, Any]) -> dict[str, Any]:
+        if turn["role"] == "tool":
+            call_id = short_id(turn["tool_call_id"], self.host.call_ids)
+            return {"role": "tool", "tool_call_id": call_id, "content": result_text(turn)}
+        if "tool_calls" not in turn:
+            return turn
+        own = dict(table(parts_for(self.author, turn)))
+        extras = own.pop("tool_calls", None) or [{}] * len(turn["tool_calls"])
+        calls = [
+            {
+                "id": short_id(call["id"], self.host.call_ids),
+                "type": "function",
+                "function": {"name": call["name"], "arguments": call["arguments"]},
+                **extra,
+            }
+            for call, extra in zip(turn["tool_calls"], extras, strict=True)
+        ]
+        if self.host.wants_reasoning_back and control != self.level("none"):
+            own.setdefault("reasoning_content", "")
+        return {"role": "assistant", "content": turn["content"] or None, **own, "tool_calls": calls}
+
+    def original(self, document: dict[str, Any]) -> Any:
+        message = document["choices"][0]["message"]
+        kept = {name: message.get(name) for name in (*_REASONING, "reasoning_details")}
+        # Mistral thinks within the content, and Gemini signs each call.
+        kept["content"] = tables(message.get("content"))
+        kept["tool_calls"] = [
+            {"extra_content": call["extra_content"]} if call.get("extra_content") else {}
+            for call in tables(message.get("tool_calls"))
+        ]
+        return {name: value for name, value in kept.items() if value}
 
     def file_part(self, file: Attachment, data: str) -> dict[str, Any]:
         uri = data_uri(file, data)
         if file.media_type == media.PDF:
+            if self.host.pdf_as_url:
+                return {"type": "document_url", "document_url": uri}
             return {"type": "file", "file": {"filename": media.PDF_NAME, "file_data": uri}}
         detail = {"detail": file.detail} if file.detail else {}
         return {"type": "image_url", "image_url": {"url": uri, **detail}}
@@ -166,16 +216,19 @@ class Chat(Dialect):
         text = string(content) or joined(tables(content), "text")
         thoughts = [piece for part in tables(content) for piece in tables(part.get("thinking"))]
         reasoning = (
-            string(message.get("reasoning_content"))
-            or string(message.get("reasoning"))
+            next(filter(string, map(message.get, _REASONING)), None)
             or joined(thoughts, "text")
+            or joined(details := tables(message.get("reasoning_details")), "text")
+            or joined(details, "summary")
         )
         if refusal := string(message.get("refusal")):
             return ended("blocked", refusal, text, reasoning)
-        why = string(choice.get("finish_reason", "stop"))
+        # Snowflake leaves the ending of a whole reply blank.
+        why = "stop" if choice.get("finish_reason", "") == "" else string(choice["finish_reason"])
         if choice.get("native_finish_reason") == "error":
             why = "error"
-        reading = ended(_FINISHES.get(why, "empty"), why, text, reasoning)
+        outcome = _FINISHES.get(why and why.lower(), "failed")
+        reading = ended(outcome, why, text, reasoning, _calls_in(message))
         reading.logprobs = tables(table(choice.get("logprobs")).get("content")) or None
         # OpenRouter's upstream host can differ from call to call, and with it the weights.
         if (host := string(document.get("provider"))) and (name := string(document.get("model"))):
@@ -190,9 +243,13 @@ class Chat(Dialect):
 
     def usage(self, document: dict[str, Any]) -> Usage | None:
         usage = openai_usage(document, "prompt_tokens", "completion_tokens")
-        # With a key of one's own, OpenRouter's `cost` is only its fee.
-        if usage and self.host.states_cost and not document["usage"].get("is_byok"):
-            usage.billed_usd = amount(document["usage"].get("cost"))
+        if usage and self.host.states_cost:
+            stated = document["usage"]
+            usage.billed_usd = fee = amount(stated.get("cost"))
+            # With a key of one's own, OpenRouter's `cost` is only its fee.
+            if stated.get("is_byok"):
+                paid = amount(table(stated.get("cost_details")).get("upstream_inference_cost"))
+                usage.billed_usd = paid + (fee or 0) if paid else None
         return usage
 
     def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
@@ -203,10 +260,27 @@ class Chat(Dialect):
         )
 
 
+def _calls_in(message: dict[str, Any]) -> list[ToolCall] | None:
+    if not (message.get("tool_calls") or message.get("function_call")):
+        return None
+    calls = tables(message.get("tool_calls")) or [{"function": message.get("function_call")}]
+    functions = (table(call.get("function")) for call in calls)
+    return [
+        call_of(number, call.get("id"), function.get("name"), function.get("arguments"))
+        for number, (call, function) in enumerate(zip(calls, functions, strict=True), 1)
+    ]
+
+
 class DeepSeek(Chat):
     """Chat Completions with DeepSeek's thinking switch, and JSON mode in place of schemas."""
 
-    takes = media.TEXT_ONLY
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.takes = media.IMAGES_ONLY if "flash" in model.model else media.TEXT_ONLY
+
+    def forcing_fault(self, request: Mapping[str, Any]) -> str | None:
+        is_off = table(request.get("thinking")).get("type") == "disabled"
+        return None if is_off or self.model.model == "deepseek-chat" else " while it thinks"
 
     def level(self, level: str) -> Mapping[str, Any]:
         if level == "none":
@@ -219,6 +293,4 @@ class DeepSeek(Chat):
         return "applies with thinking off and not with it on, so the arms would differ twice"
 
     def structure(self, schema: Mapping[str, Any]) -> Structure:
-        # JSON mode is all there is, and it yields only objects.
-        mode = {"response_format": {"type": "json_object"}}
-        return Structure(mode if schema.get("type") == "object" else {}, in_words=True)
+        return self.in_words(schema)

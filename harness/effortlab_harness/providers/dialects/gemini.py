@@ -1,10 +1,15 @@
 """The Gemini Developer API's generateContent."""
 
+import base64
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
-from effortlab_harness.job import Attachment
+import orjson
+
+from effortlab_harness.errors import InputError
+from effortlab_harness.job import Attachment, Tools
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers import media
 from effortlab_harness.providers.dialects.base import (
@@ -27,9 +32,15 @@ from effortlab_harness.providers.documents import (
 from effortlab_harness.providers.fitting import fitted, one_type_to_an_enum
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
 from effortlab_harness.providers.schemas import GEMINI, translate
-from effortlab_harness.providers.streams import Assembler, Json, fused
+from effortlab_harness.providers.streams.base import Json
+from effortlab_harness.providers.streams.gemini import GeminiPartials
+from effortlab_harness.providers.tools import call_of, parts_for
 
-# The list of reasons keeps growing, nearly always by another filter: those are `blocked`.
+_FILTERS = (
+    *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION"),
+    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "MODEL_ARMOR"),
+)
+# Any other ending, `OTHER` among them, is a fault that may pass.
 _FINISHES: dict[str | None, Outcome] = {
     "STOP": "answered",
     "MAX_TOKENS": "truncated",
@@ -37,11 +48,13 @@ _FINISHES: dict[str | None, Outcome] = {
     "MALFORMED_RESPONSE": "empty",
     "MALFORMED_FUNCTION_CALL": "empty",
     "UNEXPECTED_TOOL_CALL": "empty",
-    "OTHER": "empty",
+    "TOO_MANY_TOOL_CALLS": "empty",
+    "MISSING_THOUGHT_SIGNATURE": "rejected",
     "PUP_LIMITED_DISABLED": "fatal",
-    "FINISH_REASON_UNSPECIFIED": "failed",
-    None: "failed",
+    **dict.fromkeys(_FILTERS, "blocked"),
 }
+_UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
+"""Google's stand-in for the signature of a call that the model did not make itself."""
 _SAMPLING = {
     "temperature": "temperature",
     "top_p": "topP",
@@ -68,38 +81,14 @@ def _logprobs(result: Json) -> list[Json]:
     return chosen
 
 
-class _Partials(Assembler):
-    """Joins Gemini's events, each of which is a reply with the next few parts."""
-
-    def __init__(self) -> None:
-        self._outer: Json = {}
-        self._candidate: Json = {}
-
-    def take(self, events: list[Json]) -> None:
-        candidates = []
-        for event in events:
-            candidates += tables(event.pop("candidates", None))[:1]
-            self._outer |= event
-        self._candidate = fused([self._candidate, *candidates])
-        # Ratings are repeated, not continued.
-        for candidate in candidates:
-            if "safetyRatings" in candidate:
-                self._candidate["safetyRatings"] = candidate["safetyRatings"]
-        self.begun = bool(table(self._candidate.get("content")).get("parts"))
-        blocked = table(self._outer.get("promptFeedback")).get("blockReason")
-        self.ended = bool(self._candidate.get("finishReason") or blocked)
-
-    def document(self) -> Json:
-        return ({"candidates": [self._candidate]} if self._candidate else {}) | self._outer
-
-
 class Gemini(Dialect):
     """Writes and reads Gemini's generateContent format."""
 
     key_header = "x-goog-api-key"
-    assembler = _Partials
+    assembler = GeminiPartials
     takes = media.GEMINI
     late_system_messages = False
+    tool_names = r"[A-Za-z_][\w.:-]{0,127}"
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -129,6 +118,55 @@ class Gemini(Dialect):
 
     def fit(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
         return fitted(schema, one_type_to_an_enum)
+
+    @property
+    def _is_before_3(self) -> bool:
+        return "gemini-2" in self.model.model
+
+    def tool_fields(self, tools: Tools, request: Mapping[str, Any]) -> dict[str, Any]:
+        if not tools.parallel:
+            raise InputError("Gemini cannot be held to one call. Remove parallel_tool_calls.")
+        if self._is_before_3 and "responseMimeType" in table(request.get("generationConfig")):
+            raise InputError(
+                f"{self.model.model} takes tools or a reply schema, but not both. "
+                "Set schema_in_prompt."
+            )
+        declared = [
+            {name: each[name] for name in ("name", "description") if name in each}
+            | {"parametersJsonSchema": each["parameters"]}
+            for each in tools.functions
+        ]
+        is_strict = any(each.get("strict") for each in tools.functions)
+        mode = {"required": "ANY", "none": "NONE", "auto": is_strict and "VALIDATED"}[tools.choice]
+        config = {"mode": mode} | ({"allowedFunctionNames": [tools.only]} if tools.only else {})
+        fields: dict[str, Any] = {"tools": [{"functionDeclarations": declared}]}
+        return fields | {"toolConfig": {"functionCallingConfig": config}} if mode else fields
+
+    def with_calls(self, turns: Turns, control: Mapping[str, Any]) -> Turns:
+        rewritten: Turns = []
+        for are_results, group in groupby(turns, lambda turn: turn["role"] == "tool"):
+            if are_results:
+                # Results come in the order of their calls, and repeat a call's id if it has one.
+                calls = (p["functionCall"] for p in rewritten[-1]["content"] if "functionCall" in p)
+                rewritten.append({"role": "user", "content": [*map(_result, calls, group)]})
+            else:
+                rewritten += (self._turn(turn) if "tool_calls" in turn else turn for turn in group)
+        return rewritten
+
+    def _turn(self, turn: dict[str, Any]) -> dict[str, Any]:
+        if not (parts := parts_for(self.author, turn)):
+            parts = [
+                {"functionCall": {"name": call["name"], "args": orjson.loads(call["arguments"])}}
+                for call in turn["tool_calls"]
+            ]
+            if not self._is_before_3:
+                parts[0]["thoughtSignature"] = _UNSIGNED
+            if turn["content"]:
+                parts.insert(0, {"text": turn["content"]})
+        return {"role": "assistant", "content": parts}
+
+    def original(self, document: dict[str, Any]) -> Any:
+        return [part for part in _parts_of(tables(document["candidates"])[0]) if any(part.values())]
 
     def respell(self, fields: dict[str, Any]) -> dict[str, Any]:
         self._refuse(fields)
@@ -163,11 +201,16 @@ class Gemini(Dialect):
 
     def read(self, document: dict[str, Any]) -> ParsedReply:
         if candidates := tables(document.get("candidates")):
-            parts = tables(table(candidates[0].get("content")).get("parts"))
+            parts = _parts_of(candidates[0])
             text = joined([part for part in parts if not part.get("thought")], "text")
             reasoning = joined([part for part in parts if part.get("thought")], "text")
             why = string(candidates[0].get("finishReason"))
-            reading = ended(_FINISHES.get(why, "blocked"), why, text, reasoning)
+            made = (table(part["functionCall"]) for part in parts if "functionCall" in part)
+            calls = [
+                call_of(number, call.get("id"), call.get("name"), call.get("args"))
+                for number, call in enumerate(made, 1)
+            ]
+            reading = ended(_FINISHES.get(why, "failed"), why, text, reasoning, calls)
             reading.logprobs = _logprobs(table(candidates[0].get("logprobsResult"))) or None
         elif why := string(table(document.get("promptFeedback")).get("blockReason")):
             reading = ended("blocked", why, None, None)
@@ -192,3 +235,13 @@ class Gemini(Dialect):
         thoughts = thoughts or output_tokens - written
         tier = string(counts.get("serviceTier"))
         return Usage(input_tokens, output_tokens, thoughts, cached, tier=tier)
+
+
+def _parts_of(candidate: Json) -> list[Json]:
+    return tables(table(candidate.get("content")).get("parts"))
+
+
+def _result(call: Json, turn: Json) -> Json:
+    named = {name: call[name] for name in ("id", "name") if call.get(name)}
+    response = {"error" if turn.get("is_error") else "output": turn["content"]}
+    return {"functionResponse": named | {"response": response}}

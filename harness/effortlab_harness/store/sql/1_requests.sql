@@ -49,7 +49,8 @@ CREATE TABLE IF NOT EXISTS log_attempts (
     body VARCHAR USING COMPRESSION zstd,
     body_base64 VARCHAR,  -- only for a body that is not UTF-8
     body_crc BIGINT,  -- of the whole body, where `text` or `reasoning` was cut out of it
-    first_token_seconds DOUBLE, cache_saved_usd DOUBLE, logprobs VARCHAR USING COMPRESSION zstd
+    first_token_seconds DOUBLE, cache_saved_usd DOUBLE, logprobs VARCHAR USING COMPRESSION zstd,
+    turn VARCHAR USING COMPRESSION zstd  -- a reply of tool calls, as an assistant message
 );
 
 -- Written before a call leaves under a cap. The attempt of the same id settles it.
@@ -59,7 +60,8 @@ CREATE TABLE IF NOT EXISTS log_holds (attempt VARCHAR, run VARCHAR, model VARCHA
 CREATE TABLE IF NOT EXISTS log_verdicts (
     run VARCHAR, key VARCHAR, decided_at TIMESTAMP, state VARCHAR, attempt VARCHAR,
     reason VARCHAR, check_version VARCHAR, repairs VARCHAR,
-    text VARCHAR USING COMPRESSION zstd  -- only when it differs from the attempt's
+    text VARCHAR USING COMPRESSION zstd,  -- only when it differs from the attempt's
+    tool_calls VARCHAR USING COMPRESSION zstd  -- those that were accepted
 );
 
 -- How each model's part of a run last ended; `reason` is NULL when nothing held it up.
@@ -163,7 +165,7 @@ SELECT w.run, w.id, w.model, w.effort, w.generation, w.key,
                 CASE WHEN w.run IN (FROM settled_runs) THEN 'skipped' ELSE 'pending' END) AS state,
        CASE WHEN v.state IN ('valid', 'repaired') THEN coalesce(v.text, a.text) END AS text,
        v.reason, v.attempt, a.received_at, w.labels, w.prompt_hash,
-       w.variant, w.input_row, w.input_digest
+       w.variant, w.input_row, w.input_digest, v.tool_calls
 FROM wanted AS w
 LEFT JOIN verdicts AS v ON v.run = w.run AND v.key = w.key
 LEFT JOIN log_attempts AS a ON a.attempt = v.attempt;
