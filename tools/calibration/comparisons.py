@@ -14,6 +14,7 @@ from scipy.stats import binom, multinomial
 
 from effortlab_analysis.compare.choice import choose
 from effortlab_analysis.compare.estimates import cost_per_correct, difference, level
+from effortlab_analysis.compare.measures import MeanScore
 from effortlab_analysis.compare.race import anytime_interval, decide
 
 MARGIN = 0.01
@@ -86,7 +87,9 @@ def choice(options, rng):
     for arms, rows in itertools.product((2, 6), (30, 300, 3000)):
         cuts = ndtri([0.75 - 1.01 * MARGIN] * (arms - 1) + [0.75])
         chosen = [
-            choose((luck(rng, (rows, arms)) < cuts) * 1.0, np.arange(arms) + 1.0, MARGIN).chosen
+            choose(
+                MeanScore((luck(rng, (rows, arms)) < cuts) * 1.0), np.arange(arms) + 1.0, MARGIN
+            ).chosen
             for _ in range(2 * options.trials)
         ]
         wrong = [arm not in (None, arms - 1) for arm in chosen]

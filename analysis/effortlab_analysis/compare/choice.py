@@ -2,20 +2,38 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtri
 
-from effortlab_analysis.compare.estimates import Codes, Interval, difference, level
-from effortlab_analysis.compare.race import ALPHA, cheapest
+from effortlab_analysis.compare.estimates import Interval
+from effortlab_analysis.compare.measures import Measure
+from effortlab_analysis.compare.race import ALPHA, cheapest, price_rank
 from effortlab_analysis.stats.means import Floats
 from effortlab_analysis.stats.multiple import holm
+
+Gate = Literal["pass", "fail", "undecided"]
+"""Whether an arm is shown to be within the margin of every other, or shown not to be."""
+Obstacle = Literal["unreadable", "constant", "price"]
 
 POWER = 0.8
 _CONTINUITY = 1.5
 """What the exact test needs beyond the normal approximation, in differing rows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The arm to pay for, or what stands in the way of naming one. Arms are positions."""
+
+    chosen: int | None
+    gates: tuple[Gate, ...]
+    obstacle: Obstacle | None = None
+    """Replies that cannot be read, no gain over a constant answer, or a price that is unknown."""
+    candidate: int | None = None
+    """The arm that the obstacle holds back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +50,19 @@ class Choice:
     p_equivalent_holm: Floats
     best: int
     """The arm with the highest score on these rows."""
-    chosen: int | None
-    """The cheapest arm that is shown to be within the margin of every other."""
+    decision: Decision
     undecided: tuple[int, ...]
     """Arms that would be chosen, if only they were shown to be within the margin."""
     steps: Mapping[tuple[int, int], float]
     """Each pair's mean difference on the rows where it has one: 1 for right-or-wrong scores."""
+    no_gain: tuple[int, ...]
+    """Arms that are not shown to beat always giving the commonest label."""
+    second: int
+    """The arm with the highest score after `best`."""
+
+    @property
+    def chosen(self) -> int | None:
+        return self.decision.chosen
 
     def gap(self, arm: int, other: int) -> Interval:
         """The mean, error and interval of `arm` less `other`."""
@@ -73,62 +98,102 @@ class Choice:
 
 
 def choose(
-    scores: Floats,
-    costs: Floats,
-    margin: float,
-    clusters: Codes | None = None,
-    grades: Floats | None = None,
+    measure: Measure, prices: Floats, margin: float, ties: Sequence[int] | None = None
 ) -> Choice:
     """Test every pair of arms, and pick the cheapest that is shown to be good enough.
 
-    `scores` and `grades` have a column for each arm, and `costs` each arm's mean.
+    It must be within the margin of every other, and beat a constant answer, however the
+    unreadable replies would have scored. `prices` has each arm's mean, and `ties` its rank.
     """
-    arms = range(scores.shape[1])
-    levels = tuple(
-        level(scores[:, arm], clusters, None if grades is None else grades[:, arm]) for arm in arms
-    )
-    pairs = {
-        (arm, base): difference(
-            scores[:, arm] - scores[:, base],
-            margin,
-            clusters,
-            None if grades is None else grades[:, arm] - grades[:, base],
-        )
-        for base, arm in itertools.combinations(arms, 2)
-    }
+    arms = range(measure.shape[1])
+    levels = tuple(map(measure.level, arms))
+    ordered = [(arm, base) for base, arm in itertools.combinations(arms, 2)]
+    pairs = {pair: measure.difference(*pair, margin) for pair in ordered}
     p_holm = holm([pair.p for pair in pairs.values()])
     p_equal = holm([max(pair.p_no_worse, pair.p_no_better) for pair in pairs.values()])
     decisions = {
         names: _decision(pair.mean, p, equal)
         for (names, pair), p, equal in zip(pairs.items(), p_holm, p_equal, strict=True)
     }
-    # An arm must be no worse than each of the others, so its largest p-value speaks for it.
-    p_no_worse = np.zeros((len(arms), len(arms)))
-    behind = set()
-    for ((arm, base), pair), p in zip(pairs.items(), p_holm, strict=True):
-        p_no_worse[arm, base], p_no_worse[base, arm] = pair.p_no_worse, pair.p_no_better
-        if p < ALPHA and abs(pair.mean) > margin / 2:
-            behind.add(base if pair.mean > 0 else arm)
-    within = [arm for arm, p in enumerate(holm(p_no_worse.max(axis=1))) if p < ALPHA]
 
-    def score(arm: int) -> float:
-        return levels[arm].mean
+    def favouring(side: int) -> Mapping[tuple[int, int], Interval]:
+        """Test each pair again with one side's unreadable replies as right."""
+        doubted = (pair for pair in ordered if measure.in_doubt(pair[side]))
+        return pairs | {pair: measure.difference(*pair, margin, pair[side]) for pair in doubted}
 
-    chosen = cheapest(within, costs.item, score) if within else None
+    for_arm, for_base = favouring(0), favouring(1)
+    surely, as_read, possibly = (
+        _within(len(arms), *tests)
+        for tests in ((for_base, for_arm), (pairs, pairs), (for_arm, for_base))
+    )
+    gains = [measure.over_constant(arm) for arm in arms]
+    useful = {arm for arm in arms if gains[arm].p_no_worse < ALPHA}
+    maybe_useful = useful | {
+        arm
+        for arm in arms
+        if measure.in_doubt(arm) and measure.over_constant(arm, True).p_no_worse < ALPHA
+    }
+
+    def pick(among: Iterable[int]) -> int | None:
+        return cheapest(among, prices.item, lambda arm: levels[arm].mean, ties) if among else None
+
+    def is_cheaper(arm: int, other: int | None) -> bool:
+        return other is None or price_rank(prices[arm]) < price_rank(prices[other])
+
+    best, *others = sorted(
+        arms,
+        key=lambda a: (-round(levels[a].mean, 12), price_rank(prices[a]), ties[a] if ties else a),
+    )
+    chosen, rival = pick(as_read & useful), pick(possibly & maybe_useful)
+    obstacle: Obstacle | None = None
+    if rival is not None and (chosen not in surely or is_cheaper(rival, chosen)):
+        obstacle = "unreadable"
+    elif not useful and not math.isnan(gains[best].p_no_worse):
+        obstacle = "constant"
+    elif chosen is not None and is_unpriced_beside(chosen, as_read & useful, prices):
+        obstacle = "price"
+    gates: list[Gate] = ["pass" if arm in surely & useful else "undecided" for arm in arms]
+    for arm, other in itertools.permutations(arms, 2):
+        if gates[arm] == "undecided" and levels[other].mean - levels[arm].mean > margin:
+            beyond = measure.difference(other, arm, -margin, arm).p_no_worse
+            gates[arm] = "fail" if beyond * (len(arms) - 1) < ALPHA else "undecided"
+    candidate = best if chosen is None else chosen
+    decision = Decision(None if obstacle else chosen, tuple(gates), obstacle, candidate)
+
+    behind = {
+        names[pair.mean > 0]
+        for (names, pair), p in zip(pairs.items(), p_holm, strict=True)
+        if p < ALPHA and abs(pair.mean) > margin / 2
+    }
     undecided = tuple(
         arm
         for arm in arms
-        if arm not in {*within, *behind} and (chosen is None or costs[arm] < costs[chosen])
+        if arm not in (as_read & useful) | behind
+        and gains[arm].mean > 0
+        and is_cheaper(arm, chosen)
     )
     tests = pairs, decisions, p_holm, p_equal
-    steps = {(arm, base): _step(scores[:, arm] - scores[:, base]) for arm, base in pairs}
-    best = max(arms, key=score)
-    return Choice(len(scores), margin, levels, *tests, best, chosen, undecided, steps)
+    steps = {pair: measure.step(*pair) for pair in pairs}
+    no_gain = tuple(arm for arm in arms if arm not in useful)
+    rows, second = measure.shape[0], next(iter(others), best)
+    return Choice(rows, margin, levels, *tests, best, decision, undecided, steps, no_gain, second)
 
 
-def _step(differences: Floats) -> float:
-    sizes = np.abs(differences[differences != 0])
-    return float(sizes.mean()) if len(sizes) else 1.0
+def is_unpriced_beside(arm: int, others: Iterable[int], prices: Floats) -> bool:
+    """Say whether an arm has no price while another has, so that neither is known to cost less."""
+    return math.isnan(prices[arm]) and not np.isnan(prices[list(others)]).all()
+
+
+def _within(
+    arms: int,
+    as_arm: Mapping[tuple[int, int], Interval],
+    as_base: Mapping[tuple[int, int], Interval],
+) -> set[int]:
+    """Find the arms that are shown to be no worse than any other, by their largest p-value."""
+    p = np.zeros((arms, arms))
+    for arm, base in as_arm:
+        p[arm, base], p[base, arm] = as_arm[arm, base].p_no_worse, as_base[arm, base].p_no_better
+    return set(np.flatnonzero(holm(p.max(axis=1)) < ALPHA).tolist())
 
 
 def on_frontier(scores: Floats, costs: Floats) -> list[bool]:

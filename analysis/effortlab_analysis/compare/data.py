@@ -1,10 +1,11 @@
-"""A comparison as the store holds it, with every answer scored."""
+"""A comparison as the store holds it, with every answer scored and priced."""
 
 import hashlib
 import json
-import zlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,18 +15,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
+from effortlab_analysis.compare import evidence
+from effortlab_analysis.compare.estimates import Codes
 from effortlab_analysis.compare.race import Race, decide
-from effortlab_analysis.compare.scorers import SCORERS, Scorer
+from effortlab_analysis.compare.scorers import Scorer
+from effortlab_analysis.compare.targets import Functions, Target, scored_parts
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.contrasts import arm_name
 from effortlab_analysis.report.record import RunRecord, load_record
 from effortlab_analysis.stats.means import Floats
 
-LONGEST_SHOWN = 60
 _BATCH_ROWS = 20_000
 _NOT_SET: dict[str, Any] = {"scorer": "exact", "margin": 0.01}
-
-ScoreFunction = Callable[[Any, Any], object]
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Comparison:
     record: RunRecord
     settings: Mapping[str, Any]
     """The `[compare]` table."""
-    scorer: Scorer
+    targets: Sequence[Target]
+    """What is scored: one thing, or each of `fields`."""
     arms: pd.DataFrame
     """arm, model, effort and variant, in the manifest's order."""
     rows: pd.DataFrame
@@ -43,21 +45,39 @@ class Comparison:
     groups: pd.DataFrame
     """Each row's value of each `by` column."""
     answers: pd.DataFrame
-    """row and arm (positions), generation, answer, score and what it took.
+    """row and arm (positions), generation, purchase, answer, score and what it took.
 
     `settled` is false while the answer or its grade is to come. The flags `invalid`, `rejected`
     and `unreadable` say why there is no answer, and `ungraded` that the judge gave no grade.
+    `doubt` is how much more it would score if what is unreadable were right. `price_usd` is its
+    stand-alone price, which is the arm's mean where `uncounted`, and `cost_usd` what was billed.
     """
     grades: pd.DataFrame
-    """What people gave: row, arm, generation and grade."""
+    """What people gave to answers that still stand: row, arm, generation and grade."""
+    lapsed_grades: int = 0
+    """How many more they gave to answers that have been replaced."""
+    fields: Mapping[str, "Comparison"] = field(default_factory=dict)
+    """With `fields`, the same run as each of them alone would score it."""
 
     @property
     def names(self) -> list[str]:
         return list(self.arms["arm"])
 
     @property
+    def scorer(self) -> Scorer:
+        return self.targets[0].scorer
+
+    @property
+    def has_truth(self) -> bool:
+        return bool(self.settings.get("truth") or self.settings.get("fields"))
+
+    @property
     def is_scored(self) -> bool:
-        return bool(self.settings.get("truth") or self.scorer.name == "judge")
+        return self.has_truth or self.scorer.name == "judge"
+
+    @property
+    def metric(self) -> str:
+        return str(self.settings.get("metric", "score"))
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -68,15 +88,30 @@ class Comparison:
         return pd.concat([part.reset_index(drop=True) for part in (rows, arms, own)], axis=1)
 
     @cached_property
-    def said(self) -> tuple[NDArray[np.intp], ExtensionArray]:
+    def said(self) -> tuple[Codes, ExtensionArray]:
         """Each answer's place among the distinct answers (or -1), and those answers."""
         codes, distinct = self.answers["answer"].array.factorize()
         return codes, distinct
 
     @cached_property
+    def purchases(self) -> evidence.Purchases:
+        """For each row and arm, which purchase its first answer is."""
+        first = (self.answers["generation"] == 1).to_numpy()
+        row, arm, purchase = (self.answers[c].to_numpy()[first] for c in ("row", "arm", "purchase"))
+        purchases = np.zeros((len(self.rows), len(self.arms)), np.uint64)
+        purchases[row, arm] = purchase
+        return purchases
+
+    @cached_property
+    def copies(self) -> NDArray[np.bool_]:
+        """The rows that repeat another's prompts and truth, and so are no further evidence."""
+        truths = [target.classes[0] for target in self.targets]
+        return evidence.copies(self.purchases, truths, self.rows[["cluster", "id"]])
+
+    @cached_property
     def labelled(self) -> NDArray[np.bool_]:
-        """The rows that can be scored."""
-        return self.rows["truth"].notna().to_numpy() | (not self.settings.get("truth"))
+        """The rows that can be scored, without their copies."""
+        return (self.rows["truth"].notna().to_numpy() | (not self.has_truth)) & ~self.copies
 
     @cached_property
     def settled(self) -> NDArray[np.bool_]:
@@ -84,7 +119,7 @@ class Comparison:
         return np.asarray(self.grid("settled") == 1)
 
     def grid(self, column: str) -> Floats:
-        """The mean over generations, with a row for each row and a column for each arm."""
+        """Average over generations, with a row for each row and a column for each arm."""
         shape = len(self.rows), len(self.arms)
         cell = self.answers["row"].to_numpy(np.intp) * shape[1] + self.answers["arm"].to_numpy()
         sums = np.bincount(cell, self.answers[column].to_numpy(float), shape[0] * shape[1])
@@ -100,7 +135,7 @@ class Comparison:
                 used[self.drawn[:rows], arm] = True
         else:
             done = ~np.isnan(self.grid("score")) if self.is_scored else self.settled
-            used[done.all(axis=1)] = True
+            used[done.all(axis=1) & self.labelled] = True
         return used
 
     @cached_property
@@ -109,15 +144,39 @@ class Comparison:
         used = self.used[self.answers["row"], self.answers["arm"]]
         return self.answers if used.all() else self.answers[used]
 
-    def clusters(self, rows: NDArray[Any]) -> NDArray[np.intp] | None:
-        """Number the clusters of these rows. A row that names none is one of its own."""
+    def clusters(self, rows: NDArray[Any], *arms: int) -> Codes | None:
+        """Number the clusters of these rows, or give None if each row stands alone.
+
+        Rows are tied by the `cluster` column, and by sharing an answer of any of `arms`.
+        """
+        ties = [self.purchases[rows, arm] for arm in arms if self._shares_answers[arm]]
         if not self.settings.get("cluster"):
-            return None
-        codes, named = pd.factorize(self.rows["cluster"].iloc[rows])
+            return evidence.joined(ties) if ties else None
+        codes = self._cluster_codes[rows]
+        return evidence.joined([codes, *ties]) if ties else pd.factorize(codes)[0]
+
+    @cached_property
+    def _cluster_codes(self) -> Codes:
+        codes, named = pd.factorize(self.rows["cluster"])
         return np.where(codes < 0, len(named) + np.arange(len(codes)), codes)
 
     @cached_property
-    def drawn(self) -> NDArray[np.intp]:
+    def _shares_answers(self) -> list[bool]:
+        return [not pd.Index(own[self.labelled]).is_unique for own in self.purchases.T]
+
+    @cached_property
+    def tie_order(self) -> list[int]:
+        """Each arm's rank in an exact tie. It goes by what is asked, and not by name or place."""
+        asked = {(arm["model"], arm["effort"]): arm for arm in self.record.arms}
+        keys = [
+            (own["model_id"], json.dumps(own["control"]), self.purchases[:, at].min())
+            for at, pair in enumerate(zip(self.arms["model"], self.arms["effort"], strict=True))
+            for own in [asked[pair]]
+        ]
+        return [sorted(keys).index(key) for key in keys]
+
+    @cached_property
+    def drawn(self) -> Codes:
         """The labelled rows in a race's order, which their order in the input does not affect."""
         seed = self.settings.get("seed", 0)
         lots = [hashlib.sha256(f"{seed} {name}".encode()).digest() for name in self.rows["id"]]
@@ -125,66 +184,75 @@ class Comparison:
         return order[self.labelled[order]]
 
     @cached_property
+    def race_bounds(self) -> tuple[Floats, Floats]:
+        """The least and the most that each drawn row could score. NaN until it is settled."""
+        known = replace(self, answers=self.answers.fillna({"score": 0})).grid("score")
+        low = np.where(self.settled, known, np.nan)[self.drawn]
+        return low, low + (self.grid("doubt") + self.grid("ungraded"))[self.drawn]
+
+    @cached_property
     def race_scores(self) -> Floats:
-        """A race may skip no row, so an answer that the judge could not grade counts as wrong."""
-        return np.where(self.settled, np.nan_to_num(self.grid("score")), np.nan)[self.drawn]
+        """Each drawn row's score. Where the judge failed, the arm's mean so far stands in."""
+        scores = self.grid("score")[self.drawn]
+        so_far = np.nancumsum(scores, 0) / np.maximum(np.cumsum(~np.isnan(scores), 0), 1)
+        return np.clip(np.where(np.isnan(scores), so_far, scores), *self.race_bounds)
 
     @cached_property
     def race(self) -> Race:
         """The race, replayed on the answers so far."""
-        costs, growth = self.grid("cost_usd")[self.drawn], self.record.facts["compare"]["growth"]
-        return decide(self.race_scores, costs, self.settings["margin"], growth)
+        # A mean that stands in for a price moves as answers come, and a replay must not.
+        prices = np.where(self.grid("uncounted") > 0, np.nan, self.grid("price_usd"))[self.drawn]
+        rules = self.settings["margin"], self.record.facts["compare"]["growth"]
+        return decide(self.race_scores, prices, *rules, self.race_bounds, self.tie_order)
 
 
-def scorer_of(settings: Mapping[str, Any], function: ScoreFunction | None = None) -> Scorer:
-    """Build the scorer that the `[compare]` table describes."""
-    name = settings["scorer"]
-    if name not in SCORERS and function is None:
-        raise AnalysisError(
-            f"The answers are scored by your own function, {name}, which the store does not "
-            "hold. Use `effortlab analyze` with the manifest."
-        )
-    absolute, relative = (settings.get(key, 0.0) for key in ("tolerance", "relative_tolerance"))
-    return Scorer(name, absolute, relative, function)
+def mean_of_known(values: Floats, axis: int) -> Floats:
+    """Average what is not NaN, giving NaN where all is."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.asarray(np.nanmean(values, axis))
 
 
 def load_comparison(
-    con: duckdb.DuckDBPyConnection, run: str, function: ScoreFunction | None = None
+    con: duckdb.DuckDBPyConnection, run: str, functions: Functions | None = None
 ) -> Comparison:
-    """Read a run and score its answers. `function` is the user's scorer, if it names one."""
+    """Read a run and score its answers. `functions` are the user's scorers, if it names any."""
     record = load_record(con, run)
     settings = record.settings.get("compare") or _NOT_SET
-    scorer, arms = scorer_of(settings, function), _arms(record, settings)
-    if len(arms) < 2 and not (settings.get("truth") or settings.get("judge")):
+    arms, parts = _arms(record, settings), scored_parts(settings)
+    if len(arms) < 2 and not any(map(settings.get, ("truth", "fields", "judge"))):
         raise AnalysisError(
             f'Run "{run}" is a file of prompts with one arm and no truth, so there is nothing to '
             "analyse. Read its answers with `effortlab export`, or name a truth under [compare]."
         )
-    table = _rows(con, run, record.facts.get("compare", {}))
-    ids = pd.Index(table["id"])
-    codes, written = pd.factorize(table.pop("truth"))
-    truths = [json.loads(text) for text in written]
-    shown = np.array([*(_shortened(scorer.read(truth)) for truth in truths), None], object)
-    rows = table[["id", "cluster"]].assign(truth=shown[codes])
+    columns = record.facts.get("compare", {})
+    spelled = columns.get("fields") or {settings.get("answer"): columns.get("truth")}
+    table = _rows(con, run, [spelled[part.get("answer")] for part in parts], columns)
+    targets = [Target.of(p, functions or {}, table.pop(f"truth_{n}")) for n, p in enumerate(parts)]
+    rows = table[["id", "cluster"]].assign(truth=_side_by_side([t.shown for t in targets]))
     groups = table.drop(columns=["id", "cluster"])
     groups.columns = pd.Index(settings.get("by", ()))
 
-    def scored(batch: pd.DataFrame) -> pd.DataFrame:
-        batch["row"] = ids.get_indexer(pd.Index(batch.pop("id"))).astype(np.int32)
-        own = codes[batch["row"]]
-        return _score(batch, scorer, bool(settings.get("answer")), own, truths)
-
-    query, values = _answers_query(run, arms, settings)
-    parts = [
-        scored(b.to_pandas()) for b in con.sql(query, params=values).to_arrow_reader(_BATCH_ROWS)
-    ]
-    answers = pd.concat(parts, ignore_index=True)
-    if settings.get("truth"):
-        answers.loc[codes[answers["row"]] < 0, "score"] = np.nan
-    grades = con.execute("FROM compare_grades WHERE run = ?", [run]).df()
-    grades["row"] = ids.get_indexer(pd.Index(grades["id"]))
-    grades["arm"] = pd.Index(arms["arm"]).get_indexer(pd.Index(grades["arm"]))
-    return Comparison(record, settings, scorer, arms, rows, groups, answers, grades)
+    ids, (query, values) = pd.Index(table["id"]), _answers_query(run, arms, settings, targets)
+    batches = con.sql(query, params=values).to_arrow_reader(_BATCH_ROWS)
+    scored = (_score(batch.to_pandas(), ids, targets, settings) for batch in batches)
+    answers = pd.concat(scored, ignore_index=True)
+    _fill_prices(answers)
+    grades = _grades(con, run, arms, answers)
+    comparison = Comparison(record, settings, targets, arms, rows, groups, answers, *grades)
+    if not targets[1:]:
+        return comparison
+    fields = {
+        str(target.field): replace(
+            comparison,
+            targets=[target],
+            rows=rows.assign(truth=target.shown),
+            answers=answers[["row", "arm", "generation"]].assign(
+                **{name: answers.pop(f"{name}_{n}") for name in ("answer", "score", "unreadable")}
+            ),
+        )
+        for n, target in enumerate(targets)
+    }
+    return replace(comparison, fields=fields)
 
 
 def _arms(record: RunRecord, settings: Mapping[str, Any]) -> pd.DataFrame:
@@ -206,36 +274,47 @@ def _pointer(*names: str) -> str:
     return "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in names)
 
 
-def _rows(con: duckdb.DuckDBPyConnection, run: str, columns: Mapping[str, Any]) -> pd.DataFrame:
+def _rows(
+    con: duckdb.DuckDBPyConnection,
+    run: str,
+    truths: Sequence[str | None],
+    columns: Mapping[str, Any],
+) -> pd.DataFrame:
     """Read the input rows. Truths stay JSON, so that a user's scorer gets a list as one."""
     by: Sequence[str] = columns.get("by", ())
-    names = [columns.get("truth"), columns.get("cluster"), *by]
-    groups = "".join(f", trim(cells[{n + 3}] ->> '$') AS by_{n}" for n in range(len(by)))
+    cells = [f"trim(cells[{n + 2}] ->> '$') AS by_{n}" for n in range(len(by))]
+    cells += [
+        f"CASE WHEN regexp_matches(cells[{at}] ->> '$', '[^\\s\\pZ]') "
+        f"THEN cells[{at}]::VARCHAR END AS truth_{n}"
+        for n, at in enumerate(range(len(by) + 2, len(by) + 2 + len(truths)))
+    ]
     return con.execute(
-        f"""SELECT id, nullif(trim(cells[2] ->> '$'), '') AS cluster,
-            CASE WHEN regexp_matches(cells[1] ->> '$', '[^\\s\\pZ]') THEN cells[1]::VARCHAR END
-                AS truth {groups}
+        f"""SELECT id, nullif(trim(cells[1] ->> '$'), '') AS cluster, {", ".join(cells)}
         FROM (
             SELECT id, input_row, json_extract(input, $paths::VARCHAR[]) AS cells FROM input_rows
             WHERE run = $run
         ) ORDER BY input_row, id""",
         # No column has an empty name, so "/" finds nothing.
-        {"run": run, "paths": [_pointer(name or "") for name in names]},
+        {"run": run, "paths": [_pointer(n or "") for n in (columns.get("cluster"), *by, *truths)]},
     ).df()
 
 
 def _answers_query(
-    run: str, arms: pd.DataFrame, settings: Mapping[str, Any]
+    run: str, arms: pd.DataFrame, settings: Mapping[str, Any], targets: Sequence[Target]
 ) -> tuple[str, dict[str, Any]]:
     values: dict[str, Any] = {"run": run} | {key: list(arms[key]) for key in arms.columns}
-    answer = "text"
-    if field := settings.get("answer"):
-        answer = "nullif(json_extract(reply, $field)::VARCHAR, 'null')"
-        values["field"] = _pointer(*field.split("."))
-    graded, join = "", ""
+    replies, join = [], ""
+    for n, target in enumerate(targets):
+        reply = "final_text"
+        if target.field:
+            reply = f"json_extract(try_cast(final_text AS JSON), $field_{n})::VARCHAR"
+            values[f"field_{n}"] = _pointer(*target.field.split("."))
+        elif target.scorer.name == "tool_call":
+            reply = "CASE WHEN r.state IN ('valid', 'repaired') THEN coalesce(tool_calls, '[]') END"
+        replies.append(f"{reply} AS reply_{n}")
     if judge := settings.get("judge"):
         values["scale"] = judge["scale"]
-        graded = ", j.grade / $scale AS grade, j.state NOT IN ('pending', 'skipped') AS judged"
+        replies += ["j.grade / $scale AS grade", "j.state NOT IN ('pending', 'skipped') AS judged"]
         join = """LEFT JOIN (
             SELECT id, generation, variant, state, labels ->> 'of' AS answer_key,
                 (text::JSON ->> 'grade')::DOUBLE AS grade
@@ -247,54 +326,84 @@ def _answers_query(
             SELECT unnest($arm) AS name, unnest($model) AS model, unnest($effort) AS effort,
                 unnest($variant) AS variant, unnest(range(len($arm)))::SMALLINT AS arm
         )
-        SELECT r.id, arms.arm, r.generation::SMALLINT AS generation, {answer} AS answer,
+        SELECT r.id, arms.arm, r.generation::SMALLINT AS generation, hash(r.key) AS purchase,
             r.state NOT IN ('pending', 'skipped') AS settled, r.state = 'invalid' AS invalid,
-            r.state IN ('rejected', 'missed') AS rejected,
-            -- Rounded, since the order in which re-asks are summed must not decide a race.
-            round(coalesce(cost_usd, CASE WHEN r.state = 'rejected' THEN 0 END), 12) AS cost_usd,
+            r.state IN ('rejected', 'missed') AS rejected, price_usd, cost_usd, by_batch,
             output_tokens::FLOAT AS output_tokens, reasoning_tokens::FLOAT AS reasoning_tokens,
-            seconds::FLOAT AS seconds {graded}
-        FROM results AS r JOIN arms USING (model, effort, variant) {join}
+            seconds::FLOAT AS seconds, {", ".join(replies)}
+        FROM arm_answers AS r JOIN arms USING (model, effort, variant) {join}
         WHERE r.run = $run"""
     return query, values
 
 
 def _score(
-    batch: pd.DataFrame,
-    scorer: Scorer,
-    is_json: bool,
-    truth_codes: NDArray[np.intp],
-    truths: Sequence[Any],
+    batch: pd.DataFrame, ids: pd.Index, targets: Sequence[Target], settings: Mapping[str, Any]
 ) -> pd.DataFrame:
-    """Score a batch of answers, reading each distinct one once."""
-    codes, written = pd.factorize(batch["answer"])
-    values = [json.loads(text) if is_json else text for text in written.tolist()]
-    read = [scorer.read(value) for value in values]
-    shown, distinct = pd.factorize(np.array([*map(_shortened, read), None], object))
-    # Not categories, which would keep a Python string for each distinct answer.
-    batch["answer"] = pd.array(distinct, "string[pyarrow]").take(shown[codes], allow_fill=True)
-    has_answer = batch["answer"].notna().to_numpy()
-    batch["unreadable"] = batch["settled"] & ~(has_answer | batch["invalid"] | batch["rejected"])
-    score = np.where(batch["settled"] & (truth_codes >= 0), 0.0, np.nan)
-    batch["ungraded"] = False
-    if scorer.name == "judge":
+    """Score a batch of answers. With several fields, an answer's score is their mean."""
+    rows = ids.get_indexer(pd.Index(batch.pop("id")))
+    settled = batch["settled"].to_numpy()
+    replied = settled & ~(batch["invalid"] | batch["rejected"]).to_numpy()
+    texts = [batch.pop(f"reply_{n}") for n in range(len(targets))]
+    parts = [t.score(text, rows, replied) for t, text in zip(targets, texts, strict=True)]
+    scores = np.where(settled, np.array([part["score"] for part in parts]), np.nan)
+    unreadable = np.array([part["unreadable"] for part in parts])
+    own: dict[str, Any] = {"score": mean_of_known(scores, 0), "unreadable": unreadable.any(axis=0)}
+    doubt = np.nan_to_num(mean_of_known(unreadable + 0 * scores, 0))
+    own["ungraded"] = np.zeros(len(batch), bool)
+    if targets[0].scorer.name == "judge":
         judged = batch.pop("judged").eq(True).to_numpy()
-        score = np.where(has_answer | ~batch["settled"], batch.pop("grade"), 0.0)
-        batch["ungraded"] = has_answer & judged & np.isnan(score)
-        batch["settled"] &= judged | ~has_answer
-    elif (due := has_answer & (truth_codes >= 0)).any():
-        if scorer.name in ("choice", "number"):
-            # Long replies that end in the same answer score the same.
-            codes, values, read = shown[codes], list(distinct), [None] * len(distinct)
-        pairs, inverse = np.unique(codes[due] * len(truths) + truth_codes[due], return_inverse=True)
-        places = zip(*(part.tolist() for part in np.divmod(pairs, len(truths))), strict=True)
-        found = [scorer.score(values[said], truths[meant], read[said]) for said, meant in places]
-        score[due] = np.array(found)[inverse]
-    return batch.assign(score=score)
+        due = (texts[0].notna() & ~(texts[0].eq("null") & bool(targets[0].field))).to_numpy(bool)
+        own["score"] = np.where(due | ~settled, batch.pop("grade"), 0.0)
+        own["ungraded"], own["settled"] = (
+            due & judged & np.isnan(own["score"]),
+            settled & (judged | ~due),
+        )
+        if settings.get("truth"):
+            own["score"][targets[0].codes[rows] < 0] = np.nan
+        doubt = unreadable[0]
+    if targets[1:]:
+        for n, part in enumerate(parts):
+            batch = batch.join(part.assign(score=scores[n]).add_suffix(f"_{n}"))
+    return batch.assign(
+        row=rows.astype(np.int32),
+        answer=_side_by_side([part["answer"] for part in parts]),
+        doubt=(doubt * (settings.get("unreadable") != "wrong")).astype(np.float32),
+        **own,
+    )
 
 
-def _shortened(text: str | None) -> str | None:
-    """Cut a long answer, and add a checksum so that answers still differ where they did."""
-    if text is None or len(text) <= LONGEST_SHOWN:
-        return text
-    return f"{text[:LONGEST_SHOWN]}\N{HORIZONTAL ELLIPSIS} {zlib.crc32(text.encode()):08x}"
+def _side_by_side(fields: Sequence[pd.Series]) -> pd.Series:
+    """Join the texts of several fields with bars. It is empty only where they all are."""
+    if not fields[1:]:
+        return fields[0]
+    first, *rest = (one.astype("string[pyarrow]").fillna("") for one in fields)
+    return first.str.cat(pd.concat(rest, axis=1), " | ").where(
+        np.any([one.notna() for one in fields], axis=0)
+    )
+
+
+def _fill_prices(answers: pd.DataFrame) -> None:
+    """Price an answer with no token counts at its arm's mean, and a refused request at nothing."""
+    missing = answers["price_usd"].isna()
+    answers["uncounted"] = missing & answers["settled"] & ~answers["rejected"]
+    for arm in answers.loc[missing & answers["settled"], "arm"].unique():
+        own = answers["arm"] == arm
+        known = answers.loc[own & ~missing].drop_duplicates("purchase")["price_usd"]
+        if len(known):
+            answers.loc[own & answers["uncounted"], "price_usd"] = math.fsum(known) / len(known)
+            answers.loc[own & missing & answers["rejected"], ["price_usd", "cost_usd"]] = 0.0
+
+
+def _grades(
+    con: duckdb.DuckDBPyConnection, run: str, arms: pd.DataFrame, answers: pd.DataFrame
+) -> tuple[pd.DataFrame, int]:
+    """Find the answers that people graded, and count the grades whose answer is gone."""
+    query = "SELECT arm, hash(key) AS purchase, grade FROM compare_grades WHERE run = ?"
+    grades = con.execute(query, [run]).df()
+    grades["arm"] = pd.Index(arms["arm"]).get_indexer(pd.Index(grades["arm"]))
+    answer = ["arm", "purchase"]
+    graded = answers.loc[
+        answers["purchase"].isin(grades["purchase"]), [*answer, "row", "generation"]
+    ]
+    lapsed = len(grades) - len(grades.merge(graded[answer].drop_duplicates()))
+    return graded.merge(grades.groupby(answer, as_index=False)["grade"].mean()), lapsed

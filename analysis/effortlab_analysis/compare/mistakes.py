@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from effortlab_analysis.compare.data import Comparison
-from effortlab_analysis.compare.scorers import as_label
+from effortlab_analysis.compare.scorers import MOST_LABELS
 from effortlab_analysis.report.document import Table
 
-MOST_LABELS = 50
 OTHER, NO_ANSWER = "(other)", "(no answer)"
 _ROWS_SHOWN, _COLUMNS_SHOWN = 10, 12
 
@@ -22,18 +21,17 @@ def first_answers(comparison: Comparison) -> np.ndarray:
 
 def confusion(comparison: Comparison) -> pd.DataFrame | None:
     """Count each arm's answers by truth, where the truth is one of a few labels."""
-    truths, labels = pd.factorize(comparison.rows["truth"], sort=True)
+    truths, labels = comparison.targets[0].classes
     few = 0 < len(labels) <= min(MOST_LABELS, comparison.labelled.sum() / 2)
-    if comparison.scorer.name not in ("exact", "choice") or not few:
+    if comparison.scorer.name not in ("exact", "choice") or not few or comparison.fields:
         return None
-    answers, places = comparison.counted, {as_label(label): n for n, label in enumerate(labels)}
-    codes, texts = comparison.said
-    given = [places.get(as_label(text), len(labels)) for text in texts.tolist()]
+    answers, (codes, texts) = comparison.counted, comparison.said
+    given = comparison.targets[0].classes_of(texts.tolist()) % (len(labels) + 1)
     counts = pd.DataFrame(
         {
             "arm": answers["arm"],
             "truth": truths[answers["row"]],
-            "answer": np.array([*given, len(labels) + 1])[codes[answers.index]],
+            "answer": np.append(given, len(labels) + 1)[codes[answers.index]],
         }
     ).value_counts(sort=False)
     table = counts.sort_index().reset_index()
@@ -74,7 +72,7 @@ def row_tables(comparison: Comparison, answers: np.ndarray) -> list[Table]:
     how = "scored" if comparison.is_scored else "answered"
     explanation = f"The arms {how} differently on {len(differ):,} rows."
     tables = [_rows(comparison, answers, differ, "disagreements", "Where arms differ", explanation)]
-    if comparison.settings.get("truth"):
+    if comparison.has_truth:
         wrong = np.flatnonzero(several & (highest == 0) & ((answers >= 0) | ~used).all(axis=1))
         top = answers[wrong].max(axis=1, keepdims=True)
         alike = ((answers[wrong] == top) | ~used[wrong]).all(axis=1)
@@ -90,8 +88,17 @@ def row_tables(comparison: Comparison, answers: np.ndarray) -> list[Table]:
 
 def row_scores(comparison: Comparison) -> Table:
     scores = pd.DataFrame(comparison.grid("score"), columns=comparison.names).add_prefix("score:")
-    rows = pd.concat([comparison.rows[["id", "truth"]], scores], axis=1)
-    return Table("row_scores", "Each row's scores", "The mean over its generations.", rows)
+    first = comparison.answers.loc[comparison.answers["generation"] == 1, ["row", "arm"]]
+    place = np.full(comparison.used.shape, -1)
+    place[first["row"], first["arm"]] = first.index
+    for own, name in zip(place.T, comparison.names, strict=True):
+        scores[f"read:{name}"] = comparison.answers["answer"].array.take(own, allow_fill=True)
+    return Table(
+        "row_scores",
+        "Each row's scores",
+        "The mean over its generations, and what the scorer took the first answer to be.",
+        pd.concat([comparison.rows[["id", "truth"]], scores], axis=1),
+    )
 
 
 def _rows(
@@ -105,7 +112,7 @@ def _rows(
     table = comparison.rows[["id", "truth"]].iloc[rows].reset_index(drop=True)
     texts = comparison.said[1]
     page, shown = table.head(_ROWS_SHOWN).copy(), {"id": "Row"}
-    if comparison.settings.get("truth"):
+    if comparison.has_truth:
         shown["truth"] = "Label"
     for position, arm in enumerate(comparison.names):
         table[f"answer:{arm}"] = texts.take(answers[rows, position], allow_fill=True)

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from effortlab_analysis.compare.data import Comparison
+from effortlab_analysis.compare.decision import choice_of
 from effortlab_analysis.compare.race import ALPHA
 from effortlab_analysis.compare.study import require_rows
-from effortlab_analysis.compare.tables import choice_of
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import dollars
 
@@ -68,7 +68,7 @@ def power_of(
     choice, names = choice_of(comparison), comparison.names
     if math.isnan(choice.variance(1, 0)):
         raise AnalysisError("The pilot's rows are all in one cluster. Run one with --sample.")
-    costs = comparison.counted.groupby("arm")["cost_usd"]
+    costs = comparison.counted.groupby("arm")["price_usd"]
     per_row = costs.agg(lambda arm: arm.sum(skipna=False)) / choice.rows
     sizes = sorted({*SIZES, int(comparison.labelled.sum())})
     designs, cheapest = [], []

@@ -7,7 +7,7 @@ without replacement (Waudby-Smith and Ramdas 2024), so it holds however often it
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,6 +39,8 @@ class Race:
     rows: tuple[int, ...]
     """How many of the first rows each arm needs, the unfinished round included."""
     winner: int | None
+    is_blocked: bool = False
+    """More rows would not settle it, since too many answers are unreadable or ungraded."""
 
     @property
     def status(self) -> tuple[Status, ...]:
@@ -46,11 +48,20 @@ class Race:
         return self.history[-1].status if self.history else (racing,) * len(self.rows)
 
 
-def decide(scores: Floats, costs: Floats, margin: float, growth: float = 1.25) -> Race:
+def decide(
+    scores: Floats,
+    costs: Floats,
+    margin: float,
+    growth: float = 1.25,
+    bounds: tuple[Floats, Floats] | None = None,
+    ties: Sequence[int] | None = None,
+) -> Race:
     """Replay the rounds, as far as the answers go. It depends on nothing else, so it resumes.
 
     Both arrays have a row for each row of the table, in the order drawn, and a column for each
     arm. A score is NaN until it is answered, and a cost is NaN where the price is unknown.
+    `bounds` are the least and the most that each score could be, where answers are unreadable or
+    ungraded. A claim that one arm is ahead takes its least and the other's most.
     """
     total, arms = scores.shape
     ends = round_ends(total, growth)
@@ -58,16 +69,32 @@ def decide(scores: Floats, costs: Floats, margin: float, growth: float = 1.25) -
     waiting = np.isnan(scores)
     answered = np.where(waiting.any(axis=0), waiting.argmax(axis=0), total)
 
+    low, high = bounds or (scores, scores)
+
     @functools.cache
-    def shown_at(a: int, b: int, bound: float, within: int) -> float:
-        paired = scores[:within, a] - scores[:within, b]
+    def shown_at(a: int, b: int, bound: float, within: int, surely: bool) -> float:
+        first, second = (low, high) if surely else (scores, scores)
+        paired = first[:within, a] - second[:within, b]
         return _shown_at(paired, total, bound, margin, (arms - 1) / ALPHA)
 
-    def shown(a: int, b: int, bound: float) -> bool:
+    def shown(a: int, b: int, bound: float, surely: bool = True) -> bool:
         both = min(rows[a], rows[b])
         # The bets depend only on earlier rows, so one pass serves several rounds.
         ahead = min(answered[a], answered[b], 4 ** math.ceil(math.log(both + 1, 4)))
-        return shown_at(a, b, bound, ahead) <= both
+        return shown_at(a, b, bound, ahead, surely) <= both
+
+    def is_blocked(leader: int, rival: int) -> bool:
+        """Say whether only the doubtful answers keep a pair open, and will go on doing so."""
+        both = min(rows[leader], rows[rival])
+        claims = (leader, rival, -margin), (rival, leader, 0)
+        return both == total or (
+            all((low[:both, a] - high[:both, b]).mean() <= bound for a, b, bound in claims)
+            and any(shown(a, b, bound, surely=False) for a, b, bound in claims)
+        )
+
+    def cost(arm: int) -> float:
+        own = costs[: rows[arm], arm]
+        return math.nan if np.isnan(own).all() else float(np.nanmean(own))
 
     history: list[Standing] = []
     while (answered >= rows).all():
@@ -76,7 +103,7 @@ def decide(scores: Floats, costs: Floats, margin: float, growth: float = 1.25) -
             others = (other for other in standing if other != arm)
             if any(shown(other, arm, 0) and shown(other, arm, -margin) for other in others):
                 standing.remove(arm)
-        leader = cheapest(standing, lambda a: costs[: rows[a], a].mean(), means.__getitem__)
+        leader = cheapest(standing, cost, means.__getitem__, ties)
         rivals = [arm for arm in standing if arm != leader and not shown(leader, arm, -margin)]
         status: dict[int, Status] = dict.fromkeys(range(arms), "dropped")
         status.update(dict.fromkeys(standing, "resting" if rivals else "no better"))
@@ -84,6 +111,8 @@ def decide(scores: Floats, costs: Floats, margin: float, growth: float = 1.25) -
         history.append(Standing(tuple(rows), tuple(means), tuple(status.values())))
         if not rivals:
             return Race(tuple(history), tuple(rows), leader)
+        if not (rivals := [arm for arm in rivals if not is_blocked(leader, arm)]):
+            return Race(tuple(history), tuple(rows), None, is_blocked=True)
         shortest = min(rows[arm] for arm in (leader, *rivals))
         end = next(end for end in ends if end > shortest)
         for arm in (leader, *rivals):
@@ -92,12 +121,20 @@ def decide(scores: Floats, costs: Floats, margin: float, growth: float = 1.25) -
 
 
 def cheapest(
-    arms: Sequence[int], cost: Callable[[int], float], score: Callable[[int], float]
+    arms: Iterable[int],
+    cost: Callable[[int], float],
+    score: Callable[[int], float],
+    ties: Sequence[int] | None = None,
 ) -> int:
-    """The arm that costs least. Where costs tie or one is unknown, the one that scores highest."""
-    costs = {arm: round(cost(arm), 12) for arm in arms}
-    known = not any(map(math.isnan, costs.values()))
-    return min(arms, key=lambda arm: (costs[arm] if known else 0, -score(arm)))
+    """Pick the arm that costs least, then the one that scores highest, then the first by `ties`."""
+    return min(
+        arms, key=lambda a: (price_rank(cost(a)), -round(score(a), 12), ties[a] if ties else a)
+    )
+
+
+def price_rank(price: float) -> float:
+    """Give a price's place in line. An unknown one may be the lowest of all that are not free."""
+    return math.ulp(0) if math.isnan(price) else round(price, 12)
 
 
 def round_ends(total: int, growth: float) -> list[int]:

@@ -1,51 +1,49 @@
-"""From an answer and its truth to a score in [0, 1]. Both are text, or values read from JSON."""
+"""From an answer and its truth to a score in [0, 1]. Both are text, or values read from JSON.
 
-import ast
-import contextlib
-import functools
-import json
-import math
+A scorer reads a reply rightly, or says that it could not. What it cannot read is never guessed.
+"""
+
 import numbers
 import re
-import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass
-from decimal import Decimal
+import string
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from effortlab_analysis.compare.reading import expressions, text
+from effortlab_analysis.compare.reading.calls import calls_in
+from effortlab_analysis.compare.reading.letters import letter_in, lone_letter
+from effortlab_analysis.compare.reading.marks import stated
+from effortlab_analysis.compare.reading.notation import respelled
+from effortlab_analysis.compare.reading.numbers import is_close, number_in
+from effortlab_analysis.compare.reading.text import as_label, as_text, normalised
 from effortlab_analysis.errors import AnalysisError
 
-SCORERS = ("exact", "choice", "number", "contains", "f1", "judge")
+SCORERS = ("exact", "choice", "number", "math", "contains", "f1", "tool_call", "judge")
+MOST_LABELS = 50
 
-# A leading zero makes a code, such as 007, and not a number.
-_PLAIN_NUMBER = re.compile(
-    r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*|0)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3})?"
-)
-_YES_OR_NO = {"true": "yes", "1": "yes", "false": "no", "0": "no"}
-_WRAPPING = " \"'`*\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
-_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
-_JOINER = re.compile(r"(?<=[^\W\d])[-_](?=[^\W\d])")
+ScoreFunction = Callable[[Any, Any], object]
 
-_ANSWER_IS = r"(?:(?i:\banswer\b)[\s*\"]{0,9}(?:(?i:is|would be|:|=)[\s*:]{0,9})|\\boxed\{)"
-_LONE_LETTER = re.compile(r"[\W_]*([A-Za-z])[\W_]*")
-_STATED_LETTER = re.compile(
-    _ANSWER_IS + r"(?i:option |choice )?[(\[\"'$]{0,3}(?:\\text\{)?"
-    r"([A-Z]\b(?!'|\)? (?:or|and) \(?[A-Z]\b)|[a-z](?=[).*]|\s*$))"
-)
-_LABELLED_OPTION = re.compile(r"^[ *]{0,9}(?i:option )?\(?([A-Z])\**[).:]", re.MULTILINE)
-_NUMBER = (
-    r"((?<![\w)])-)?[$€£]?((?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)([eE][-+]?\d+)?"
-    r"(?:/([1-9]\d*))?"
-)
-_ANY_NUMBER = re.compile(_NUMBER)
-_STATED_NUMBER = re.compile(_ANSWER_IS + _NUMBER)
-_LONE_NUMBER = re.compile(_NUMBER + r" ?[%$€£]?")
-_LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
+_READERS: dict[str, Callable[[str], str | None]] = {
+    "choice": letter_in,
+    "number": number_in,
+    "math": expressions.expression_in,
+}
+_OBJECTIONS = {
+    "number": "is not a number. Write it as in 1234.5, with a decimal point, or say where it "
+    "holds one with compare.extract",
+    "choice": "is not the letter of an option. Write letters, or numbers from 0 with at least one "
+    '0 among them, or use scorer = "exact"',
+    "math": r"holds no expression. Write it alone or in \boxed{}, or set compare.extract",
+    "tool_call": 'is not a tool call. Write it as [{"name": "f", "arguments": {"x": 1}}], or as [] '
+    "where no tool should be called",
+}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Scorer:
     """Reads the answer out of a reply, and scores it against a truth."""
 
@@ -53,51 +51,137 @@ class Scorer:
     """One of `SCORERS`, or any other with a `function`. A judge's grades are read, not scored."""
     tolerance: float = 0.0
     relative_tolerance: float = 0.0
-    function: Callable[[Any, Any], object] | None = None
+    function: ScoreFunction | None = None
+    extract: str | None = None
 
-    def read(self, value: Any) -> str | None:
-        """The form in which answers are compared with one another. None if it holds no answer."""
-        match self.name:
-            case "choice":
-                return _letter(_text(value))
-            case "number":
-                return None if (found := _number(_text(value))) is None else f"{found:.15g}"
-            case "f1":
-                return "; ".join(sorted(_items(value)))
-        return normalised(value)
+    labels: tuple[str, ...] = ()
+    """The table's truths as they are read, if they are few."""
+    counts_from_zero: bool = False
+    """The truths give options by number, as MMLU's do."""
+    truths_need_extract: bool = False
+    """`extract` may then be meant for the truths alone, so a reply need not match it."""
 
-    def score(self, answer: Any, truth: Any, read: str | None = None) -> float:
-        """Score an answer from 0 to 1. `read` is `self.read(answer)`, if the caller has it."""
-        if self.function:
-            return self._call(self.function, answer, truth)
+    def fitted(self, truths: Sequence[Any]) -> "Scorer":
+        """Learn from a table's distinct truths what no one of them can show."""
+        written = {normalised(truth) for truth in truths} if self.name == "choice" else set()
+        scorer = replace(
+            self,
+            counts_from_zero="0" in written and written <= set(map(str, range(26))),
+            truths_need_extract=any(self._extracted(truth) is not None for truth in truths),
+        )
+        labels = set(map(scorer.read_truth, truths)) if self.name == "exact" else set()
+        few = len(labels) <= MOST_LABELS
+        return replace(scorer, labels=tuple(sorted(filter(None, labels))) if few else ())
+
+    @property
+    def needs_only_the_reading(self) -> bool:
+        """Whether replies that are read alike score alike."""
+        return self.name in ("exact", "tool_call", *_READERS)
+
+    def read(self, reply: Any) -> str | None:
+        """Give the answer in the form in which answers are compared, or None if none is found."""
+        if reply is None:
+            return "null"  # A field that the model left empty is an answer, and a wrong one.
+        if not self.extract:
+            return self._read(reply)
+        if (part := self._extracted(reply)) is not None:
+            return self._read(part)
+        found = self._read(reply)
+        is_bare = self.needs_only_the_reading and len(as_text(reply).split()) == 1
+        return found if self.truths_need_extract or is_bare or found in self.labels else None
+
+    def read_truth(self, truth: Any) -> str | None:
+        """Read a truth, which must be the answer alone or say where the answer is."""
+        truth = self._part(truth)
+        if self.name == "tool_call":
+            return calls_in(truth)
+        if self.name == "f1":
+            return self._read(truth)
+        if self.name not in _READERS:
+            return normalised(truth)
+        written = as_text(truth).strip()
+        if self.counts_from_zero:
+            return string.ascii_uppercase[int(normalised(truth))]
+        if next(stated(written), None):
+            return _READERS[self.name](written)
+        if self.name == "choice":
+            return lone_letter(written)
+        if self.name == "math":
+            is_solution = "\n" in written or re.search(r"(?:\b[a-z]{2,} ){3}", written)
+            return None if is_solution else expressions.written(written)
+        has_words = re.search(r"(?<![\\A-Za-z])[A-Za-z]{2}", respelled(written))
+        return None if has_words else number_in(written)
+
+    def grade(self, reply: Any, read: str, truth: Any, meant: str) -> float | None:
+        """Score a reply, given how it and the truth were read. None if it may be right or wrong."""
+        if reply is None:
+            return float(meant == read)
         match self.name:
-            case "choice":
-                return float((read or self.read(answer)) == self.read(truth))
-            case "number":
-                given, true = _number(_text(answer)), _number(_text(truth))
-                if given is None or true is None:
-                    return 0.0
-                allowed = max(self.tolerance, self.relative_tolerance * abs(true))
-                return float(abs(given - true) <= allowed + 1e-14 * abs(true))
             case "contains":
-                return float(bool(_phrases(_text(truth)).search(read or normalised(answer))))
+                return float(bool(text.phrases_of(as_text(self._part(truth))).search(read)))
+            case "exact":
+                if as_label(read) == as_label(meant):
+                    return 1.0
+                # Among many truths, only the row's own can show that words surround the answer.
+                return None if not self.labels and text.phrases_of(meant).search(read) else 0.0
+            case "choice" | "tool_call":
+                return float(read == meant)
+            case "number":
+                return float(is_close(read, meant, self.tolerance, self.relative_tolerance))
+            case "math":
+                return None if (same := expressions.is_same(read, meant)) is None else float(same)
             case "f1":
-                said, meant = _items(answer), _items(truth)
-                return 2 * len(said & meant) / (len(said) + len(meant)) if said or meant else 1.0
-        return float(as_label(read or normalised(answer)) == as_label(normalised(truth)))
+                said, true = text.items(self._part(reply)), text.items(self._part(truth))
+                return 2 * len(said & true) / (len(said) + len(true)) if said or true else 1.0
+        return self._call(self._part(reply), self._part(truth))
+
+    def score(self, reply: Any, truth: Any) -> float:
+        """Read and score one reply. One that cannot be read scores 0."""
+        read, meant = self.read(reply), self.read_truth(truth)
+        if read is None or meant is None:
+            return 0.0
+        return self.grade(reply, read, truth, meant) or 0.0
 
     def objection(self, truth: Any) -> str | None:
-        """Why no answer could be scored against this truth."""
-        text = _text(truth).translate(_SIGNS).strip()
-        if self.name == "number" and not _LONE_NUMBER.fullmatch(text.removeprefix("+")):
-            return "is not a number. Write it as in 1234.5, with a decimal point"
-        if self.name == "choice" and not _LONE_LETTER.fullmatch(text):
-            return 'is not the letter of an option. Write letters, or use scorer = "exact"'
+        """Say why no answer could be scored against this truth."""
+        return _OBJECTIONS[self.name] if self.read_truth(truth) is None else None
+
+    def _read(self, reply: Any) -> str | None:
+        if reader := _READERS.get(self.name):
+            return reader(as_text(reply))
+        if self.name == "tool_call":
+            return calls_in(reply)
+        if self.name == "f1":
+            return "; ".join(sorted(text.items(reply))) or "[]"
+        found = normalised(reply)
+        if self.labels and as_label(found) not in self._label_set and self._any_label.search(found):
+            return None  # "The label is x" and "not x" both hold a label, and are none.
+        return found
+
+    def _part(self, value: Any) -> Any:
+        part = self._extracted(value) if self.extract else None
+        return value if part is None else part
+
+    def _extracted(self, value: Any) -> str | None:
+        """Give the last match of `extract`, or its first group that matched."""
+        if not self.extract:
+            return None
+        for match in list(re.finditer(self.extract, as_text(value), re.MULTILINE))[-1:]:
+            return next((group for group in match.groups() if group is not None), match[0])
         return None
 
-    def _call(self, function: Callable[[Any, Any], object], answer: Any, truth: Any) -> float:
+    @cached_property
+    def _label_set(self) -> frozenset[str]:
+        return frozenset(map(as_label, self.labels))
+
+    @cached_property
+    def _any_label(self) -> re.Pattern[str]:
+        return text.any_of(one for label in self.labels for one in text.spellings(label))
+
+    def _call(self, answer: Any, truth: Any) -> float:
+        assert self.function
         try:
-            score = function(answer, truth)
+            score = self.function(answer, truth)
             if isinstance(score, numbers.Real | np.bool_) and 0 <= float(score) <= 1:
                 return float(score)
             fault = f"returned {score!r:.80}, and a score is a number from 0 to 1"
@@ -107,77 +191,3 @@ class Scorer:
             f"The scorer {self.name} {fault}, for the answer {answer!r:.200} and the truth "
             f"{truth!r:.200}. Correct it; the answers are kept."
         )
-
-
-def normalised(value: Any) -> str:
-    """Remove letter case, spacing, quotes and a closing stop, and write 1.0 as 1."""
-    if (items := _as_list(value)) is not None:
-        return "[" + ", ".join(map(normalised, items)) + "]"
-    text = _text(value)
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
-    text = " ".join(text.casefold().split())
-    text = text.lstrip(_WRAPPING).rstrip(_WRAPPING + ".!。") or text
-    if len(text) < 100 and _PLAIN_NUMBER.fullmatch(text):
-        digits = f"{Decimal(text.replace(',', '')):zf}"
-        return digits.rstrip("0").rstrip(".") if "." in digits else digits
-    return _JOINER.sub(" ", text) if "-" in text or "_" in text else text
-
-
-def as_label(text: str) -> str:
-    """Normalised text, in which true, 1 and yes are one label, and so are their opposites."""
-    return _YES_OR_NO.get(text, text)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, ensure_ascii=False, sort_keys=True)
-
-
-def _letter(text: str) -> str | None:
-    """A letter alone, the last one called the answer, or the only option that is written out."""
-    if stated := _STATED_LETTER.findall(text):
-        return str(stated[-1]).upper()
-    if lone := _LONE_LETTER.fullmatch(text.rstrip().rpartition("\n")[2]):
-        return lone[1].upper()
-    options = set(_LABELLED_OPTION.findall(text))
-    return options.pop() if len(options) == 1 else None
-
-
-def _number(text: str) -> float | None:
-    """The last number called the answer, or else the last of all."""
-    text = text.translate(_SIGNS)
-    found = _STATED_NUMBER.findall(text) or _ANY_NUMBER.findall(text)
-    if not found:
-        return None
-    sign, digits, exponent, divisor = found[-1]
-    number = float(sign + digits.replace(",", "") + exponent) / float(divisor or 1)
-    return number if math.isfinite(number) else None
-
-
-@functools.lru_cache(maxsize=4096)
-def _phrases(truth: str) -> re.Pattern[str]:
-    return re.compile("|".join(_phrase(normalised(one)) for one in _as_list(truth) or [truth]))
-
-
-def _phrase(text: str) -> str:
-    """It is found only as whole words and numbers, in scripts that put spaces between them."""
-    before = r"(?<![a-z0-9])(?<!\d[.,])" if re.match("[a-z0-9]", text) else ""
-    after = r"(?![a-z0-9]|[.,]0*[1-9])" if re.search("[a-z0-9]$", text) else ""
-    return before + re.escape(text) + after
-
-
-def _as_list(value: Any) -> list[Any] | None:
-    """A spreadsheet holds a list as JSON, or as Python prints one."""
-    if isinstance(value, str) and value.lstrip().startswith("[") and len(value) < 100_000:
-        for parse in (json.loads, ast.literal_eval):
-            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
-                return _as_list(json.loads(json.dumps(parse(value.strip()))))
-    return value if isinstance(value, list) else None
-
-
-def _items(value: Any) -> set[str]:
-    if (items := _as_list(value)) is None:
-        items = [_LIST_ITEM.sub("", item) for item in re.split(r"[\n;,|]", _text(value))]
-    return set(map(normalised, items)) - {""}

@@ -7,109 +7,83 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.compare.choice import Choice, choose, on_frontier
-from effortlab_analysis.compare.data import Comparison
+from effortlab_analysis.compare.choice import Choice, Decision, on_frontier
+from effortlab_analysis.compare.data import Comparison, mean_of_known
 from effortlab_analysis.compare.estimates import Interval, cost_per_correct, level
 from effortlab_analysis.compare.race import anytime_interval
 from effortlab_analysis.report.document import Table
-from effortlab_analysis.stats.means import Floats
 
-FEWEST_GRADES = 30
-"""With fewer, correcting a judge would add more error than it takes away."""
 MOST_GROUPS = 50
 _POINTS = ("score", "mean", "se", "ci_low", "ci_high")
 _FLAGS = ["invalid", "rejected", "unreadable"]
 _TOKENS = ["output_tokens", "reasoning_tokens"]
 
 
-def choice_of(comparison: Comparison) -> Choice:
-    rows = np.flatnonzero(comparison.used[:, 0])
-    return choose(
-        comparison.grid("score")[rows],
-        comparison.grid("cost_usd")[rows].mean(axis=0),
-        comparison.settings["margin"],
-        comparison.clusters(rows),
-        _grades(comparison, rows),
-    )
-
-
-def _grades(comparison: Comparison, rows: np.ndarray) -> Floats | None:
-    """People's grades, on the rows where they graded every answer of every arm."""
-    if comparison.grades.empty:
-        return None
-    cells = comparison.grades.groupby(["row", "arm"])["grade"].agg(["mean", "size"]).reset_index()
-    cells = cells[cells["size"] == comparison.answers["generation"].max()]
-    grades = np.full(comparison.used.shape, np.nan)
-    grades[cells["row"], cells["arm"]] = cells["mean"]
-    grades = grades[rows]
-    whole = ~np.isnan(grades).any(axis=1)
-    return np.where(whole[:, None], grades, np.nan) if whole.sum() >= FEWEST_GRADES else None
-
-
-def graded_rows(comparison: Comparison) -> int:
-    """How many rows' grades correct the judge."""
-    grades = _grades(comparison, np.flatnonzero(comparison.used[:, 0]))
-    return 0 if grades is None else int((~np.isnan(grades[:, 0])).sum())
-
-
-def arm_scores(comparison: Comparison, choice: Choice | None) -> pd.DataFrame:
+def arm_scores(comparison: Comparison, choice: Choice | None, decision: Decision) -> pd.DataFrame:
     """Tabulate each arm's score, price and speed. Without a `choice` there are no intervals."""
     by_arm, used = comparison.counted.groupby("arm"), comparison.used
     # Summed exactly, so that the order in which DuckDB gave the answers changes no digit.
-    spent = by_arm["cost_usd"].agg(math.fsum)
-    mean_usd = spent / by_arm.size()
+    mean_usd = by_arm["price_usd"].agg(math.fsum) / by_arm.size()
+    billed = by_arm["cost_usd"].agg(lambda own: math.fsum(own.dropna()))
+    billed = billed.where(by_arm["cost_usd"].count() > 0)
     table = comparison.arms.assign(rows=used.sum(axis=0)).join(by_arm[_FLAGS].sum())
     table["failure_rate"] = table[_FLAGS].sum(axis=1) / by_arm.size()
-    if choice:
-        levels = choice.levels
-    else:
-        scores = comparison.grid("score")
-        if comparison.settings.get("race"):
-            scores = np.nan_to_num(scores)
-        levels = tuple(Interval(mean) for mean in np.mean(scores, axis=0, where=used))
+    scores = comparison.grid("score")
+    means = mean_of_known(np.where(used, scores, np.nan), 0)
+    levels = choice.levels if choice else tuple(map(Interval, means))
     table = table.assign(**_columns(levels, "score")).drop(columns="se")
+    if comparison.metric != "score":
+        table["accuracy"] = means
     table["usd_per_1000"] = 1000 * mean_usd
-    race = comparison.race if comparison.settings.get("race") else None
-    table["chosen"] = table.index == (choice.chosen if choice else race and race.winner)
+    table["chosen"] = table.index == decision.chosen
     if choice:
         table["frontier"] = on_frontier(table["score"].to_numpy(), np.asarray(mean_usd, np.float64))
-        rows = np.flatnonzero(used[:, 0])
-        costs, scores = (comparison.grid(name)[rows].T for name in ("cost_usd", "score"))
-        clusters = comparison.clusters(rows)
-        each = [cost_per_correct(*pair, clusters) for pair in zip(costs, scores, strict=True)]
+        rows, prices = np.flatnonzero(used[:, 0]), comparison.grid("price_usd")
+        each = [
+            cost_per_correct(prices[rows, arm], scores[rows, arm], comparison.clusters(rows, arm))
+            for arm in table.index
+        ]
         for suffix, part in (("", "mean"), ("_low", "low"), ("_high", "high")):
             table[f"usd_per_1000_correct{suffix}"] = [1000 * getattr(one, part) for one in each]
-    if race:
-        table["fate"] = race.status
-    table["cost_usd"] = spent
+    if comparison.settings.get("race"):
+        table["fate"] = comparison.race.status
+    table["cost_usd"] = billed
     table[_TOKENS] = by_arm[_TOKENS].mean().astype(float)
     for name, share in (("median_seconds", 0.5), ("p95_seconds", 0.95)):
         table[name] = by_arm["seconds"].quantile(share).astype(float)
+    table["billed_per_1000"] = 1000 * billed / by_arm["cost_usd"].count()
+    table["delivery"] = by_arm["by_batch"].mean().map({0: "live", 1: "Batch"}).fillna("both")
+    table["gate"] = decision.gates
     return table
 
 
-def scores_table(scores: pd.DataFrame, how_to_read: str) -> Table:
+def scores_table(scores: pd.DataFrame, measure: str, how_to_read: str) -> Table:
     shown = {
         "arm": "Arm",
         "rows": "Rows",
-        "score": "Score (%)",
+        "score": f"{measure[0].upper()}{measure[1:]} (%)",
         "ci_low..ci_high": "95% interval",
+        "accuracy": "Accuracy",
         "failure_rate": "No answer",
+        "unreadable": "Unreadable",
         "usd_per_1000": "$ per 1,000",
+        "billed_per_1000": "As billed",
         "fate": "Fate",
         "chosen": "Chosen",
     }
     filled = {name for name in scores if scores[name].notna().any()}
     if "fate" in filled or "score" not in filled:
         filled.remove("chosen")
+    if not scores["unreadable"].any():
+        filled.remove("unreadable")
     return Table(
         "arm_scores",
         "Each arm",
         how_to_read,
         scores,
         {name: heading for name, heading in shown.items() if name.split("..")[0] in filled},
-        decimals={"score": 1, "ci_low": 1, "usd_per_1000": 3},
-        percent=["failure_rate"],
+        decimals={"score": 1, "ci_low": 1, "usd_per_1000": 3, "billed_per_1000": 3},
+        percent=["failure_rate", "accuracy"],
         page=_in_points(scores),
     )
 
@@ -117,6 +91,7 @@ def scores_table(scores: pd.DataFrame, how_to_read: str) -> Table:
 def usage_table(scores: pd.DataFrame) -> Table:
     shown = {
         "arm": "Arm",
+        "delivery": "Delivery",
         "output_tokens": "Output tokens",
         "reasoning_tokens": "Of which reasoning",
         "median_seconds": "Median seconds",
@@ -129,8 +104,7 @@ def usage_table(scores: pd.DataFrame) -> Table:
     return Table(
         "usage",
         "What an answer takes",
-        "Re-asks are included, and an answer from the cache counts at the price first paid. "
-        "Answers by Batch have no time. A dash is unknown, not zero.",
+        "Re-asks are included. Answers by Batch have no time. A dash is unknown, not zero.",
         scores[columns],
         shown,
         decimals={name: 3 if "usd" in name else 0 if "tokens" in name else 2 for name in columns},
@@ -178,10 +152,12 @@ def race_contrasts_table(comparison: Comparison) -> Table:
     """Each other arm against the winner, or against the first arm that is still racing."""
     names, race, scores = comparison.names, comparison.race, comparison.race_scores
     baseline = race.status.index("racing") if race.winner is None else race.winner
-    bought, rows = race.history[-1].rows, []
+    bought, rows, (least, most) = race.history[-1].rows, [], comparison.race_bounds
+    rules = len(scores), len(names), comparison.settings["margin"]
     for arm in (arm for arm in range(len(names)) if arm != baseline):
         paired = (scores[:, arm] - scores[:, baseline])[: min(bought[arm], bought[baseline])]
-        low, high = anytime_interval(paired, len(scores), len(names), comparison.settings["margin"])
+        low = anytime_interval((least[:, arm] - most[:, baseline])[: len(paired)], *rules)[0]
+        high = anytime_interval((most[:, arm] - least[:, baseline])[: len(paired)], *rules)[1]
         rows.append(
             {"arm": names[arm], "baseline": names[baseline], "rows": len(paired)}
             | {"mean": paired.mean(), "se": np.nan, "ci_low": low, "ci_high": high}
@@ -215,14 +191,15 @@ def race_rounds(comparison: Comparison) -> pd.DataFrame:
 
 def groups_table(comparison: Comparison) -> Table | None:
     scores, raced, rows = comparison.grid("score"), comparison.settings["race"], []
+    graded = comparison.used & ~np.isnan(scores)
     for column, values in comparison.groups.fillna("").replace("", "(empty)").items():
         common = values.value_counts().index[:MOST_GROUPS]
         grouped = pd.DataFrame({"value": values.where(values.isin(common), "(other)")})
         for value, members in grouped.groupby("value").indices.items():
             for arm, name in enumerate(comparison.names):
-                own = np.asarray(members)[comparison.used[members, arm]]
+                own = np.asarray(members)[graded[members, arm]]
                 if len(own):
-                    found = level(np.nan_to_num(scores[own, arm]), comparison.clusters(own))
+                    found = level(scores[own, arm], comparison.clusters(own, arm))
                     bounds = [np.nan] * 2 if raced else found.bounds
                     rows.append((column, value, name, len(own), found.mean, *bounds))
     if not rows:
@@ -233,7 +210,7 @@ def groups_table(comparison: Comparison) -> Table | None:
     page = page.rename(columns=key).assign(rows=table.groupby(["by", "value"])["rows"].min())
     return Table(
         "by_group",
-        "Score by group (%)",
+        f"{'Score' if comparison.metric == 'score' else 'Accuracy'} by group (%)",
         "Among many groups some will stand out by chance, so treat a pattern as a lead to test. "
         + ("The arms answered different rows." if raced else "The CSV file has intervals."),
         table,
@@ -243,8 +220,38 @@ def groups_table(comparison: Comparison) -> Table | None:
     )
 
 
+def fields_table(comparison: Comparison) -> Table | None:
+    """Tabulate each arm's score on each of several fields."""
+    raced, rows = comparison.settings.get("race"), []
+    for field, own in comparison.fields.items():
+        scores, unreadable = own.grid("score"), own.answers.loc[comparison.counted.index]
+        unreadable = unreadable.groupby("arm")[["unreadable"]].sum()
+        for arm, name in enumerate(comparison.names):
+            if len(used := np.flatnonzero(comparison.used[:, arm] & ~np.isnan(scores[:, arm]))):
+                found = level(scores[used, arm], comparison.clusters(used, arm))
+                figures = found.mean, *([np.nan] * 2 if raced else found.bounds)
+                rows.append(
+                    (field, own.scorer.name, name, len(used), *figures, unreadable.iat[arm, 0])
+                )
+    if not rows:
+        return None
+    columns = ["field", "scorer", "arm", "rows", "score", "ci_low", "ci_high", "unreadable"]
+    table = pd.DataFrame(rows, columns=columns)
+    return Table(
+        "field_scores",
+        "Each field",
+        "A field is scored on the rows that have its truth.",
+        table,
+        {"field": "Field", "arm": "Arm", "rows": "Rows", "score": "Score (%)"}
+        | ({} if raced else {"ci_low..ci_high": "95% interval"})
+        | {"unreadable": "Unreadable"},
+        decimals={"score": 1, "ci_low": 1},
+        page=_in_points(table),
+    )
+
+
 def judge_table(comparison: Comparison) -> Table | None:
-    both = comparison.grades.merge(comparison.answers, on=["row", "arm", "generation"])
+    both = comparison.grades.merge(comparison.answers).drop_duplicates(["arm", "purchase"])
     both = both[both["score"].notna() & both["answer"].notna()]
     rows = []
     for arm, own in both.groupby("arm"):
@@ -275,7 +282,8 @@ def agreement_table(comparison: Comparison, answers: np.ndarray) -> Table:
     for baseline, arm in itertools.combinations(range(len(names)), 2):
         both = np.flatnonzero(comparison.used[:, arm] & comparison.used[:, baseline])
         first, second = answers[both, arm], answers[both, baseline]
-        found = level(((first == second) & (first >= 0)) * 1.0, comparison.clusters(both))
+        agreed = (first == second) & (first >= 0)
+        found = level(agreed * 1.0, comparison.clusters(both, arm, baseline))
         rows.append((names[arm], names[baseline], len(both), found.mean, *found.bounds))
     table = pd.DataFrame(rows, columns=["arm", "baseline", "rows", "score", "ci_low", "ci_high"])
     return Table(

@@ -54,6 +54,10 @@ class RunRecord:
     """For each `earlier_run`, the `answers` that it bought before this protocol was frozen."""
     digests: Mapping[str, str] = field(default_factory=dict)
     """Each revision's digest, as `effortlab freeze` prints it, with when it was first recorded."""
+    bought: Mapping[tuple[str, str], tuple[datetime, datetime]] = field(default_factory=dict)
+    """When each model and effort's first and last replies came."""
+    frozen: bool = False
+    """Whether `effortlab freeze` fixed its protocol, which promises that no result was seen."""
 
     @property
     def efforts(self) -> dict[str, list[str]]:
@@ -88,13 +92,13 @@ def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
         return con.execute(query, [run]).df()
 
     served = con.execute(
-        """SELECT model, effort, list(served_model) FROM (
-            SELECT DISTINCT w.model, w.effort, served_model FROM wanted AS w
-            JOIN attempts USING (key) WHERE w.run = ? AND served_model IS NOT NULL
-        ) GROUP BY ALL""",
+        """SELECT w.model, w.effort, list(DISTINCT served_model) FILTER (served_model IS NOT NULL),
+            min(received_at) FILTER (outcome = 'answered'),
+            max(received_at) FILTER (outcome = 'answered')
+        FROM wanted AS w JOIN attempts USING (key) WHERE w.run = ? GROUP BY ALL""",
         [run],
-    )
-    served_models = {(m, effort): sorted(names or ()) for m, effort, names in served.fetchall()}
+    ).fetchall()
+    served_models = {(m, effort): sorted(names) for m, effort, names, *_ in served if names}
     served_as = [name for names in served_models.values() for name in names]
     return RunRecord(
         run=run,
@@ -121,6 +125,8 @@ def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
         ),
         served_models=served_models,
         files=files,
+        bought={(m, effort): (first, last) for m, effort, _, first, last in served if first},
+        frozen=bool(con.execute("FROM freezes WHERE run = ?", [run]).fetchall()),
         digests=dict(
             con.execute(
                 "SELECT digest, strftime(min(recorded_at), '%Y-%m-%d %H:%M') FROM protocols "

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from effortlab.designs.compare.scoring import Scoring, score_function
+from effortlab.designs.compare.scoring import Scoring, score_functions
 from effortlab.designs.prompts import PromptsDesign
 from effortlab_analysis.compare import Comparison, load_comparison
 from effortlab_analysis.report import Report
@@ -10,7 +10,7 @@ from effortlab_harness import Input
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs import files_at
 from effortlab_harness.log import log
-from effortlab_harness.runner import latest_revision, substantive_edits
+from effortlab_harness.runner import edits_since, latest_revision, substantive_edits
 from effortlab_harness.store import Connection, connect
 from effortlab_harness.studies.compare import Compare, CompareJob
 
@@ -38,7 +38,7 @@ class CompareDesign(PromptsDesign):
         return job
 
     def job_before_analysis(self) -> CompareJob | None:
-        """Build a job that buys nothing, if only the scoring or the input changed since the run."""
+        """Build a job that buys nothing, if only the scoring, prices or input have changed."""
         with connect(self.store, lean=True) as con:
             if not (last := latest_revision(con, self.manifest.name)):
                 return None
@@ -47,14 +47,15 @@ class CompareDesign(PromptsDesign):
             return None
         if not edits and _is_gone(self.prompts.file):
             return None
+        edits += [edit.key for edit in edits_since(last, self.manifest) if ".price" in edit.key]
         job = self.job(buys=False)
         if not edits and job.input_digest and job.input_digest == last.facts["compare"]["input"]:
             return None
-        log("rescoring", why="the input or [compare] may have changed", buys="nothing")
+        log("rescoring", why="the input, a price or [compare] may have changed", buys="nothing")
         return job
 
     def comparison(self, con: Connection) -> Comparison:
-        return load_comparison(con, self.manifest.name, score_function(self.section))
+        return load_comparison(con, self.manifest.name, score_functions(self.section))
 
     def report(self, con: Connection, *, draws: bool = False) -> Report:
         from effortlab_analysis.compare import report_of

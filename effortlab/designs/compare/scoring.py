@@ -1,6 +1,6 @@
 """Scoring for a comparison while it runs: checking its labels, and where its race stands."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,14 @@ from effortlab_analysis.compare import (
     Comparison,
     ScoreFunction,
     Scorer,
+    Target,
+    class_of_metric,
     load_comparison,
     race_rounds,
+    scored_parts,
     scorer_of,
 )
+from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report import listed
 from effortlab_harness.errors import InputError
 from effortlab_harness.store import connect
@@ -25,39 +29,51 @@ class Scoring:
     """Answers a `CompareJob`'s questions about labels and scores, which the analysis knows."""
 
     def __init__(self, section: Compare, store: Path) -> None:
-        self._store, self._function = store, score_function(section)
-        self._scorer = scorer_of(section.model_dump(), self._function)
+        self._store, self._metric, self._functions = store, section.metric, score_functions(section)
+        self._scorers = {
+            part["answer"] or "": scorer_of(part, self._functions)
+            for part in scored_parts(section.model_dump())
+        }
 
-    def objection(self, truth: Any, schema: Mapping[str, Any]) -> str | None:
-        return _objection(self._scorer, schema, truth)
+    def objections(
+        self, field: str, truths: Sequence[Any], schema: Mapping[str, Any]
+    ) -> Iterator[str | None]:
+        scorer = self._scorers[field].fitted(truths)
+        yield from (_objection(scorer, schema, truth) for truth in truths)
+        try:
+            class_of_metric(self._metric, Target(field, scorer, truths, np.arange(len(truths))))
+        except AnalysisError as error:
+            raise InputError(str(error)) from None
 
     def standing(self, run: str) -> Standing:
         with connect(self._store) as con:
-            comparison = load_comparison(con, run, self._function)
-        winner = comparison.race.winner
+            comparison = load_comparison(con, run, self._functions)
+        race = comparison.race
         return Standing(
             race_rounds(comparison).to_dict("records"),  # type: ignore[arg-type]
-            None if winner is None else comparison.names[winner],
+            None if race.winner is None else comparison.names[race.winner],
             _missing(comparison),
+            race.is_blocked,
         )
 
 
-def score_function(section: Compare) -> ScoreFunction | None:
-    """Load the user's own scorer, if the section names one."""
-    if section.scorer in SCORERS:
-        return None
-    function = section.function
-    if section.scorer != GIVEN_IN_PYTHON:
-        function = load_named(section.scorer)[0]
-    if not callable(function):
-        raise InputError(f"compare.scorer: {section.scorer} names no function. Correct it.")
-    return function
+def score_functions(section: Compare) -> dict[str, ScoreFunction]:
+    """Load the user's own scorers, by the field that each scores."""
+    functions = {}
+    for field, part in section.parts.items():
+        if part.scorer not in SCORERS:
+            given = part.scorer == GIVEN_IN_PYTHON
+            function = part.function if given else load_named(part.scorer)[0]
+            if not callable(function):
+                raise InputError(f"compare.scorer: {part.scorer} names no function. Correct it.")
+            functions[field] = function
+    return functions
 
 
 def _objection(scorer: Scorer, schema: Mapping[str, Any], truth: Any) -> str | None:
     if why := scorer.objection(truth):
         return why
-    if scorer.name not in ("exact", "choice", "f1"):
+    if scorer.name not in ("exact", "choice", "f1") or scorer.extract:
         return None
     if (fields := schema.get("properties")) and "{" not in str(truth):
         return (
@@ -78,10 +94,9 @@ def _objection(scorer: Scorer, schema: Mapping[str, Any], truth: Any) -> str | N
 
 
 def _missing(comparison: Comparison) -> dict[str, list[str]]:
-    ids, unscored = (
-        comparison.rows["id"].to_numpy()[comparison.drawn],
-        np.isnan(comparison.race_scores),
-    )
+    """List the ids of the rows that the open round still lacks a score for, by arm."""
+    ids = comparison.rows["id"].to_numpy()[comparison.drawn]
+    unscored = np.isnan(comparison.race_scores)
     return {
         name: ids[:rows][unscored[:rows, arm]].tolist()
         for arm, (name, rows) in enumerate(zip(comparison.names, comparison.race.rows, strict=True))

@@ -41,6 +41,8 @@ def request_key(endpoint: str, model: str, body: bytes, sample: str) -> str:
 def task_key(arm: Arm, task: Task, body: bytes) -> str:
     """Give the key under which an arm's answer to a task is stored."""
     sample = f"{task.scope}/{task.generation}" if task.scope else str(task.generation)
+    if arm.model.snapshot:
+        sample += f"@{arm.model.snapshot}"
     return request_key(arm.endpoint, arm.model.model, body, sample)
 
 

@@ -97,6 +97,12 @@ class Model(Section):
         description="Stands for the provider and base URL in request keys, so that a server can "
         "move without its answers being bought again.",
     )
+    snapshot: str | None = Field(
+        None,
+        min_length=1,
+        description="Any text, such as today's date. It is never sent, but enters the request "
+        "keys, so a model whose alias moves is asked afresh for each snapshot.",
+    )
     knowledge_cutoff: date | None = Field(
         None,
         description="The last day of the training data; reports split their sample there. It is "
@@ -199,6 +205,11 @@ class Model(Section):
                 )
             table = {**table, "provider": provider.lower(), "model": model}
         return {"name": model.rpartition("/")[2] or model, **table}
+
+    @field_validator("snapshot", mode="before")
+    @classmethod
+    def _as_text(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, date | int) else given
 
     @field_validator("efforts")
     @classmethod

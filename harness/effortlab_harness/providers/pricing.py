@@ -35,7 +35,7 @@ class Pricing:
     ) -> None:
         """`tier` is the one that is asked for, and `off_peak` the share that is due then."""
         self._host = model.host
-        self._tier = tier
+        self._tier, self._delivery = tier, model.delivery
         self._off_peak_factor = off_peak
         self._peak_hours = self._host.peak_hours
         self._rates = cache(lambda tier: sorted(rates_in(tier), key=_order, reverse=True))
@@ -68,6 +68,29 @@ class Pricing:
         uncached = Usage(usage.input_tokens, usage.output_tokens, tier=usage.tier)
         listed = replace(usage, billed_usd=None)
         return self.cost_usd(uncached, at, batch) - self.cost_usd(listed, at, batch)
+
+    @property
+    def delivery(self) -> tuple[str, str]:
+        """How its requests travel, and in which tier."""
+        return self._delivery, self._tier
+
+    def list_rates(self, discounted: bool) -> list[dict[str, float]]:
+        """Give today's rates for uncached input and for output, by the length of the input.
+
+        They are the peak hours'. Batch and cheaper tiers apply only if `discounted`.
+        """
+        tier = self._tier if self._tier in self._host.tiers else STANDARD
+        if discounted and self._delivery == "batch":
+            tier = BATCH
+        elif not discounted and self._host.tiers.get(tier, 1) < 1:
+            tier = STANDARD
+        today, up_to, listed = datetime.now(UTC).date(), 2**62, []
+        for rate in self._rates(tier):
+            if rate.since <= today and rate.above < up_to:
+                prices = {"input": rate.input, "output": rate.output}
+                listed.append({"above": rate.above, "up_to": up_to, **prices})
+                up_to = rate.above
+        return listed
 
     def worst_case_usd(self, body_bytes: int, max_output_tokens: int, batch: bool) -> float:
         """Bound a request's cost: no token is under a byte, and the dearest rate may apply."""

@@ -1,6 +1,7 @@
 """Recording a run's protocol and its requests, and buying none of them."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from effortlab_harness.errors import InputError
@@ -45,6 +46,7 @@ def freeze_run(manifest: Manifest, job: Job, store: str | Path) -> Frozen:
         ):
             flags = {"accept_revised_data": False, "redo_invalid": False}
             register(con, journal, manifest, job, arms, listing, **flags)
+            journal.append("freezes", {"run": manifest.name, "frozen_at": datetime.now(UTC)})
             # While it is open, nothing can be folded.
             con.close()
     finally:

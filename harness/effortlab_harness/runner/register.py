@@ -137,7 +137,7 @@ def register(
         "hashes": _json(dict(job.hashes())),
         "inputs": _json(listing.file_hashes()),
         "facts": facts,
-        "arms": _json([_describe_arm(arm) for arm in arms]),
+        "arms": _json(_describe_arms(arms)),
         "code_version": code_version(),
         "listing": listing.digest,
         "input_columns": (listing.inputs / "columns.json").read_text(encoding="utf-8"),
@@ -200,15 +200,21 @@ def _json(value: object) -> str:
     return orjson.dumps(value, default=str, option=options).decode()
 
 
-def _describe_arm(arm: Arm) -> dict[str, Any]:
-    return {
-        "model": arm.model.name,
-        "effort": arm.effort,
-        "provider": arm.model.provider,
-        "model_id": arm.model.model,
-        "endpoint": arm.endpoint,
-        "control": arm.control,
-    }
+def _describe_arms(arms: Sequence[Arm]) -> list[dict[str, Any]]:
+    """Describe each arm for `runs.arms`. Its `rates` have a discount only if all arms share it."""
+    alike = len({arm.pricing.delivery for arm in arms if arm.pricing}) == 1
+    return [
+        {
+            "model": arm.model.name,
+            "effort": arm.effort,
+            "provider": arm.model.provider,
+            "model_id": arm.model.model,
+            "endpoint": arm.endpoint,
+            "control": arm.control,
+            "rates": arm.pricing.list_rates(discounted=alike) if arm.pricing else None,
+        }
+        for arm in arms
+    ]
 
 
 def _count_invalid(con: Connection, run: str) -> int:

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import binom
 
 from effortlab_analysis.compare.choice import choose
+from effortlab_analysis.compare.measures import MeanScore
 
 
 def exact_power(rows, differing, gap):
@@ -20,7 +21,7 @@ def exact_power(rows, differing, gap):
 def test_a_pilots_rows_detect_the_gap_at_least_four_times_in_five(differing, gap):
     scores = np.ones((200, 2))
     scores[: differing // 2, 0] = scores[differing // 2 : differing, 1] = 0
-    rows = choose(scores, np.ones(2), 0.01).rows_to_detect(gap, 1, 0, 0.025)
+    rows = choose(MeanScore(scores), np.ones(2), 0.01).rows_to_detect(gap, 1, 0, 0.025)
     power = exact_power(math.ceil(rows), max(differing / 200, gap), gap)
     # One more differing row than was seen is allowed for, which counts where there are few.
     assert 0.79 < power < (0.95 if differing >= 8 else 1)

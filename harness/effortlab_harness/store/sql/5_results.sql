@@ -55,6 +55,7 @@ SELECT *, (
     ), [])
     FROM settings AS was JOIN settings AS now USING (setting)
     WHERE was.run = earlier_run AND now.run = reused.run AND was.value <> now.value
+        AND NOT coalesce(try_cast(was.value AS DOUBLE) = try_cast(now.value AS DOUBLE), false)
 ) AS differences
 FROM reused;
 

@@ -10,7 +10,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -56,13 +56,17 @@ class Standing:
     winner: str | None
     missing: Mapping[str, Sequence[str]]
     """For each arm, the ids of the rows that the open round still lacks a score for."""
+    is_blocked: bool = False
+    """More rows would not settle it, since too many answers are unreadable or ungraded."""
 
 
 class Scoring(Protocol):
     """What the job needs from the analysis, which the harness does not import."""
 
-    def objection(self, truth: Any, schema: Mapping[str, Any]) -> str | None:
-        """Say why no answer that fits `schema` could match `truth`, as the rest of a sentence."""
+    def objections(
+        self, field: str, truths: Sequence[Any], schema: Mapping[str, Any]
+    ) -> Iterator[str | None]:
+        """Say of each truth why no answer that fits `schema` could match it, if none could."""
 
     def standing(self, run: str) -> Standing:
         """Score what the run has stored, and say where its race stands."""
@@ -83,13 +87,17 @@ class CompareJob(PromptsJob):
         run: str | None = None,
         buys: bool = True,
     ) -> None:
-        withheld = [section.truth] if section.truth else []
+        withheld = list(section.truths.values())
         super().__init__(prompts, models, check, withheld=withheld, store=store, run=run)
         self._compare, self._models = section, models
         self._scoring, self.buys = scoring, buys
-        self._refuse_sending_truth()
+        for truth in withheld:
+            self._refuse_sending(truth)
         schema = self.reply_schema()
-        self.answer_schema = answer_schema(schema.document, section.answer) if schema else None
+        self._answer_schemas = {
+            field: answer_schema(schema.document, field) if schema else {}
+            for field in section.parts
+        }
         asked = [
             (model.name, effort) for model in models for effort in model.efforts or ["default"]
         ]
@@ -119,12 +127,14 @@ class CompareJob(PromptsJob):
                 except InputError as error:
                     raise InputError(f"{raw.place}: {error}") from None
 
-        objection = partial(self._scoring.objection, schema=self.answer_schema or {})
-        return read_labels(named(), self._compare, self._rows.name, objection)
+        def objections(field: str, truths: Sequence[Any]) -> Iterator[str | None]:
+            return self._scoring.objections(field, truths, self._answer_schemas[field])
+
+        return read_labels(named(), self._compare, self._rows.name, objections)
 
     @cached_property
     def input_digest(self) -> str | None:
-        """It changes with any label or grade. A query's rows have none."""
+        """A hash that changes with any label or grade. A query's rows have none."""
         grades = self._compare.judge and self._compare.judge.grades
         if self._section.sql:
             return None
@@ -179,13 +189,15 @@ class CompareJob(PromptsJob):
                 f"{'neither asked nor' if section.race else 'asked, but not'} scored."
             )
         by_batch = any(model.delivery == "batch" for model in self._models)
-        own = {
+        own: dict[str, Any] = {
             "truth": labels.columns.get(section.truth or ""),
             "cluster": labels.columns.get(section.cluster or ""),
             "by": [labels.columns[name] for name in section.by],
             "growth": section.growth or (2 if by_batch else 1.25),
             "input": self.input_digest,
         }
+        if section.fields:
+            own["fields"] = {field: labels.columns[name] for field, name in section.truths.items()}
         finished = bool(self._race.get("winner"))
         race = {"race": self._race, "rest_skipped": finished} if section.race else {}
         return {**super().facts(), "cautions": cautions, "compare": own, **race}
@@ -201,19 +213,21 @@ class CompareJob(PromptsJob):
 
         known = set(self.labels.ids), list(self._arms), self._section.generations
         rows = list(judge.read_grades(settings.grades, settings.scale, *known))
-        return [Snapshot("grades", "all", pa.Table.from_pylist(rows))] if rows else []
+        # Without keys the table is as in format 2, whose runs would otherwise see new inputs.
+        table = pa.Table.from_pylist(rows)
+        if rows and table["key"].null_count == len(rows):
+            table = table.drop_columns("key")
+        return [Snapshot("grades", "all", table)] if rows else []
 
-    def _refuse_sending_truth(self) -> None:
-        """It is hidden from them all, so that a use which is not caught here finds nothing."""
-        if not (truth := self._compare.truth):
-            return
+    def _refuse_sending(self, truth: str) -> None:
+        """Refuse a template that names a truth. A use that is not caught here finds nothing."""
         by_name = rf"(?i)\brow\s*(?:\.get\s*\(|\.|\[)\s*['\"]?{re.escape(truth)}\b"
         for template in filter(None, [*self._wording.templates.values(), self._wording.system]):
             if plain(truth) in map(plain, template.variables) or re.search(
                 by_name, template.source
             ):
                 raise InputError(
-                    f'{template.name}: it uses "{truth}", which is compare.truth, so it would give '
+                    f'{template.name}: it uses "{truth}", which holds the truth, so it would give '
                     "the answer away. Remove it, or name another column as the truth."
                 )
 
@@ -231,6 +245,12 @@ class CompareJob(PromptsJob):
         latest = standing.rounds[-len(self._arms) :]
         if standing.winner:
             log("race", rounds=latest[0]["round"], winner=standing.winner)
+        elif standing.is_blocked:
+            log(
+                "race",
+                stopped="too many answers are unreadable or ungraded",
+                see="effortlab analyze",
+            )
         elif latest:
             racing = [row for row in latest if row["status"] == "racing"]
             rows, arms = min(row["rows"] for row in racing), ", ".join(r["arm"] for r in racing)
@@ -242,9 +262,9 @@ class CompareJob(PromptsJob):
             return 0
         names = {arm: name for name, arm in self._arms.items()}
         found = store.execute(
-            """SELECT position, model, effort, variant, generation, key, text FROM answers
+            """SELECT position, model, effort, variant, generation, key, final_text FROM arm_answers
             JOIN (SELECT unnest($ids) AS id, unnest(range(len($ids))) AS position) USING (id)
-            WHERE run = $run AND text IS NOT NULL AND NOT starts_with(variant, $prefix)
+            WHERE run = $run AND final_text IS NOT NULL AND NOT starts_with(variant, $prefix)
             ORDER BY position, model, effort, variant, generation""",
             {"run": run, "ids": self.labels.ids, "prefix": judge.PREFIX},
         )

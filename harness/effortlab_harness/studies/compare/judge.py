@@ -1,5 +1,6 @@
 """A model as judge: what it is asked, and the grades of people that it is held against."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -100,11 +101,14 @@ def read_grades(
                 raise InputError(f'"{arm}" is no arm. The arms are {", ".join(arms)}.')
             if not (generation.isdecimal() and 1 <= int(generation) <= generations):
                 raise InputError(f"its generation must be from 1 to {generations}.")
+            key = _typed(row[column]).lower() if (column := find(row, "key")) else ""
+            if key and not re.fullmatch("[0-9a-f]{64}", key):
+                raise InputError("its key must be that of an answer, as the view `answers` has it.")
             answer = {"id": name, "arm": known, "generation": int(generation)}
-            if (place := tuple(answer.values())) in seen:
+            if (place := (*answer.values(), key)) in seen:
                 raise InputError("this answer already has a grade. Keep one, or their mean.")
             seen.add(place)
-            yield answer | {"grade": _fraction(grade, scale)}
+            yield answer | {"grade": _fraction(grade, scale), "key": key or None}
         except InputError as error:
             raise InputError(f"{raw.place}: {error}") from None
 

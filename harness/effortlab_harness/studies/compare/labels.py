@@ -14,12 +14,14 @@ from effortlab_harness.inputs.schema import follow
 from effortlab_harness.studies.compare.settings import Compare
 from effortlab_harness.studies.prompts.layouts import find, require
 
-Objection = Callable[[Any], str | None]
-"""Why no answer could match a truth, as the rest of a sentence about it."""
+Objections = Callable[[str, Sequence[Any]], Iterable[str | None]]
+"""Given a field and its distinct truths, says of each why no answer could match it, if so."""
 
 
 @dataclass(frozen=True, slots=True)
 class Labels:
+    """The rows' ids, the columns that `[compare]` names, and the rows that have no truth."""
+
     ids: Sequence[str]
     columns: Mapping[str, str]
     """The input's own spelling of each column that `[compare]` names."""
@@ -32,13 +34,17 @@ def is_empty(cell: Any) -> bool:
 
 
 def read_labels(
-    rows: Iterable[tuple[str, Row]], section: Compare, source: str, objection: Objection
+    rows: Iterable[tuple[str, Row]], section: Compare, source: str, objections: Objections
 ) -> Labels:
-    keys = dict.fromkeys(section.by, "by") | {section.cluster: "cluster", section.truth: "truth"}
+    """Find the columns that `[compare]` names, and refuse a truth that no answer could match."""
+    truths = section.truths
+    keys = dict.fromkeys(section.by, "by") | {section.cluster: "cluster"}
+    keys |= {name: f"fields.{f}.truth" if section.fields else "truth" for f, name in truths.items()}
     named = {name: key for name, key in keys.items() if name}
     ids: list[str] = []
     columns: dict[str, str] = {}
-    checked: set[int] = set()
+    # For each field, its distinct truths as JSON, and where each is first found.
+    found: dict[str, dict[bytes, str]] = {field: {} for field in truths}
     unlabelled, first_unlabelled, row = 0, None, {}
     for name, raw in rows:
         ids.append(name)
@@ -49,26 +55,28 @@ def read_labels(
                     f'{raw.place}: it has "{own}" where an earlier row has "{columns[wanted]}". '
                     "Spell the column one way."
                 )
-        if not section.truth:
-            continue
-        truth = row.get(columns.get(section.truth, ""))
-        if is_empty(truth):
+        cells = {field: row.get(columns.get(column, "")) for field, column in truths.items()}
+        if cells and all(map(is_empty, cells.values())):
             unlabelled, first_unlabelled = unlabelled + 1, first_unlabelled or raw.place
-        elif (seen := hash(repr(truth))) not in checked:
-            checked.add(seen)
-            as_stored = orjson.loads(orjson.dumps(truth, default=str))
-            if why := objection(as_stored):
-                raise InputError(f'{raw.place}: the truth "{truth!s:.80}" {why}.')
+        for field, cell in cells.items():
+            if not is_empty(cell) and (text := orjson.dumps(cell, default=str)) not in found[field]:
+                found[field][text] = raw.place
     for wanted in named.keys() - columns.keys():
         try:
             require(row, wanted)
         except InputError as error:
             raise InputError(f"{source}: {error} Correct compare.{named[wanted]}.") from None
-    if unlabelled >= len(ids) and section.truth:
-        raise InputError(
-            f'{source}: the column "{section.truth}" is empty, so nothing could be scored. Fill it '
-            "in, or remove compare.truth."
-        )
+    for field, places in found.items():
+        if not places:
+            raise InputError(
+                f'{source}: the column "{truths[field]}" is empty, so nothing could be scored. '
+                f"Fill it in, or remove compare.{named[truths[field]]}."
+            )
+        distinct = list(map(orjson.loads, places))
+        whys = objections(field, distinct)
+        for why, truth, place in zip(whys, distinct, places.values(), strict=True):
+            if why:
+                raise InputError(f'{place}: the truth "{truth!s:.80}" {why}.')
     return Labels(ids, columns, unlabelled, first_unlabelled)
 
 
@@ -90,7 +98,7 @@ def answer_schema(document: dict[str, Any], field: str | None) -> Mapping[str, A
         fields = node.get("properties", {})
         if fields and name not in fields:
             raise InputError(
-                f'compare.answer is "{field}", but the schema has no "{name}", only '
+                f'[compare] scores "{field}", but the schema has no "{name}", only '
                 f"{', '.join(fields)}. Name one of those."
             )
         node = resolved(fields.get(name))

@@ -1,7 +1,8 @@
 """`[compare]`: how the answers to `[prompts]` are scored, and whether the arms race."""
 
+import re
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -16,8 +17,10 @@ from effortlab_harness.manifest.model import Model
 from effortlab_harness.manifest.section import Location, Reference, Section
 from effortlab_harness.studies.prompts.settings import Prompts
 
-SCORERS = ("exact", "choice", "number", "contains", "f1", "judge")
+SCORERS = ("exact", "choice", "number", "math", "contains", "f1", "tool_call", "judge")
 GIVEN_IN_PYTHON = "python"
+
+_METRIC = re.compile(r"score|macro_f1|balanced_accuracy|(f1|recall|precision):.*\S.*")
 
 Name = Annotated[str, Field(min_length=1)]
 
@@ -28,27 +31,93 @@ class Judge(Section):
     scale: int = Field(default=1, ge=1, le=100, description="Grades run from 0 to this.")
     grades: Location | None = Field(
         default=None,
-        description="People's grades of random rows: a table with `id`, `arm` and `grade`.",
+        description="People's grades of random rows: a table with `id`, `arm` and `grade`, and "
+        "perhaps the `generation` and `key` of the answer that was graded.",
     )
 
 
-class Compare(Section):
+class Scored(Section):
+    """What a reply, or one field of it, is scored against, and how."""
+
     truth: Name | None = Field(
-        default=None, description="The column of right answers. No arm is ever sent it."
+        default=None,
+        description="The column of right answers. No arm is ever sent it. For one of `fields`, "
+        "by default the column of the field's name.",
     )
+    scorer: Reference = Field(
+        default="exact",
+        description="`exact`, `choice`, `number`, `math`, `contains`, `f1`, `tool_call`, `judge`, "
+        "or your own `file.py:function`.",
+    )
+    extract: Name | None = Field(
+        default=None,
+        description="A regular expression for where a reply, or a truth, holds its answer, such as "
+        "`'#### (.+)'`. Its last match counts, or that match's first group.",
+    )
+    tolerance: float = Field(default=0.0, ge=0, description="How far off a `number` may be.")
+    relative_tolerance: float = Field(
+        default=0.0, ge=0, description="The same, as a fraction of the truth. The larger applies."
+    )
+
+    _function: Callable[[Any, Any], object] | None = PrivateAttr(None)
+
+    @field_validator("scorer", mode="wrap")
+    @classmethod
+    def _is_a_scorer(cls, name: Any, as_reference: Callable[[Any], str], _: ValidationInfo) -> str:
+        if name in (*SCORERS, GIVEN_IN_PYTHON):
+            return str(name)
+        if isinstance(name, str) and ".py" not in name:
+            raise ValueError(f'must be one of {", ".join(SCORERS)}, or "file.py:function"')
+        return as_reference(name)
+
+    @field_validator("extract")
+    @classmethod
+    def _is_a_pattern(cls, pattern: str | None) -> str | None:
+        if "\b" in (pattern or ""):
+            raise ValueError("has a backspace, as \"\\b\" is in double quotes. Use 'single quotes'")
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _scorer_takes_its_keys(self) -> Self:
+        if (self.tolerance or self.relative_tolerance) and self.scorer != "number":
+            raise ValueError('a tolerance needs scorer = "number"')
+        if self.extract and self.scorer in ("judge", "tool_call"):
+            raise ValueError(f'scorer = "{self.scorer}" takes the whole answer; remove extract')
+        return self
+
+    @property
+    def function(self) -> Callable[[Any, Any], object] | None:
+        """The scorer that was given in Python, which no file holds."""
+        return self._function
+
+    def score_with(self, function: Callable[[Any, Any], object]) -> None:
+        self._function = function
+
+
+class Compare(Scored):
     answer: Name | None = Field(
         default=None,
         description="The field of the reply to score, such as `label` or `total.amount`. By "
         "default its whole text.",
     )
-    scorer: Reference = Field(
-        default="exact",
-        description="`exact`, `choice`, `number`, `contains`, `f1`, `judge`, or your own "
-        "`file.py:function`.",
+    fields: dict[Name, Scored] = Field(
+        default={},
+        description="In place of `answer`: several fields of the reply, each with its own `truth`, "
+        "`scorer`, `extract` and tolerances. A row's score is their mean.",
     )
-    tolerance: float = Field(default=0, ge=0, description="How far off a `number` may be.")
-    relative_tolerance: float = Field(
-        default=0, ge=0, description="The same, as a fraction of the truth. The larger applies."
+    metric: str = Field(
+        default="score",
+        description="What arms are judged on: the mean `score`, `macro_f1`, `balanced_accuracy`, "
+        "or one class's `f1:LABEL`, `recall:LABEL` or `precision:LABEL`.",
+    )
+    unreadable: Literal["doubtful", "wrong"] = Field(
+        default="doubtful",
+        description="A reply in which the scorer finds no answer scores 0. While such replies are "
+        "`doubtful`, no arm is chosen if they could change the choice.",
     )
     margin: float = Field(
         default=0.01, description="The smallest difference in score that is worth paying for."
@@ -71,16 +140,15 @@ class Compare(Section):
     )
     judge: Judge | None = Field(default=None, description='The judge, for `scorer = "judge"`.')
 
-    _function: Callable[[Any, Any], object] | None = PrivateAttr(None)
-
-    @field_validator("scorer", mode="wrap")
+    @field_validator("metric")
     @classmethod
-    def _is_a_scorer(cls, name: Any, as_reference: Callable[[Any], str], _: ValidationInfo) -> str:
-        if name in (*SCORERS, GIVEN_IN_PYTHON):
-            return str(name)
-        if isinstance(name, str) and ".py" not in name:
-            raise ValueError(f'must be one of {", ".join(SCORERS)}, or "file.py:function"')
-        return as_reference(name)
+    def _is_a_metric(cls, metric: str) -> str:
+        if not _METRIC.fullmatch(metric):
+            raise ValueError(
+                'must be "score", "macro_f1" or "balanced_accuracy", or name a class as in '
+                '"f1:fraud", "recall:fraud" or "precision:fraud"'
+            )
+        return metric
 
     @field_validator("margin")
     @classmethod
@@ -93,11 +161,53 @@ class Compare(Section):
     def _keys_fit(self) -> Self:
         if (self.scorer == "judge") != (self.judge is not None):
             raise ValueError('scorer = "judge" and a [compare.judge] table go together')
-        if (self.tolerance or self.relative_tolerance) and self.scorer != "number":
-            raise ValueError('a tolerance needs scorer = "number"')
-        if self.race and not (self.truth or self.judge):
+        if self.scorer == "tool_call" and self.answer:
+            raise ValueError('scorer = "tool_call" compares whole calls; remove answer')
+        if self.race and not (self.truths or self.judge):
             raise ValueError("a race needs scores. Name the column of right answers as truth")
+        if self.race and self.judge and self.judge.grades:
+            raise ValueError(
+                "a race cannot correct its judge by people's grades. Remove judge.grades, or set "
+                "race = false"
+            )
         return self
+
+    @model_validator(mode="after")
+    def _fields_fit(self) -> Self:
+        beside = self.truth or self.answer or self.extract or self.scorer != "exact"
+        if self.fields and beside:
+            raise ValueError(
+                "with fields, each field has its own truth, scorer and extract. Move them there, "
+                "and remove answer"
+            )
+        if any(own.scorer in ("judge", "tool_call") for own in self.fields.values()):
+            raise ValueError("judge and tool_call score a whole reply, and not one of fields")
+        return self
+
+    @model_validator(mode="after")
+    def _metric_fits(self) -> Self:
+        if self.metric != "score" and not (self.truth and self.scorer in ("exact", "choice")):
+            raise ValueError(
+                f'metric = "{self.metric}" needs one class for each row: a truth, scored by '
+                '"exact" or "choice", and no fields'
+            )
+        if self.metric != "score" and self.race:
+            raise ValueError(
+                f'a race bets on a mean score, which "{self.metric}" is not. Remove metric, or '
+                "set race = false"
+            )
+        return self
+
+    @property
+    def parts(self) -> dict[str, Scored]:
+        """What is scored, by the reply's field. The whole reply has the empty name."""
+        return self.fields or {self.answer or "": self}
+
+    @property
+    def truths(self) -> dict[str, str]:
+        """The column of right answers for each of `parts` that has one."""
+        named = {field: own.truth or field * bool(self.fields) for field, own in self.parts.items()}
+        return {field: column for field, column in named.items() if column}
 
     def require_fit(self, prompts: Prompts | None, models: Sequence[Model]) -> None:
         """Refuse a `[compare]` table that does not suit the manifest's prompts and models."""
@@ -112,11 +222,3 @@ class Compare(Section):
         asked = sum(len(model.efforts) or 1 for model in models) - len(judges)
         if self.race and asked * (len(prompts.templates) or 1) < 2:
             raise ValueError("a race needs two arms. Add a model, an effort or a template")
-
-    @property
-    def function(self) -> Callable[[Any, Any], object] | None:
-        """The scorer that was given in Python, which no file holds."""
-        return self._function
-
-    def score_with(self, function: Callable[[Any, Any], object]) -> None:
-        self._function = function
