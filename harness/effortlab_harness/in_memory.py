@@ -34,9 +34,14 @@ class InMemory:
         import pyarrow.parquet as pq
 
         sink = pa.BufferOutputStream()
-        with pq.ParquetWriter(sink, self.content.schema) as writer:
-            for batch in self.content.to_batches():
-                writer.write_batch(batch, _ROWS_AT_ONCE)
+        try:
+            with pq.ParquetWriter(sink, self.content.schema) as writer:
+                for batch in self.content.to_batches():
+                    writer.write_batch(batch, _ROWS_AT_ONCE)
+        except (pa.ArrowException, OSError):  # Parquet lacks some types, such as unions.
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, self.content.schema) as stream:
+                stream.write_table(self.content)
         return hashlib.sha256(sink.getvalue()).hexdigest()
 
 

@@ -76,7 +76,7 @@ def rows_of(block: Block, left_out: Callable[[str], None] = lambda why: None) ->
         if name and count > 1:
             raise InputError(f'{block.origin.label}: two columns are called "{name}". Rename one.')
     columns = {
-        name: column.to_pylist() if hasattr(column, "to_pylist") else column
+        name: _values(column) if hasattr(column, "to_pylist") else column
         for name, column in zip(block.names, block.columns, strict=True)
         if name
     }
@@ -85,3 +85,16 @@ def rows_of(block: Block, left_out: Callable[[str], None] = lambda why: None) ->
             # Saving a CSV file on Windows must not change its prompts, and so buy them again.
             cells = [cell.replace("\r\n", "\n") for cell in cells]
         yield Row(block.origin, line, dict(zip(columns, cells, strict=True)))
+
+
+def _values(column: Any) -> list[Any]:
+    """Turn an Arrow array into Python values. One that has none, as the year 10000, is text."""
+    import pyarrow as pa
+
+    try:
+        values: list[Any] = column.to_pylist()
+    except (pa.ArrowException, ValueError, OverflowError):
+        if len(column) == 1:
+            return [" ".join(column.to_string(skip_new_lines=True).split()).strip("[]")]
+        values = [_values(column.slice(at, 1))[0] for at in range(len(column))]
+    return values

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def table_blocks(table: InMemory, size: int) -> Iterator[Block]:
     assert not isinstance(table.content, str)
-    return _blocks(Origin(table, "row"), table.content.to_batches(size))
+    return _blocks(Origin(table, "row"), table.content.to_reader(size))
 
 
 def parquet_blocks(source: Source, size: int) -> Iterator[Block]:
