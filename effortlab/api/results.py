@@ -35,24 +35,41 @@ def answers(
 
     parts = answers_in_arrow(manifest, store, rehearse, details=details, wide=wide)
     # Each is converted while the next ones are made.
-    return pd.concat(map(to_pandas, parts), ignore_index=True)
+    frames = list(map(to_pandas, parts))
+    whole = pd.concat(frames, ignore_index=True)
+    for name in frames[0].select_dtypes("category"):  # Each part has categories of its own.
+        joined = pd.api.types.union_categoricals([f[name] for f in frames], ignore_order=True)
+        whole[name] = joined.as_ordered() if frames[0][name].cat.ordered else joined
+    return whole
 
 
 def answers_in_arrow(
     manifest: ManifestLike, store: str | Path, rehearse: bool, **shape: bool
 ) -> Iterator[pa.Table]:
     with Project(manifest, store, rehearse).answer_table(**shape) as table:
-        yield from table.arrow_parts()
+        yield from table.typed_parts()
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
+    """Convert a table without changing a value. A type that pandas lacks stays as Arrow's."""
     import pandas as pd
     import pyarrow as pa
 
-    # Otherwise one pending answer would turn a column of integers into floats.
-    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    frame: pd.DataFrame = table.to_pandas(types_mapper=nullable.get)
-    return frame
+    def nullable(kind: pa.DataType) -> object:
+        # Otherwise one pending answer would turn a column of integers into floats.
+        if pa.types.is_integer(kind):
+            unsigned = "U" * pa.types.is_unsigned_integer(kind)
+            return pd.api.types.pandas_dtype(f"{unsigned}Int{kind.bit_width}")
+        return pd.BooleanDtype() if kind == pa.bool_() else None
+
+    def converted(column: pa.ChunkedArray) -> object:
+        try:
+            return column.to_pandas(types_mapper=nullable, integer_object_nulls=True)
+        except (pa.ArrowException, ValueError, OverflowError):
+            return pd.Series(pd.arrays.ArrowExtensionArray(column))
+
+    columns = dict(zip(table.column_names, map(converted, table.columns), strict=True))
+    return pd.DataFrame(columns, copy=False)
 
 
 def connect(store: str | Path = STORE) -> Connection:

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import duckdb
 import pyarrow.compute as pc
 
-from effortlab.output.export.table import AnswerTable, Column
+from effortlab.output.export.parts import AnswerTable, Column
 from effortlab_analysis import write_csv
 from effortlab_harness import replacing
 from effortlab_harness.errors import InputError
@@ -52,10 +52,10 @@ def _jsonl(table: AnswerTable, path: Path) -> None:
 def _parquet(table: AnswerTable, path: Path) -> None:
     import pyarrow.parquet as pq
 
-    parts = table.arrow_parts()
+    parts = table.typed_parts()
     first = next(parts)
     # Dictionaries take as long as all the rest, and zstd leaves them little to gain.
-    options = {"compression": "zstd", "use_dictionary": False, "store_schema": False}
+    options = {"compression": "zstd", "use_dictionary": False}
     with pq.ParquetWriter(path, first.schema, **options) as file:
         for part in itertools.chain([first], parts):
             file.write_table(part)

@@ -5,7 +5,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from effortlab.output.export.columns import TEXT, Shape, schema_fields, struct_members
 from effortlab.output.export.inputs import attach_inputs, pointer
-from effortlab_analysis import in_threads
+from effortlab.output.export.parts import AnswerTable, Column
 from effortlab_harness.errors import InputError
 from effortlab_harness.store import (
     LONG_COLUMNS,
@@ -29,11 +29,8 @@ from effortlab_harness.store import (
 )
 from effortlab_harness.studies.prompts import PromptsJob
 
-T = TypeVar("T")
-
 _MEMORY_MB = 200
 """What DuckDB may use to find the rows. Beyond it, it spills to the store's work folder."""
-_THREADS = 2
 _TOKEN: dict[str, Shape] = {"token": TEXT, "logprob": "DOUBLE"}
 _LOGPROBS: Shape = [{**_TOKEN, "top_logprobs": [_TOKEN]}]
 _DETAILS = {
@@ -43,63 +40,7 @@ _DETAILS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
-    """A column of the table, as SQL over the spooled rows."""
-
-    sql: str
-    shape: Shape = TEXT
-    as_text: str | None = None
-    """Where `sql` gives JSON: the same without the quotes round a string."""
-    as_shape: str | None = None
-    """And the same as its type: null where it does not fit, so that no reply stops an export."""
-
-    def text(self) -> str:
-        return self.as_text or self.sql
-
-    def typed(self) -> str:
-        return self.as_shape or self.sql
-
-
 _GENERATION = {"generation": Column("generation::BIGINT", "BIGINT")}
-
-
-@dataclass(frozen=True, slots=True)
-class AnswerTable:
-    """A run's answers, waiting on disk to be made into columns a few rows at a time."""
-
-    rows: JoinedRows
-    columns: dict[str, Column]
-    parsed: dict[str, str]
-    """SQL by name for the values that several columns take from one parse."""
-    states: dict[str, int]
-    simulated: bool
-
-    def parts(
-        self, cell: Callable[[Column], str], read: Callable[[Connection, str], T]
-    ) -> Iterator[T]:
-        """Read the table in order, in one or more parts. `cell` gives each column's SQL."""
-        named = (f"{cell(column)} AS {_quoted(name)}" for name, column in self.columns.items())
-        parsed = "".join(f", {sql} AS {name}" for name, sql in self.parsed.items())
-        query = f"SELECT {', '.join(named)} FROM (SELECT *{parsed} FROM part)"
-
-        def part(rows: slice) -> T:
-            with shared.cursor() as con:
-                con.execute("SET TimeZone = 'UTC'; SET arrow_large_buffer_size = true")
-                con.register("part", self.rows.batch(rows).__arrow_c_stream__())
-                return read(con, query)
-
-        # DuckDB's own threads would keep the order by holding rows without bound.
-        with engine(threads=1) as shared:
-            yield from in_threads(part, self.rows.slices(), _THREADS)
-
-    def arrow_parts(
-        self, cell: Callable[[Column], str] = Column.typed, select: str = "*"
-    ) -> Iterator[pa.Table]:
-        """Read the table as Arrow tables. `select` picks from the columns that `cell` gives."""
-        return self.parts(
-            cell, lambda con, query: con.sql(f"SELECT {select} FROM ({query})").to_arrow_table()
-        )
 
 
 @contextmanager
@@ -119,7 +60,8 @@ def answer_table(
                     "--store, or add --rehearse for a rehearsal."
                 )
             arms, states = _count(con, run)
-            inputs = attach_inputs(con, run, job, Path(scratch)) if job else {}
+            typed = job.typed_columns() if job else None
+            inputs = attach_inputs(con, run, job, typed, Path(scratch)) if job and typed else {}
             schema = job.reply_schema() if job else None
             fields = schema_fields(schema.document) if schema else {}
             extras = _extras(con, details)
@@ -140,7 +82,12 @@ def answer_table(
                 long_columns=[name for name in extras if name in LONG_COLUMNS],
                 inputs="FROM input_rows" if job else None,
             )
-        yield AnswerTable(rows, _with_inputs(columns, inputs), parsed, states, found[0])
+        attached = job.attachment_columns() if job else ()
+        given, lent = _parts("cells", inputs), dict[str, str]()
+        for name, kind in typed.types.items() if typed else ():
+            if name in given:
+                given[name] = _from_arrow(given[name], name, kind, lent, name in attached)
+        yield AnswerTable(rows, _with_inputs(columns, given), parsed, states, found[0], typed, lent)
 
 
 Arms = list[tuple[str, str, str]]
@@ -218,12 +165,26 @@ def _wide(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str
     return query, [*leading], leading | _free(columns, "arm_", set(leading)), prefixes
 
 
-def _with_inputs(columns: dict[str, Column], inputs: Mapping[str, Shape]) -> dict[str, Column]:
+def _with_inputs(columns: dict[str, Column], inputs: dict[str, Column]) -> dict[str, Column]:
     """The input's columns go after those that say which request a row is."""
     named = list(columns.items())
     place = list(columns).index("state" if "state" in columns else "generation") + 1
-    added = _free(_parts("cells", inputs), "input_", {name.lower() for name in columns})
+    added = _free(inputs, "input_", {name.lower() for name in columns})
     return dict([*named[:place], *added.items(), *named[place:]])
+
+
+def _from_arrow(
+    column: Column, name: str, kind: pa.DataType, lent: dict[str, str], is_attached: bool
+) -> Column:
+    """Point an input's column at its Arrow source, and spell for text files what JSON lost."""
+    own, types = f"arrow_{len(lent)}", pa.types
+    is_bytes = types.is_binary(kind) or types.is_large_binary(kind)
+    if (is_bytes or types.is_fixed_size_binary(kind)) and not is_attached:
+        lent[own], column = name, Column(f"to_base64({own})")
+    elif types.is_float32(kind) or types.is_float64(kind):
+        text = f"CASE WHEN isinf({own}) THEN {own}::VARCHAR ELSE {column.text()} END"
+        lent[own], column = name, replace(column, as_text=text)
+    return replace(column, source=name)
 
 
 def _has_variants(arms: Arms) -> bool:
@@ -266,7 +227,3 @@ def _free(columns: dict[str, Column], prefix: str, taken: set[str]) -> dict[str,
         taken.add(name.lower())
         renamed[name] = column
     return renamed
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -4,7 +4,7 @@ The store's copy of a row is JSON, which has no decimals, zones, bytes or widths
 came as Parquet or from memory, their columns are taken from there.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -38,21 +38,18 @@ class TypedColumns:
             if name not in without and all(kind == first for kind in others):
                 self.types[name] = first
 
-    def at(self, places: Sequence[NDArray[np.int64]]) -> Iterator[tuple[int, pa.Table]]:
-        """Yield the rows at these ascending numbers, a few megabytes at a time.
-
-        Each table comes with the index of its array of `places`, which gets one or more.
-        """
+    def at(self, places: Iterable[NDArray[np.int64]]) -> Iterator[pa.Table]:
+        """Yield the rows at these ascending numbers, in one or more small tables for each array."""
         chunks = self._chunks()
         held, start = next(chunks), 0
-        for index, numbers in enumerate(places):
+        for numbers in places:
             if not len(numbers):
-                yield index, held.slice(0, 0)
+                yield held.slice(0, 0)
             while len(numbers):
                 while numbers[0] >= start + len(held):
                     held, start = next(chunks), start + len(held)
                 count = int(np.searchsorted(numbers, start + len(held)))
-                yield index, _take(held, numbers[:count] - start)
+                yield _take(held, numbers[:count] - start)
                 numbers = numbers[count:]
 
     def _chunks(self) -> Iterator[pa.Table]:

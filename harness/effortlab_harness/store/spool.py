@@ -102,6 +102,10 @@ class JoinedRows:
     def __len__(self) -> int:
         return self._rows.count
 
+    def column(self, name: str) -> pa.ChunkedArray:
+        """Read one short column of the ordered rows whole."""
+        return self._rows.column(name)
+
     def join(self, other: Spool, column: str, prefix: str) -> None:
         """Add the columns of the row of `other` whose first one equals `column`, or nulls."""
         names = other.column(other.schema.names[0])
