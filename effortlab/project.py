@@ -44,7 +44,7 @@ from effortlab_harness.store import Connection, Layout, connect, transaction
 from effortlab_harness.studies import Manifest, load_manifest, parse_manifest
 
 if TYPE_CHECKING:
-    from effortlab.output.export.table import AnswerTable
+    from effortlab.output.export.parts import AnswerTable
     from effortlab_analysis.report import Report
     from effortlab_harness.runner import ArmCheck
 

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from effortlab.api.results import answers_in_arrow, to_pandas
 from effortlab.api.runs import STORE, RunOptions, run
+from effortlab.output.export.parts import SOURCE
 from effortlab_harness import InMemory, Input
 from effortlab_harness.errors import InputError
 from effortlab_harness.studies.prompts import UserCheck, schema_of, wrap_check
@@ -176,25 +177,25 @@ def _from_pandas(frame: pd.DataFrame) -> pa.Table:
 
 
 def _like(prompts: Any, answers: pa.Table) -> Any:
-    """The answers in the library of `prompts`, whose columns keep their types."""
+    """Give the answers in the library of `prompts`, whose columns keep that library's types."""
     if isinstance(prompts, pd.DataFrame):
         rows = prompts.iloc[_row_of_each(answers, len(prompts))]
         frame = to_pandas(answers).set_axis(rows.index)
         for name, column in _returned_as(prompts.columns, answers).items():
-            if column != "id":
-                frame[column] = rows[name].array
+            frame[column] = pd.Series(rows[name].array, rows.index, rows[name].dtype)
         return frame
-    if _library(prompts) == "polars":
-        rows = prompts[_row_of_each(answers, len(prompts))]
-        returned = _returned_as(prompts.columns, answers).items()
-        frame = sys.modules["polars"].from_arrow(answers)
-        return frame.with_columns(rows[name].alias(column) for name, column in returned)
-    if isinstance(prompts, pa.Table | pa.RecordBatch):
-        rows = prompts.take(_row_of_each(answers, len(prompts)))
-        for name, column in _returned_as(prompts.column_names, answers).items():
-            answers = answers.set_column(answers.column_names.index(column), column, rows[name])
+    is_polars = _library(prompts) == "polars"
+    if not (is_polars or isinstance(prompts, pa.Table | pa.RecordBatch)):
+        return to_pandas(answers)
+    if _returned_as(["id"], answers) == {"id": "input_id"}:  # Here `id` itself keeps its type.
+        own = answers.field("input_id").with_name("id")
+        answers = answers.set_column(0, own, answers["input_id"]).drop_columns("input_id")
+    if not is_polars:
         return answers
-    return to_pandas(answers)
+    rows = prompts[_row_of_each(answers, len(prompts))]
+    returned = _returned_as(prompts.columns, answers).items()
+    frame = sys.modules["polars"].from_arrow(answers)
+    return frame.with_columns(rows[name].alias(column) for name, column in returned)
 
 
 def _row_of_each(answers: pa.Table, rows: int) -> list[int]:
@@ -204,8 +205,6 @@ def _row_of_each(answers: pa.Table, rows: int) -> list[int]:
 
 
 def _returned_as(names: Iterable[Any], answers: pa.Table) -> dict[Any, str]:
-    """An export puts `input_` before a name that is taken."""
-    known = set(answers.column_names)
-    renamed = known.difference(names)
-    columns = {name: f"input_{name}" if f"input_{name}" in renamed else name for name in names}
-    return {name: column for name, column in columns.items() if column in known}
+    """Find each input column among the answers, where `input_` goes before a name that is taken."""
+    columns = {f.metadata[SOURCE].decode(): f.name for f in answers.schema if f.metadata}
+    return {name: columns[known] for name in names if (known := str(name).strip()) in columns}

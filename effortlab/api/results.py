@@ -32,15 +32,17 @@ def answers(
 ) -> pd.DataFrame:
     """Return the table that `effortlab export` writes."""
     import pandas as pd
+    import pyarrow as pa
 
-    parts = answers_in_arrow(manifest, store, rehearse, details=details, wide=wide)
-    # Each is converted while the next ones are made.
-    frames = list(map(to_pandas, parts))
-    whole = pd.concat(frames, ignore_index=True)
-    for name in frames[0].select_dtypes("category"):  # Each part has categories of its own.
-        joined = pd.api.types.union_categoricals([f[name] for f in frames], ignore_order=True)
-        whole[name] = joined.as_ordered() if frames[0][name].cat.ordered else joined
-    return whole
+    frames, inputs = [], []
+    for part in answers_in_arrow(manifest, store, rehearse, details=details, wide=wide):
+        # Each part is converted while the next ones are made. The input's own columns are
+        # converted whole, since their dtype can depend on their values, as categories do.
+        own = [column.name for column in part.schema if column.metadata]
+        inputs.append(part.select(own))
+        frames.append(to_pandas(part.drop_columns(own)))
+    whole = [pd.concat(frames, ignore_index=True), to_pandas(pa.concat_tables(inputs))]
+    return pd.concat(whole, axis="columns")[part.column_names]
 
 
 def answers_in_arrow(

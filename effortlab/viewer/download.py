@@ -16,7 +16,7 @@ def write_answers(
 ) -> None:
     """Every arm's answer on each row. Other files are left in the folder of `file`."""
     from effortlab.output.export.files import write_file
-    from effortlab.output.export.table import AnswerTable, Column
+    from effortlab.output.export.parts import AnswerTable, Column
     from effortlab_harness.store import accepted_text, with_replies
 
     listed = file.with_name("chosen.parquet")

@@ -209,7 +209,7 @@ def test_log_probabilities_are_exported_typed(tmp_path):
         journal.append("attempts", {**bought, "text": "Y", "logprobs": json.dumps(said)})
         journal.append("verdicts", {**bought, "state": "valid"})
     with answer_table(store, "study", None, details=True) as table:
-        assert next(table.arrow_parts())["logprobs"].to_pylist() == [said]
+        assert next(table.typed_parts())["logprobs"].to_pylist() == [said]
 
 
 def test_texts_reach_their_own_rows_across_batches_and_in_any_order(tmp_path, monkeypatch):

@@ -7,16 +7,19 @@ import orjson
 from effortlab.output.export.columns import Shape, shape_of_kinds, shape_of_structure
 from effortlab_harness.dispatch import prompt_hash
 from effortlab_harness.errors import InputError
+from effortlab_harness.inputs import TypedColumns
 from effortlab_harness.runner import ROWS, InputRows, hash_files
 from effortlab_harness.store import Connection, file_literal, literal, rows_in
 from effortlab_harness.studies.prompts import PromptsJob
 
 
-def attach_inputs(con: Connection, run: str, job: PromptsJob, scratch: Path) -> dict[str, Shape]:
+def attach_inputs(
+    con: Connection, run: str, job: PromptsJob, typed: TypedColumns, scratch: Path
+) -> dict[str, Shape]:
     """Define the views `input_places` (id, input_row, input_digest) and `input_rows` (digest,
     input), and return the rows' columns.
 
-    They are the store's own copy, unless the files have changed or the store has none.
+    They are the store's own copy, unless the input may have changed or the store has none.
     """
     [(hashes, files, columns)] = con.execute(
         "SELECT hashes, inputs, input_columns FROM log_revisions WHERE run = ? "
@@ -26,13 +29,8 @@ def attach_inputs(con: Connection, run: str, job: PromptsJob, scratch: Path) -> 
     stored, now = orjson.loads(hashes), job.hashes()
     if stored.get("schema") != now.get("schema"):
         raise _changed(run, "its schema")
-    same_files = job.files() is None or orjson.loads(files) == hash_files(job.files())
-    if (
-        columns
-        and same_files
-        and not job.is_query
-        and all(stored.get(n) == now[n] for n in now.keys() - {"check"})
-    ):
+    same_files = job.files() is not None and orjson.loads(files) == hash_files(job.files())
+    if columns and same_files and all(stored.get(n) == now[n] for n in now.keys() - {"check"}):
         # A follow-up, such as a judge's grading, shares its row's id but carries no row.
         places = f"""(SELECT DISTINCT id, input_row, input_digest FROM wanted
             WHERE run = {literal(run)} AND input_row IS NOT NULL)"""
@@ -45,9 +43,12 @@ def attach_inputs(con: Connection, run: str, job: PromptsJob, scratch: Path) -> 
         FROM {rows} WHERE hash(digest) IN (SELECT hash(input_digest) FROM input_places)"""
     )
     ids = {"id", "Id", "ID"} if job.id_name.lower() == "id" else set()
+    # The column `id` is text, so an id of another Arrow type is given once more.
+    ids -= {name for name, kind in typed.types.items() if "string" not in str(kind)}
+    seen = orjson.loads(columns)
     return {
-        name: _shape(con, name, kinds)
-        for name, kinds in orjson.loads(columns).items()
+        name: _shape(con, name, seen.get(name, []))
+        for name in seen | typed.types
         if name not in ids
     }
 

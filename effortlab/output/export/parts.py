@@ -8,11 +8,13 @@ import pyarrow as pa
 
 from effortlab.output.export.columns import TEXT, Shape
 from effortlab_analysis import in_threads
-from effortlab_harness.inputs.typed_columns import TypedColumns
+from effortlab_harness.inputs import TypedColumns
 from effortlab_harness.store import Connection, JoinedRows, engine
 
 T = TypeVar("T")
 
+SOURCE = b"input_column"
+"""In a typed column's metadata: its name in the input."""
 _THREADS = 2
 
 
@@ -70,13 +72,14 @@ class AnswerTable:
             return column.typed() if column.source is None else "NULL"
 
         def read(con: Connection, query: str) -> pa.Table:
-            # Plain strings and lists, which is what readers expect of a file.
-            return con.execute("SET arrow_large_buffer_size = false").sql(query).to_arrow_table()
+            return con.sql(query).to_arrow_table()
 
-        for part, inputs in self._parts(cell, read, with_inputs=bool(sources)):
-            names = part.column_names
-            columns = [inputs[sources[name]] if name in sources else part[name] for name in names]
-            yield pa.Table.from_arrays(columns, names)
+        # Plain strings and lists, which is what readers expect of a file.
+        for part, inputs in self._parts(cell, read, with_inputs=bool(sources), large=False):
+            for name, source in sources.items():
+                named = pa.field(name, inputs[source].type, metadata={SOURCE: source})
+                part = part.set_column(part.schema.get_field_index(name), named, inputs[source])
+            yield part
 
     def _parts(
         self,
@@ -84,6 +87,7 @@ class AnswerTable:
         read: Callable[[Connection, str], T],
         *,
         with_inputs: bool,
+        large: bool = True,
     ) -> Iterator[tuple[T, pa.Table]]:
         named = (f"{cell(column)} AS {_quoted(name)}" for name, column in self.columns.items())
         parsed = "".join(f", {sql} AS {name}" for name, sql in self.parsed.items())
@@ -95,13 +99,13 @@ class AnswerTable:
             for name, source in self.lent.items():
                 batch = batch.append_column(name, inputs[source])
             with shared.cursor() as con:
-                con.execute("SET TimeZone = 'UTC'; SET arrow_large_buffer_size = true")
+                con.execute("SET TimeZone = 'UTC'")
                 con.register("part", batch.__arrow_c_stream__())
                 return read(con, query), inputs
 
         pieces = self._with_inputs() if with_inputs else ((s, None) for s in self.rows.slices())
         # DuckDB's own threads would keep the order by holding rows without bound.
-        with engine(threads=1) as shared:
+        with engine(threads=1, arrow_large_buffer_size=large) as shared:
             yield from in_threads(part, pieces, _THREADS)
 
     def _with_inputs(self) -> Iterator[tuple[slice, pa.Table]]:

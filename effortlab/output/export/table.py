@@ -3,11 +3,10 @@
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import orjson
 import pyarrow as pa
@@ -19,11 +18,9 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.store import (
     LONG_COLUMNS,
     Connection,
-    JoinedRows,
     Layout,
     accepted_text,
     connect,
-    engine,
     literal,
     with_replies,
 )

@@ -94,5 +94,5 @@ def _take(table: pa.Table, numbers: NDArray[np.int64]) -> pa.Table:
             columns.append(column.take(numbers))
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # As for views and run lengths.
             rows = [chunk for at in numbers for chunk in column.slice(at, 1).chunks if len(chunk)]
-            columns.append(pa.chunked_array(rows, column.type))
+            columns.append(pa.concat_arrays(rows))
     return pa.Table.from_arrays(columns, table.column_names)

@@ -22,7 +22,7 @@ class Query:
 
     def __init__(self, sql: str, folder: Path, store: Path | None, run: str | None) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="effortlab-")
-        self._file = Path(self._scratch.name) / "rows.parquet"
+        self.file = Path(self._scratch.name) / "rows.parquet"
         with connect(store) if store else database.engine() as con:
             try:
                 con.execute("SET python_enable_replacements = false")
@@ -54,21 +54,23 @@ class Query:
         if not select.is_ordered:
             rows = rows.order("ALL")
         kinds = dict(zip(rows.columns, map(str, rows.types), strict=True))
-        self._json = [name for name, kind in kinds.items() if kind == "JSON"]
+        self.json_columns = [name for name, kind in kinds.items() if kind == "JSON"]
         # In Parquet, a sum of integers would become a float.
         columns = [
             duckdb.SQLExpression(f"#{at}{'::BIGINT' * (kind == 'HUGEINT')}").alias(name)
             for at, (name, kind) in enumerate(kinds.items(), 1)
         ]
-        rows.select(*columns).to_parquet(str(self._file), row_group_size=2048)
+        rows.select(*columns).to_parquet(str(self.file), row_group_size=2048)
 
     def rows(self) -> Iterator[Row]:
         from effortlab_harness.inputs.readers import arrow  # pyarrow is slow to import.
 
-        for block in arrow.parquet_blocks(Source(self._file), 64):
+        for block in arrow.parquet_blocks(Source(self.file), 64):
             for row in rows_of(block):
                 # `reply.summary` is JSON to DuckDB, and would keep its quotes in a prompt.
-                parsed = {name: orjson.loads(row.cells[name] or "null") for name in self._json}
+                parsed = {
+                    name: orjson.loads(row.cells[name] or "null") for name in self.json_columns
+                }
                 yield Row(_ORIGIN, row.line, row.cells | parsed)
 
 

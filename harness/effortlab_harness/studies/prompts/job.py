@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import cached_property, partial
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -28,6 +28,9 @@ from effortlab_harness.studies.prompts.messages import cache_marks, text_of
 from effortlab_harness.studies.prompts.settings import Prompts
 from effortlab_harness.studies.prompts.sources import Rows
 from effortlab_harness.studies.prompts.wording import Wording
+
+if TYPE_CHECKING:
+    from effortlab_harness.inputs.typed_columns import TypedColumns
 
 MAX_ID_CHARACTERS = 1000
 _RULES_VERSION = "1"
@@ -113,13 +116,20 @@ class PromptsJob(Job):
             row, tasks = self._read(index, raw)
             yield row, tasks[0]
 
+    def typed_columns(self) -> "TypedColumns":
+        """Read the input's columns that have Arrow types, for an export."""
+        from effortlab_harness.inputs.typed_columns import TypedColumns  # pyarrow is slow to load.
+
+        if query := self._rows.query:
+            return TypedColumns([query.file], without=query.json_columns)
+        return TypedColumns(() if self._rows.are_documents else self._rows.files)
+
+    def attachment_columns(self) -> list[str | None]:
+        return [find(self._first_row, name) for name in self._section.attachments]
+
     def locate(self, position: int) -> str:
         index = position // (self._section.generations * len(self.variants))
         return next(islice(self._rows, index, None)).place
-
-    @property
-    def is_query(self) -> bool:
-        return self._rows.query is not None
 
     def files(self) -> Sequence[Input] | None:
         section = self._section
