@@ -35,7 +35,8 @@ WITH replied AS (
         w.key IN (FROM bought) AS is_bought, l.key IN (FROM bought) AS own_is_bought,
         (w.key, l.model) IN (SELECT (key, model) FROM wanted WHERE run = $run) AS is_wanted
     FROM {listing} AS l
-    JOIN (SELECT unnest($earlier, recursive := true)) AS e ON e.arm = l.arm
+    JOIN (SELECT unnest(revisions) AS revision, * FROM (SELECT unnest($earlier, max_depth := 2)))
+        AS e ON e.arm = l.arm
     JOIN log_wanted AS w ON (w.revision, w.model, w.effort, w.prompt_hash, w.generation)
         = (e.revision, e.model, e.effort, l.prompt_hash, l.generation)
     WHERE l.weight > 0 AND w.key NOT IN (SELECT key FROM {listing})
@@ -50,9 +51,9 @@ ORDER BY position"""
 def carry_over(
     con: Connection, run: str, job: Job, arms: Sequence[Arm], listing: Listing
 ) -> Listing:
-    """The listing, with the earlier key of each request that an edit has not changed."""
+    """Give the listing the earlier key of each request that an edit has not changed."""
     places, earlier = _earlier_arms(con, arms, listing)
-    if not places:
+    if not places or _nothing_was_edited(con, arms, listing, places, earlier):
         return listing
     values = {"run": run, "earlier": places, "replies": sorted(REPLIES)}
     rows = rows_of(con, _CANDIDATES.format(listing=listing.table), values)
@@ -81,14 +82,30 @@ def carry_over(
     return replace(listing, path=out, digest=digest)
 
 
+def _nothing_was_edited(
+    con: Connection,
+    arms: Sequence[Arm],
+    listing: Listing,
+    places: Sequence[Mapping[str, Any]],
+    earlier: Sequence[Arm],
+) -> bool:
+    """Whether every arm was always asked as it is now, and no row has ever set its own fields."""
+    if any(earlier[p["earlier"]].model is not arms[p["arm"]].model for p in places):
+        return False
+    own = "SELECT 1 FROM {} WHERE row_fields IS NOT NULL"
+    query = f"{own.format('log_wanted')} UNION ALL {own.format(listing.table)} LIMIT 1"
+    return not con.execute(query).fetchall()
+
+
 def _earlier_arms(
     con: Connection, arms: Sequence[Arm], listing: Listing
 ) -> tuple[list[dict[str, Any]], list[Arm]]:
-    """Where the store has asked each arm's model before, and the arm as it would have been then."""
+    """Find where the store has asked each arm's model before, and rebuild the arm as it was."""
     places, earlier = [], []
     numbers: dict[tuple[int, bytes], int] = {}
-    query = "SELECT revision, settings -> 'models', arms FROM log_revisions WHERE listing <> ?"
-    for revision, models, described in con.execute(query, [listing.digest]).fetchall():
+    query = """SELECT list(revision), settings -> 'models', arms FROM log_revisions
+        WHERE listing <> ? GROUP BY ALL"""
+    for revisions, models, described in con.execute(query, [listing.digest]).fetchall():
         settings = {model["name"]: model for model in orjson.loads(models)}
         for (index, arm), was in itertools.product(enumerate(arms), orjson.loads(described)):
             if (was["endpoint"], was["model_id"], was["control"]) != (
@@ -102,16 +119,18 @@ def _earlier_arms(
             }
             with suppress(InputError):  # Then it cannot have been asked that way.
                 if (which := (index, orjson.dumps(edits))) not in numbers:
-                    made = arms_of(arm.model.model_copy(update=edits))
+                    now = {name: getattr(arm.model, name) for name in edits}
+                    is_same = orjson.dumps(now) == which[1]
+                    made = [arm] if is_same else arms_of(arm.model.model_copy(update=edits))
                     earlier.append(next(one for one in made if one.effort == arm.effort))
                     numbers[which] = len(earlier) - 1
-                place = {"revision": revision, "model": was["model"], "effort": was["effort"]}
+                place = {"revisions": revisions, "model": was["model"], "effort": was["effort"]}
                 places.append({**place, "arm": index, "earlier": numbers[which]})
     return places, earlier
 
 
 def _swapped(fields: Mapping[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
-    """Today's fields, but the earlier neutral ones and output limit."""
+    """Put the earlier neutral fields and output limit in place of today's."""
     return {name: value for name, value in fields.items() if name not in EDITABLE_FIELDS} | {
         name: value for name, value in earlier.items() if name in EDITABLE_FIELDS
     }
@@ -132,7 +151,7 @@ def _confirmed(
 
 
 def _limit_of(arm: Arm, task: Task, row_fields: str | None, key: str) -> int | None:
-    """The output limit under which the task had that key, or None if it never had."""
+    """Find the output limit under which the task had that key, or None if it never had."""
     today = task.prompt.fields or {}
     # Format 1 did not record a row's fields, so there they may have been today's.
     for recorded in [orjson.loads(row_fields)] if row_fields else [today, {}]:

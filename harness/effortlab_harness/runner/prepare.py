@@ -14,7 +14,7 @@ from effortlab_harness.runner.carry_over import carry_over
 from effortlab_harness.runner.listing import MEMORY_MB, Listing, list_for_plan, list_requests
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store.reader import briefly, connect
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ def prepare(manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout) -
     """List the requests in the store's work folder. The caller holds the run's lock."""
     listing = list_requests(manifest, job, arms, layout)
     if layout.exists():
-        with connect(layout.database, lean=True, memory_mb=MEMORY_MB) as con:
+        with briefly(layout.database, lean=True, memory_mb=MEMORY_MB) as con:
             listing = carry_over(con, manifest.name, job, arms, listing)
     return Prepared(manifest, job, arms, listing)
 

@@ -1,8 +1,9 @@
 """The DuckDB side of the store: its settings, and quoting for it."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,9 @@ Connection = duckdb.DuckDBPyConnection
 T = TypeVar("T")
 
 _MOST_MEMORY_MB = 2**16
+_MADE = "SELECT 1 FROM duckdb_tables() LIMIT 1"
+_idle: dict[int, Connection] = {}
+"""By process, since a forked child must not use its parent's."""
 
 
 def literal(text: str | Path) -> str:
@@ -31,6 +35,28 @@ def engine(**settings: str | int) -> Connection:
     if con.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
         con.execute("SET enable_progress_bar = false")
     return con
+
+
+@contextmanager
+def borrowed(threads: int, memory_mb: int, spill: Path) -> Iterator[Connection]:
+    """Lend an `engine` for the length of a block. Starting one costs as much as a small run's SQL.
+
+    It is lent again only if all that was made in it was temporary, and nothing spilled.
+    """
+    root, is_kept = _idle.pop(os.getpid(), None) or engine(threads=threads), False
+    try:
+        with root.cursor() as con:
+            con.execute(
+                f"SET threads = {threads}; SET memory_limit = '{memory_mb}MB'; "
+                f"SET temp_directory = {literal(spill)}"
+            )
+            yield con
+        root.execute("DETACH DATABASE IF EXISTS store")
+        if not (spill.exists() or root.execute(_MADE).fetchall()):
+            is_kept = _idle.setdefault(os.getpid(), root) is root
+    finally:
+        if not is_kept:
+            root.close()
 
 
 def attach_new(con: Connection, path: Path, name: str = "store") -> None:

@@ -1,11 +1,13 @@
 """Moving finished journal segments into the database.
 
-As a program, this folds whenever a line arrives on stdin, and answers with a line: empty, or why
-it could not. It has a process to itself because file locks tell processes apart, not threads: a
+As a program, this folds the store that each line of stdin names in JSON, and answers with a line:
+empty, or why it could not.
+It has a process to itself because file locks tell processes apart, not threads: a
 notebook that holds the database may be the very process that runs the job.
 """
 
 import functools
+import json
 import os
 import shutil
 import signal
@@ -84,7 +86,7 @@ def _create(layout: Layout) -> None:
     draft.rename(layout.database)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def _engine(work: Path) -> database.Connection:
     """Kept between folds: a new one has to fault all its memory in again."""
     return database.engine(
@@ -191,9 +193,9 @@ def _serve(layout: Layout) -> None:
     # While the run is still listing its requests.
     schema.tables()
     _engine(layout.work)
-    for _ in sys.stdin:
+    for line in sys.stdin:
         try:
-            fold(layout)
+            fold(Layout(json.loads(line)))
             answer = ""
         except (duckdb.Error, OSError, InputError) as error:
             answer = " ".join(str(error).split())

@@ -1,6 +1,8 @@
 """The files that make up a store, and the locks that keep its users out of each other's way."""
 
 import hashlib
+import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +10,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from effortlab_harness.errors import InputError
+
+_LONGEST_TURN_SECONDS = 30
+_turns: "dict[tuple[int, Path], threading.RLock]" = {}
 
 
 class Layout:
@@ -67,6 +72,18 @@ class Layout:
 
     def is_being_written(self) -> bool:
         return any(is_held(self.writer_lock(lock.stem)) for lock in self.journal.glob("*.lock"))
+
+    @contextmanager
+    def in_turn(self) -> Iterator[None]:
+        """Take turns with this process's other threads, whose reading would keep a fold out."""
+        turn = _turns.setdefault((os.getpid(), self.database), threading.RLock())
+        # Only speed depends on it, so a user's code that waits for another thread cannot hang.
+        is_ours = turn.acquire(timeout=_LONGEST_TURN_SECONDS)
+        try:
+            yield
+        finally:
+            if is_ours:
+                turn.release()
 
     @contextmanager
     def exclusive_access(self) -> Iterator[None]:

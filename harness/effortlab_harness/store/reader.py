@@ -9,7 +9,8 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import duckdb
@@ -47,27 +48,53 @@ def connect(
     the caller must then keep one connection at a time.
     """
     layout = Layout(store)
+    scratch, writable = _scratch(layout, creates)
+    con = database.engine(
+        memory_limit=f"{memory_mb}MB",
+        temp_directory=f"{scratch}.spill",
+        threads=_threads(memory_mb),
+    )
+    try:
+        _open(con, layout, scratch, writable, lean, own_views)
+    except BaseException:
+        con.close()
+        raise
+    return con
+
+
+@contextmanager
+def briefly(store: str | Path, *, lean: bool = False, memory_mb: int) -> Iterator[Connection]:
+    """As `connect`, for one block. It is quicker, and this process's folds wait for its end."""
+    layout = Layout(store)
+    with layout.in_turn():
+        scratch, writable = _scratch(layout, creates=True)
+        with database.borrowed(_threads(memory_mb), memory_mb, Path(f"{scratch}.spill")) as con:
+            _open(con, layout, scratch, writable, lean, own_views=False)
+            yield con
+
+
+def _scratch(layout: Layout, creates: bool) -> tuple[Path, bool]:
+    """Name a place for a reader's temporary files, and say whether it may lock the store."""
     writable = layout.exists() and os.access(layout.database.parent, os.W_OK)
     writable = writable and (creates or layout.journal.is_dir())
     if writable and creates:
         layout.prepare()
     home = layout.work if layout.work.is_dir() and writable else Path(tempfile.gettempdir())
-    scratch = home / f"effortlab-{secrets.token_hex(8)}"
-    con = database.engine(
-        memory_limit=f"{memory_mb}MB",
-        temp_directory=f"{scratch}.spill",
-        # Each thread needs memory of its own, so a machine with many cores would run out.
-        threads=max(1, min(os.cpu_count() or 1, memory_mb // 256)),
-    )
-    try:
-        with layout.exclusive_access() if writable else nullcontext():
-            _assemble(con, layout, scratch, lean, own_views)
-            if writable:
-                read_lock.hold(layout)
-    except BaseException:
-        con.close()
-        raise
-    return con
+    return home / f"effortlab-{secrets.token_hex(8)}", writable
+
+
+def _threads(memory_mb: int) -> int:
+    # Each thread needs memory of its own, so a machine with many cores would run out.
+    return max(1, min(os.cpu_count() or 1, memory_mb // 256))
+
+
+def _open(
+    con: Connection, layout: Layout, scratch: Path, writable: bool, lean: bool, own_views: bool
+) -> None:
+    with layout.exclusive_access() if writable else nullcontext():
+        _assemble(con, layout, scratch, lean, own_views)
+        if writable:
+            read_lock.hold(layout)
 
 
 def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_views: bool) -> None:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -46,7 +47,12 @@ def test_an_answer_that_arrives_during_the_copy_is_kept(store, monkeypatch):
         if catalog == "store":
             answer(store, "c")
             folding = [sys.executable, "-m", "effortlab_harness.store.fold", store]
-            assert b"lock" in subprocess.run(folding, input=b"\n", capture_output=True).stdout
+            assert (
+                b"lock"
+                in subprocess.run(
+                    folding, input=f"{json.dumps(str(store))}\n".encode(), capture_output=True
+                ).stdout
+            )
         return checksums(con, catalog)
 
     monkeypatch.setattr(compacting, "_checksums", meanwhile)
