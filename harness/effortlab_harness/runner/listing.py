@@ -178,10 +178,10 @@ def _write_lines(
 def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
     models = ", ".join(literal(arm.model.name) for arm in arms)
     efforts = ", ".join(literal(arm.effort) for arm in arms)
-    spill = f"{out}.spill"
-    with database.engine(memory_limit=f"{MEMORY_MB}MB", threads=1, temp_directory=spill) as con:
+    with database.borrowed(1, MEMORY_MB, Path(f"{out}.spill")) as con:
         con.execute(
-            f"""CREATE TABLE listed AS SELECT * REPLACE (coalesce(variant, 'default') AS variant)
+            f"""CREATE TEMP TABLE listed AS
+            SELECT * REPLACE (coalesce(variant, 'default') AS variant)
             FROM read_json({file_literal(lines)},
                 format = 'newline_delimited', hive_partitioning = false,
                 maximum_object_size = {2**22},
@@ -201,11 +201,12 @@ def _tabulate(job: Job, arms: Sequence[Arm], lines: Path, out: Path) -> None:
                 "Give each its own id."
             )
         con.execute(
-            f"""CREATE TABLE shared AS SELECT key, min([position, arm]) AS first, count(*) AS n
+            f"""CREATE TEMP TABLE shared AS
+                SELECT key, min([position, arm]) AS first, count(*) AS n
                 FROM listed
                 WHERE hash(key) IN (SELECT hash(key) FROM listed GROUP BY 1 HAVING count(*) > 1)
                 GROUP BY key;
-            CREATE TABLE slots AS SELECT prompt_hash, min(position) AS slot
+            CREATE TEMP TABLE slots AS SELECT prompt_hash, min(position) AS slot
                 FROM listed GROUP BY 1 HAVING min(position) < max(position);
             COPY (
                 SELECT listed.*, [{models}][arm + 1] AS model, [{efforts}][arm + 1] AS effort,
