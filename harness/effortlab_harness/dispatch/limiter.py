@@ -1,7 +1,10 @@
 """Pacing calls to a quota: one that is stated, read from headers, or inferred from refusals."""
 
 import math
+import os
+import threading
 from collections.abc import Iterable, Sequence
+from weakref import WeakKeyDictionary
 
 from effortlab_harness.dispatch.consecutive import ConsecutiveFailures
 from effortlab_harness.dispatch.tokens import TokenMeter
@@ -13,6 +16,7 @@ HEADROOM = 0.985
 BURST_SECONDS = 0.1
 """Providers may enforce a minute's quota second by second, so calls are spread evenly."""
 LONGEST_PAUSE_SECONDS = 600.0
+_SHARED_POLL_SECONDS = 0.02
 _SURGE_EVERY, _SURGE_CALLS, _SURGE_REFUSALS, _SURGE_FACTOR = 1500, 60, 3, 1.5
 
 
@@ -129,6 +133,9 @@ class Limiter:
         self.in_flight = 0
         self.paused_until = 0.0
         self.meter = TokenMeter()
+        self.lock = threading.Lock()
+        """Held from asking `wait` until `admit`, since runs in other threads may share it."""
+        self._wait_when_full = math.inf
         self._requests = Pace(requests_per_minute)
         self._tokens = Pace(tokens_per_minute)
         self._output = Pace(None)
@@ -140,7 +147,7 @@ class Limiter:
     def wait(self, now: float) -> float:
         """Seconds until the next call may leave; infinite until one in flight ends."""
         if self.in_flight >= self.concurrency:
-            return math.inf
+            return self._wait_when_full
         paces = (self._requests.ready_at, self._tokens.ready_at, self._output.ready_at)
         return max(self.paused_until, self._inferred.ready_at, *paces) - now
 
@@ -152,6 +159,17 @@ class Limiter:
         self._output.spend(output_tokens, now)
         self._inferred.spend(now)
         return self._refusals.next()
+
+    def release(self) -> None:
+        """Count a call as ended."""
+        with self.lock:
+            self.in_flight -= 1
+
+    def shared_as(self, quota: object) -> "Limiter":
+        """Give the process's one limiter of this quota, which is this one if it is the first."""
+        # The end of another run's call wakes nobody here, and its arms must be free to go.
+        self._wait_when_full, self.meter.mean_output = _SHARED_POLL_SECONDS, WeakKeyDictionary()
+        return _shared.setdefault((os.getpid(), quota), self)
 
     def served(
         self, extra_tokens: float, sent_at: float, now: float, extra_output: float = 0
@@ -176,12 +194,18 @@ class Limiter:
         self._output.advertise(quota.output_tokens_per_minute)
 
 
+_shared: dict[object, Limiter] = {}
+
+
+def _quota_of(arm: Arm) -> object:
+    return arm.model.quota or (arm.endpoint, arm.model.model)
+
+
 def quota_groups(arms: Sequence[Arm]) -> list[list[Model]]:
     """Group the models that name one quota, or are the same model at the same place."""
     groups: dict[object, dict[str, Model]] = {}
     for arm in arms:
-        quota = arm.model.quota or (arm.endpoint, arm.model.model)
-        groups.setdefault(quota, {})[arm.model.name] = arm.model
+        groups.setdefault(_quota_of(arm), {})[arm.model.name] = arm.model
     return [list(group.values()) for group in groups.values()]
 
 
@@ -189,14 +213,18 @@ def lowest(limits: Iterable[float | None]) -> float | None:
     return min((limit for limit in limits if limit), default=None)
 
 
-def limiters_of(arms: Sequence[Arm]) -> dict[str, Limiter]:
+def limiters_of(arms: Sequence[Arm], shared: bool = False) -> dict[str, Limiter]:
     """Each model's limiter, by name. Where the models of a quota disagree, the lowest holds."""
     limiters = {}
     for models in quota_groups(arms):
-        limiter = Limiter(
+        limits = (
             min(model.concurrency for model in models),
             lowest(model.requests_per_minute for model in models),
             lowest(model.tokens_per_minute for model in models),
         )
+        limiter = Limiter(*limits)
+        if shared:
+            quota = _quota_of(next(arm for arm in arms if arm.model is models[0]))
+            limiter = limiter.shared_as((quota, limits))
         limiters.update({model.name: limiter for model in models})
     return limiters

@@ -4,6 +4,8 @@ Providers count in several ways, and not always as their guides say. So the docu
 only until the headers show that a call took less, and returns if the quota then drains.
 """
 
+from collections.abc import MutableMapping
+
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import Quota, Usage
 
@@ -14,7 +16,7 @@ _WEIGHT = 0.1
 
 class TokenMeter:
     def __init__(self) -> None:
-        self.mean_output: dict[Arm, float] = {}
+        self.mean_output: MutableMapping[Arm, float] = {}
         self._tokens_per_byte = 0.3
         self._cached_share = 0.0
         self._rule = _DOCUMENTED

@@ -61,7 +61,7 @@ def assemble_runners(
         with suppress(InputError):
             auth_of(former[0])
             models.append(former)
-    limiters = limiters_of([arm for own in models for arm in own])
+    limiters = limiters_of([arm for own in models for arm in own], options.shares_limits)
     runners = []
     for own in models:
         model = own[0].model

@@ -17,8 +17,8 @@ from filelock import FileLock
 
 from effortlab_harness.log import log
 from effortlab_harness.providers.arm import Arm
-from effortlab_harness.runner.listing import Listing
-from effortlab_harness.store.database import Connection, file_literal
+from effortlab_harness.runner.listing import MEMORY_MB, Listing
+from effortlab_harness.store.database import Connection, borrowed, file_literal
 from effortlab_harness.store.layout import Layout, is_held, try_lock
 
 
@@ -52,6 +52,19 @@ class Claim(NamedTuple):
         for path in (self.path, self.path.with_suffix(".lock")):
             with suppress(OSError):
                 path.unlink()
+
+
+def overlapping(claims: Sequence[Claim], keys: str) -> list[Claim]:
+    """Keep the claims whose runs list one of the `keys`, which is SQL. No store is opened."""
+    files = ", ".join(file_literal(Path(claim.listing)) for claim in claims)
+    theirs = f"read_parquet([{files}], hive_partitioning = false, union_by_name = true)"
+    with borrowed(1, MEMORY_MB, Path(f"{claims[0].listing}.{secrets.token_hex(4)}.spill")) as con:
+        query = f"SELECT DISTINCT filename FROM {theirs} AS t WHERE t.key IN ({keys})"
+        try:
+            found = {Path(file) for (file,) in con.execute(query).fetchall()}
+        except duckdb.IOException:  # One has been listed anew, so there is no telling.
+            return list(claims)
+    return [claim for claim in claims if Path(claim.listing) in found]
 
 
 class Claims:

@@ -20,7 +20,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.job import InputChanged
 from effortlab_harness.providers.batch import batch_api_of
 from effortlab_harness.runner.backlog import FileBacklog
-from effortlab_harness.runner.claims import Claims
+from effortlab_harness.runner.claims import Claims, overlapping
 
 ADMISSION_SHARE = 0.8
 _RECHECK_SECONDS = 2.0
@@ -129,7 +129,8 @@ class ModelRunner:
     async def wait_for_turn(self, *, collects_dask: bool = False) -> bool:
         """Wait while an earlier run buys some of the same requests. False if stopped meanwhile."""
         state, backlog = self.state, self.backlog
-        ahead = self.claims.ahead_of(state.model.name)
+        if ahead := self.claims.ahead_of(state.model.name):
+            ahead = await anyio.to_thread.run_sync(overlapping, ahead, backlog.wanted)
         while ahead and not state.stopped:
             # Before the store is read, so that all that a finished run bought is seen.
             standing, started = [claim for claim in ahead if claim.stands()], time.monotonic()

@@ -36,6 +36,10 @@ class Options:
     confirm: Callable[[Plan], bool] | None = None
     """Asked once, before a run with no cap spends real money."""
     watch: Callable[[Progress], None] | None = None
+    finish: Callable[[], None] | None = None
+    """Called once all is stored, while no other run can yet take this one's name."""
+    shares_limits: bool = False
+    """Keep to each model's rate limits together with this process's other such runs."""
     shard: Shard | None = None
     buyer: Buyer | None = None
     """Given one, this process sends nothing and needs no key."""

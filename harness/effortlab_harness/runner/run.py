@@ -32,7 +32,7 @@ from effortlab_harness.runner.supervisor import supervise
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store.reader import briefly, connect
 from effortlab_harness.transport.auth import auth_for
 
 
@@ -73,6 +73,8 @@ def _run_rounds(manifest: Manifest, job: Job, store: str | Path, options: Option
             if options.stop.is_set() or (progress.pending and not follows_up):
                 break
             options = replace(options, redo_invalid=False)
+        if options.finish:
+            options.finish()
     return progress
 
 
@@ -135,7 +137,7 @@ def _run_round(
         # Made before the store is read: what is pending then, no later run will buy.
         claims = stack.enter_context(Claims(layout, manifest.name, own.arms, own.listing))
         with ExitStack() as reading:
-            con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
+            con = reading.enter_context(briefly(store, lean=True, memory_mb=MEMORY_MB))
             journal = stack.enter_context(Journal(store))
             handoff = stack.enter_context(OwnHandoff(con, journal, own))
             if home:
@@ -151,8 +153,8 @@ def _run_round(
                 redo_invalid=options.redo_invalid,
             )
             if options.redo_invalid:
-                con.close()
-                con = reading.enter_context(connect(store, lean=True, memory_mb=MEMORY_MB))
+                reading.close()
+                con = reading.enter_context(briefly(store, lean=True, memory_mb=MEMORY_MB))
             runners = assemble_runners(con, own, journal, claims, auth_of, options)
             if any(runner.has_work for runner in runners):
                 handoff.open(con, sum(runner.backlog.count for runner in runners))

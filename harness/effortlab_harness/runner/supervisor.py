@@ -51,6 +51,7 @@ def supervise(
     def report() -> None:
         progress.measure_rates()
         progress.publish(journal.layout)
+        journal.flush()  # So that a reader of the store finds all that is shown.
         _show(watch, progress)
         folding.nudge()
 
@@ -176,8 +177,13 @@ class _Folding:
     def __init__(self, journal: Journal, folder: FoldProcess) -> None:
         self._journal, self._folder = journal, folder
         self._folded, self._folded_at, self._has_warned = -1, 0.0, False
+        self._is_first = True
 
     def nudge(self) -> None:
+        is_first, self._is_first = self._is_first, False
+        if is_first and self._journal.layout.database.exists():
+            self._folder.start()  # A run that ends before the next report then folds only once.
+            return
         sealed, folder, now = self._journal.sealed, self._folder, time.monotonic()
         overdue = folder.obstacle and now - self._folded_at > REFOLD_SECONDS
         if overdue and not self._has_warned and sealed > 4:

@@ -51,7 +51,7 @@ def borrowed(threads: int, memory_mb: int, spill: Path) -> Iterator[Connection]:
                 f"SET temp_directory = {literal(spill)}"
             )
             yield con
-        root.execute("DETACH DATABASE IF EXISTS store")
+        root.execute("DETACH DATABASE IF EXISTS store; RESET arrow_large_buffer_size")
         if not (spill.exists() or root.execute(_MADE).fetchall()):
             is_kept = _idle.setdefault(os.getpid(), root) is root
     finally:

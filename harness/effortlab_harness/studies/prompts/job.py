@@ -84,7 +84,7 @@ class PromptsJob(Job):
             line = read_batch_line(row, self._files) if is_batch_line(row) else None
             batch_id = line and ("custom_id" if "custom_id" in row else "key")
             self._first_line, self.id_name = line, section.id_column or batch_id or "id"
-            self._numbered = not section.id_column and not find(row, self.id_name)
+            self.is_numbered = not section.id_column and not find(row, self.id_name)
             if line:
                 self._settle_conflicts(line, models)
         except InputError as error:
@@ -264,7 +264,7 @@ class PromptsJob(Job):
         return scopes
 
     def _id(self, index: int, row: Cells) -> str:
-        if self._numbered:
+        if self.is_numbered:
             if find(row, self.id_name):
                 raise InputError("it has an id, but the first row has none. Give every row one.")
             return str(index + 1)
