@@ -86,6 +86,13 @@ def main() -> None:
     except (InputError, AnalysisError) as error:
         print(escape_controls(str(error)), file=sys.stderr)
         sys.exit(2)
+    except Exception as error:
+        from effortlab_harness.store import disk_fault
+
+        if not (why := disk_fault(error)):
+            raise
+        print(escape_controls(f"Stopped, since {why}."), file=sys.stderr)
+        sys.exit(2)
     except SystemExit as leaving:
         sys.exit(3 if leaving.code == _INTERRUPTED else leaving.code)
     finally:

@@ -169,7 +169,9 @@ class _Waves:
         return []
 
     def _submit(self, workers: Sequence[str]) -> list[Future[Any]]:
-        parts = divide(self._manifest, self._working(), len(workers), WAVE_REQUESTS)
+        parts = divide(
+            self._manifest, self._working(), len(workers), WAVE_REQUESTS, self.has_stored
+        )
         shards = {f"effortlab-{secrets.token_hex(8)}": pickle.dumps(part) for part in parts}
         self._mailbox.call(Mailbox.assign, self._client.id, shards)
         return [

@@ -1,6 +1,5 @@
 """A run's answers in the order of its input rows."""
 
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -21,7 +20,9 @@ from effortlab_harness.store import (
     Layout,
     accepted_text,
     connect,
+    explaining_faults,
     literal,
+    scratch_home,
     with_replies,
 )
 from effortlab_harness.studies.prompts import PromptsJob
@@ -45,10 +46,11 @@ def answer_table(
     store: Path, run: str, job: PromptsJob | None, *, details: bool = False, wide: bool = False
 ) -> Iterator[AnswerTable]:
     """Gather a run's answers. With `job`, add their input rows and the schema's fields."""
-    # Beside the store if possible: the system's temporary folder may be small, or held in memory.
-    work = Layout(store).work
-    home = work if os.access(work, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="export-", dir=home) as scratch:
+    home = scratch_home(Layout(store))
+    with (
+        explaining_faults(home),
+        tempfile.TemporaryDirectory(prefix="export-", dir=home) as scratch,
+    ):
         with connect(store, memory_mb=_MEMORY_MB) as con:
             found = con.execute("SELECT simulated FROM runs WHERE run = ?", [run]).fetchone()
             if found is None:

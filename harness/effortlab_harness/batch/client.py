@@ -15,7 +15,8 @@ from effortlab_harness.providers.batch.base import BatchApi, Call
 from effortlab_harness.providers.documents import parse
 from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.reply import ParsedReply
-from effortlab_harness.transport.pool import CONNECT_SECONDS, MAX_REPLY_BYTES, fault_of, proxy_for
+from effortlab_harness.transport.network import proxy_for
+from effortlab_harness.transport.pool import CONNECT_SECONDS, MAX_REPLY_BYTES, fault_of
 
 _CHUNK_BYTES = 2**18
 _SMALL_CALL_SECONDS = 120.0
@@ -103,8 +104,10 @@ class Client:
         for _ in range(1 + _MOST_REDIRECTS):
             used = await self._state.auth.headers()
             status, headers, body = await self._request(url, call, lines, seconds, consume)
-            if status == 401 and await self._state.auth.renew(used):
+            if await self._state.auth.renew(used, status):
                 continue
+            if status in (401, 403) and (outage := self._state.auth.outage):
+                raise BatchApiError(ParsedReply("failed", reason=outage), left=False)
             if status < 300:
                 return headers, body
             if status >= 400 or call.method != "GET" or "location" not in headers:

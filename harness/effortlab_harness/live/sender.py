@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from effortlab_harness.dispatch.budget import Hold
+from effortlab_harness.dispatch.bytes_out import BYTES_OUT, bytes_of
 from effortlab_harness.dispatch.context import Context
 from effortlab_harness.dispatch.limiter import Limiter
 from effortlab_harness.dispatch.policy import (
@@ -54,6 +55,7 @@ class _Call:
     hold: Hold
     unsent: Fault | None
     """Why it cannot leave after all."""
+    size: int
     may_be_billed: bool = False
 
 
@@ -90,7 +92,9 @@ class LiveSender:
             # asyncio's own group, since anyio's takes several times as long to start a task.
             async with asyncio.TaskGroup() as calls:
                 while call := await self._admit():
-                    calls.create_task(self._call(call))
+                    task = calls.create_task(self._call(call))
+                    if call.size:
+                        BYTES_OUT.count(call.size, task)
         if not state.stopped:
             self._settle_deferred(None)
         if self._waiting:
@@ -119,9 +123,12 @@ class LiveSender:
                 self._recorder.miss(request)
                 request = None
                 continue
+            elif not BYTES_OUT.has_room(size := bytes_of(request)):
+                # The calls in the way may be another run's, whose end wakes nothing here.
+                wait = max(wait, 0.05)
             elif replica and wait <= 0:
                 if hold := self._budget.hold(request):
-                    return self._begin(request, replica, hold, now)
+                    return self._begin(request, replica, hold, now, size)
                 if not self._budget.calls_out:
                     state.stop(
                         self._budget.refusal(self._budget.worst_case_usd(request)), Reason.CAP
@@ -148,7 +155,9 @@ class LiveSender:
         pricing = self._state.model.off_peak_only and self._state.arms[0].pricing
         return pricing.seconds_to_off_peak(datetime.now(UTC)) if pricing else 0.0
 
-    def _begin(self, request: Request, replica: Replica, hold: Hold, now: float) -> _Call:
+    def _begin(
+        self, request: Request, replica: Replica, hold: Hold, now: float, size: int
+    ) -> _Call:
         attempt, position = self._recorder.new_attempt(), self._history.sending(request)
         if hold.usd:
             self._recorder.hold(attempt, self._state.model.name, hold.usd)
@@ -160,7 +169,9 @@ class LiveSender:
         in_replica = replica.failures.next() if position.in_model else None
         in_quota = self._limiter.admit(tokens, now, output)
         counted = in_replica, in_quota, tokens, output
-        return _Call(request, attempt, now, position, replica, *counted, hold, self._store(request))
+        return _Call(
+            request, attempt, now, position, replica, *counted, hold, self._store(request), size
+        )
 
     def _store(self, request: Request) -> Fault | None:
         """Queue the prompt for the journal, or return why the call cannot leave."""
@@ -401,6 +412,8 @@ class LiveSender:
         state = self._state
         if self._seconds_to_off_peak():
             state.pause("waiting for off-peak hours")
+        elif outage := state.auth.outage:
+            state.pause(outage, Reason.KEY)
         elif all(replica.down_since is not None for replica in self._replicas):
             state.pause(
                 f"the provider is down, and is being probed ({self._last_failure})", Reason.OUTAGE

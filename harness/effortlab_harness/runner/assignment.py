@@ -49,6 +49,8 @@ class Assignment:
     """The whole run's, when the assignment was made."""
     feedback: Mapping[str, Any]
     files_stored: set[str]
+    is_underway: bool
+    """Whether the cluster has bought for this run already, so that a fault may be a passing one."""
 
     def buy(
         self,
@@ -85,7 +87,9 @@ class Assignment:
         for name in self.rows:
             own = [arm for arm in arms if arm.model.name == name]
             states.append(state := ModelState(own, progress.models[name], wakeup))
-            state.auth = auth_for(own[0], environment, manifest.source)
+            state.auth = auth_for(
+                own[0], environment, manifest.source, stop, patient=self.is_underway
+            )
             work.append(partial(send, state))
         report = partial(watch, progress)
         run_until_stopped(work, states, set(limiters.values()), sink, stop, abandon, report)
@@ -95,7 +99,11 @@ class Assignment:
 
 
 def divide(
-    manifest: Manifest, runners: Sequence[ModelRunner], workers: int, most_each: int
+    manifest: Manifest,
+    runners: Sequence[ModelRunner],
+    workers: int,
+    most_each: int,
+    is_underway: bool,
 ) -> list[Assignment]:
     """Deal the first of the runners' backlogs to the workers, with shares of the cap and limits.
 
@@ -122,6 +130,7 @@ def divide(
             copy.deepcopy(recorder.progress),
             runners[0].backlog.feedback,
             recorder.files_stored,
+            is_underway,
         )
         for part, size in zip(dealt, sizes, strict=True)
         if size

@@ -17,6 +17,7 @@ from effortlab_harness.runner.shard import Shard
 from effortlab_harness.store import handoffs
 from effortlab_harness.store.account import job_of, job_usd
 from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.disk import require_locks
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.handoffs import Handoff
 from effortlab_harness.store.journal import Journal
@@ -41,6 +42,7 @@ class Home(ExitStack):
         """The shard's requests, less what home has paid for, under its share of what is left."""
         whole, home = self._whole, self._layout
         home.prepare()
+        require_locks(home)
         self._locks.callback(lock_run(home, self._run, self._stop).release)
         claims = self._locks.enter_context(Claims(home, self._run, whole.arms, whole.listing))
         with _read(self._own) as con:

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 import anyio
+import duckdb
 
 from effortlab_harness.dispatch.budget import Budget
 from effortlab_harness.dispatch.context import Context
@@ -21,6 +22,7 @@ from effortlab_harness.job import InputChanged
 from effortlab_harness.providers.batch import batch_api_of
 from effortlab_harness.runner.backlog import FileBacklog
 from effortlab_harness.runner.claims import Claims, overlapping
+from effortlab_harness.store.disk import disk_fault
 
 ADMISSION_SHARE = 0.8
 _RECHECK_SECONDS = 2.0
@@ -72,6 +74,11 @@ class ModelRunner:
                     await self._send_live()
         except* (InputChanged, InputError) as errors:
             self._stop_for_input(errors.exceptions[0])
+        except* (OSError, duckdb.Error) as errors:
+            # Raising would cancel the other models' calls in flight, which are paid for.
+            if not (why := disk_fault(errors, self.backlog.layout.database)):
+                raise
+            self.state.stop(why)
         finally:
             self.close()
 

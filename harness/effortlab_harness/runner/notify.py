@@ -110,7 +110,8 @@ class Notifier:
 def _post(url: str, body: bytes) -> None:
     import anyio
 
-    from effortlab_harness.transport.pool import open_session, proxy_for
+    from effortlab_harness.transport.network import proxy_for
+    from effortlab_harness.transport.pool import open_session
 
     async def post() -> None:
         async with open_session(TIMEOUT_SECONDS) as session:

@@ -29,6 +29,7 @@ from effortlab_harness.runner.prepare import Prepared, all_arms, prepare
 from effortlab_harness.runner.register import register
 from effortlab_harness.runner.status import commonest_failures
 from effortlab_harness.runner.supervisor import supervise
+from effortlab_harness.store.disk import explaining_faults, require_locks
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
@@ -64,7 +65,8 @@ def _run_rounds(manifest: Manifest, job: Job, store: str | Path, options: Option
     layout.prepare()
     progress = Progress(manifest.name)
     options = replace(options, confirm=options.confirm and ask_once(options.confirm))
-    with ExitStack() as stack:
+    with explaining_faults(layout.database), ExitStack() as stack:
+        require_locks(layout)
         stack.callback(lock_run(layout, manifest.name, options.stop).release)
         stack.enter_context(published(layout, manifest.name))
         for due in _rounds(manifest, job, layout, options) if job.has_rounds else [job]:
@@ -131,7 +133,15 @@ def _run_round(
             share = shard.share_of(manifest)
             own = Prepared(share, job, all_arms(share), shard.part_of(whole.listing))
         # Once for each model, since an api_key_command may be slow.
-        auth_of = functools.cache(lambda arm: auth_for(arm, options.environment, manifest.source))
+        auth_of = functools.cache(
+            lambda arm: auth_for(
+                arm,
+                options.environment,
+                manifest.source,
+                options.stop,
+                patient=bool(earlier.models),
+            )
+        )
         if declined := approve(own, layout, auth_of, options):
             return declined
         # Made before the store is read: what is pending then, no later run will buy.

@@ -160,8 +160,11 @@ async def _stop_when_asked(
 ) -> None:
     while not stop.is_set():
         await anyio.sleep(_TICK_SECONDS)
-        for state in states if sink.fault else ():
-            state.stop(str(sink.fault))
+        for state in states:
+            if sink.fault:
+                state.stop(sink.fault)
+            elif outage := state.auth.outage:
+                state.pause(outage, Reason.KEY)
     for state in states:
         state.stop("it was interrupted", Reason.INTERRUPTED)
     if in_flight := sum(state.progress.in_flight for state in states):

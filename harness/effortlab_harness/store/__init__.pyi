@@ -6,6 +6,9 @@ from .database import engine as engine
 from .database import file_literal as file_literal
 from .database import literal as literal
 from .database import transaction as transaction
+from .disk import disk_fault as disk_fault
+from .disk import explaining_faults as explaining_faults
+from .disk import scratch_home as scratch_home
 from .extract import extract_run as extract_run
 from .handoffs import Handoff as Handoff
 from .handoffs import close_handoff as close_handoff

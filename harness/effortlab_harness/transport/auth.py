@@ -3,9 +3,9 @@
 import asyncio
 import base64
 import math
-import subprocess
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,14 @@ import orjson
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
 from effortlab_harness.providers.arm import Arm
+from effortlab_harness.transport.key_command import fetch_token
+from effortlab_harness.transport.network import require_usable
 
 RENEW_SECONDS = 300.0
 """Few tokens say when they expire, and a cloud's tool gives the old one until shortly before."""
-COMMAND_SECONDS = 60.0
 _RETRY_SECONDS = 10.0
+_PATIENCE_SECONDS = 2.0
+"""How long calls wait for a routine renewal, before they go on with the old token."""
 
 
 class Auth:
@@ -30,41 +33,82 @@ class Auth:
         present: Callable[[str | None], Mapping[str, str]],
         key: str | None,
         fetch: Callable[[], str] | None = None,
+        *,
+        patient: bool = False,
     ) -> None:
         """`present` makes headers of a key. If `fetch` gets tokens, `key` is only a name."""
         self.key = key
         """Tells one account from another."""
         self.secrets = [key] if key and not fetch else []
         """All that must be kept out of stores and logs."""
+        self.has_command = fetch is not None
         self._present = present
         self._fetch = fetch
         self._headers = present(None if fetch else key)
         self._renew_at = math.inf
-        self._renewals = 0
-        self._renewing = asyncio.Lock()
-        if fetch:
-            self._adopt(fetch())
+        self._renewal: asyncio.Task[None] | None = None
+        self._began_at = 0.0
+        self._failure: str | None = None
+        self._is_refused = False
+        try:
+            if fetch:
+                self._adopt(fetch())
+        except InputError:
+            if not patient:
+                raise
+            self._renew_at = 0.0
+
+    @property
+    def outage(self) -> str | None:
+        """Why no call can succeed: the token is refused, and its command fails or hangs."""
+        if not self._is_refused:
+            return None
+        hangs = self._renewal and time.monotonic() - self._began_at > _PATIENCE_SECONDS
+        why = self._failure or (hangs and "api_key_command has not ended yet")
+        return f"its token is refused, and no other can be had ({why})" if why else None
 
     async def headers(self) -> Mapping[str, str]:
         """The headers for the next call: the same object for as long as they stay the same."""
         # By the wall clock, which runs on while a machine sleeps.
         if self._fetch and time.time() >= self._renew_at:
-            await self.renew(self._headers)
+            renewal = self._renewing(self._fetch)
+            if (left := self._began_at + _PATIENCE_SECONDS - time.monotonic()) > 0:
+                await asyncio.wait([renewal], timeout=left)
         return self._headers
 
-    async def renew(self, stale: Mapping[str, str]) -> bool:
-        """Get a new token, once for all the calls that wait. Whether there is another to try."""
-        renewals = self._renewals
-        async with self._renewing:
-            if self._fetch and stale is self._headers and renewals == self._renewals:
-                try:
-                    self._adopt(await asyncio.to_thread(self._fetch))
-                except InputError as error:
-                    # The old token may well last until the command works again.
-                    self._renew_at = time.time() + _RETRY_SECONDS
+    async def renew(self, refused: Mapping[str, str], status: int) -> bool:
+        """Get a new token if this status may mean that it has expired. Whether there is another.
+
+        All the calls that were refused share one run of the command.
+        """
+        if status < 400:
+            self._is_refused = False
+        # Some gateways say 403, which is otherwise about the request.
+        has_expired = status == 401 or (status == 403 and self._failure)
+        if self._fetch and has_expired and refused is self._headers:
+            self._is_refused = True
+            await asyncio.wait([self._renewing(self._fetch)])
+        return bool(has_expired or status == 403) and refused is not self._headers
+
+    def _renewing(self, fetch: Callable[[], str]) -> asyncio.Task[None]:
+        """The run of the command that is under way, or a new one."""
+
+        async def renew() -> None:
+            try:
+                self._adopt(await asyncio.to_thread(fetch))
+                self._failure, self._is_refused = None, False
+            except InputError as error:
+                # The old token may well last until the command works again.
+                self._renew_at = time.time() + _RETRY_SECONDS
+                if not self._failure:
                     log("token not renewed", why=str(error))
-                self._renewals += 1
-        return stale is not self._headers
+                self._failure = str(error).partition('": ')[2].rstrip(".") or str(error)
+            finally:
+                self._renewal = None
+
+        if self._renewal is None:
+            self._renewal, self._began_at = asyncio.create_task(renew()), time.monotonic()
+        return self._renewal
 
     def _adopt(self, token: str) -> None:
         if token not in self.secrets:
@@ -82,9 +126,22 @@ def _expiry(token: str) -> float:
     return math.inf
 
 
-def auth_for(arm: Arm, environment: Mapping[str, str], source: str) -> Auth:
-    """Find the credentials of this arm's model, or say which variable is missing."""
+def auth_for(
+    arm: Arm,
+    environment: Mapping[str, str],
+    source: str,
+    stop: threading.Event | None = None,
+    *,
+    patient: bool = False,
+) -> Auth:
+    """Find the credentials of this arm's model, or say which variable is missing.
+
+    `stop` breaks off a key command. With `patient`, as in the middle of a night, a command that
+    fails at first is an outage and no error.
+    """
     model = arm.model
+    for url in arm.urls:
+        require_usable(url)
     where = f'{source}: model "{model.name}"'
 
     def variable(name: str) -> str:
@@ -104,7 +161,8 @@ def auth_for(arm: Arm, environment: Mapping[str, str], source: str) -> Auth:
 
     if command := model.api_key_command:
         folder = Path(source).resolve().parent
-        auth = Auth(present, " ".join(command), partial(_run, command, environment, folder, where))
+        fetch = partial(fetch_token, command, environment, folder, where, stop or threading.Event())
+        auth = Auth(present, " ".join(command), fetch, patient=patient)
     else:
         key = next(filter(None, map(variable, arm.key_variables)), None)
         # A gateway's own header may take the key's place.
@@ -126,31 +184,3 @@ def _sendable(value: str, what: str) -> str:
             f"{what} holds a line break or a character that no key has. Copy the key again."
         )
     return value
-
-
-def _run(command: Sequence[str], environment: Mapping[str, str], folder: Path, where: str) -> str:
-    """The token that a command prints. Nothing that it prints is repeated in a message."""
-    what = f"{where}: api_key_command ({command[0]})"
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            cwd=folder,
-            env=environment,
-            timeout=COMMAND_SECONDS,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        fault = f"did not end within {COMMAND_SECONDS:.0f} seconds"
-    except (OSError, ValueError) as error:
-        fault = f"cannot be started ({getattr(error, 'strerror', None) or error})"
-    else:
-        token = done.stdout.decode(errors="replace").strip()
-        if done.returncode:
-            fault = f"exited with status {done.returncode}"
-        elif token and token.isascii() and token.isprintable():
-            return token
-        else:
-            fault = "did not print one line with a token"
-    raise InputError(f"{what} {fault}. Run it yourself to see why.")

@@ -18,7 +18,8 @@ from yarl import URL
 
 from effortlab_harness.providers.streams.guard import Afford
 from effortlab_harness.providers.streams.incoming import Incoming
-from effortlab_harness.transport.pool import MAX_REPLY_BYTES, Fault, Reply, fault_of, proxy_for
+from effortlab_harness.transport.network import proxy_for
+from effortlab_harness.transport.pool import MAX_REPLY_BYTES, Fault, Reply, fault_of
 
 _QUIET_SECONDS = 0.25
 _QUIET_LOOKS_FOR_COUNTS = 20
@@ -35,7 +36,7 @@ class Watch:
     """What the payer of a call needs to know while it is out."""
 
     afford: Afford | None = None
-    arrived: Reply | None = None
+    arrived: Reply | Fault | None = None
     """Set to what had come of the reply, if the call is cancelled."""
 
 

@@ -11,9 +11,11 @@ from effortlab_harness.providers.cut_prompts import LOADED_MODELS, context_of, m
 from effortlab_harness.providers.extras import STREAMING, Extras, refused
 from effortlab_harness.transport.auth import Auth
 from effortlab_harness.transport.call import Route, Watch
-from effortlab_harness.transport.pool import Fault, Reply, proxy_for
+from effortlab_harness.transport.network import proxy_for
+from effortlab_harness.transport.pool import Fault, Reply
 
 _GATEWAY_TIMEOUTS = (502, 504, 524)
+_NO_TOKEN_YET = Fault("unreachable", "it was not sent, since it was still waiting for its token")
 
 
 class Caller:
@@ -86,10 +88,23 @@ class Caller:
     async def _post(self, prompt: Prompt, extras: Extras, watch: Watch) -> Reply | Fault:
         route = self._stream if "stream" in extras else self._plain
         body = self._arm.outgoing(prompt, extras)
+        if self._auth.has_command:
+            return await self._post_with_token(route, body, watch)
         headers = await self._auth.headers()
-        result = await route.post(body, headers, self._arm.incoming(watch.afford), watch)
-        if isinstance(result, Reply) and result.status == 401 and await self._auth.renew(headers):
-            result = await route.post(
-                body, await self._auth.headers(), self._arm.incoming(watch.afford), watch
-            )
+        return await route.post(body, headers, self._arm.incoming(watch.afford), watch)
+
+    async def _post_with_token(self, route: Route, body: bytes, watch: Watch) -> Reply | Fault:
+        """Post once more if the token has expired. While no other can be had, that is an outage."""
+        for is_last in (False, True):
+            watch.arrived = _NO_TOKEN_YET
+            headers = await self._auth.headers()
+            watch.arrived = None
+            result = await route.post(body, headers, self._arm.incoming(watch.afford), watch)
+            if isinstance(result, Fault):
+                return result
+            watch.arrived = result
+            if is_last or not await self._auth.renew(headers, result.status):
+                break
+        if isinstance(result, Reply) and result.status in (401, 403) and self._auth.outage:
+            return Fault("unreachable", self._auth.outage)
         return result

@@ -1,7 +1,6 @@
 """HTTP: the connection pool, and what a call can come to."""
 
 import socket
-import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -10,10 +9,11 @@ import aiohttp
 from aiohappyeyeballs import AddrInfoType
 from yarl import URL
 
+from effortlab_harness.transport.network import trust, why_untrusted
+
 MAX_REPLY_BYTES = 32 * 2**20
 CONNECT_SECONDS = 10.0
 _KEEPALIVE_SECONDS = 60
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 @dataclass(slots=True)
@@ -40,19 +40,12 @@ class Fault:
     """A reply had begun to arrive."""
 
 
-def proxy_for(url: str) -> str | None:
-    """The environment's proxy for this URL. aiohttp would look it up again on every call."""
-    parts = URL(url)
-    if parts.host in _LOOPBACK or urllib.request.proxy_bypass(f"{parts.host}:{parts.port}"):
-        return None
-    proxy = urllib.request.getproxies().get(parts.scheme)
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
-
-
 def open_session(timeout_seconds: float) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         # The limiter bounds the calls, so none ever waits here and spends its timeout on that.
-        connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60, socket_factory=_keepalive_socket),
+        connector=aiohttp.TCPConnector(
+            limit=0, ttl_dns_cache=60, socket_factory=_keepalive_socket, ssl=trust()
+        ),
         timeout=aiohttp.ClientTimeout(total=timeout_seconds, sock_connect=CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": "effortlab"},
@@ -75,11 +68,8 @@ def fault_of(error: Exception, url: URL, proxied: bool) -> Fault:
     host = f"{url.host}:{url.port}" + (" through the proxy" if proxied else "")
     match error:
         case aiohttp.ClientSSLError():
-            return Fault(
-                "untrusted",
-                f"no trusted TLS connection to {host}. Check base_url, or set SSL_CERT_FILE "
-                "to your organisation's CA bundle",
-            )
+            why = why_untrusted(getattr(error, "certificate_error", None) or error.os_error)
+            return Fault("untrusted", f"no trusted TLS connection to {host}: {why}")
         case aiohttp.ClientHttpProxyError():
             return Fault("unreachable", f"cannot connect to {host} (HTTP {error.status})")
         case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():

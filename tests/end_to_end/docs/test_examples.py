@@ -60,7 +60,7 @@ def execute():
         env = kept | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "HTTPS_PROXY": proxy,
-            "HTTP_PROXY": proxy,
+            "http_proxy": proxy,
             "NO_PROXY": "127.0.0.1",
         }
 
