@@ -102,7 +102,7 @@ class Auth:
                 self._renew_at = time.time() + _RETRY_SECONDS
                 if not self._failure:
                     log("token not renewed", why=str(error))
-                self._failure = str(error).partition('": ')[2].rstrip(".") or str(error)
+                self._failure = str(error).rstrip(".")
             finally:
                 self._renewal = None
 
@@ -161,8 +161,11 @@ def auth_for(
 
     if command := model.api_key_command:
         folder = Path(source).resolve().parent
-        fetch = partial(fetch_token, command, environment, folder, where, stop or threading.Event())
-        auth = Auth(present, " ".join(command), fetch, patient=patient)
+        fetch = partial(fetch_token, command, environment, folder, stop or threading.Event())
+        try:
+            auth = Auth(present, " ".join(command), fetch, patient=patient)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
     else:
         key = next(filter(None, map(variable, arm.key_variables)), None)
         # A gateway's own header may take the key's place.

@@ -16,7 +16,6 @@ def fetch_token(
     command: Sequence[str],
     environment: Mapping[str, str],
     folder: Path,
-    where: str,
     stop: threading.Event,
 ) -> str:
     """The token that a command prints. Raises `InputError`, and at once if `stop` is set."""
@@ -47,9 +46,7 @@ def fetch_token(
             return token
         else:
             fault = "did not print one line with a token"
-    raise InputError(
-        f"{where}: api_key_command ({command[0]}) {fault}. Run it yourself to see why."
-    )
+    raise InputError(f"api_key_command ({command[0]}) {fault}. Run it yourself to see why.")
 
 
 def _output(process: subprocess.Popen[bytes], stop: threading.Event) -> bytes | None:
