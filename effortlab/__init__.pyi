@@ -3,8 +3,11 @@
 from .api.comparing import compare as compare
 from .api.errors import AnalysisError as AnalysisError
 from .api.errors import InputError as InputError
+from .api.errors import UnfinishedWarning as UnfinishedWarning
 from .api.evaluation import evaluate as evaluate
-from .api.frames import run_prompts as run_prompts
+from .api.prompts import run_prompts as run_prompts
+from .api.prompts import run_prompts_async as run_prompts_async
+from .api.prompts import stream_answers as stream_answers
 from .api.results import analyze as analyze
 from .api.results import answers as answers
 from .api.results import connect as connect

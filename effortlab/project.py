@@ -257,7 +257,7 @@ class Project(StoredRun):
             return self.design.power(con, question)
 
     @contextmanager
-    def answer_table(self, *, inputs: bool = True, **shape: bool) -> Iterator[AnswerTable]:
+    def answer_table(self, *, inputs: bool = True, **shape: Any) -> Iterator[AnswerTable]:
         """Read the answers as an export shows them, by default beside their input rows."""
         from effortlab.output.export.table import answer_table
 

@@ -1,4 +1,8 @@
-"""The errors that `effortlab` raises for bad input, and for a run that cannot be analysed."""
+"""The errors and the warning that `effortlab` raises."""
 
 from effortlab_analysis.errors import AnalysisError as AnalysisError
 from effortlab_harness.errors import InputError as InputError
+
+
+class UnfinishedWarning(RuntimeWarning):
+    """A run ended with work left. Its text says why, and what to do."""

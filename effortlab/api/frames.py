@@ -1,20 +1,19 @@
-"""A table of prompts in, a table of answers out, in whichever library it came."""
+"""Converting the tables of pandas, polars and others to Arrow, and answers back to them."""
 
 from __future__ import annotations
 
 import hashlib
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import orjson
 import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
 
-from effortlab.api.results import answers_in_arrow, to_pandas
-from effortlab.api.runs import STORE, RunOptions, run
+from effortlab.api.results import to_pandas
 from effortlab.output.export.parts import SOURCE
 from effortlab_harness import InMemory, Input
 from effortlab_harness.errors import InputError
@@ -27,63 +26,10 @@ SchemaLike = Mapping[str, Any] | type[BaseModel]
 _ROWS_AT_ONCE = 1024
 
 
-def run_prompts(
-    prompts: Any,
-    models: ModelLike | Sequence[ModelLike],
-    store: str | Path = STORE,
-    *,
-    name: str | None = None,
-    template: str | None = None,
-    schema: SchemaLike | None = None,
-    system: str | None = None,
-    examples: Any = None,
-    attachments: str | Sequence[str] = (),
-    attachment_folders: Sequence[str | Path] = (".",),
-    id_column: str | None = None,
-    generations: int = 1,
-    budget_usd: float | None = None,
-    reasks: int = 1,
-    feedback: bool = False,
-    **flags: Unpack[RunOptions],
-) -> Any:
-    """Ask each row of each model, and return the rows with their answers.
-
-    `prompts` is a pandas or polars frame, an Arrow table, a DuckDB relation, a Hugging Face
-    dataset, a list of dicts or of strings, or the `Path` of a file, folder or glob. polars and
-    Arrow come back as such, and the rest as pandas. `template` is Jinja text, and without it the
-    rows need a `prompt` or `messages` column. The other keywords are those of a manifest.
-    """
-    prompts = _as_table(prompts)
-    check, schema = as_check(flags.get("check"), schema)
-    flags["check"] = check
-    listed = [models] if isinstance(models, str | Mapping) else list(models)
-    section = {
-        "system": system,
-        "id_column": id_column,
-        "generations": generations,
-        "feedback": feedback,
-        "attachments": [attachments] if isinstance(attachments, str) else list(attachments),
-        "attachment_folders": list(attachment_folders),
-    }
-    files = {"file": prompts, "examples": examples, "template": template, "schema": schema}
-    inputs, digest = as_inputs(files)
-    asked = [digest, section, list(map(_who, listed)), check and check.sha256]
-    manifest = {
-        "name": name or f"prompts-{_sha256(orjson.dumps(asked, default=str))[:8]}",
-        "budget_usd": budget_usd,
-        "prompts": section | inputs,
-        "reasks": reasks,
-        "models": listed,
-    }
-    run(manifest, store, **flags)
-    table = pa.concat_tables(answers_in_arrow(manifest, store, flags.get("rehearse", False)))
-    return _like(prompts, table)
-
-
 def as_check(
     given: Any, schema: SchemaLike | None
 ) -> tuple[UserCheck | None, Mapping[str, Any] | None]:
-    """A pydantic model becomes a JSON schema, and its validators join the check."""
+    """Turn a pydantic model into a JSON schema, and add its validators to the check."""
     check = wrap_check(given) if given else None
     if isinstance(schema, type):
         document = schema_of(schema, "schema").document
@@ -105,20 +51,13 @@ def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _who(model: ModelLike) -> object:
-    """Raising a limit must not start another run, with a cap of its own."""
-    if isinstance(model, str):
-        return model
-    return [model.get(key) for key in ("name", "provider", "model", "efforts")]
-
-
 def _as_input(key: str, value: Any) -> Input:
-    if isinstance(value, Path):
+    if isinstance(value, Path | InMemory):
         return value
     if key in ("file", "examples"):
         label = "prompts" if key == "file" else key
         # Stored runs know the table by this name, and another would amend their protocol.
-        return InMemory(label, to_arrow(_as_table(value)), f"{key}.parquet")
+        return InMemory(label, to_arrow(as_table(value)), f"{key}.parquet")
     return InMemory(key, value if isinstance(value, str) else orjson.dumps(dict(value)).decode())
 
 
@@ -127,8 +66,8 @@ def _library(value: object) -> str:
     return type(value).__module__.partition(".")[0]
 
 
-def _as_table(rows: Any) -> Any:
-    """A lone column becomes the column `prompt`."""
+def as_table(rows: Any) -> Any:
+    """Bring any kind of rows to a table of its library. A lone column becomes `prompt`."""
     if isinstance(rows, str):
         raise InputError("prompts is one string. Put it in a list, or make a file's name a Path.")
     if isinstance(rows, pa.Array | pa.ChunkedArray):
@@ -176,7 +115,7 @@ def _from_pandas(frame: pd.DataFrame) -> pa.Table:
     return pa.table(columns, names=[str(name) for name in flat.columns])
 
 
-def _like(prompts: Any, answers: pa.Table) -> Any:
+def like(prompts: Any, answers: pa.Table) -> Any:
     """Give the answers in the library of `prompts`, whose columns keep that library's types."""
     if isinstance(prompts, pd.DataFrame):
         rows = prompts.iloc[_row_of_each(answers, len(prompts))]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from effortlab.output.export.columns import TEXT, Shape
 from effortlab_analysis import in_threads
 from effortlab_harness.inputs import TypedColumns
-from effortlab_harness.store import Connection, JoinedRows, engine
+from effortlab_harness.store import Connection, JoinedRows, borrowed
 
 T = TypeVar("T")
 
@@ -105,7 +105,8 @@ class AnswerTable:
 
         pieces = self._with_inputs() if with_inputs else ((s, None) for s in self.rows.slices())
         # DuckDB's own threads would keep the order by holding rows without bound.
-        with engine(threads=1, arrow_large_buffer_size=large) as shared:
+        with borrowed() as shared:
+            shared.execute(f"SET GLOBAL arrow_large_buffer_size = {large}")
             yield from in_threads(part, pieces, _THREADS)
 
     def _with_inputs(self) -> Iterator[tuple[slice, pa.Table]]:

@@ -19,7 +19,7 @@ from effortlab_harness.store import (
     Connection,
     Layout,
     accepted_text,
-    connect,
+    briefly,
     explaining_faults,
     literal,
     scratch_home,
@@ -43,15 +43,24 @@ _GENERATION = {"generation": Column("generation::BIGINT", "BIGINT")}
 
 @contextmanager
 def answer_table(
-    store: Path, run: str, job: PromptsJob | None, *, details: bool = False, wide: bool = False
+    store: Path,
+    run: str,
+    job: PromptsJob | None,
+    *,
+    details: bool = False,
+    wide: bool = False,
+    only: str = "",
 ) -> Iterator[AnswerTable]:
-    """Gather a run's answers. With `job`, add their input rows and the schema's fields."""
+    """Gather a run's answers. With `job`, add their input rows and the schema's fields.
+
+    `only` is SQL for a condition on `state` and `key`, which keeps some rows of a long table.
+    """
     home = scratch_home(Layout(store))
     with (
         explaining_faults(home),
         tempfile.TemporaryDirectory(prefix="export-", dir=home) as scratch,
     ):
-        with connect(store, memory_mb=_MEMORY_MB) as con:
+        with briefly(store, memory_mb=_MEMORY_MB) as con:
             found = con.execute("SELECT simulated FROM runs WHERE run = ?", [run]).fetchone()
             if found is None:
                 raise InputError(
@@ -71,6 +80,10 @@ def answer_table(
             if job:
                 query, order[0] = f"FROM ({query}) JOIN input_places USING (id)", "input_row"
                 parsed |= _parses("cells", "input", inputs)
+            cells = "FROM input_rows"
+            if only:
+                query = f"FROM ({query}) WHERE {only}"
+                cells += " WHERE hash(digest) IN (SELECT hash(input_digest) FROM unsorted)"
             rows = with_replies(
                 con,
                 run,
@@ -79,7 +92,7 @@ def answer_table(
                 Path(scratch),
                 prefixes=prefixes,
                 long_columns=[name for name in extras if name in LONG_COLUMNS],
-                inputs="FROM input_rows" if job else None,
+                inputs=cells if job else None,
             )
         attached = job.attachment_columns() if job else ()
         given, lent = _parts("cells", inputs), dict[str, str]()

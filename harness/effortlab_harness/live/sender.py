@@ -127,8 +127,11 @@ class LiveSender:
                 # The calls in the way may be another run's, whose end wakes nothing here.
                 wait = max(wait, 0.05)
             elif replica and wait <= 0:
-                if hold := self._budget.hold(request):
-                    return self._begin(request, replica, hold, now, size)
+                with self._limiter.lock:
+                    if self._limiter.wait(now) > 0:
+                        continue  # Another thread's run took its place.
+                    if hold := self._budget.hold(request):
+                        return self._begin(request, replica, hold, now, size)
                 if not self._budget.calls_out:
                     state.stop(
                         self._budget.refusal(self._budget.worst_case_usd(request)), Reason.CAP
@@ -214,7 +217,7 @@ class LiveSender:
                 self._has_queued_replies = False
                 journal.flush()
             call.replica.in_flight -= 1
-            self._limiter.in_flight -= 1
+            self._limiter.release()
             self._state.progress.in_flight -= 1
             self._budget.calls_out -= 1
         if isinstance(result, Reply) and now - self._quota_read_at > 0.5:

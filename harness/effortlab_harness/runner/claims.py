@@ -58,7 +58,7 @@ def overlapping(claims: Sequence[Claim], keys: str) -> list[Claim]:
     """Keep the claims whose runs list one of the `keys`, which is SQL. No store is opened."""
     files = ", ".join(file_literal(Path(claim.listing)) for claim in claims)
     theirs = f"read_parquet([{files}], hive_partitioning = false, union_by_name = true)"
-    with borrowed(1, MEMORY_MB, Path(f"{claims[0].listing}.{secrets.token_hex(4)}.spill")) as con:
+    with borrowed(memory_mb=MEMORY_MB) as con:
         query = f"SELECT DISTINCT filename FROM {theirs} AS t WHERE t.key IN ({keys})"
         try:
             found = {Path(file) for (file,) in con.execute(query).fetchall()}

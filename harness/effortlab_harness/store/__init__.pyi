@@ -2,6 +2,7 @@
 
 from .compact import compact_store as compact_store
 from .database import Connection as Connection
+from .database import borrowed as borrowed
 from .database import engine as engine
 from .database import file_literal as file_literal
 from .database import literal as literal
@@ -21,6 +22,7 @@ from .layout import Layout as Layout
 from .merge import merge_store as merge_store
 from .queries import records as records
 from .queries import spend as spend
+from .reader import briefly as briefly
 from .reader import connect as connect
 from .results import LONG_COLUMNS as LONG_COLUMNS
 from .results import accepted_text as accepted_text

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import secrets
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -38,11 +40,14 @@ def engine(**settings: str | int) -> Connection:
 
 
 @contextmanager
-def borrowed(threads: int, memory_mb: int, spill: Path) -> Iterator[Connection]:
+def borrowed(
+    threads: int = 1, memory_mb: int = _MOST_MEMORY_MB, spill: Path | None = None
+) -> Iterator[Connection]:
     """Lend an `engine` for the length of a block. Starting one costs as much as a small run's SQL.
 
     It is lent again only if all that was made in it was temporary, and nothing spilled.
     """
+    spill = spill or Path(tempfile.gettempdir(), f"effortlab-{secrets.token_hex(8)}.spill")
     root, is_kept = _idle.pop(os.getpid(), None) or engine(threads=threads), False
     try:
         with root.cursor() as con:
