@@ -7,6 +7,7 @@ text: it holds what the model must get back, such as signatures, and survives an
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -37,12 +38,15 @@ def call_of(number: int, call_id: object, name: object, arguments: object) -> To
 
 def turn_of(text: str | None, calls: Sequence[ToolCall], author: str, parts: object) -> str:
     """Write a reply of calls as JSON. `parts` are what `author`, a format and model, wants back."""
-    original = {"author": author, "seal": _seal(text, calls), "parts": parts}
-    turn = {"role": "assistant", "content": text or "", "tool_calls": calls}
-    try:
-        return orjson.dumps(turn | {"original": orjson.dumps(original).decode()}).decode()
-    except orjson.JSONEncodeError:
-        return orjson.dumps(turn).decode()
+    turn: dict[str, Any] = {"role": "assistant", "content": text or "", "tool_calls": calls}
+    with suppress(orjson.JSONEncodeError):
+        turn["original"] = sealed({"author": author, "parts": parts}, text, calls)
+    return orjson.dumps(turn).decode()
+
+
+def sealed(original: Mapping[str, Any], text: str | None, calls: Sequence[ToolCall]) -> str:
+    """Write a turn's `original`, with a hash that shows any later edit of its words or calls."""
+    return orjson.dumps({**original, "seal": _seal(text, calls)}).decode()
 
 
 def is_unedited(original: str, text: str, calls: Sequence[ToolCall]) -> bool:
@@ -56,9 +60,13 @@ def _seal(text: str | None, calls: Sequence[ToolCall]) -> str:
 
 
 def parts_for(author: str, turn: Mapping[str, Any]) -> Any:
-    """The parts to send back, if `author` wrote this turn. No other model can use them."""
+    """The parts to send back, if `author` wrote this turn. No other model can use them.
+
+    A turn that a user wrote in a provider's own spelling names only that format.
+    """
     original = table(parse(turn.get("original", "").encode()))
-    return original.get("parts") if original.get("author") == author else None
+    is_own = original.get("author") in (author, author.partition(" ")[0])
+    return original.get("parts") if is_own else None
 
 
 def result_text(turn: Mapping[str, Any]) -> str:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Literal
 
 import orjson
 
@@ -17,9 +16,11 @@ from effortlab_harness.simulator.ledger import Charge, Ledger
 from effortlab_harness.simulator.plain import fingerprint
 from effortlab_harness.simulator.question import (
     Completion,
+    Ending,
     Json,
     Question,
     Refusal,
+    ToolUse,
     count_tokens,
     require,
 )
@@ -91,17 +92,23 @@ class Account:
         sample = f"{digest.hex()}-{self._samples[digest]}"
         rng = random.Random(f"{self._seed} {sample}")
         with refusing_malformed():
-            text = self._answer(question, rng) if self._answer else None
-            text = think(question, rng) if text is None else text
+            said = self._answer(question, rng) if self._answer else None
+            said = think(question, rng) if said is None else said
+        text, calls = (said, []) if isinstance(said, str) else ("", said)
         limit = question.max_output_tokens
         reasoning = min(round(question.thinking_tokens * rng.uniform(0.6, 1)), limit // 2)
         mishap = self.luck.draw(*ANSWER_MISHAPS)
         text = _spoil(text, mishap)
-        ending: Literal["finished", "truncated", "blocked"] = "finished"
-        if mishap == "blocked":
-            ending = "blocked"
-        elif mishap == "truncated" or reasoning + count_tokens(text) > limit:
+        if mishap == "malformed":
+            calls = [ToolUse(f"{call.name}_2", call.arguments) for call in calls]
+        written_calls = count_tokens(orjson.dumps(calls).decode()) if calls else 0
+        ending: Ending = "finished"
+        if mishap in ("blocked", "unknown_ending"):
+            ending = "blocked" if mishap == "blocked" else "unknown"
+        elif mishap == "truncated" or reasoning + count_tokens(text) + written_calls > limit:
             ending, text = "truncated", text[: 4 * (limit - reasoning)]
+        if ending != "finished" or mishap == "empty":
+            calls, written_calls = [], 0
         reasoning += self.luck.faults.unbounded_tokens
         cached, written = self._use_cache(question)
         completion = Completion(
@@ -110,7 +117,8 @@ class Account:
             text=text,
             ending=ending,
             input_tokens=question.input_tokens,
-            output_tokens=reasoning + count_tokens(text),
+            output_tokens=reasoning + count_tokens(text) + written_calls,
+            calls=calls,
             reasoning_tokens=reasoning,
             cached_tokens=cached,
             cache_write_tokens=written,
@@ -135,6 +143,14 @@ class Account:
         )
         return completion
 
+    def bill_more(self, completion: Completion, tokens: int) -> None:
+        """Add output to the charge of a reply that is still being written."""
+        charges = self.ledger.charges
+        at = next(
+            at for at in reversed(range(len(charges))) if charges[at].reply_id == completion.id
+        )
+        charges[at] = replace(charges[at], output_tokens=charges[at].output_tokens + tokens)
+
     def _use_cache(self, question: Question) -> tuple[int, int]:
         """Count the cache reads and writes, in tokens. An entry exists once its reply begins."""
         tokens = min(count_tokens(question.marked), question.input_tokens)
@@ -156,7 +172,7 @@ def _spoil(text: str, mishap: str | None) -> str:
             return f"```json\n{text}\n```"
         case "prose":
             return f"Here is my answer.\n\n{text}\n\nI hope that helps."
-        case "malformed" | "truncated":
+        case "malformed" | "truncated" | "unknown_ending":
             return text[: len(text) // 2]
         case "empty" | "blocked":
             return ""

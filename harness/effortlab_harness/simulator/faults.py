@@ -18,8 +18,19 @@ CallMishap = Literal[
     "garbage",  # billed, then a 200 whose body is no reply
     "stream_cut",  # billed, then the connection closes halfway through the stream
     "stream_error",  # billed, then an error halfway through the stream
+    "cut_after_ending",  # answered, but the connection closes before anything that would follow
+    "error_after_ending",  # answered, and then the stream reports an error
+    "endless",  # a stream that ignores its output limit, billed until the caller hangs up
 ]
-AnswerMishap = Literal["fenced", "prose", "malformed", "truncated", "empty", "blocked"]
+AnswerMishap = Literal[
+    "fenced",
+    "prose",
+    "malformed",  # half of the text, or a call of a tool that was not offered
+    "truncated",
+    "empty",
+    "blocked",
+    "unknown_ending",  # billed, with half of the text and an ending that no documentation has
+]
 BatchMishap = Literal[
     "create_failed",  # a 500, and no batch
     "create_dropped",  # the batch exists, but the connection closes before we say so

@@ -9,7 +9,7 @@ import re
 import orjson
 
 from effortlab_harness.simulator.instances import instance_of
-from effortlab_harness.simulator.question import Json, Question
+from effortlab_harness.simulator.question import Json, Question, ToolUse
 
 _ANNOUNCED = re.compile(r"JSON Schema:\n(\{.*\})$")
 _SCHEMA_START = re.compile(r'\{\s*"(?:type|properties|title|description|\$\w+|anyOf|required)"\s*:')
@@ -23,6 +23,16 @@ def fingerprint(user_text: str) -> str:
 
 def plain_reply(user_text: str, model: str, effort: str) -> str:
     return f"Simulated reply to prompt {fingerprint(user_text)} by {model} at effort {effort}."
+
+
+def call_tool(question: Question, rng: random.Random) -> list[ToolUse]:
+    """Call a tool that the prompt names, or any, unless the model has just been given results."""
+    offer = question.offer
+    if not offer or offer.choice == "none" or (offer.results and offer.choice == "auto"):
+        return []
+    names = [name for name in offer.tools if name.lower() in question.user.lower()]
+    name = rng.choice(names or list(offer.tools))
+    return [ToolUse(name, instance_of(offer.tools[name], fingerprint(question.user), rng))]
 
 
 def reply(question: Question, rng: random.Random) -> str:

@@ -1,11 +1,12 @@
 """Describe a simulated request and its reply in the same terms for every wire format."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 Json = dict[str, Any]
+Ending = Literal["finished", "truncated", "blocked", "unknown"]
 
 THINKING_TOKENS = {
     "none": 0,
@@ -32,6 +33,25 @@ def count_tokens(text: str) -> int:
 
 
 @dataclass(frozen=True, slots=True)
+class Offer:
+    """The functions that a request offers, and what it has told of earlier calls."""
+
+    tools: Mapping[str, Json]
+    """Each one's parameters, by name. Where a call is forced, only those that it may be of."""
+    choice: str = "auto"
+    results: Sequence[str] = ()
+    """What the tools returned, if the conversation ends on that."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUse:
+    """A call of the tool `name`. The simulator's `answer` may return a list of these."""
+
+    name: str
+    arguments: Json
+
+
+@dataclass(frozen=True, slots=True)
 class Question:
     """A request as the simulated model sees it."""
 
@@ -47,6 +67,7 @@ class Question:
     """JSON was asked for with no schema, as in DeepSeek's JSON mode."""
     marked: str = ""
     """The prompt up to its last cache marker."""
+    offer: Offer | None = None
 
     @property
     def thinking_tokens(self) -> int:
@@ -56,7 +77,8 @@ class Question:
 
     @property
     def input_tokens(self) -> int:
-        return count_tokens(self.system) + count_tokens(self.user)
+        tools = count_tokens(str(self.offer.tools)) if self.offer else 0
+        return count_tokens(self.system) + count_tokens(self.user) + tools
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,13 +88,22 @@ class Completion:
     id: str
     served_model: str
     text: str
-    ending: Literal["finished", "truncated", "blocked"]
+    ending: Ending
     input_tokens: int
     output_tokens: int
     """Reasoning included."""
     reasoning_tokens: int
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    calls: Sequence[ToolUse] = ()
+
+    def call_id(self, number: int) -> str:
+        return f"call_{self.id[:12]}{self.id[32:]}_{number}"
+
+
+def signature(model: str, call_id: str) -> str:
+    """What a reasoning model signs a call with. It tells this model's from any other text."""
+    return hashlib.sha256(f"{model} {call_id}".encode()).hexdigest()[:24]
 
 
 Cause = Literal[

@@ -35,8 +35,8 @@ def with_replies(
 ) -> JoinedRows:
     """A query's rows in `order`, with the reply that each column `<prefix>attempt` names.
 
-    That adds `<prefix>raw`, `<prefix>repaired` and the attempt's `long_columns`. `inputs` is a
-    query for `digest` and `input`, which is joined by the column `input_digest`.
+    That adds `<prefix>raw`, `<prefix>repaired`, `<prefix>tool_calls` and the attempt's
+    `long_columns`. `inputs` is a query for `digest` and `input`, joined by `input_digest`.
     The rows wait in `folder`, and need `con` no longer.
     """
     # In two steps, since DuckDB cannot put the joins and the sort on disk at once.
@@ -49,8 +49,8 @@ def with_replies(
     replies = {
         "raw": f"""SELECT {", ".join(["attempt AS raw_of, text AS raw", *long_columns])}
             FROM log_attempts WHERE {wanted}""",
-        "repaired": f"""SELECT attempt AS repair_of, text AS repaired FROM verdicts
-            WHERE run = {literal(run)} AND text IS NOT NULL""",
+        "repaired": f"""SELECT attempt AS repair_of, text AS repaired, tool_calls FROM verdicts
+            WHERE run = {literal(run)} AND (text IS NOT NULL OR tool_calls IS NOT NULL)""",
     }
     spools = [Spool(con, texts, folder / name) for name, texts in replies.items()]
     given = Spool(con, inputs, folder / "given") if inputs else None

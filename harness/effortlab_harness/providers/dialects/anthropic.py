@@ -53,6 +53,7 @@ _STOPS: dict[str | None, Outcome] = {
 class Messages(Dialect):
     """Writes and reads Anthropic's Messages format."""
 
+    format = "messages"
     route = "/messages"
     takes = media.ANTHROPIC
     key_header = "x-api-key"

@@ -42,6 +42,7 @@ class Structure:
 class Dialect(ABC):
     """Writes requests and reads replies in one wire format, for one model."""
 
+    format: str
     route: str
     """Follows the base URL."""
     stream_route: tuple[str, str] | None = None
@@ -71,7 +72,7 @@ class Dialect(ABC):
         by_address = HOSTS[server_at("compatible", model.base_urls[0]) or self.host.name]
         self._cuts_prompts = self.host.cuts_prompts or by_address.cuts_prompts
         self.takes = replace(self.takes, **self.host.media)
-        self.author = f"{self.host.format} {model.model}"
+        self.author = f"{self.format} {model.model}"
         """Names whoever can use the signatures in this model's replies."""
         self.extras: dict[Extra, Mapping[str, Any]] = {"stream": {"stream": True}}
         """The fields of each extra that the format has."""

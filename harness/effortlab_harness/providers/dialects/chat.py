@@ -55,6 +55,7 @@ _MOST_TOOLS = 128
 class Chat(Dialect):
     """Writes and reads Chat Completions, with the quirks that the host's row lists."""
 
+    format = "chat"
     route = "/chat/completions"
     assembler = ChatChunks
 

@@ -84,6 +84,7 @@ def _logprobs(result: Json) -> list[Json]:
 class Gemini(Dialect):
     """Writes and reads Gemini's generateContent format."""
 
+    format = "gemini"
     key_header = "x-goog-api-key"
     assembler = GeminiPartials
     takes = media.GEMINI

@@ -47,6 +47,7 @@ _CALL_IDS = r".{1,64}"
 class Responses(Dialect):
     """Writes and reads OpenAI's Responses format."""
 
+    format = "responses"
     route = "/responses"
     assembler = ResponseEvents
 

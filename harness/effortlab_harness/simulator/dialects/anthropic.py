@@ -4,20 +4,33 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+import orjson
+
 from effortlab_harness.simulator.dialects.base import (
     THOUGHTS,
     Dialect,
     by_prefix,
     event,
+    offer_of,
     only_known,
     pieces,
+    require_results,
     split_messages,
     text_of,
     unmarked,
     up_to_marker,
 )
 from effortlab_harness.simulator.dialects.schema_rules import check_anthropic
-from effortlab_harness.simulator.question import Cause, Completion, Json, Question, Refusal, require
+from effortlab_harness.simulator.question import (
+    Cause,
+    Completion,
+    Json,
+    Offer,
+    Question,
+    Refusal,
+    require,
+    signature,
+)
 from effortlab_harness.simulator.quota import Bucket
 
 
@@ -26,6 +39,7 @@ class _Family(NamedTuple):
     """The values of `thinking.type` that it takes; the first applies when none is sent."""
     efforts: tuple[str, ...] = ("low", "medium", "high", "xhigh", "max")
     off_needs_high_or_lower: bool = False
+    forces_tools: bool = True
 
 
 _V46 = _Family(("disabled", "adaptive", "enabled"), ("low", "medium", "high", "max"))
@@ -38,9 +52,11 @@ _FAMILIES = {
     "claude-sonnet-5": _Family(("adaptive", "disabled")),
     "claude-haiku-5-5": _Family(("adaptive", "disabled"), off_needs_high_or_lower=True),
     "claude-opus-5": _Family(("adaptive", "disabled"), off_needs_high_or_lower=True),
-    "claude-sonnet-5-5": _Family(("adaptive", "between_tools"), off_needs_high_or_lower=True),
-    "claude-opus-5-5": _Family(("adaptive",)),
-    "claude-fable-5-2": _Family(("adaptive",)),
+    "claude-sonnet-5-5": _Family(
+        ("adaptive", "between_tools"), off_needs_high_or_lower=True, forces_tools=False
+    ),
+    "claude-opus-5-5": _Family(("adaptive",), forces_tools=False),
+    "claude-fable-5-2": _Family(("adaptive",), forces_tools=False),
 }
 _UNKNOWN = _Family(("disabled", "adaptive", "enabled", "between_tools"))
 _ERRORS: dict[Cause, tuple[int, str]] = {
@@ -56,7 +72,12 @@ _ERRORS: dict[Cause, tuple[int, str]] = {
     "timeout": (504, "timeout_error"),
     "overloaded": (529, "overloaded_error"),
 }
-_STOP_REASONS = {"finished": "end_turn", "truncated": "max_tokens", "blocked": "refusal"}
+_STOP_REASONS = {
+    "finished": "end_turn",
+    "truncated": "max_tokens",
+    "blocked": "refusal",
+    "unknown": "host_restarted",
+}
 # Temperature, top_p and top_k are not among them: the current API version refuses all three.
 _MEMBERS = frozenset(
     {"model", "max_tokens", "messages", "system", "thinking", "output_config", "metadata"}
@@ -96,6 +117,7 @@ class Anthropic(Dialect):
             effort=_effort(model, body, config.get("effort")),
             max_output_tokens=body["max_tokens"],
             schema=schema,
+            offer=_offer(body, model),
             marked=up_to_marker(
                 [body.get("system", ""), *(turn["content"] for turn in body["messages"])],
                 "cache_control",
@@ -109,16 +131,28 @@ class Anthropic(Dialect):
         }
 
     def reply(self, question: Question, completion: Completion) -> Json:
-        content = [{"type": "text", "text": completion.text}] if completion.text else []
+        content: list[Json] = [{"type": "text", "text": completion.text}] if completion.text else []
+        content += (
+            {
+                "type": "tool_use",
+                "id": completion.call_id(n),
+                "name": call.name,
+                "input": call.arguments,
+            }
+            for n, call in enumerate(completion.calls)
+        )
         if completion.reasoning_tokens:
-            content.insert(0, {"type": "thinking", "thinking": THOUGHTS, "signature": "c2lt"})
+            signed = (
+                signature(question.model, completion.call_id(0)) if completion.calls else "c2lt"
+            )
+            content.insert(0, {"type": "thinking", "thinking": THOUGHTS, "signature": signed})
         return {
             "id": f"msg_{completion.id}",
             "type": "message",
             "role": "assistant",
             "model": completion.served_model,
             "content": content,
-            "stop_reason": _STOP_REASONS[completion.ending],
+            "stop_reason": "tool_use" if completion.calls else _STOP_REASONS[completion.ending],
             "stop_sequence": None,
             "stop_details": None,
             "usage": {
@@ -140,10 +174,13 @@ class Anthropic(Dialect):
         for index, block in enumerate(reply["content"]):
             texts = {name: text for name, text in block.items() if name != "type"}
             empty = block | dict.fromkeys(texts, "")
+            if block["type"] == "tool_use":
+                texts = {"partial_json": orjson.dumps(block["input"]).decode()}
+                empty = block | {"input": {}}
             yield event({"type": "content_block_start", "index": index, "content_block": empty})
             for name, whole in texts.items():
                 for text in [whole] if name == "signature" else pieces(whole):
-                    delta = {"type": f"{name}_delta", name: text}
+                    delta = {"type": f"{name.replace('partial', 'input')}_delta", name: text}
                     yield event({"type": "content_block_delta", "index": index, "delta": delta})
             yield event({"type": "content_block_stop", "index": index})
         ending = {name: value for name, value in reply.items() if name.startswith("stop_")}
@@ -177,6 +214,49 @@ class AnthropicOnVertex(Anthropic):
         rest = dict(body)
         require(rest.pop("anthropic_version") and "model" not in rest, "The URL names the model.")
         return super().read(rest, model)
+
+
+def _offer(body: Json, model: str) -> Offer | None:
+    """Read the tools, and refuse earlier calls that lack their results or their thinking."""
+    has_budget = body.get("thinking", {}).get("type") == "enabled"
+    calls: list[str] = []
+    results: list[Json] = []
+    has_thought = False
+    for turn in body["messages"]:
+        blocks = [] if isinstance(turn["content"], str) else turn["content"]
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        require_results(calls, [result["tool_use_id"] for result in results])
+        calls = [block["id"] for block in blocks if block.get("type") == "tool_use"]
+        has_thought &= turn["role"] == "assistant" or bool(results)
+        for block in blocks:
+            if calls and block.get("type") == "thinking":
+                has_thought = True
+                is_own = block["signature"] == signature(model, calls[0])
+                require(is_own, "Invalid `signature` in `thinking` block")
+    require_results(calls, [])
+    require(
+        has_thought or not (has_budget and results), "Expected `thinking`, but found `tool_use`."
+    )
+    choice = body.get("tool_choice", {"type": "auto"})
+    is_forced = choice["type"] in ("any", "tool")
+    require(
+        not is_forced or (by_prefix(_FAMILIES, model, _UNKNOWN).forces_tools and not has_budget),
+        "tool_choice may not force tool use with this model, or while thinking is enabled.",
+    )
+    tools = [tool for tool in body.get("tools", ()) if "input_schema" in tool]
+    for tool in tools:
+        only_known(tool, ("name", "description", "input_schema", "strict", "cache_control", "type"))
+        is_plain = tool["input_schema"].keys().isdisjoint(("anyOf", "oneOf", "allOf"))
+        require(is_plain, "input_schema does not support oneOf, allOf, or anyOf at the top level")
+        if tool.get("strict"):
+            check_anthropic(tool["input_schema"])
+    return offer_of(
+        [(tool["name"], tool["input_schema"]) for tool in tools],
+        r"[\w-]{1,128}",
+        "required" if is_forced else choice["type"],
+        [choice["name"]] if choice["type"] == "tool" else [],
+        [text_of(result["content"]) for result in results],
+    )
 
 
 def _effort(model: str, body: Json, effort: str | None) -> str:

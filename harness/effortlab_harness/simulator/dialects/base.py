@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ import orjson
 from effortlab_harness.simulator.question import (
     Completion,
     Json,
+    Offer,
     Question,
     Refusal,
     file_words,
@@ -19,6 +21,7 @@ from effortlab_harness.simulator.question import (
 from effortlab_harness.simulator.quota import Bucket
 
 THOUGHTS = "Simulated reasoning."
+_ENDING = re.compile(rb'"(finish_reason|stop_reason)":"')
 
 
 class Dialect(ABC):
@@ -40,6 +43,10 @@ class Dialect(ABC):
     @abstractmethod
     def events(self, reply: Json, body: Json) -> Iterator[bytes]:
         """The stream that delivers `reply` to the request `body`."""
+
+    def events_to_ending(self, events: list[bytes]) -> int:
+        """How many of a stream's events it takes to say how the reply ended."""
+        return next((n for n, e in enumerate(events, 1) if _ENDING.search(e)), len(events))
 
     def error_event(self, refusal: Refusal) -> bytes:
         return event(self.error(refusal)[1])
@@ -90,15 +97,27 @@ def only_known(members: Mapping[str, Any], known: Collection[str]) -> None:
 
 def text_of(content: Any) -> str:
     """A message's content, which is a string or a list of parts."""
-    if isinstance(content, str):
-        return content
-    return "".join(part["text"] if "text" in part else _file_in(part) for part in content)
+    if isinstance(content, str | None):
+        return content or ""
+    return "".join(map(_words_of, content))
+
+
+def _words_of(part: Json) -> str:
+    if "text" in part:
+        return str(part["text"])
+    if part.get("type") == "tool_result":
+        return text_of(part["content"])
+    if "functionResponse" in part:
+        return " ".join(map(str, part["functionResponse"]["response"].values()))
+    is_wordless = "functionCall" in part or part.get("type") in ("tool_use", "thinking")
+    return "" if is_wordless else _file_in(part)
 
 
 def _file_in(part: Json) -> str:
     """An image or a PDF, as the words that stand for it in a `Question`."""
     inline = part.get("source") or part.get("inlineData")
     holder = part.get("file") or part.get("image_url") or part
+    holder = part.get("document_url") or holder
     uri = holder if isinstance(holder, str) else holder.get("url") or holder.get("file_data", "")
     data = base64.b64decode(inline["data"] if inline else uri.partition(";base64,")[2])
     require(data.startswith((b"%PDF", b"\x89PNG", b"\xff\xd8", b"GIF8", b"RIFF")), "Invalid file.")
@@ -113,13 +132,31 @@ def split_messages(messages: Any, roles: Collection[str]) -> tuple[str, str]:
     for message in messages:
         require(message["role"] in roles, f"Invalid role: '{message['role']}'.")
         is_system = message["role"] in ("system", "developer")
-        (system if is_system else rest).append(text_of(message["content"]))
+        (system if is_system else rest).append(text_of(message.get("content")))
     return "\n\n".join(system), "\n\n".join(rest)
+
+
+def offer_of(
+    tools: list[tuple[str, Json]], names: str, choice: str, only: list[str], results: list[str]
+) -> Offer | None:
+    """Check the functions that a request offers. `names` is a pattern for those that are taken."""
+    require(tools or choice in ("auto", "none"), "A tool choice needs tools.")
+    for name, parameters in tools:
+        require(re.fullmatch(names, name, re.ASCII), f"Invalid tool name '{name}'.")
+        require(parameters.get("type") == "object", f"The parameters of '{name}' are no object.")
+    require(len(dict(tools)) == len(tools), "Tool names must be unique.")
+    require(dict(tools).keys() >= set(only), "The tool choice names no tool.")
+    offered = {name: parameters for name, parameters in tools if not only or name in only}
+    return Offer(offered, choice, results) if tools else None
+
+
+def require_results(calls: list[str], results: list[str]) -> None:
+    require(sorted(calls) == sorted(results), "Each tool call needs one result, right after it.")
 
 
 def up_to_marker(contents: list[Any], marker: str) -> str:
     """The text of these messages' contents, as far as the last part that has `marker`."""
-    parts = [p for c in contents for p in ([{"text": c}] if isinstance(c, str) else c)]
+    parts = [p for c in contents for p in ([{"text": c}] if isinstance(c, str) else c or ())]
     ends = [end for end, part in enumerate(parts, 1) if marker in part]
     require(len(ends) <= 4, f"At most 4 parts may have {marker}.")
     require(all(parts[end - 1].get("text", ".").strip() for end in ends), "A marked part is blank.")

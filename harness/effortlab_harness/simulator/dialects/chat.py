@@ -1,15 +1,30 @@
 """Chat Completions, as OpenAI, DeepSeek and a self-hosted server each speak it."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from typing import Any
 
-from effortlab_harness.simulator.dialects.base import THOUGHTS, event, pieces, split_messages
+import orjson
+
+from effortlab_harness.simulator.dialects.base import (
+    THOUGHTS,
+    event,
+    pieces,
+    require_results,
+    split_messages,
+    text_of,
+    unmarked,
+)
 from effortlab_harness.simulator.dialects.openai import (
     ROLES,
+    TOOL_NAMES,
     OpenAIStyle,
     applied_effort,
     check_json_mode,
     checked_schema,
+    openai_offer,
 )
 from effortlab_harness.simulator.question import (
     THINKING_TOKENS,
@@ -21,7 +36,12 @@ from effortlab_harness.simulator.question import (
 )
 from effortlab_harness.simulator.quota import Bucket
 
-_FINISH_REASONS = {"finished": "stop", "truncated": "length", "blocked": "content_filter"}
+_FINISH_REASONS = {
+    "finished": "stop",
+    "truncated": "length",
+    "blocked": "content_filter",
+    "unknown": "host_restarted",
+}
 _DEEPSEEK_EFFORTS = {
     "none": "none",
     "minimal": "low",
@@ -38,9 +58,27 @@ class Chat(OpenAIStyle):
     """A compatible server such as vLLM, which ignores members that it does not know."""
 
     shows_reasoning = True
+    tool_names = ".+"
 
     def read(self, body: Json, model: str) -> Question:
-        system, user = split_messages(body["messages"], ROLES)
+        messages = body["messages"]
+        system, user = split_messages(messages, (*ROLES, "tool"))
+        calls = [call for message in messages for call in message.get("tool_calls", ())]
+        answered = [message["tool_call_id"] for message in messages if message["role"] == "tool"]
+        require_results([call["id"] for call in calls], answered)
+        for call in calls:
+            orjson.loads(call["function"]["arguments"])
+        results = [
+            text_of(m["content"]) for m in takewhile(lambda m: m["role"] == "tool", messages[::-1])
+        ]
+        functions = [
+            tool["function"] for tool in body.get("tools", ()) if tool["type"] == "function"
+        ]
+        if functions and re.search(r"gpt-(5\.[4-9]|[6-9])", model):
+            require(
+                applied_effort(model, body.get("reasoning_effort"), {}) == "none" or "/" in model,
+                "Function tools with reasoning_effort are not supported here. Use /v1/responses.",
+            )
         shape = body.get("response_format") or {"type": "text"}
         require(shape["type"] in ("text", "json_object", "json_schema"), "Invalid response_format.")
         limit = self.limit(body)
@@ -53,7 +91,17 @@ class Chat(OpenAIStyle):
             max_output_tokens=limit,
             schema=self.schema(shape) if shape["type"] == "json_schema" else None,
             wants_json=shape["type"] == "json_object",
+            offer=openai_offer(
+                functions, body.get("tool_choice", "auto"), self.tool_names, results[::-1]
+            ),
         )
+
+    def question_alone(self, body: Json) -> Json:
+        body = super().question_alone(body)
+        marker = (
+            "prompt_cache_breakpoint" if body.pop("prompt_cache_options", None) else "cache_control"
+        )
+        return body | {"messages": [unmarked(message, marker) for message in body["messages"]]}
 
     def limit(self, body: Json) -> int:
         return int(body.get("max_completion_tokens") or body.get("max_tokens", 4096))
@@ -79,10 +127,23 @@ class Chat(OpenAIStyle):
         return question.input_tokens
 
     def reply(self, question: Question, completion: Completion) -> Json:
-        message = {"role": "assistant", "content": completion.text}
+        message: Json = {"role": "assistant", "content": completion.text}
         if completion.reasoning_tokens and self.shows_reasoning:
             message["reasoning_content"] = THOUGHTS
         finish = _FINISH_REASONS[completion.ending]
+        if completion.calls:
+            finish, message["content"] = "tool_calls", None
+            message["tool_calls"] = [
+                {
+                    "id": completion.call_id(number),
+                    "type": "function",
+                    "function": {
+                        "name": call.name,
+                        "arguments": orjson.dumps(call.arguments).decode(),
+                    },
+                }
+                for number, call in enumerate(completion.calls)
+            ]
         return {
             "id": f"chatcmpl-{completion.id}",
             "object": "chat.completion",
@@ -96,14 +157,19 @@ class Chat(OpenAIStyle):
         [choice] = reply["choices"]
         outer: Json = reply | {"object": "chat.completion.chunk", "choices": [], "usage": None}
 
-        def chunk(finish: str | None = None, **delta: str) -> bytes:
+        def chunk(finish: str | None = None, **delta: Any) -> bytes:
             return event(
                 outer | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
             )
 
-        yield chunk(role="assistant", content="")
+        yield chunk(role="assistant", content=None if "tool_calls" in choice["message"] else "")
         for name in ("reasoning_content", "content"):
-            yield from (chunk(**{name: text}) for text in pieces(choice["message"].get(name, "")))
+            yield from (chunk(**{name: text}) for text in pieces(choice["message"].get(name) or ""))
+        for index, call in enumerate(choice["message"].get("tool_calls", ())):
+            named = call["function"] | {"arguments": ""}
+            yield chunk(tool_calls=[call | {"index": index, "function": named}])
+            for text in pieces(call["function"]["arguments"]):
+                yield chunk(tool_calls=[{"index": index, "function": {"arguments": text}}])
         yield chunk(choice["finish_reason"])
         if body.get("stream_options", {}).get("include_usage"):
             yield event(outer | {"usage": reply["usage"]})
@@ -123,6 +189,7 @@ class OpenAIChat(Chat):
     """Plays OpenAI's own Chat Completions, which is stricter than a compatible server."""
 
     shows_reasoning = False
+    tool_names = TOOL_NAMES
     quota_tokens = OpenAIStyle.quota_tokens
 
     def read(self, body: Json, model: str) -> Question:
@@ -143,9 +210,22 @@ class DeepSeekChat(Chat):
     """Plays DeepSeek, which has JSON mode but no schemas, and maps some efforts to others."""
 
     id_header = "x-ds-trace-id"
+    tool_names = TOOL_NAMES
 
     def read(self, body: Json, model: str) -> Question:
-        return check_json_mode(super().read(body, model))
+        question = super().read(body, model)
+        if question.effort != "none":
+            require(
+                not question.offer or question.offer.choice != "required",
+                "Thinking mode does not support this tool_choice.",
+            )
+            require(
+                all(
+                    "reasoning_content" in turn for turn in body["messages"] if "tool_calls" in turn
+                ),
+                "The `reasoning_content` in the thinking mode must be passed back to the API.",
+            )
+        return check_json_mode(question)
 
     def limit(self, body: Json) -> int:
         return int(body.get("max_tokens", 8192))

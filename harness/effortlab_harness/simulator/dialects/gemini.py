@@ -1,5 +1,6 @@
 """Gemini's generateContent."""
 
+import base64
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,11 +10,22 @@ from effortlab_harness.simulator.dialects.base import (
     Dialect,
     by_prefix,
     event,
+    offer_of,
     only_known,
     pieces,
+    require_results,
     text_of,
 )
-from effortlab_harness.simulator.question import Cause, Completion, Json, Question, Refusal, require
+from effortlab_harness.simulator.question import (
+    Cause,
+    Completion,
+    Json,
+    Offer,
+    Question,
+    Refusal,
+    require,
+    signature,
+)
 
 _ALL = ("minimal", "low", "medium", "high")
 # Each family's levels, and the one applied when none is sent.
@@ -43,7 +55,12 @@ _QUOTA_IDS: dict[Cause, str] = {
     "too_many_requests": "GenerateRequestsPerMinutePerProjectPerModel",
     "too_many_tokens": "GenerateContentPaidTierInputTokensPerModelPerMinute",
 }
-_FINISH_REASONS = {"finished": "STOP", "truncated": "MAX_TOKENS", "blocked": "SAFETY"}
+_FINISH_REASONS = {
+    "finished": "STOP",
+    "truncated": "MAX_TOKENS",
+    "blocked": "SAFETY",
+    "unknown": "HOST_RESTARTED",
+}
 _MEMBERS = frozenset(
     {"model", "contents", "systemInstruction", "generationConfig", "safetySettings", "store"}
     | {"tools", "toolConfig", "cachedContent", "serviceTier"}
@@ -53,6 +70,8 @@ _SETTINGS = frozenset(
     | {"responseSchema", "responseFormat", "temperature", "topP", "topK", "stopSequences"}
     | {"candidateCount", "responseModalities", "responseLogprobs", "logprobs", "mediaResolution"}
 )
+_UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
+_MODES = {"AUTO": "auto", "VALIDATED": "auto", "ANY": "required", "NONE": "none"}
 RPC = "type.googleapis.com/google.rpc"
 
 
@@ -82,6 +101,11 @@ class Gemini(Dialect):
         is_json = settings.get("responseMimeType") == "application/json"
         require(schema is None or is_json, "A response schema needs the MIME type of JSON.")
         require(schema is None or "responseSchema" not in settings, "Set only one response schema.")
+        offer = _offer(body, model)
+        require(
+            not (offer and is_json and model.startswith("gemini-2")),
+            "Function calling with a response mime type: 'application/json' is unsupported",
+        )
         return Question(
             model=model,
             system=text_of(body.get("systemInstruction", {}).get("parts", ())),
@@ -89,6 +113,7 @@ class Gemini(Dialect):
             effort=_effort(model, camel(settings.get("thinkingConfig", {}))),
             max_output_tokens=int(settings.get("maxOutputTokens", 65536)),
             schema=schema,
+            offer=offer,
             wants_json=is_json and schema is None,
         )
 
@@ -96,6 +121,14 @@ class Gemini(Dialect):
         content: Json = {"role": "model"}
         if completion.text:
             content["parts"] = [{"text": completion.text, "thoughtSignature": "c2ltdWxhdGVk"}]
+        if completion.calls:
+            content["parts"] = [
+                {"functionCall": {"name": call.name, "args": call.arguments}}
+                for call in completion.calls
+            ]
+            content["parts"][0]["thoughtSignature"] = signature(
+                question.model, completion.calls[0].name
+            )
         counts = {
             "promptTokenCount": completion.input_tokens,
             "candidatesTokenCount": completion.output_tokens - completion.reasoning_tokens,
@@ -114,7 +147,11 @@ class Gemini(Dialect):
         [candidate] = reply["candidates"]
         counts = {"promptTokenCount": reply["usageMetadata"].get("promptTokenCount", 0)}
         partials = []
-        for part in candidate["content"].get("parts", ()):
+        if "functionCall" in next(iter(candidate["content"].get("parts", ())), {}):
+            begun = {"content": candidate["content"], "index": 0}
+            partials.append(reply | {"candidates": [begun], "usageMetadata": counts})
+            candidate = {name: value for name, value in candidate.items() if name != "content"}
+        for part in candidate.get("content", {}).get("parts", ()):
             *earlier, last = pieces(part["text"])
             for text in earlier:
                 begun = {"content": {"role": "model", "parts": [{"text": text}]}, "index": 0}
@@ -143,6 +180,36 @@ class Gemini(Dialect):
 
     def retry_headers(self, seconds: float) -> dict[str, str]:
         return {}
+
+
+def _offer(body: Json, model: str) -> Offer | None:
+    """Read the tools, and refuse earlier calls that lack their results or their signature."""
+    calls: list[Json] = []
+    results: list[Json] = []
+    for turn in body["contents"]:
+        results = [part for part in turn["parts"] if "functionResponse" in part]
+        require_results(
+            [part["functionCall"]["name"] for part in calls],
+            [part["functionResponse"]["name"] for part in results],
+        )
+        calls = [part for part in turn["parts"] if "functionCall" in part]
+        if calls and not model.startswith("gemini-2"):
+            own = signature(model, calls[0]["functionCall"]["name"])
+            require(
+                calls[0].get("thoughtSignature") in (own, _UNSIGNED),
+                "Function call is missing a thought_signature in functionCall parts.",
+            )
+    require(not calls, "A function call must be followed by its response.")
+    tools = [camel(tool).get("functionDeclarations", ()) for tool in body.get("tools", ())]
+    declared = [camel(function) for functions in tools for function in functions]
+    config = camel(camel(body.get("toolConfig", {})).get("functionCallingConfig", {}))
+    return offer_of(
+        [(each["name"], each.get("parametersJsonSchema", {"type": "object"})) for each in declared],
+        r"[A-Za-z_][\w.:-]{0,127}",
+        _MODES[config.get("mode", "AUTO")],
+        config.get("allowedFunctionNames", []),
+        [text_of([result]) for result in results],
+    )
 
 
 def _effort(model: str, thinking: Json) -> str:

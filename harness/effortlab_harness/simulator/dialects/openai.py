@@ -4,13 +4,19 @@ import math
 import re
 import time
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from typing import Any
+
+import orjson
 
 from effortlab_harness.simulator.dialects.base import (
     Dialect,
     by_prefix,
     event,
+    offer_of,
     only_known,
     pieces,
+    require_results,
     split_messages,
     unmarked,
     up_to_marker,
@@ -21,14 +27,17 @@ from effortlab_harness.simulator.question import (
     Cause,
     Completion,
     Json,
+    Offer,
     Question,
     Refusal,
     require,
+    signature,
 )
 from effortlab_harness.simulator.quota import Bucket
 
 ROLES = ("system", "developer", "user", "assistant")
 
+TOOL_NAMES = r"[\w-]{1,64}"
 _MARKER = "prompt_cache_breakpoint"
 _LUNA = (("none", "low", "medium", "high", "xhigh", "max"), "medium")
 # Each family's efforts, and the one applied when none is sent.
@@ -93,6 +102,37 @@ def check_json_mode(question: Question) -> Question:
     return question
 
 
+def openai_offer(
+    functions: list[Json], choice: Any, names: str, results: list[str]
+) -> Offer | None:
+    """Read the tools of either of OpenAI's APIs."""
+    only = [choice.get("function", choice)["name"]] if isinstance(choice, dict) else []
+    require(only or choice in ("auto", "required", "none"), "Invalid 'tool_choice'.")
+    tools = [(each["name"], each.get("parameters") or {"type": "object"}) for each in functions]
+    return offer_of(tools, names, "required" if only else choice, only, results)
+
+
+def _check_items(items: list[Json], model: str) -> None:
+    """Refuse earlier calls that lack their results, or reasoning that is not the model's own."""
+    kinds = [item.get("type") for item in items]
+    calls, results = (
+        [item["call_id"] for item in items if item.get("type") == kind]
+        for kind in ("function_call", "function_call_output")
+    )
+    require_results(calls, results)
+    for at, item in enumerate(items):
+        if kinds[at] == "reasoning":
+            require("encrypted_content" in item, f"Item with id '{item['id']}' not found.")
+            require(
+                item["encrypted_content"] == signature(model, item["id"]),
+                "The encrypted content could not be verified.",
+            )
+            require(
+                at + 1 < len(items) and "id" in items[at + 1],
+                "A 'reasoning' item was provided without its required following item.",
+            )
+
+
 class OpenAIStyle(Dialect):
     """Writes the errors and rate-limit headers that OpenAI and its imitators share."""
 
@@ -134,7 +174,21 @@ class Responses(OpenAIStyle):
         limit = body.get("max_output_tokens", 4096)
         require(limit >= 16, f"Invalid 'max_output_tokens': expected at least 16, got {limit}.")
         asked = body["input"]
-        system, user = ("", asked) if isinstance(asked, str) else split_messages(asked, ROLES)
+        items: list[Json] = (
+            [{"role": "user", "content": asked}] if isinstance(asked, str) else asked
+        )
+        _check_items(items, model)
+        said = [
+            {"role": "user", "content": item["output"]} if "output" in item else item
+            for item in items
+            if item.get("type") not in ("reasoning", "function_call")
+        ]
+        system, user = split_messages(said, ROLES)
+        functions = [tool for tool in body.get("tools", ()) if tool["type"] == "function"]
+        for function in functions:
+            if function.get("strict"):
+                check_strict(function["parameters"])
+        results = [item["output"] for item in takewhile(lambda i: "output" in i, items[::-1])]
         shape = body.get("text", {}).get("format", {"type": "text"})
         require(shape["type"] in ("text", "json_object", "json_schema"), "Invalid 'text.format'.")
         question = Question(
@@ -145,9 +199,10 @@ class Responses(OpenAIStyle):
             max_output_tokens=limit,
             schema=checked_schema(shape) if shape["type"] == "json_schema" else None,
             wants_json=shape["type"] == "json_object",
-            marked=""
-            if isinstance(asked, str)
-            else up_to_marker([turn["content"] for turn in asked], _MARKER),
+            marked=up_to_marker([turn["content"] for turn in said], _MARKER),
+            offer=openai_offer(
+                functions, body.get("tool_choice", "auto"), TOOL_NAMES, results[::-1]
+            ),
         )
         return check_json_mode(question)
 
@@ -155,12 +210,12 @@ class Responses(OpenAIStyle):
         body = super().question_alone(body)
         if body.pop("prompt_cache_options", None) and isinstance(body["input"], list):
             body["input"] = [unmarked(turn, _MARKER) for turn in body["input"]]
-            if body["input"][0]["role"] == "developer":
+            if body["input"][0].get("role") == "developer":
                 body["instructions"] = body["input"].pop(0)["content"]
         return body
 
     def reply(self, question: Question, completion: Completion) -> Json:
-        cut = completion.ending == "truncated"
+        cut = {"truncated": "max_output_tokens", "unknown": "host_restarted"}.get(completion.ending)
         status = "incomplete" if cut else "completed"
         part: Json = {"type": "output_text", "annotations": [], "text": completion.text}
         if completion.ending == "blocked":
@@ -174,15 +229,28 @@ class Responses(OpenAIStyle):
             "phase": "final_answer",
             "content": [part],
         }
+        calls = [
+            {
+                "id": f"fc_{completion.call_id(number)}",
+                "type": "function_call",
+                "status": status,
+                "call_id": completion.call_id(number),
+                "name": call.name,
+                "arguments": orjson.dumps(call.arguments).decode(),
+            }
+            for number, call in enumerate(completion.calls)
+        ]
+        if calls:
+            thinking["encrypted_content"] = signature(question.model, thinking["id"])
         return {
             "id": f"resp_{completion.id}",
             "object": "response",
             "created_at": int(time.time()),
             "status": status,
             "error": None,
-            "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+            "incomplete_details": {"reason": cut} if cut else None,
             "model": completion.served_model,
-            "output": [thinking, message] if completion.reasoning_tokens else [message],
+            "output": [thinking] * bool(completion.reasoning_tokens) + (calls or [message]),
             "parallel_tool_calls": True,
             "reasoning": {"effort": question.effort, "summary": None},
             "service_tier": "default",
@@ -211,7 +279,11 @@ class Responses(OpenAIStyle):
 def _steps(reply: Json) -> Iterator[tuple[str, Json]]:
     yield "created", {"response": reply | {"status": "in_progress", "output": [], "usage": None}}
     for index, item in enumerate(reply["output"]):
-        yield "output_item.added", {"output_index": index, "item": item | {"content": []}}
+        begun = {"arguments": ""} if "arguments" in item else {"content": []}
+        yield "output_item.added", {"output_index": index, "item": item | begun}
+        for text in pieces(item.get("arguments", "")):
+            where = {"item_id": item["id"], "output_index": index}
+            yield "function_call_arguments.delta", where | {"delta": text}
         for part in item.get("content", ()):
             where = {"item_id": item["id"], "output_index": index, "content_index": 0}
             name = "text" if "text" in part else "refusal"

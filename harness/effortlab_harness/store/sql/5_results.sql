@@ -7,12 +7,18 @@ CREATE OR REPLACE VIEW stored_inputs AS SELECT digest, input FROM log_inputs;
 
 -- One row per request that a run wants: `answers` with its input row, reply, reasoning, tokens,
 -- dollars and seconds, re-asks included. `reply` is NULL where the text is not JSON.
+-- For a reply of tool calls, `tool_calls` lists each `name` and `arguments`, and `turn` is the
+-- reply as a message for a later step.
 CREATE OR REPLACE VIEW results AS
 SELECT w.run, w.id, w.model, w.effort, w.variant, w.generation, w.state,
        i.input::JSON AS input, try_cast(w.text AS JSON) AS reply, w.text, w.reason,
        a.reasoning, a.logprobs::JSON AS logprobs,
        u.input_tokens, u.output_tokens, u.reasoning_tokens, u.cost_usd, u.seconds,
-       w.key, w.attempt, w.received_at, w.labels, w.prompt_hash, w.input_row
+       w.key, w.attempt, w.received_at, w.labels, w.prompt_hash, w.input_row,
+       w.tool_calls::JSON AS tool_calls,
+       CASE WHEN w.tool_calls IS NOT NULL THEN concat(
+           '{"model":', to_json(w.model), ',"effort":', to_json(w.effort), ',', a.turn[2:]
+       )::JSON END AS turn
 FROM answers AS w
 LEFT JOIN log_inputs AS i ON i.digest = w.input_digest
 LEFT JOIN log_attempts AS a ON a.attempt = w.attempt

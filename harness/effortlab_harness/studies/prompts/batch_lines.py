@@ -11,6 +11,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.attachments import Attachments
 from effortlab_harness.inputs.schema import ReplySchema, nests_deeper
 from effortlab_harness.studies.prompts.messages import Message, read_messages, user_message
+from effortlab_harness.studies.prompts.tools import is_function, listed
 
 MAX_REQUEST_DEPTH = 128
 
@@ -25,6 +26,8 @@ class BatchLine:
     effort: Any
     messages: list[Message]
     schema: ReplySchema | None
+    tools: dict[str, Any]
+    """Its function tools, with `tool_choice` and `parallel_tool_calls`."""
     fields: dict[str, Any]
     """The rest of the body, as Chat Completions spells it."""
 
@@ -44,8 +47,10 @@ def read_batch_line(row: dict[str, Any], files: Attachments) -> BatchLine:
         raise InputError(f"a request may nest at most {MAX_REQUEST_DEPTH} levels deep.")
     body = {name: value for name, value in row[holder].items() if value is not None}
     if holder != "body":
-        if body.get("tools"):
-            raise InputError("a request with tools cannot be run. Remove them.")
+        if not all(map(is_function, listed(body.get("tools")))):
+            raise InputError("only function tools can be run, not a provider's own. Remove those.")
+        if not body.get("tools"):
+            body.pop("tools", None)
         body = _from_anthropic(body) if holder == "params" else _from_gemini(body)
     url = str(row.get("url", "/v1/responses" if "input" in body else "/v1/chat/completions"))
     if url.endswith("/responses"):
@@ -56,8 +61,6 @@ def read_batch_line(row: dict[str, Any], files: Attachments) -> BatchLine:
         )
     if body.pop("n", 1) != 1:
         raise InputError('"n" asks for several answers. Remove it and set prompts.generations.')
-    if "functions" in body or any(_is_function(tool) for tool in _member(body, "tools", list)):
-        raise InputError("a function call is not an answer that can be stored. Use a JSON schema.")
     for name in _DELIVERY:
         body.pop(name, None)
     for name in _OUTPUT_LIMITS:
@@ -70,6 +73,7 @@ def read_batch_line(row: dict[str, Any], files: Attachments) -> BatchLine:
         effort=body.pop("reasoning_effort", None),
         messages=read_messages(body.pop("messages", None), files),
         schema=_take_schema(body),
+        tools=_take_tools(body),
         fields=body,
     )
 
@@ -97,7 +101,7 @@ def _from_anthropic(body: dict[str, Any]) -> dict[str, Any]:
     output, thinking = _member(body, "output_config", dict), _member(body, "thinking", dict)
     system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
     effort = output.get("effort") or thinking.get("budget_tokens") or thinking.get("type")
-    respelled = ("system", "output_config", "thinking", "stop_sequences", "metadata", "tools")
+    respelled = ("system", "output_config", "thinking", "stop_sequences", "metadata")
     return _given(
         {name: value for name, value in body.items() if name not in respelled},
         messages=[*system, *_member(body, "messages", list)],
@@ -118,7 +122,19 @@ def _from_gemini(body: dict[str, Any]) -> dict[str, Any]:
         raise InputError('"responseSchema" is not JSON Schema. Use "responseJsonSchema".')
     is_json = config.pop("response_mime_type", None) == "application/json"
     form = _format(config.pop("response_json_schema", None))
-    respelled = ("contents", "system_instruction", "generation_config", "thinking_config", "tools")
+    respelled = (
+        "contents",
+        "system_instruction",
+        "generation_config",
+        "thinking_config",
+        "tool_config",
+    )
+    calling = _snake(
+        _member(_snake(_member(body, "tool_config", dict)), "function_calling_config", dict)
+    )
+    allowed, choice = _member(calling, "allowed_function_names", list), calling.get("mode")
+    if len(allowed) > 1:
+        raise InputError('"allowedFunctionNames" may name one tool. Offer only those, in "tools".')
     names = {"stop_sequences": "stop", "candidate_count": "n"}
     return _given(
         {names.get(k, k): value for k, value in (body | config).items() if k not in respelled},
@@ -129,6 +145,7 @@ def _from_gemini(body: dict[str, Any]) -> dict[str, Any]:
             for turn in turns
         ],
         reasoning_effort=thinking.get("thinking_level") or thinking.get("thinking_budget") or None,
+        tool_choice={"name": allowed[0]} if allowed else choice,
         response_format=form or ({"type": "json_object"} if is_json else None),
     )
 
@@ -169,5 +186,21 @@ def _member(parent: dict[str, Any], name: str, kind: type) -> Any:
     return member
 
 
-def _is_function(tool: Any) -> bool:
-    return isinstance(tool, dict) and tool.get("type") in ("function", "custom")
+def _take_tools(body: dict[str, Any]) -> dict[str, Any]:
+    """Take the function tools out of a body. A provider's own, such as a web search, stay."""
+    if not (body.get("tools") or "functions" in body):
+        return {}
+    tools = listed(body.get("tools")) + listed(body.pop("functions", None))
+    if any(isinstance(t, dict) and t.get("type") == "custom" and not is_function(t) for t in tools):
+        raise InputError("a custom tool takes free text, which cannot be checked. Use a function.")
+    if not (functions := [tool for tool in tools if is_function(tool)]):
+        return {}
+    body["tools"] = [tool for tool in tools if not is_function(tool)]
+    if not body["tools"]:
+        del body["tools"]
+    if "function_call" in body:
+        body["tool_choice"] = body.pop("function_call")
+    settings = {
+        name: body.pop(name) for name in ("tool_choice", "parallel_tool_calls") if name in body
+    }
+    return {"tools": functions, **settings}

@@ -126,6 +126,12 @@ def _source_of(code: Any) -> str:
         )
 
 
+def objection_to_calls(check: UserCheck, prompt: str, row: Any, calls: Any) -> str | None:
+    """Show a reply's tool calls to the user's function. A pydantic model is for text alone."""
+    objection = replace(check, model=None).objection(calls, "", prompt, row)
+    return objection and objection[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode()
+
+
 def judge(
     schema: ReplySchema | None, check: UserCheck | None, prompt: str, row: Any, text: str
 ) -> Verdict:

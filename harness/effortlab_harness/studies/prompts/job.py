@@ -25,6 +25,7 @@ from effortlab_harness.studies.prompts import checks
 from effortlab_harness.studies.prompts.batch_lines import BatchLine, is_batch_line, read_batch_line
 from effortlab_harness.studies.prompts.layouts import Cells, as_recorded, find, require
 from effortlab_harness.studies.prompts.messages import cache_marks, text_of
+from effortlab_harness.studies.prompts.row_tools import RowTools
 from effortlab_harness.studies.prompts.settings import Prompts
 from effortlab_harness.studies.prompts.sources import Rows
 from effortlab_harness.studies.prompts.wording import Wording
@@ -66,6 +67,8 @@ class PromptsJob(Job):
         self.gives_feedback = section.feedback
         self._wording = Wording(section)
         self.variants = self._wording.variants
+        printed = self._wording.columns if self._wording.templates else None
+        self._tools = RowTools(section, models, self._check, printed, compares=bool(withheld))
         self._rows = Rows(section, self._wording.columns, store, run)
         self._files = self._rows.attachments
         if not self._rows.are_documents:
@@ -85,6 +88,7 @@ class PromptsJob(Job):
             batch_id = line and ("custom_id" if "custom_id" in row else "key")
             self._first_line, self.id_name = line, section.id_column or batch_id or "id"
             self.is_numbered = not section.id_column and not find(row, self.id_name)
+            self._has_own_tools = not line and self._tools.has_own(self._visible(row))
             if line:
                 self._settle_conflicts(line, models)
         except InputError as error:
@@ -144,11 +148,14 @@ class PromptsJob(Job):
             "template" if self._section.template else f"template {name}": template
             for name, template in self._wording.templates.items()
         }
-        parts = {**templates, "schema": self.schema, "check": self._check}
+        parts: dict[str, Any] = {**templates, "schema": self.schema, "check": self._check}
+        parts["tools"] = self._tools.shared
         return {name: part.sha256 for name, part in parts.items() if part}
 
     def facts(self) -> Mapping[str, Any]:
         facts: dict[str, Any] = {"system_from_row": True} if self._takes_system_from_row else {}
+        if self._has_own_tools:
+            facts["tools_from_row"] = True
         if self._rows.query and self._rows.query.marks:
             facts[steps.READS] = self._rows.query.marks
         return facts
@@ -160,13 +167,16 @@ class PromptsJob(Job):
         return f"{why}, and prompts.partial_input is not set"
 
     def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:
-        stated = "system_from_row" in self._section.model_fields_set
-        if stated or not self._takes_system_from_row or "system_from_row" in facts:
-            return None
-        return (
-            f'"{run}" was last asked with no system message from its rows, so it would be bought '
-            "again. Under [prompts], set system_from_row = false to keep its answers, or true."
-        )
+        for key, what, is_taken in (
+            ("system_from_row", "system message", self._takes_system_from_row),
+            ("tools_from_row", "tools", self._has_own_tools),
+        ):
+            if is_taken and key not in facts and key not in self._section.model_fields_set:
+                return (
+                    f'"{run}" was last asked with no {what} from its rows, so it would be bought '
+                    f"again. Under [prompts], set {key} = false to keep its answers, or true."
+                )
+        return None
 
     @property
     def _takes_system_from_row(self) -> bool:
@@ -192,7 +202,7 @@ class PromptsJob(Job):
             self._refuse_unanswered(row)
         name, tasks = self._id(index, whole), []
         for variant in self.variants:
-            schema, fields = self.schema, None
+            schema, fields, line = self.schema, None, None
             if self._first_line:
                 line = self._batch_line(row, self._first_line)
                 messages, fields, schema = line.messages, line.fields or None, schema or line.schema
@@ -211,7 +221,8 @@ class PromptsJob(Job):
             # A text file holds no bytes, so only an attachment can bulk out its row.
             is_text = raw.origin.unit == "line" and not prompt.attachments
             recorded = whole if is_text else as_recorded(whole)
-            tasks.append(Task(name, prompt, check=check, variant=variant, input=recorded))
+            task = Task(name, prompt, check=check, variant=variant, input=recorded)
+            tasks.append(self._tools.equip(task, index, row, line))
         return tasks
 
     def _visible(self, row: Cells) -> Cells:

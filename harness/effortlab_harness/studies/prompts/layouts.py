@@ -94,8 +94,11 @@ def attach(messages: list[Message], attachments: Sequence[Attachment]) -> None:
 
 
 def _from_cell(messages: Any) -> Any:
-    """A spreadsheet can hold messages only as JSON text."""
+    """A spreadsheet holds messages as JSON text, and so does each item of a DuckDB `JSON[]`."""
     try:
+        if isinstance(messages, list):
+            is_json = (isinstance(each, str) and each.startswith("{") for each in messages)
+            return [orjson.loads(m) if j else m for m, j in zip(messages, is_json, strict=True)]
         return orjson.loads(messages) if isinstance(messages, str) else messages
     except orjson.JSONDecodeError as error:
         raise InputError(f'"messages" is not JSON: {error.msg}.') from None

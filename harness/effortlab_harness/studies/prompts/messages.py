@@ -1,10 +1,12 @@
 """Chat messages as users and providers write them, brought to one spelling."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.attachments import Attachments, from_base64
 from effortlab_harness.job import Attachment
+from effortlab_harness.studies.prompts.history import has_calls, in_one_spelling
 
 Message = dict[str, Any]
 
@@ -50,13 +52,15 @@ def user_message(prompt: Any) -> Message:
 def read_messages(written: Any, files: Attachments) -> list[Message]:
     if not isinstance(written, list):
         raise InputError('messages must be a list, such as [{"role": "user", "content": "Hi"}].')
+    if has_calls(written):
+        written = in_one_spelling(written)
     messages = [_message(message, number, files) for number, message in enumerate(written, 1)]
     if not any(message["role"] == "user" and message["content"] for message in messages):
         raise InputError("no message from the user has any content. Add one.")
     return messages
 
 
-def text_of(message: Message) -> str:
+def text_of(message: Mapping[str, Any]) -> str:
     content = message["content"]
     if isinstance(content, str):
         return content
@@ -66,11 +70,13 @@ def text_of(message: Message) -> str:
 def _message(written: Any, number: int, files: Attachments) -> Message:
     if not isinstance(written, dict):
         raise InputError(f"message {number} must be an object with a role and content.")
+    if written.get("tool_calls") or written.get("role") == "tool":
+        return written
     speaker = str(written["role"] if "role" in written else written.get("from"))
     if (role := _ROLES.get(speaker.lower())) is None:
         raise InputError(
             f"message {number} has the role {speaker[:40]!r}. "
-            "Use system, developer, user or assistant."
+            "Use system, developer, user, assistant or tool."
         )
     content = written["content"] if "content" in written else written.get("value")
     marks = []

@@ -78,6 +78,18 @@ class Prompts(Section):
         description="Set to false to check replies against the schema without sending it, for a "
         "server that has no structured output.",
     )
+    tools: InputLocation | None = Field(
+        default=None,
+        description="A JSON file of function tools, in OpenAI's shape or MCP's. They are offered "
+        "with each row that has no `tools` of its own.",
+    )
+    tool_choice: str | None = Field(
+        default=None,
+        description="`auto` (as when left out), `required`, `none`, or the one tool to call.",
+    )
+    tools_from_row: bool = Field(
+        default=True, description="Set to false to ignore `tools` and `tool_choice` columns."
+    )
     check: Reference | None = Field(
         default=None,
         description="Your own check of each reply, as `file.py:function`.",
