@@ -18,6 +18,7 @@ nav:
       - docs/pipelines.md
       - docs/python.md
       - docs/comparisons.md
+      - docs/cascades.md
       - docs/viewer.md
       - docs/store.md
       - docs/providers.md

@@ -11,8 +11,8 @@ from typing import Any
 from effortlab.designs.base import Design
 
 _BY_DESIGN = {"prompts": "prompts", "cohorts": "cohorts", "walk-forward": "walk_forward"}
-_BY_SECTION = ("compare",)
-"""Sections that stand beside `[prompts]`. Each has the folder of its name."""
+_BY_SECTION = ("cascade", "compare")
+"""Sections that stand beside `[prompts]`. The first that is there names the folder."""
 
 
 def design_for(design: str, sections: Mapping[str, Any]) -> type[Design]:

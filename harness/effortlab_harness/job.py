@@ -181,10 +181,14 @@ class Round:
     """How many rounds this process has finished. What earlier ones did is in the store."""
     planning: bool = False
     """Nothing will be bought or recorded."""
+    is_limited: bool = False
+    """The run is a pilot, under `--limit` or `--sample`."""
     redo_invalid: bool = False
     accept_revised_data: bool = False
     record: Callable[[str, Mapping[str, Any]], None] = lambda table, row: None
     """Append a row to one of the study's tables. It is on disk before the round buys anything."""
+    record_rows: Callable[[str, Iterable[pa.RecordBatch]], None] = lambda table, rows: None
+    """The same for many rows, once for each table. A round's are stored all together, or none."""
 
 
 class NothingDue(Exception):
@@ -217,13 +221,22 @@ class Job(ABC):
         """
         return None if round.number else self
 
-    def due(self) -> Mapping[str, Sequence[str]] | None:
+    def due(self) -> Mapping[str, Sequence[str]] | str | None:
         """Which of the listed requests to buy in this round, or None for all.
 
-        It is a table, as columns among `id`, `model`, `effort` and `variant`. The other requests
-        stay pending, or are `skipped` if `facts` has a true `rest_skipped`.
+        It is a table, as columns among `id`, `model`, `effort` and `variant`, or a query on the
+        store for those four and `generation`. The other requests stay pending, or are `skipped`
+        if `facts` has a true `rest_skipped`.
         """
         return None
+
+    def likely_purchases(self, model: str, effort: str, unanswered: int) -> int:
+        """Estimate how many of an arm's unanswered requests the rounds will buy, for a plan."""
+        return unanswered
+
+    def plan_notes(self, tasks: int) -> list[str]:
+        """Say what a plan for so many tasks should add to the job's cautions."""
+        return []
 
     def follow_ups_from(self) -> int | None:
         """The position of the first task that exists only because an earlier one was answered.

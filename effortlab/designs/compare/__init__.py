@@ -58,9 +58,18 @@ class CompareDesign(PromptsDesign):
         return load_comparison(con, self.manifest.name, score_functions(self.section))
 
     def report(self, con: Connection, *, draws: bool = False) -> Report:
-        from effortlab_analysis.compare import report_of
+        return _report(con, self.comparison(con))
 
-        return report_of(self.comparison(con))
+    @staticmethod
+    def stored_report(con: Connection, run: str, *, draws: bool = False) -> Report:
+        return _report(con, load_comparison(con, run))
+
+
+def _report(con: Connection, comparison: Comparison) -> Report:
+    from effortlab_analysis.cascade import with_combinations
+    from effortlab_analysis.compare import report_of
+
+    return with_combinations(report_of(comparison), con, comparison)
 
 
 def _is_gone(location: Input | None) -> bool:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 Format = Literal["openai", "gemini", "anthropic", "deepseek", "compatible"]
 
-_ALL_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+ALL_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class Host:
     forces_tools: bool = True
     """Whether it can be told that a reply must call a tool."""
 
-    levels: Sequence[str] = _ALL_LEVELS
+    levels: Sequence[str] = ALL_LEVELS
     """The efforts of a model that the catalog lacks."""
     family_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The efforts of the models whose names have each pattern. The first match counts."""
@@ -232,7 +232,7 @@ _ROWS = (
         "llama.cpp",
         media=_NO_PDF,
         levels=("none",),
-        refused_levels=dict.fromkeys(_ALL_LEVELS, "a level that llama.cpp may accept and ignore"),
+        refused_levels=dict.fromkeys(ALL_LEVELS, "a level that llama.cpp may accept and ignore"),
         budget_field="thinking_budget_tokens",
         template_switch=True,
         thinking_off={"chat_template_kwargs": {"enable_thinking": False}},
@@ -417,7 +417,7 @@ _ROWS = (
         "ZAI_API_KEY",
         seller="zai",
         levels=("low", "high", "max"),
-        family_levels={r"glm-5\.2": _ALL_LEVELS, r"glm-(4|5(\.1|v|-|$))": ("none", "on")},
+        family_levels={r"glm-5\.2": ALL_LEVELS, r"glm-(4|5(\.1|v|-|$))": ("none", "on")},
         lacks_schemas=r"(?i)glm-(4|5(\.[12]|v|-|$))",
         json_mode=True,
         **_THINKING_SWITCH,

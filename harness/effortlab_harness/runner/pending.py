@@ -70,14 +70,17 @@ class PendingRequests:
         }
         unanswered = "'pending'"
         if (due := self.job.due()) is not None:
-            columns = ", ".join(f"unnest($due_{name}::VARCHAR[]) AS {name}" for name in due)
-            keys = f"SELECT key FROM {self.listing.table} SEMI JOIN (SELECT {columns})"
+            names = ["id", "model", "effort", "variant", "generation"]
+            if not isinstance(due, str):
+                values |= {f"due_{name}": column for name, column in due.items()}
+                names = list(due)
+                due = "SELECT " + ", ".join(f"unnest($due_{n}::VARCHAR[]) AS {n}" for n in names)
+            keys = f"SELECT key FROM {self.listing.table} SEMI JOIN ({due})"
             later = "'skipped'" if self.job.facts().get("rest_skipped") else "NULL"
             unanswered = (
-                f"if(l.key IN ({keys} USING ({', '.join(due)})), 'pending', "
+                f"if(l.key IN ({keys} USING ({', '.join(names)})), 'pending', "
                 f"coalesce(nullif(state, 'pending'), {later}))"
             )
-            values |= {f"due_{name}": column for name, column in due.items()}
         con.execute(
             f"""CREATE OR REPLACE TEMP TABLE unsettled AS
             SELECT position, arm, weight, prompt_slot, standing, own_key,

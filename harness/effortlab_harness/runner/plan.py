@@ -138,7 +138,10 @@ def make_plan(
         budget_usd=manifest.budget_usd,
         spent_usd=spend(con, manifest.name).most_usd,
         arms=plans,
-        cautions=list(job.facts().get("cautions", ())),
+        cautions=[
+            *job.facts().get("cautions", ()),
+            *job.plan_notes(max((plan.requests for plan in plans), default=0)),
+        ],
         changes=_explain_changes(con, manifest, job, listing),
     )
 
@@ -174,7 +177,7 @@ def _plan_arm(
         output_tokens=round(guess if mean_output is None else mean_output),
     )
     likely = worst = None if to_send else 0.0
-    saved = 0.0
+    saved, most, to_send = 0.0, to_send, job.likely_purchases(model.name, arm.effort, to_send)
     if arm.pricing:
         if size >= _LEAST_CACHED_BYTES:
             read, written = _cache_shares(arm, job, to_send)
@@ -185,7 +188,7 @@ def _plan_arm(
             at = datetime.fromtimestamp(at.timestamp() + arm.pricing.seconds_to_off_peak(at), UTC)
         likely = to_send * arm.pricing.cost_usd(usage, at, batch)
         saved = to_send * (arm.cache_saved_usd(usage, at, batch) or 0.0)
-        calls = to_send * (1 + reasks)
+        calls = most * (1 + reasks)
         worst = calls * arm.pricing.worst_case_usd(size, model.max_output_tokens, batch)
     return ArmPlan(
         model.name,

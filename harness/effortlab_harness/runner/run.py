@@ -1,18 +1,15 @@
 """A run from start to end: list, register, find what is pending, then run every model."""
 
 import functools
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from effortlab_harness.dispatch.progress import Progress, published
 from effortlab_harness.dispatch.standing import KILLED_NOTE, Reason
-from effortlab_harness.errors import InputError
-from effortlab_harness.job import Job, NothingDue, Round
+from effortlab_harness.job import Job
 from effortlab_harness.log import log
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
@@ -27,13 +24,14 @@ from effortlab_harness.runner.options import Options
 from effortlab_harness.runner.own_handoff import OwnHandoff
 from effortlab_harness.runner.prepare import Prepared, all_arms, prepare
 from effortlab_harness.runner.register import register
+from effortlab_harness.runner.rounds import rounds_of
 from effortlab_harness.runner.status import commonest_failures
 from effortlab_harness.runner.supervisor import supervise
 from effortlab_harness.store.disk import explaining_faults, require_locks
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
-from effortlab_harness.store.reader import briefly, connect
+from effortlab_harness.store.reader import briefly
 from effortlab_harness.transport.auth import auth_for
 
 
@@ -69,7 +67,7 @@ def _run_rounds(manifest: Manifest, job: Job, store: str | Path, options: Option
         require_locks(layout)
         stack.callback(lock_run(layout, manifest.name, options.stop).release)
         stack.enter_context(published(layout, manifest.name))
-        for due in _rounds(manifest, job, layout, options) if job.has_rounds else [job]:
+        for due in rounds_of(manifest, job, layout, options) if job.has_rounds else [job]:
             progress = _run_round(manifest, due, arms, layout, options, progress)
             follows_up = progress.pilot_is_done and due.follow_ups_from() is not None
             if options.stop.is_set() or (progress.pending and not follows_up):
@@ -78,35 +76,6 @@ def _run_rounds(manifest: Manifest, job: Job, store: str | Path, options: Option
         if options.finish:
             options.finish()
     return progress
-
-
-def _rounds(manifest: Manifest, job: Job, layout: Layout, options: Options) -> Iterator[Job]:
-    """Yield the job of each round, after storing whatever it recorded while choosing it."""
-    rows: list[tuple[str, Mapping[str, Any]]] = []
-    first = Round(
-        manifest.name,
-        manifest.source,
-        redo_invalid=options.redo_invalid,
-        accept_revised_data=options.accept_revised_data,
-        record=lambda table, row: rows.append((table, row)),
-    )
-    for number in itertools.count():
-        with connect(layout.database, lean=True, memory_mb=MEMORY_MB) as con:
-            try:
-                due = job.next_round(con, replace(first, number=number))
-            except NothingDue as why:
-                log("idle", run=manifest.name, why=str(why))
-                due = None
-        if rows:
-            with FoldProcess(layout), Journal(layout.database) as journal:
-                while rows:
-                    journal.append(*rows.pop(0))
-                journal.sync()
-            if journal.unwritten:
-                raise InputError(f"The next round cannot be recorded: {journal.fault}.")
-        if due is None:
-            return
-        yield due
 
 
 def _run_round(

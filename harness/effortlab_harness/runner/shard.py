@@ -43,7 +43,7 @@ def require_divisible(manifest: Manifest, job: Job, option: str) -> None:
     """Refuse to split a job whose steps depend on earlier answers."""
     if job.has_rounds:
         raise InputError(
-            f"{manifest.source}: a race, a judged comparison or a forward study takes each step "
+            f"{manifest.source}: a race, a cascade, a judge or a forward study takes each step "
             f"from all the answers so far, so it cannot be split. Leave out {option}."
         )
 

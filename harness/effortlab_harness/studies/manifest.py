@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from effortlab_harness.manifest import load, root
+from effortlab_harness.studies.cascade.settings import Cascade
 from effortlab_harness.studies.cohorts.probes.settings import Probes
 from effortlab_harness.studies.cohorts.settings import CohortStudy
 from effortlab_harness.studies.compare.settings import Compare
@@ -20,6 +21,9 @@ from effortlab_harness.studies.walk_forward.settings import WalkForwardStudy
 class Manifest(root.Manifest):
     prompts: Prompts | None = Field(None, description="A file of prompts to ask.")
     compare: Compare | None = Field(None, description="How to score the answers to `[prompts]`.")
+    cascade: Cascade | None = Field(
+        None, description="Ask the dear arm only the rows of `[prompts]` that need it."
+    )
     study: Annotated[CohortStudy | WalkForwardStudy, Field(discriminator="design")] | None = Field(
         None, description="A study to run, in place of `[prompts]`."
     )
@@ -38,6 +42,8 @@ class Manifest(root.Manifest):
             raise ValueError("give either a [prompts] table or a [study] table, and not both")
         if self.compare:
             self.compare.require_fit(self.prompts, self.models)
+        if self.cascade:
+            self.cascade.require_fit(self.prompts, self.compare)
         if self.probes:
             self.probes.require_fit(self.study)
         return self

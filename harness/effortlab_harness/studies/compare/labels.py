@@ -80,7 +80,9 @@ def read_labels(
     return Labels(ids, columns, unlabelled, first_unlabelled)
 
 
-def answer_schema(document: dict[str, Any], field: str | None) -> Mapping[str, Any]:
+def answer_schema(
+    document: dict[str, Any], field: str | None, user: str = "[compare] scores"
+) -> Mapping[str, Any]:
     """The part of a reply's schema that describes the answer."""
 
     def resolved(node: Any) -> Mapping[str, Any]:
@@ -98,7 +100,7 @@ def answer_schema(document: dict[str, Any], field: str | None) -> Mapping[str, A
         fields = node.get("properties", {})
         if fields and name not in fields:
             raise InputError(
-                f'[compare] scores "{field}", but the schema has no "{name}", only '
+                f'{user} "{field}", but the schema has no "{name}", only '
                 f"{', '.join(fields)}. Name one of those."
             )
         node = resolved(fields.get(name))

@@ -32,7 +32,7 @@ WITH latest AS (
            sum(coalesce(c.cost_usd, 'NaN'::DOUBLE) + coalesce(a.cache_saved_usd, 0)) AS uncached_usd
     FROM charges AS c JOIN log_attempts AS a USING (attempt) GROUP BY ALL
 )
-SELECT w.run, w.id, w.model, w.effort, w.variant, w.generation, w.key, w.state,
+SELECT w.run, w.id, w.model, w.effort, w.variant, w.generation, w.key, w.attempt, w.state,
        -- Whole blocks go first. Then one that the prompt opened, and one that never closes.
        CASE WHEN tagged IS NULL OR NOT regexp_matches(tagged, '</?think>') OR json_valid(w.text)
             THEN w.text

@@ -1,0 +1,5 @@
+"""Cascades: learn which cheap arms to ask first, certify the rule, route rows, and report."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
