@@ -1,4 +1,4 @@
-"""`effortlab demo`: a cohort study or a comparison against the simulator, in a new folder."""
+"""`effortlab demo`: a study, a comparison or a cascade against the simulator, in a new folder."""
 
 import itertools
 import json
@@ -11,13 +11,14 @@ from pathlib import Path
 
 from effortlab.output.display import watching
 from effortlab.project import Project
+from effortlab.workspace import tickets_file
 from effortlab_analysis.report import Report, write_report
 from effortlab_harness import MANIFESTS, PROMPTS
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
 from effortlab_harness.market import MarketData, load_panel
 from effortlab_harness.runner import Options
-from effortlab_harness.simulator import generate_market, generate_tickets, simulator_process
+from effortlab_harness.simulator import generate_market, simulator_process
 from effortlab_harness.studies.cohorts import FEATURES
 
 _HEAD = """\
@@ -90,10 +91,13 @@ _ON_OWN_PRICES = (
     '"thinker" follow the last month\'s winners more closely, and changes nothing in "steady". '
     "A gain or loss therefore describes that one rule on these prices, and no real model."
 )
-_ON_GENERATED_TICKETS = (
-    "The truth here is known. Low effort keeps the simulated model from being misled by a problem "
-    "that is over, and high effort adds half a point. The longer prompt helps only at no effort."
-)
+_ON_GENERATED_TICKETS = {
+    "compare": "The truth here is known. Low effort keeps the simulated model from being misled by "
+    "a problem that is over, and high effort adds half a point. The longer prompt helps only at no "
+    "effort.",
+    "cascade": "The truth here is known. With no effort, the simulated model is misled by some "
+    "tickets that tell of a past problem, and has a rough sense of which.",
+}
 _FORMATION_DATES = 241
 _TAIL_SESSIONS = 4
 _FEWEST_SESSIONS = 100
@@ -129,20 +133,21 @@ def run_demo(
     return report, write_report(report, folder / "report")
 
 
-def run_comparison_demo(
-    parent: Path, *, store: Path | None = None, seed: int = 1
+def run_tickets_demo(
+    parent: Path, example: str, *, store: Path | None = None, seed: int = 1
 ) -> tuple[Report, Path]:
-    """Rehearse and analyse the comparison that `effortlab init` writes, in a new folder."""
+    """Rehearse and analyse the `compare` or `cascade` example that `effortlab init` writes."""
     folder = _new_folder(parent)
     store, manifests = store or folder / "cache.duckdb", folder / "manifests"
     for made in (manifests / "data", folder / "prompts"):
         made.mkdir(parents=True)
     for path in PROMPTS.glob("ticket*"):
         shutil.copyfile(path, folder / "prompts" / path.name)
-    manifest = shutil.copyfile(MANIFESTS / "compare.toml", manifests / "compare.toml")
-    (manifests / "data" / "generated-tickets.csv").write_bytes(generate_tickets(seed=seed).encode())
+    manifest = shutil.copyfile(MANIFESTS / f"{example}.toml", manifests / f"{example}.toml")
+    rows = manifests / tomllib.loads(manifest.read_text(encoding="utf-8"))["prompts"]["file"]
+    rows.write_bytes(tickets_file(rows.name, seed))
     report = _run(manifest, store, rehearse=True).report()
-    report = replace(report, answer=[*report.answer, _ON_GENERATED_TICKETS])
+    report = replace(report, answer=[*report.answer, _ON_GENERATED_TICKETS[example]])
     return report, write_report(report, folder / "report")
 
 

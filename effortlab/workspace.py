@@ -8,6 +8,7 @@ from effortlab_harness import MANIFESTS, PROMPTS
 from effortlab_harness.errors import InputError
 
 _GENERATED = ("prices", "news", "companies", "estimates")
+_TICKETS = {"generated-tickets.csv": 1000, "generated-inbox.csv": 5000}
 _KEYS = """\
 # Copy this file to .env and fill in the keys that you use. The environment's own values win.
 OPENAI_API_KEY=
@@ -44,7 +45,7 @@ def _contents(store: Path) -> dict[Path, Callable[[], bytes]]:
     }
     return shipped | {
         **{Path(f"manifests/data/generated-{n}.csv"): partial(_generated, n) for n in _GENERATED},
-        Path("manifests/data/generated-tickets.csv"): _generated_tickets,
+        **{Path("manifests/data", name): partial(tickets_file, name) for name in _TICKETS},
         Path(".env.example"): _KEYS.encode,
         Path(".gitignore"): f".env\n{store.stem}*{store.suffix}*\n".encode,
     }
@@ -58,7 +59,8 @@ def _generated(name: str) -> bytes:
     return str(table.to_csv(index=False, float_format="%.4f")).encode()
 
 
-def _generated_tickets() -> bytes:
+def tickets_file(name: str, seed: int = 1) -> bytes:
+    """Generate one of the tables of support tickets that the example manifests read."""
     from effortlab_harness.simulator import generate_tickets
 
-    return generate_tickets().encode()
+    return generate_tickets(_TICKETS[name], seed).encode()

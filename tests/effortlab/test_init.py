@@ -23,7 +23,7 @@ def test_the_examples_cover_each_provider_and_run_with_no_key(command):
     manifests = [load_manifest(path) for path in Path("manifests").glob("*.toml")]
     providers = {arm.model.provider for manifest in manifests for arm in all_arms(manifest)}
     assert providers == {"openai", "gemini", "anthropic", "deepseek", "compatible"}
-    # The comparison is larger, and the test of `demo --compare` runs it.
+    # The comparison and the cascade are larger, and the tests of their demos run them.
     for manifest in (one for one in manifests if one.prompts and not one.compare):
         done = effortlab.run(manifest, rehearse=True)
         assert done.counts["valid"] == sum(done.counts.values()) >= 12

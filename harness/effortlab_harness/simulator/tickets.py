@@ -76,4 +76,8 @@ def route(question: Question, rng: random.Random) -> str | None:
         missed = 0.2 if "Ignore any problem" in question.user else 0.35
     if difficulty < missed or rng.random() < 0.002:
         team = rng.choice([other for other in _PROBLEMS if other != team])
-    return orjson.dumps({"team": team}).decode()
+    if "confidence" not in str(question.schema):
+        return orjson.dumps({"team": team}).decode()
+    # It has a rough sense of how near the ticket came to misleading it.
+    confidence = min(max(0.6 + difficulty - missed + rng.gauss(0, 0.1), 0.05), 0.99)
+    return orjson.dumps({"team": team, "confidence": round(confidence, 2)}).decode()
