@@ -57,6 +57,8 @@ class Ledger:
     """How many downloads of a batch's results have begun."""
     peak_in_flight: Counter[str] = field(default_factory=Counter)
     """The most live calls at once, by provider."""
+    peak_bytes_in_flight: int = 0
+    """The most bytes of live requests at once, of any one provider."""
 
     def repeats(self) -> int:
         """How many charges were for a request that had been billed before."""

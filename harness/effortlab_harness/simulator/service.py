@@ -50,7 +50,7 @@ class Service:
         self._dialect = dialect
         self._keep_calls = keep_calls
         self._quotas: defaultdict[str, Quota] = defaultdict(Quota)
-        self._in_flight = 0
+        self._in_flight = self._bytes_in_flight = 0
 
     def front(self, handler: Handler) -> Handler:
         """Put a handler behind what every call to the provider passes through."""
@@ -100,7 +100,10 @@ class Service:
             )
             quota.admit(faults, tokens, counts_output=dialect.counts_output)
             self._in_flight += 1
-            peaks, provider = self.account.ledger.peak_in_flight, self.account.provider
+            self._bytes_in_flight += (size := request.content_length or 0)
+            ledger = self.account.ledger
+            ledger.peak_bytes_in_flight = max(ledger.peak_bytes_in_flight, self._bytes_in_flight)
+            peaks, provider = ledger.peak_in_flight, self.account.provider
             peaks[provider] = max(peaks[provider], self._in_flight)
             try:
                 return await self._answer(
@@ -108,6 +111,7 @@ class Service:
                 )
             finally:
                 self._in_flight -= 1
+                self._bytes_in_flight -= size
 
         return handle
 

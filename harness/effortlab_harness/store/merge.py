@@ -19,6 +19,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.store import checksums, schema
 from effortlab_harness.store.account import job_of
 from effortlab_harness.store.database import Connection, file_literal, literal, transaction
+from effortlab_harness.store.disk import require_locks
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
@@ -146,6 +147,7 @@ def _in_bulk(con: Connection, work: Callable[[], T]) -> T:
 def _exclusive(target: Layout, theirs: Connection) -> Iterator[Path]:
     """Keep runs from adding what is about to be merged, and yield a scratch folder."""
     target.prepare()
+    require_locks(target)
     runs = {run for (run,) in theirs.execute("SELECT run FROM runs").fetchall()}
     with ExitStack() as stack:
         for run in sorted(runs | {job_of(run) for run in runs}):

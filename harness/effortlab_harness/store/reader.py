@@ -19,6 +19,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
 from effortlab_harness.store import database, read_lock, schema, segments
 from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.disk import explaining_faults, require_locks
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.moved import bring_journal, left_behind, refuse_lone_journal
 
@@ -91,10 +92,15 @@ def _threads(memory_mb: int) -> int:
 def _open(
     con: Connection, layout: Layout, scratch: Path, writable: bool, lean: bool, own_views: bool
 ) -> None:
-    with layout.exclusive_access() if writable else nullcontext():
-        _assemble(con, layout, scratch, lean, own_views)
-        if writable:
-            read_lock.hold(layout)
+    with explaining_faults(layout.database):
+        try:
+            with layout.exclusive_access() if writable else nullcontext():
+                _assemble(con, layout, scratch, lean, own_views)
+                if writable:
+                    read_lock.hold(layout)
+        except OSError:
+            require_locks(layout)  # Its message is the clearer, if that is the cause.
+            raise
 
 
 def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_views: bool) -> None:
