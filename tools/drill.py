@@ -4,6 +4,7 @@
 
 The simulator's ledger is the judge. Exits 1 if anything was lost, misfiled or bought twice, or if
 the bill passed a cap. Between kills, some runs are hung up on, and some are given a tight cap.
+Some lives are shards, which must be merged, and some databases are copied without their journal.
 """
 
 import argparse
@@ -22,12 +23,19 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from threading import Timer
-from typing import Any
 
-from effortlab_harness.simulator.faults import Mishap
 from effortlab_harness.simulator.question import count_tokens
 from effortlab_harness.simulator.server import PROVIDERS, Simulator
+from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
+from tools.drill_account import (
+    KEY,
+    WITH_TOKEN,
+    Token,
+    is_refused,
+    lone_copy_is_refused,
+    merge_and_remove,
+)
 from tools.drill_audit import (
     EFFORTS,
     INPUT_PRICE,
@@ -39,51 +47,18 @@ from tools.drill_audit import (
     due_usd,
     prompt_of,
 )
+from tools.drill_troubles import CALM, RATES, TROUBLES
 
 CONCURRENCY = 32
 BATCH_PROVIDERS = ("openai", "gemini", "anthropic")
-RATES: dict[Mishap, float] = {
-    "server_error": 0.01,
-    "overloaded": 0.005,
-    "throttled": 0.002,
-    "reset": 0.005,
-    "dropped": 0.005,
-    "garbage": 0.005,
-    "stream_cut": 0.003,
-    "stream_error": 0.002,
-    "late_error": 0.002,
-    "fenced": 0.02,
-    "prose": 0.01,
-    "malformed": 0.01,
-    "empty": 0.002,
-    "create_failed": 0.05,
-    "create_dropped": 0.1,
-    "expired": 0.1,
-    "line_failed": 0.01,
-    "line_missing": 0.005,
-    "line_garbled": 0.002,
-    "line_repeated": 0.005,
-    "line_unknown": 0.005,
-    "download_cut": 0.1,
-}
-TROUBLES: tuple[dict[str, Any], ...] = (
-    {"outage": "overloaded"},
-    {"outage": "server_error"},
-    {"outage": "reset"},
-    {"outage": "not_found"},
-    {"rates": RATES | {"server_error": 0.35, "overloaded": 0.55}},  # a brownout
-    {"rates": RATES | {"stream_cut": 1}},  # a gateway that cuts every stream
-    {"streams": "ignored", "idle_seconds": 0.03},  # one that buffers them, and gives up
-    {},
-    {},
-)
-_CALM = {"outage": None, "streams": "served", "idle_seconds": None}
 _PROGRAM = (
     "import effortlab_harness.batch.limits as limits; limits.VISIBLE_WITHIN_SECONDS = 3; "
     "from effortlab.cli import main; main()"
 )
 """The command itself, except that a batch that never arrived takes 18 seconds to prove it."""
 _KILLS_PER_GENTLE_RUN = 3
+_KILLS_PER_SHARD = 5
+_OVER_CAP, _NOT_REFUSED = "bill above the cap", "not refused while work was out"
 _MODELS = {
     "openai": "gpt-5.6-luna",
     "deepseek": "deepseek-flash",
@@ -122,7 +97,9 @@ class Drill:
         self._may_have_calls_out = False
         self._hung_up: list[int] = []
         self._capped: list[int] = []
-        self._caps_passed = 0
+        self._faults = dict.fromkeys((_OVER_CAP, _NOT_REFUSED), 0)
+        self._trials: Counter[str] = Counter()
+        self._tokens = {name: Token(folder, simulator, name) for name in WITH_TOKEN}
         self._calm_again: list[Timer] = []
 
     def run(self) -> Findings:
@@ -155,7 +132,8 @@ class Drill:
         return replace(
             found,
             kills=self._moments.total(),
-            faults=found.faults | {"bill above the cap": self._caps_passed},
+            faults=found.faults | self._faults,
+            trials=dict(self._trials),
             hang_ups=len(self._hung_up),
             capped_runs=len(self._capped),
             kills_while=dict(self._moments),
@@ -189,12 +167,16 @@ class Drill:
                 "model": model,
                 "efforts": EFFORTS,
                 "base_url": self._simulator.base_url(provider),
-                "api_key_env": "DRILL_KEY",
                 "delivery": "batch" if by_batch else "live",
                 "poll_seconds": 0.25,
                 "batch_requests": self._batch_lines[provider],
                 "concurrency": CONCURRENCY,
             }
+            if token := self._tokens.get(provider):
+                token.restore()
+                table["api_key_command"] = token.command
+            else:
+                table["api_key_env"] = "DRILL_KEY"
             text += f"[[models]]\nprice = {{ input = {INPUT_PRICE}, output = {OUTPUT_PRICE} }}\n"
             text += "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
         manifest = self._folder / "drill.toml"
@@ -203,7 +185,7 @@ class Drill:
             process = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, "run", manifest.name, *options],
                 cwd=self._folder,
-                env=os.environ | {"DRILL_KEY": "simulated-drill-key"},
+                env=os.environ | KEY,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.PIPE if piped else log,
@@ -249,12 +231,14 @@ class Drill:
         self._capped.append(len(self._kill_marks))
         self._check_exit(process.wait())
         self._kill_marks.append(len(self._ledger.charges))
-        self._caps_passed += math.fsum(map(due_usd, self._ledger.charges)) > cap_usd
+        self._faults[_OVER_CAP] += math.fsum(map(due_usd, self._ledger.charges)) > cap_usd
 
     def _live_and_die(self) -> None:
         limit = self._allow_more()
         with_folding = self._random.random() < 1 / 3
-        process = self._start(*limit)
+        turn = self._moments.total() % _KILLS_PER_SHARD
+        part = self._random.randrange(2) if turn == 1 else None
+        process = self._start(*limit, *(() if part is None else ("--shard", f"{part}/2")))
         try:
             moment = self._await_the_moment(process)
         finally:
@@ -269,6 +253,23 @@ class Drill:
             self._may_have_calls_out = True
         else:
             self._check_exit(process.returncode)
+        has_bought = was_alive and moment != "starting"
+        if part is not None:
+            self._bring_home(Layout(self._folder / f"cache.shard-{part}-of-2.duckdb"), has_bought)
+        elif has_bought and turn == 2:
+            self._trials["lone copies"] += 1
+            self._faults[_NOT_REFUSED] += not lone_copy_is_refused(self._folder)
+
+    def _bring_home(self, shard: Layout, has_bought: bool) -> None:
+        """See that a whole run refuses to start while a killed shard is out, then merge it."""
+        if has_bought:
+            for token in self._tokens.values():
+                token.restore()
+            self._trials["killed shards"] += 1
+            whole = ("run", "drill.toml", "--detach")
+            self._faults[_NOT_REFUSED] += not is_refused(self._folder, "effortlab merge", *whole)
+        if shard.exists():
+            merge_and_remove(self._folder, shard)
 
     def _set_quotas(self) -> None:
         """Spread each provider's live work over a life, and its Batch work over a few batches."""
@@ -319,13 +320,19 @@ class Drill:
     def _draw_outage(self) -> Callable[[], None]:
         """A function that troubles one provider for a while, which may outlast this life."""
         provider = self._random.choice(PROVIDERS)
-        trouble, calm = self._random.choice(TROUBLES), _CALM | {"rates": RATES}
+        trouble, calm = self._random.choice(TROUBLES), CALM | {"rates": RATES}
         seconds = self._random.uniform(0.2, 3)
 
         def begin() -> None:
             self._simulator.set_faults(provider, **trouble)
             self._calm_again.append(Timer(seconds, self._simulator.set_faults, [provider], calm))
             self._calm_again[-1].start()
+            if not trouble:
+                token = self._tokens[self._random.choice(WITH_TOKEN)]
+                token.expire()
+                self._trials["expired tokens"] += 1
+                self._calm_again.append(Timer(seconds, token.restore))
+                self._calm_again[-1].start()
 
         return begin
 

@@ -47,6 +47,7 @@ class Findings:
     hang_ups: int = 0
     capped_runs: int = 0
     kills_while: dict[str, int] = field(default_factory=dict)
+    trials: dict[str, int] = field(default_factory=dict)
 
 
 def prompt_of(task_id: str) -> str:
@@ -82,9 +83,9 @@ def audit(
             "SELECT regexp_extract(body, '[0-9a-f]{32}-[0-9]+'), input_tokens, output_tokens, "
             "cost_usd FROM attempts WHERE output_tokens IS NOT NULL"
         ).fetchall()
-        [(booked_usd, unconfirmed_usd, still_open)] = con.execute(
+        [(booked_usd, unconfirmed_usd, still_open, still_out)] = con.execute(
             "SELECT coalesce(sum(cost_usd), 0), coalesce(sum(unconfirmed_usd), 0), "
-            "(SELECT count(*) FROM open_batches) FROM spend"
+            "(SELECT count(*) FROM open_batches), (SELECT count(*) FROM open_handoffs) FROM spend"
         ).fetchall()
     billed_usd = math.fsum(map(due_usd, ledger.charges))
     model_ids = {charge.provider: charge.model for charge in ledger.charges}
@@ -102,6 +103,7 @@ def audit(
         # Were a request's live and Batch bodies to differ, no repeat below would be seen as one.
         "billed but never asked for": max(0, len({c.request for c in ledger.charges}) - requests),
         "batches left open": still_open,
+        "shards, Dask runs or journals left open": still_out,
         "bill above what the budget counted": int(billed_usd > booked_usd + unconfirmed_usd + 1e-9),
         "filed under the wrong id": misfiled,
         "booked twice": len(receipts) - len(stored),

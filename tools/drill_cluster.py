@@ -20,7 +20,8 @@ from pathlib import Path
 from typing import Self
 
 from effortlab.testing import Simulator
-from tools.drill import CONCURRENCY, RATES
+from tools.drill import CONCURRENCY
+from tools.drill_account import KEY, is_refused
 from tools.drill_audit import (
     EFFORTS,
     INPUT_PRICE,
@@ -31,8 +32,8 @@ from tools.drill_audit import (
     audit,
     prompt_of,
 )
+from tools.drill_troubles import RATES
 
-KEY = {"DRILL_KEY": "simulated-drill-key"}
 _LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 _PATIENCE_SECONDS = 600
 _SETTLING_SECONDS = 0.5
@@ -126,6 +127,7 @@ def drill(folder: Path, requests: int, kills: int, seed: int) -> Findings:
     draw, prompts = random.Random(seed), requests // len(EFFORTS)
     marks: list[int] = []
     victims: Counter[str] = Counter()
+    not_refused = 0
     with (
         Simulator(seed=seed, answer=answer, keep_calls=False) as simulator,
         Cluster(folder, 2, KEY) as cluster,
@@ -148,6 +150,7 @@ def drill(folder: Path, requests: int, kills: int, seed: int) -> Findings:
             time.sleep(_SETTLING_SECONDS)
             marks.append(len(charges))
             if victim == "client":
+                not_refused += not is_refused(folder, cluster.address, "run", "drill.toml")
                 client = cluster.start(*command)
             else:
                 cluster.add_worker()
@@ -156,7 +159,8 @@ def drill(folder: Path, requests: int, kills: int, seed: int) -> Findings:
             raise RuntimeError(f"The run exited with {client.returncode}:\n{log[-6000:]}")
         total = prompts * len(EFFORTS)
         found = audit(folder / "cache.duckdb", simulator.ledger, total, marks, CONCURRENCY)
-    return replace(found, kills_while=dict(victims))
+    faults = found.faults | {"not refused while work was out": not_refused}
+    return replace(found, kills_while=dict(victims), faults=faults)
 
 
 def main() -> int:
