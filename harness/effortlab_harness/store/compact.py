@@ -13,6 +13,8 @@ from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import SPARE_BYTES
 from effortlab_harness.store.layout import Layout, try_lock
 
+_MEMORY = "256MB"
+
 
 def compact_store(store: str | Path) -> tuple[int, int]:
     """Rewrite the store, and return its bytes before and after. Runs and queries may go on.
@@ -59,7 +61,7 @@ def _rewrite(layout: Layout, scratch: Path) -> None:
             "its disk, for a copy. Free some space."
         )
     copy = scratch / "copy.duckdb"
-    with database.engine(threads=1, memory_limit="1GB", temp_directory=str(scratch)) as con:
+    with database.engine(threads=1, memory_limit=_MEMORY, temp_directory=str(scratch)) as con:
         with layout.exclusive_access():
             # A write-ahead log left by a kill must not be replayed onto the new file.
             con.execute(f"ATTACH {literal(layout.database)} AS store (TYPE duckdb)")
@@ -68,7 +70,8 @@ def _rewrite(layout: Layout, scratch: Path) -> None:
             # From here on, readers are let in and every writer is kept out.
             con.execute(f"ATTACH {literal(layout.database)} AS store (TYPE duckdb, READ_ONLY)")
         database.attach_new(con, copy, "compacted")
-        con.execute("COPY FROM DATABASE store TO compacted; CHECKPOINT compacted")
+        database.transaction(con, lambda: con.execute("COPY FROM DATABASE store TO compacted"))
+        con.execute("CHECKPOINT compacted")
         if _checksums(con, "compacted") != _checksums(con, "store"):
             raise InputError(f"{layout.database}: left as it was: its copy differed from it.")
         con.execute("DETACH compacted")
@@ -87,7 +90,7 @@ def _checksums(con: Connection, catalog: str) -> dict[str, object]:
         "replace(table_name, '\"', '\"\"')) FROM duckdb_tables() WHERE database_name = ?",
         [catalog],
     ).fetchall()
-    return {
-        table: con.execute(f"SELECT count(*), sum(hash(t)) FROM {catalog}.{table} AS t").fetchall()
-        for (table,) in tables
-    }
+    query = "SELECT count(*), sum(hash(t)) FROM {}.{} AS t"
+    return database.transaction(
+        con, lambda: {t: con.execute(query.format(catalog, t)).fetchall() for (t,) in tables}
+    )

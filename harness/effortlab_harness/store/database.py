@@ -66,9 +66,10 @@ def borrowed(
 
 def attach_new(con: Connection, path: Path, name: str = "store") -> None:
     """Create a database file with the settings of a store, and attach it as `name`."""
+    # A large insert holds a whole row group in memory, uncompressed, before it writes any.
     # v1.2.0 is the oldest format with zstd, so older DuckDB clients can open the file too.
     # Each fold pads every column to whole blocks, so the smallest block wastes least.
-    options = "TYPE duckdb, STORAGE_VERSION 'v1.2.0', BLOCK_SIZE 16384"
+    options = "TYPE duckdb, STORAGE_VERSION 'v1.2.0', BLOCK_SIZE 16384, ROW_GROUP_SIZE 8192"
     con.execute(f"ATTACH {literal(path)} AS {name} ({options})")
 
 
