@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +21,7 @@ from effortlab_harness.providers.arm import Arm, arms_of
 from effortlab_harness.runner.listing import Listing
 from effortlab_harness.runner.stored import with_tasks
 from effortlab_harness.store import checksums
-from effortlab_harness.store.database import Connection, literal, rows_of
+from effortlab_harness.store.database import Connection, literal, rows_of, transaction
 from effortlab_harness.store.raw_replies import is_intact
 
 
@@ -37,35 +38,47 @@ class Findings:
 
 def edits(con: Connection, run: str | None = None, ignore: Collection[str] = ()) -> list[str]:
     """Say what has changed in the database since it was stored: anywhere, or under one run."""
-    scopes = None
-    if run is not None:
-        query = """SELECT $run UNION SELECT digest FROM log_parts WHERE run = $run
-            UNION SELECT run FROM log_attempts
-            SEMI JOIN (FROM log_wanted WHERE run = $run) USING (key)"""
-        scopes = [scope for (scope,) in con.execute(query, {"run": run}).fetchall()]
-    return checksums.mismatches(con, scopes, ignore)
+    return checksums.mismatches(con, _scopes(con, run), ignore)
+
+
+def _scopes(con: Connection, run: str | None) -> list[str] | None:
+    """List the runs and input parts whose rows a run's results rest on."""
+    if run is None:
+        return None
+    query = """SELECT $run UNION SELECT digest FROM log_parts WHERE run = $run
+        UNION SELECT run FROM log_attempts
+        SEMI JOIN (FROM log_wanted WHERE run = $run) USING (key)"""
+    return [scope for (scope,) in con.execute(query, {"run": run}).fetchall()]
 
 
 def verify_store(con: Connection, run: str | None = None) -> Findings:
     """Check all that needs no manifest: digests, prompts, and answers against raw replies."""
     found = Findings()
-    found.faults.update((edit, []) for edit in edits(con, run))
     if not checksums.exist(con):
         found.unchecked.append("The store keeps no digests yet. Its next run records them.")
-    query = """SELECT prompt_hash, messages
+    with con.cursor() as second, ThreadPoolExecutor(1) as beside:
+        scopes = _scopes(con, run)
+        edited = beside.submit(transaction, second, lambda: checksums.mismatches(second, scopes))
+        _verify_prompts(con, run, found)
+        query = "SELECT run, settings -> 'models' FROM runs WHERE run = coalesce(?, run) ORDER BY 1"
+        for name, models in con.execute(query, [run]).fetchall():
+            _verify_replies(con, name, _readers(orjson.loads(models or "[]")), found)
+    found.faults = defaultdict(list, {edit: [] for edit in edited.result()} | found.faults)
+    return found
+
+
+def _verify_prompts(con: Connection, run: str | None, found: Findings) -> None:
+    query = """SELECT prompt_hash, encode(messages)
         FROM (SELECT DISTINCT prompt_hash FROM log_prompts) LEFT JOIN prompts USING (prompt_hash)
         SEMI JOIN (FROM log_wanted WHERE run = coalesce(?, run)) USING (prompt_hash)"""
     for name, messages in rows_of(con, query, [run]):
         found.checked["prompts"] += 1
-        if _hash_of(messages) != name:
+        # DuckDB spells a few escapes and numbers otherwise than the JSON that was hashed.
+        if prompt_hash(messages or b"") != name and _hash_of(messages) != name:
             found.faults["a prompt does not have its hash"].append(name)
-    query = "SELECT run, settings -> 'models' FROM runs WHERE run = coalesce(?, run) ORDER BY 1"
-    for name, models in con.execute(query, [run]).fetchall():
-        _verify_replies(con, name, _readers(orjson.loads(models or "[]")), found)
-    return found
 
 
-def _hash_of(messages: str) -> str | None:
+def _hash_of(messages: bytes) -> str | None:
     with suppress(orjson.JSONDecodeError):
         return prompt_hash(orjson.dumps(orjson.loads(messages)))
     return None
@@ -82,22 +95,23 @@ def _readers(models: Sequence[dict[str, object]]) -> dict[str, Arm]:
 
 
 def _verify_replies(con: Connection, run: str, readers: dict[str, Arm], found: Findings) -> None:
-    query = """SELECT s.model, s.key, a.key, status, body, body_crc, a.text, a.turn
+    """Check each answer against its raw reply. A text cut from the body has only to fit its CRC."""
+    query = """SELECT s.model, s.key, s.key = a.key, status, encode(coalesce(body, '')), body_crc,
+            CASE WHEN NOT holds_text OR a.turn IS NOT NULL THEN [a.text, a.turn] END
         FROM whole_attempts AS a JOIN (
             SELECT DISTINCT model, key, attempt FROM states
             WHERE run = ? AND state IN ('valid', 'repaired')
         ) AS s USING (attempt)"""
     unread = set()
-    for model, key, bought_for, status, body, body_crc, *said in rows_of(con, query, [run]):
+    for model, key, is_own, status, body, body_crc, said in rows_of(con, query, [run]):
         if model not in readers:
             unread.add(model)
             continue
         found.checked["answers"] += 1
-        if key != bought_for:
+        if not is_own:
             found.faults[f'an answer of "{run}" was bought for another request'].append(key)
-        raw = (body or "").encode()
-        reply = readers[model].decode(status or 200, {}, raw)
-        if not is_intact(raw, body_crc) or [reply.text, said[1] and reply.turn] != said:
+        reply = said and readers[model].decode(status or 200, {}, body)
+        if not is_intact(body, body_crc) or (said and said != [reply.text, said[1] and reply.turn]):
             found.faults[f'an answer of "{run}" is not the text of its raw reply'].append(key)
     found.unchecked += [
         f'The replies of {model} in "{run}" were not read again: its settings no longer load.'

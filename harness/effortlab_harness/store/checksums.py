@@ -15,13 +15,13 @@ _SELF_EVIDENT = ("prompts",)
 
 
 def exist(con: Connection) -> bool:
-    """Whether the database attached as `store` keeps any. Format 1 did not."""
+    """Tell whether the database attached as `store` keeps digests. Format 1 did not."""
     query = "FROM duckdb_tables() WHERE database_name = 'store' AND table_name = 'checksums'"
     return bool(con.execute(query).fetchall())
 
 
 def ends(con: Connection) -> dict[str, int]:
-    """The last `rowid` of each table, after which `add` finds the new rows."""
+    """Give the last `rowid` of each table, after which `add` finds the new rows."""
     each = (
         f"SELECT '{table}', coalesce(max(rowid), -1) FROM store.log_{table}"
         for table in schema.tables()
@@ -30,6 +30,7 @@ def ends(con: Connection) -> dict[str, int]:
 
 
 def add(con: Connection, after: Mapping[str, int], sign: int = 1) -> None:
+    """Record the digests of each table's rows after a `rowid`, or with `sign` take them out."""
     for table, rowid in after.items():
         if table not in _SELF_EVIDENT:
             sums = _sums(table, schema.tables()[table], f"rowid > {rowid}")
@@ -42,12 +43,18 @@ def add(con: Connection, after: Mapping[str, int], sign: int = 1) -> None:
 def mismatches(
     con: Connection, scopes: Collection[str] | None = None, ignore: Collection[str] = ()
 ) -> list[str]:
-    """What differs from its digests, in words. `scopes` are the runs and input parts to look at."""
+    """Say what differs from its digests. `scopes` are the runs and input parts to look at."""
     if not exist(con):
         return []
+    # Most tables serve another kind of work, and are empty.
+    used = con.execute(
+        """SELECT name FROM store.checksums UNION SELECT table_name[5:] FROM duckdb_tables()
+        WHERE database_name = 'store' AND estimated_size > 0"""
+    ).fetchall()
+    checked = {name for (name,) in used}.intersection(schema.tables()) - {*_SELF_EVIDENT, *ignore}
     found = []
     for table, columns in schema.tables_in(con, "store").items():
-        if table in _SELF_EVIDENT or table in ignore or table not in schema.tables():
+        if table not in checked:
             continue
         chosen = "$scopes IS NULL OR {0} IS NULL OR {0} IN (SELECT unnest($scopes::VARCHAR[]))"
         differences = con.execute(

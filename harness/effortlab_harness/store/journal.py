@@ -30,7 +30,7 @@ from effortlab_harness.store.migrations import FORMAT
 
 # Each fold pads the database, so a slow run folds only every few minutes. Our readers see the
 # journal, and only a plain DuckDB connection notices the delay.
-SEGMENT_BYTES = 32 * 2**20
+SEGMENT_BYTES = 16 * 2**20
 SEGMENT_SECONDS = 300.0
 LONG_LINE_BYTES = 2**20
 """A longer line gets a segment to itself, so that others can be read with small buffers."""

@@ -112,16 +112,18 @@ UNION ALL
 SELECT prompt_hash, '[{"role":"user","content":' || json_extract(input, input_pointer) || '}]'
 FROM log_prompts JOIN log_inputs ON digest = input_digest;
 
--- Internal: `log_attempts`, with each body as it arrived.
+-- Internal: `log_attempts`, with each body as it arrived. `holds_text`: it was rebuilt with `text`.
 CREATE OR REPLACE VIEW whole_attempts AS
 SELECT * REPLACE (CASE WHEN body_crc IS NULL THEN body ELSE replace(
     replace(body, chr(2), coalesce(to_json(reasoning)::VARCHAR, '')),
     chr(1), coalesce(to_json(text)::VARCHAR, '')
-) END AS body) FROM log_attempts;
+) END AS body), body_crc IS NOT NULL AND contains(body, chr(1)) AS holds_text
+FROM log_attempts;
 
 -- One row per reply or transport failure, with its raw body, tokens and price.
 CREATE OR REPLACE VIEW attempts AS
-SELECT * EXCLUDE (body_base64, body_crc), from_base64(body_base64) AS body_bytes FROM whole_attempts;
+SELECT * EXCLUDE (body_base64, body_crc, holds_text), from_base64(body_base64) AS body_bytes
+FROM whole_attempts;
 
 -- Internal: the verdict that stands for each run and key.
 --
