@@ -15,6 +15,7 @@ from .api.results import power as power
 from .api.runs import plan as plan
 from .api.runs import run as run
 from .api.runs import run_async as run_async
+from .api.shares import estimate as estimate
 from .api.stats import confidence_sequence as confidence_sequence
 from .api.stats import ewc as ewc
 from .api.stats import holm as holm

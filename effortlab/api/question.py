@@ -28,7 +28,7 @@ class PromptSettings(RunOptions, total=False):
     name: str | None
     template: str | None
     schema: SchemaLike | None
-    system: str | None
+    system: str | Mapping[str, str] | None
     examples: Any
     attachments: str | Sequence[str]
     attachment_folders: Sequence[str | Path]
@@ -78,19 +78,22 @@ class Question:
         return replace(self, given=rows, inputs=self.inputs | as_inputs({"file": rows})[0])
 
     def project(self) -> Project:
+        rehearse = self.settings.get("rehearse", False)
+        return Project(self.manifest(), self.store, rehearse, check=self.check)
+
+    def manifest(self) -> dict[str, Any]:
         settings, section = self.settings, self._section()
         whom = list(map(_who, self.models))
         # Stored runs are named by this hash, so what goes into it stays as it is.
         asked = [as_inputs(self.inputs)[1], section, whom, self.check and self.check.sha256]
         hashed = hashlib.sha256(orjson.dumps(asked, default=str)).hexdigest()[:8]
-        manifest = {
+        return {
             "name": settings.get("name") or f"prompts-{hashed}",
             "budget_usd": settings.get("budget_usd"),
             "prompts": section | self.inputs | {"encoding": settings.get("encoding")},
             "reasks": settings.get("reasks", 1),
             "models": self.models,
         }
-        return Project(manifest, self.store, settings.get("rehearse", False), check=self.check)
 
     def likeness(self) -> Hashable | None:
         """Give a value that is equal for the calls whose rows may be asked in one run."""

@@ -191,6 +191,14 @@ class Round:
     """The same for many rows, once for each table. A round's are stored all together, or none."""
 
 
+class FollowUp(NamedTuple):
+    """A call to one arm about another's answer. It holds the prompt and that answer."""
+
+    model: str
+    effort: str
+    added_bytes: int
+
+
 class NothingDue(Exception):
     """Raised by `next_round` to say why a run has nothing to do, which is no error."""
 
@@ -243,6 +251,10 @@ class Job(ABC):
 
         A pilot holds back none of those.
         """
+        return None
+
+    def follow_up(self) -> FollowUp | None:
+        """Describe the call that each answer still to come will bring, so that a plan counts it."""
         return None
 
     def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:

@@ -14,7 +14,7 @@ from scipy.stats import binom, multinomial
 
 from effortlab_analysis.compare.choice import choose
 from effortlab_analysis.compare.estimates import cost_per_correct, difference, level
-from effortlab_analysis.compare.measures import MeanScore
+from effortlab_analysis.compare.measures import ClassMetric, MeanScore
 from effortlab_analysis.compare.race import anytime_interval, decide
 
 MARGIN = 0.01
@@ -22,6 +22,7 @@ TABLE_ROWS = 14_000
 CORRELATION = 0.83
 """Of two arms' luck on a row. Two arms at 75% then differ on 15% of rows."""
 TARGETS = {2: {0: 42, 1: 42, 3: 11, 10: 2}, 6: {0: 58, 1: 58, 3: 16, 10: 2.5}}
+RARE = 0.02
 SIZES = (30, 100, 1000)
 ACCURACIES = (0.02, 0.1, 0.5, 0.9, 0.98)
 
@@ -171,7 +172,59 @@ def simulated(options, rng):
         yield {"interval": "cost of a right answer", "rows": n} | shares
 
 
-CHECKS = {check.__name__: check for check in (race, real, choice, exact, simulated)}
+def classified(rng, rows, recalls, alarms, classes=3):
+    """Truths, of which 2% are class 0, and the answers of arms that err on much the same rows."""
+    truths = np.where(rng.random(rows) < RARE, 0, rng.integers(1, classes, rows))[:, None]
+    draws = ndtr(luck(rng, (rows, len(recalls))))
+    other = np.where(draws > 0.9, truths % (classes - 1) + 1, truths)
+    said = np.where(truths == 0, draws > recalls, np.where(draws < alarms, 0, other))
+    return truths[:, 0], said.T[:, :, None]
+
+
+def metrics(options, rng):
+    """% coverage of each metric's 95% intervals with a 2% class, at worst over the arms."""
+    kinds = {"macro_f1": None, "balanced_accuracy": None, "f1": 0, "recall": 0, "precision": 0}
+    arms = [
+        ((0.9, 0.7), (0.002, 0.01), 3),
+        ((0.5, 0.5), (0.01, 0.01), 2),
+        ((0.98, 0.1), (0.05, 0.001), 2),
+        ((0.8, 0.6), (0.005, 0.002), 10),
+    ]
+    populations = [classified(rng, 1_000_000, *setting) for setting in arms]
+    for (kind, only), rows in itertools.product(kinds.items(), (300, 1000, 3000)):
+        covered = []
+        for setting, (truths, said) in zip(arms, populations, strict=True):
+            true = [ClassMetric(kind, truths, said, only).value(own) for own in said]
+            hits = []
+            for _ in range(2 * options.trials):
+                measure = ClassMetric(kind, *classified(rng, rows, *setting), only)
+                found = measure.level(0), measure.level(1), measure.difference(0, 1, MARGIN)
+                wanted = zip(found, (*true, true[0] - true[1]), strict=True)
+                hits.append([one.low <= value <= one.high for one, value in wanted])
+            covered.append(100 * np.mean(hits, axis=0))
+        worst = np.min(covered, axis=0)
+        yield {"metric": kind, "rows": rows, "score": worst[:2].min(), "difference": worst[2]}
+
+
+def shares(options, rng):
+    """% coverage of `estimate` for a 2% class on 10,000 rows, by how much of it the model finds."""
+    for labels, alarms in itertools.product((300, 1000), (0, 0.002, 0.01)):
+        row = {"labels": labels, "false alarms (%)": 100 * alarms}
+        for recall in (0, 0.3, 0.5, 0.6, 0.8, 0.95, 1):
+            hits = []
+            for _ in range(2 * options.trials):
+                true = rng.random(10_000) < RARE
+                said = rng.random(len(true)) < np.where(true, recall, alarms)
+                people = np.where(np.arange(len(true)) < labels, true, np.nan)
+                found = level(said * 1.0, grades=people)
+                hits.append(found.low <= RARE <= found.high)
+            row[recall] = 100 * np.mean(hits)
+        yield row
+
+
+CHECKS = {
+    check.__name__: check for check in (race, real, choice, exact, simulated, metrics, shares)
+}
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from .power import Power as Power
 from .power import power_of as power_of
 from .scorers import ScoreFunction as ScoreFunction
 from .scorers import Scorer as Scorer
+from .shares import corrected_shares as corrected_shares
 from .study import ComparisonReport as ComparisonReport
 from .study import report as report
 from .study import report_of as report_of

@@ -139,9 +139,9 @@ def _estimate(values: Floats, clusters: Codes | None, grades: Floats | None) -> 
         weight = float(np.clip(np.cov(people, judge)[0, 1] / spread, 0, 1))
     errors = mean_of(people - weight * judge, own)
     variance = errors.se**2 + ((weight * rest.se) ** 2 if weight else 0)
-    if min((people != judge).sum(), (people != np.median(people)).sum()) < FEW:
-        # A few grades can miss every one of a judge's errors, so allow for one each way.
-        variance += 2 / len(people) ** 2
+    if min((people != judge).sum(), (people != np.median(people)).sum()) < 3 * FEW:
+        # A sample can hold few of a judge's errors or none, so allow for two more each way.
+        variance += 4 / len(people) ** 2
     return Estimate(weight * rest.mean + errors.mean, math.sqrt(variance), len(values), errors.df)
 
 

@@ -130,7 +130,7 @@ def background(comparison: Comparison, scores: pd.DataFrame) -> Iterator[str]:
         ]
         yield (
             "Each price is for the arm by itself, at list rates and without the provider's prompt "
-            f"cache. Caching, delivery or other rates made the bill for 1,000 {listed(bills, 4)}."
+            f"cache. What was billed for 1,000 answers differs: {listed(bills, 4)}."
         )
     if repeats := comparison.copies.sum():
         yield (

@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 from effortlab_harness.dispatch.limiter import lowest, quota_groups
-from effortlab_harness.job import Job
+from effortlab_harness.job import FollowUp, Job
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import Usage
@@ -116,11 +118,14 @@ def make_plan(
         SELECT arm, count(*), count(*) FILTER (cached),
             count(*) FILTER (weight > 0 AND NOT (cached OR claimed)),
             avg(bytes) FILTER (weight > 0 AND NOT (cached OR claimed)),
-            sum(input) / sum(bytes) FILTER (input IS NOT NULL), avg(output), avg(seconds)
+            sum(input) / sum(bytes) FILTER (input IS NOT NULL), avg(output), avg(seconds),
+            count(*) FILTER (weight > 0 AND position < $follow_ups AND NOT $idle
+                AND coalesce(state IN ({reopened}), true)), avg(bytes)
         FROM listed GROUP BY arm ORDER BY arm""",
         {"run": manifest.name, "limit": limit, "follow_ups": job.follow_ups_from()}
         | {"idle": not job.buys or _is_settled(con, manifest, listing)},
     ).fetchall()
+    rows = _with_follow_ups(rows, arms, job.follow_up())
     plans = [_plan_arm(arms[row[0]], job, manifest.reasks, *row[1:7]) for row in rows]
     seconds = {row[0]: row[7] for row in rows}
     by_arm = {arms[row[0]]: (plan, seconds[row[0]]) for row, plan in zip(rows, plans, strict=True)}
@@ -144,6 +149,24 @@ def make_plan(
         ],
         changes=_explain_changes(con, manifest, job, listing),
     )
+
+
+def _with_follow_ups(
+    rows: list[tuple[Any, ...]], arms: Sequence[Arm], follow_up: FollowUp | None
+) -> list[tuple[Any, ...]]:
+    """Add to the counts of each arm a follow-up, such as a judge's, for each answer to come."""
+    if not follow_up or not (calls := sum(coming for *_, coming, _ in rows)):
+        return rows
+    size = calls * follow_up.added_bytes + sum(
+        coming * (prompt_bytes + BYTES_PER_TOKEN * min(output or OUTPUT_TOKENS, OUTPUT_TOKENS))
+        for *_, output, _, coming, prompt_bytes in rows
+    )
+    at = [(arm.model.name, arm.effort) for arm in arms].index(follow_up[:2])
+    by_arm = {row[0]: row for row in rows}
+    _, requests, cached, to_send, mean_bytes, *rest = by_arm.get(at, (at, 0, 0, 0, *[None] * 4))
+    mean_bytes = (size + to_send * (mean_bytes or 0)) / (to_send + calls)
+    by_arm[at] = (at, requests + calls, cached, to_send + calls, mean_bytes, *rest)
+    return [by_arm[arm] for arm in sorted(by_arm)]
 
 
 def _is_settled(con: Connection, manifest: Manifest, listing: Listing) -> bool:

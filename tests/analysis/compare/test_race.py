@@ -73,3 +73,15 @@ def test_the_range_of_a_difference_holds_the_tables_own_and_narrows():
     d = scores[:, 0] - scores[:, 1]
     early, late = (anytime_interval(d[:rows], len(d), 2, 0.01) for rows in (200, 2000))
     assert early[0] < late[0] < d.mean() < late[1] < early[1]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_whatever_the_ungraded_answers_deserve_a_winner_is_within_the_margin(seed):
+    rng = np.random.default_rng(seed)
+    scores = table([0.7, 0.9], rows=1000, seed=seed)
+    # The judge fails only on right answers of the better arm, which is the worst case for it.
+    ungraded = (rng.random(scores.shape) < [0, rng.uniform(0, 0.6)]) & (scores == 1)
+    low = scores - ungraded
+    race = decide(low, priced(scores, [1, 2]), 0.01, bounds=(low, scores))
+    assert race.winner == 1 or (race.winner is None and race.is_blocked)
+    assert race.winner == 1 or ungraded[:, 1].mean() > 0.15

@@ -1,9 +1,13 @@
+import json
+
 import pandas as pd
 import pytest
 from statsmodels.stats.multitest import multipletests
 
 import effortlab
+from effortlab.testing import Simulator, ToolUse
 from tests.effortlab.compare.quiz import SCHEMA, table
+from tests.simulated import model
 from tests.wording import wording
 
 
@@ -165,3 +169,57 @@ def test_one_call_compares_a_frame_with_a_scorer_written_in_python(quiz):
     )
     assert scores(report) == {"wrong-2/default": 0.5, "wrong-999/default": 1}
     assert report.chosen == "wrong-999/default"
+
+
+@pytest.mark.slow
+def test_variants_may_differ_in_their_examples_and_system_message(quiz):
+    report = effortlab.compare(
+        table(4),
+        quiz.model("wrong-999"),
+        quiz.store,
+        template="Is {{ n }} odd or even?",
+        system={"told": "You know {{ n }}."},
+        examples={"zero": None, "few": [{"n": 99, "answer": "odd"}]},
+        truth="Label",
+    )
+    assert list(report.arm_scores["variant"]) == ["told", "zero", "few"]
+    query = "SELECT variant, messages FROM wanted JOIN prompts USING (prompt_hash) WHERE id = '2'"
+    sent = {name: [m["content"] for m in json.loads(text)] for name, text in quiz.sql(query)}
+    asked = "Is 2 odd or even?"
+    few = ["Is 99 odd or even?", "odd", asked]
+    assert sent == {"told": ["You know 2.", asked], "zero": [asked], "few": few}
+
+
+@pytest.mark.slow
+def test_each_field_has_its_own_truth_which_is_never_sent(quiz):
+    fields = {"parity": {"truth": "Label", "scorer": lambda answer, truth: answer == truth}}
+    fields["size"] = {"scorer": "number"}
+    schema = {**SCHEMA, "properties": SCHEMA["properties"] | {"size": {"type": "number"}}}
+    settings = {"template": "Is {{ n }} so? {{ row }}", "schema": schema, "fields": fields}
+    arm = quiz.model("wrong-4")
+    report = effortlab.compare(table(20).assign(size=777), arm, quiz.store, **settings)
+    assert report.tables["field_scores"][["score", "unreadable"]].to_numpy().tolist() == [
+        [0.75, 0],
+        [0, 20],
+    ]
+    assert quiz.sql("FROM prompts WHERE regexp_matches(messages, '777|Label')") == []
+
+
+@pytest.mark.slow
+def test_tool_calls_are_scored_against_the_calls_that_were_due(tmp_path):
+    def respond(question, _):
+        number = int(question.user)
+        calls = [ToolUse("add", {"n": number}), ToolUse("log", {})][:: (-1) ** number]
+        return "No tool is needed." if number < 5 or "lazy" in question.model else calls
+
+    tools = [
+        {"name": name, "inputSchema": {"type": "object", "properties": properties}}
+        for name, properties in (("add", {"n": {"type": "integer"}}), ("log", {}))
+    ]
+    due = '[{"name": "log"}, {"name": "add", "arguments": {"n": %d}}]'
+    rows = [{"prompt": str(n), "due": "[]" if n < 5 else due % n} for n in range(20)]
+    with Simulator(answer=respond) as simulator:
+        models = [model(simulator, name=n, model=f"simulated-{n}") for n in ("keen", "lazy")]
+        settings = {"tools": tools, "truth": "due", "scorer": "tool_call"}
+        report = effortlab.compare(rows, models, tmp_path / "cache.duckdb", **settings)
+    assert scores(report) == {"keen/default": 1, "lazy/default": 0.25}

@@ -69,3 +69,38 @@ def test_a_faulty_grade_is_named_before_anything_is_bought(quiz, line, words):
     with pytest.raises(effortlab.InputError, match=words):
         quiz.run(judged(quiz, "wrong-5", judge=JUDGE | {"grades": "grades.csv"}))
     assert quiz.bought == 0
+
+
+def test_a_plan_counts_the_judges_calls(quiz):
+    plan = effortlab.plan(judged(quiz, "wrong-5", "wrong-3"), quiz.store)
+    assert [(arm.model, arm.to_send) for arm in plan.arms][-1] == ("grader", 120)
+    assert plan.arms[-1].likely_usd > 2 * plan.arms[0].likely_usd
+    assert effortlab.plan(judged(quiz, "wrong-5"), quiz.store, limit=10).to_send == 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("next_run", ["test", "renamed"])
+def test_a_grade_lapses_with_its_answer_and_one_with_a_key_counts(quiz, next_run):
+    grades = pd.DataFrame({"id": range(1, 41), "arm": "a/default", "grade": [1, 0] * 20})
+    grades.to_csv(quiz.folder / "grades.csv", index=False)
+
+    def report(behind, name):
+        arm, judge = quiz.model("a", model=f"simulated-{behind}"), JUDGE | {"grades": "grades.csv"}
+        quiz.run(manifest := judged(quiz, arm, judge=judge, top={"name": name}))
+        return quiz.analyze(manifest)
+
+    assert report("wrong-2", "test").arm_scores["score"].item() == pytest.approx(0.5, abs=0.01)
+    changed = report("wrong-999", next_run)
+    assert changed.arm_scores["score"].item() == 1
+    assert changed.cautions[0].startswith("40 grades by people are not used")
+    keys = dict(
+        quiz.sql(f"SELECT id::INT, key FROM answers WHERE (run, model) = ('{next_run}', 'a')")
+    )
+    grades.assign(key=grades["id"].map(keys), grade=0).to_csv(quiz.folder / "grades.csv")
+    assert report("wrong-999", next_run).arm_scores["score"].item() == 0
+
+
+def test_a_race_refuses_grades_that_it_would_not_heed(quiz):
+    judge = JUDGE | {"grades": "grades.csv"}
+    with pytest.raises(effortlab.InputError, match="a race cannot correct its judge"):
+        quiz.run(judged(quiz, "wrong-2", "wrong-5", judge=judge, race=True))

@@ -19,7 +19,8 @@ FROM (
 -- purchase of a key, which only a merge can bring, is left out, so that a run keeps its numbers.
 CREATE OR REPLACE VIEW charges AS
 SELECT w.run, w.key, a.attempt, a.run AS bought_by, a.received_at, a.served_model, a.applied_effort,
-       a.input_tokens, a.output_tokens, a.reasoning_tokens, a.cost_usd, a.seconds
+       a.input_tokens, a.output_tokens, a.reasoning_tokens, a.cost_usd, a.seconds, a.batch,
+       a.cache_saved_usd
 FROM (SELECT DISTINCT run, key, attempt FROM states) AS w
 LEFT JOIN log_attempts AS accepted ON accepted.attempt = w.attempt
 JOIN log_attempts AS a ON a.key = w.key

@@ -19,7 +19,7 @@ import orjson
 from effortlab_harness.errors import InputError
 from effortlab_harness.in_memory import Input
 from effortlab_harness.inputs.tables import plain
-from effortlab_harness.job import Job, Round, Snapshot, Task
+from effortlab_harness.job import FollowUp, Job, Round, Snapshot, Task
 from effortlab_harness.log import log
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.studies.compare import judge
@@ -43,7 +43,8 @@ _RACE = (
     "thousands, so they and small tables save little."
 )
 _JUDGE = (
-    "The judge grades each distinct answer once it is in. No plan counts those calls till then."
+    "The judge is counted as grading every answer that is still to come. It grades equal answers "
+    "once, so it may take fewer calls."
 )
 
 
@@ -176,6 +177,9 @@ class CompareJob(PromptsJob):
             return None
         return len(self.labels.ids) * len(self.variants) * self._section.generations
 
+    def follow_up(self) -> FollowUp | None:
+        return self._grader and FollowUp(*self._grader.arm, self._grader.instruction_bytes)
+
     def files(self) -> Sequence[Input] | None:
         return None if self._grader else super().files()
 
@@ -222,7 +226,8 @@ class CompareJob(PromptsJob):
     def _refuse_sending(self, truth: str) -> None:
         """Refuse a template that names a truth. A use that is not caught here finds nothing."""
         by_name = rf"(?i)\brow\s*(?:\.get\s*\(|\.|\[)\s*['\"]?{re.escape(truth)}\b"
-        for template in filter(None, [*self._wording.templates.values(), self._wording.system]):
+        wording = self._wording
+        for template in [*wording.templates.values(), *wording.system_templates.values()]:
             if plain(truth) in map(plain, template.variables) or re.search(
                 by_name, template.source
             ):

@@ -48,6 +48,7 @@ class Grader:
             "additionalProperties": False,
         }
         self._schema = ReplySchema(document, "the judge's schema")
+        self.instruction_bytes = len(orjson.dumps([self._system, document]))
 
     def task(
         self, asked: Task, truth: Any, arm: str, generation: int, key: str, reply: str

@@ -1,7 +1,7 @@
 """`[compare]`: how the answers to `[prompts]` are scored, and whether the arms race."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -61,6 +61,15 @@ class Scored(Section):
 
     _function: Callable[[Any, Any], object] | None = PrivateAttr(None)
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keeps_a_function(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        if not (isinstance(given, Mapping) and callable(function := given.get("scorer"))):
+            return validate(given)
+        section = validate({**given, "scorer": GIVEN_IN_PYTHON})
+        section._function = function
+        return section
+
     @field_validator("scorer", mode="wrap")
     @classmethod
     def _is_a_scorer(cls, name: Any, as_reference: Callable[[Any], str], _: ValidationInfo) -> str:
@@ -93,9 +102,6 @@ class Scored(Section):
     def function(self) -> Callable[[Any, Any], object] | None:
         """The scorer that was given in Python, which no file holds."""
         return self._function
-
-    def score_with(self, function: Callable[[Any, Any], object]) -> None:
-        self._function = function
 
 
 class Compare(Scored):

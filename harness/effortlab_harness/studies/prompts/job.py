@@ -141,7 +141,7 @@ class PromptsJob(Job):
         if section.sql or any(reader.has_read_paths for reader in readers):
             return None
         # Templates, schemas and checks count by their hashes.
-        return [*self._rows.files, *filter(None, [section.examples])]
+        return [*self._rows.files, *self._wording.example_files.values()]
 
     def hashes(self) -> Mapping[str, str]:
         templates = {
@@ -182,7 +182,8 @@ class PromptsJob(Job):
     def _takes_system_from_row(self) -> bool:
         reads_column = self._section.system_from_row and not self._wording.templates
         return bool(
-            self._wording.system or (reads_column and find(self._first_row, "system_prompt"))
+            self._wording.system_templates
+            or (reads_column and find(self._first_row, "system_prompt"))
         )
 
     def reply_schema(self) -> ReplySchema | None:

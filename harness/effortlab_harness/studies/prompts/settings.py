@@ -40,20 +40,20 @@ class Prompts(Section):
         description="In place of `template`: several, by name, each asked of every row. The first "
         "is the baseline.",
     )
-    system: str | None = Field(
+    system: str | dict[str, str] | None = Field(
         default=None,
         description="A system message, put before each prompt that has none of its own. It may "
-        "name columns, as a template does.",
+        "name columns, as a template does. A table gives one to each of `templates` that it names.",
     )
     system_from_row: bool = Field(
         default=True,
         description="Set to false to send `system` as it is written, and to ignore a "
         "`system_prompt` column.",
     )
-    examples: InputLocation | None = Field(
+    examples: dict[str, InputLocation] | InputLocation | None = Field(
         default=None,
         description="Worked examples to put before each prompt: a table like `file`, with an "
-        "`answer` column.",
+        "`answer` column. As with `system`, each of `templates` may have its own.",
     )
     attachments: tuple[str, ...] = Field(
         default=(), description="Columns that hold images or PDFs, as paths or as bytes."
@@ -109,6 +109,12 @@ class Prompts(Section):
             raise ValueError("give either file or sql, and not both")
         if self.template and self.templates:
             raise ValueError("give either template or templates, and not both")
+        for key, given in (("system", self.system), ("examples", self.examples)):
+            for name in given.keys() - self.templates.keys() if isinstance(given, dict) else ():
+                raise ValueError(
+                    f'{key} has "{name}", which is not one of templates. Name it there; several '
+                    "names may share one template file"
+                )
         self._folder = (info.context or {}).get("folder", self._folder)
         return self
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import orjson
 
@@ -20,6 +20,8 @@ from effortlab_harness.studies.prompts.settings import Prompts
 if TYPE_CHECKING:
     from effortlab_harness.inputs.templates import Template
 
+T = TypeVar("T")
+
 MAX_EXAMPLES = 1000
 _ANSWER_COLUMNS = ("answer", "reply", "output")
 
@@ -30,17 +32,24 @@ class Wording:
     def __init__(self, section: Prompts) -> None:
         self._section = section
         self.templates: dict[str, Template] = {}
-        self.system: Template | None = None
+        self.system_templates: dict[str, Template] = {}
         self._examples: dict[str, list[Message]] = {}
         paths = {"default": section.template} if section.template else section.templates
-        fills_system = section.system_from_row and "{" in (section.system or "")
-        if paths or fills_system:
+        self.variants = list(paths) or ["default"]
+        self._systems = self._by_variant(section.system)
+        self.example_files = self._by_variant(section.examples)
+        to_fill = {n: s for n, s in self._systems.items() if section.system_from_row and "{" in s}
+        if paths or to_fill:
             from effortlab_harness.inputs import templates  # Jinja is slow to import.
 
             self.templates = {name: templates.load_template(path) for name, path in paths.items()}
-            if fills_system:
-                self.system = templates.if_template(section.system or "", "prompts.system")
-        self.variants = list(self.templates) or ["default"]
+            for name, system in to_fill.items():
+                if template := templates.if_template(system, "prompts.system"):
+                    self.system_templates[name] = template
+
+    def _by_variant(self, given: dict[str, T] | T | None) -> dict[str, T]:
+        each = given if isinstance(given, dict) else dict.fromkeys(self.variants, given)
+        return {variant: own for variant, own in each.items() if own}
 
     @property
     def columns(self) -> Collection[str]:
@@ -49,8 +58,10 @@ class Wording:
         return used - {"row"} | set(self._section.attachments) or {"prompt"}
 
     def require_variety(self) -> None:
-        for template in self.templates.values():
-            if not (template.variables or self.system or self._section.attachments):
+        for name, template in self.templates.items():
+            if not (
+                template.variables or name in self.system_templates or self._section.attachments
+            ):
                 raise InputError(
                     f"{template.name}: it uses no column, so every row would ask the same. "
                     "Name a column in double braces, as in {{ text }}."
@@ -70,7 +81,7 @@ class Wording:
             for name in self._section.attachments:
                 attached += files.in_cell(row[layouts.require(row, name)])
         if template:
-            if not attached and not template.variables and not self.system:
+            if not attached and not template.variables and variant not in self.system_templates:
                 raise InputError("it has no attachment. Give it one, or remove the row.")
             messages = [user_message(layouts.render(template, row))]
         else:
@@ -83,35 +94,35 @@ class Wording:
 
     def introduce(self, messages: list[Message], row: Cells, variant: str) -> None:
         """Put the system message and the examples before a row's own messages."""
-        if self._section.system and messages[0]["role"] != "system":
-            system = layouts.render(self.system, row) if self.system else self._section.system
+        if (system := self._systems.get(variant)) and messages[0]["role"] != "system":
+            if template := self.system_templates.get(variant):
+                system = layouts.render(template, row)
             messages.insert(0, {"role": "system", "content": system})
-        if self._examples:
+        if variant in self._examples:
             at = next(at for at, message in enumerate(messages) if message["role"] != "system")
             messages[at:at] = self._examples[variant]
 
     def read_examples(self, check: Check) -> Attachments | None:
         """Word each worked example as a row is, and return what read their attachments."""
         section = self._section
-        if not section.examples:
+        if not self.example_files:
             return None
-        beside = [section.examples.parent] if isinstance(section.examples, Path) else []
-        folders = [*beside, *section.attachment_folders]
+        beside = [path.parent for path in self.example_files.values() if isinstance(path, Path)]
+        folders = [*dict.fromkeys(beside), *section.attachment_folders]
         files = Attachments([*folders, section.folder], folders)
-        self._examples = {variant: [] for variant in self.variants}
-        for count, raw in enumerate(iter_rows(section.examples, self.columns, section.encoding), 1):
-            row = raw.cells
-            try:
-                if count > MAX_EXAMPLES:
-                    raise InputError(f"there may be at most {MAX_EXAMPLES:,} examples.")
-                answer = {"role": "assistant", "content": _answer(row, check)}
-                for variant, turns in self._examples.items():
-                    asked = self.asked(raw, row, variant, files)
+        for variant, path in self.example_files.items():
+            turns = self._examples[variant] = []
+            for count, raw in enumerate(iter_rows(path, self.columns, section.encoding), 1):
+                try:
+                    if count > MAX_EXAMPLES:
+                        raise InputError(f"there may be at most {MAX_EXAMPLES:,} examples.")
+                    answer = {"role": "assistant", "content": _answer(raw.cells, check)}
+                    asked = self.asked(raw, raw.cells, variant, files)
                     turns += [*(turn for turn in asked if turn["role"] != "system"), answer]
-            except InputError as error:
-                raise InputError(f"{raw.place}: {error}") from None
-        if not any(self._examples.values()):
-            raise InputError(f"{section.examples}: it holds no examples.")
+                except InputError as error:
+                    raise InputError(f"{raw.place}: {error}") from None
+            if not turns:
+                raise InputError(f"{path}: it holds no examples.")
         return files
 
 

@@ -1,5 +1,5 @@
--- One row per request, for setting arms side by side. `final_text` is the reply without any
--- thinking that the server left in it. `price_usd` is what its tokens would cost the arm by itself,
+-- One row per request, for setting arms side by side. `final_text` is the reply's tool calls, or
+-- else its text without any thinking. `price_usd` is what its tokens would cost the arm by itself,
 -- re-asks included: at list rates, without the provider's prompt cache, and without a discount for
 -- delivery unless every model has the same. It is NULL if a reply had no token counts or the model
 -- has no price. `cost_usd` is what was billed.
@@ -28,19 +28,20 @@ WITH latest AS (
     SELECT c.run, c.key, sum(coalesce(c.input_tokens, 'NaN'::DOUBLE)) AS all_input,
            sum(c.output_tokens)::BIGINT AS output_tokens, max(c.input_tokens) AS longest_input,
            sum(c.reasoning_tokens)::BIGINT AS reasoning_tokens, sum(c.seconds) AS seconds,
-           sum(c.cost_usd) AS cost_usd, bool_or(a.batch IS NOT NULL) AS by_batch,
-           sum(coalesce(c.cost_usd, 'NaN'::DOUBLE) + coalesce(a.cache_saved_usd, 0)) AS uncached_usd
-    FROM charges AS c JOIN log_attempts AS a USING (attempt) GROUP BY ALL
+           sum(c.cost_usd) AS cost_usd, bool_or(c.batch IS NOT NULL) AS by_batch,
+           sum(coalesce(c.cost_usd, 'NaN'::DOUBLE) + coalesce(c.cache_saved_usd, 0)) AS uncached_usd
+    FROM charges AS c GROUP BY ALL
 )
 SELECT w.run, w.id, w.model, w.effort, w.variant, w.generation, w.key, w.attempt, w.state,
        -- Whole blocks go first. Then one that the prompt opened, and one that never closes.
-       CASE WHEN tagged IS NULL OR NOT regexp_matches(tagged, '</?think>') OR json_valid(w.text)
+       CASE WHEN w.tool_calls IS NOT NULL THEN w.tool_calls::VARCHAR
+            WHEN tagged IS NULL OR NOT regexp_matches(tagged, '</?think>') OR json_valid(w.text)
             THEN w.text
             ELSE nullif(regexp_replace(regexp_replace(regexp_replace(tagged,
                 '(?s)<think>.*?</think>', chr(10), 'g'), '(?s)^.*</think>|<think>.*', '', 'g'),
                 '^\s+|\s+$', '', 'g'), '')
        END AS final_text,
-       NULL::VARCHAR AS tool_calls,
+       w.tool_calls::VARCHAR AS tool_calls,
        -- Rounded, since the order in which re-asks are summed must not decide a race.
        round(nullif(CASE
            WHEN r.input + r.output = 0 AND t.key IS NOT NULL THEN 0
