@@ -22,7 +22,7 @@ SCHEMA = {
     "additionalProperties": False,
 }
 INPUT_PRICE, OUTPUT_PRICE = 1, 2
-_USABLE = (None, "fenced", "prose")
+_USABLE = (None, "fenced", "prose", "cut_after_ending", "error_after_ending")
 """After any other mishap, asking again is right."""
 _UNDELIVERED = ("dropped", "garbage", "stream_cut", "stream_error", "late_error", "timeout")
 
@@ -121,7 +121,10 @@ def audit(
             faults[settled[charge.request]] += 1
         if charge.reply_id in stored:
             *counts, cost_usd = stored[charge.reply_id]
-            if counts != [charge.input_tokens, charge.output_tokens]:
+            # Such a stream can lose its counts, which are then unknown and never wrong.
+            if charge.mishap == "cut_after_ending" and counts == [None, None]:
+                faults["booked at another price"] += cost_usd is not None
+            elif counts != [charge.input_tokens, charge.output_tokens]:
                 faults["booked with other token counts"] += 1
             elif not math.isclose(cost_usd or 0.0, due_usd(charge)):
                 faults["booked at another price"] += 1

@@ -14,6 +14,7 @@ class Format(StrEnum):
     csv = "csv"
     jsonl = "jsonl"
     xlsx = "xlsx"
+    openai_batch = "openai-batch"
 
 
 def export(
@@ -23,7 +24,12 @@ def export(
         typer.Option(help="A .parquet, .csv, .jsonl or .xlsx file. By default, stdout."),
     ] = None,
     form: Annotated[
-        Format | None, typer.Option("--format", help="By default, the suffix of --out, or jsonl.")
+        Format | None,
+        typer.Option(
+            "--format",
+            help="By default, the suffix of --out, or jsonl. openai-batch gives the result "
+            "lines of OpenAI's Batch API.",
+        ),
     ] = None,
     answers_only: Annotated[
         bool, typer.Option("--answers-only", help="Leave out the input rows and schema's fields.")
@@ -39,6 +45,7 @@ def export(
 ) -> None:
     """Write a run's answers beside their input rows, with the schema's fields as columns."""
     from effortlab.output.export.files import WRITERS, write_file, write_stream
+    from effortlab.output.export.openai_batch import ATTEMPT_COLUMNS
     from effortlab.project import Project
 
     chosen = form or (out.suffix.lower().removeprefix(".") if out else Format.jsonl)
@@ -46,6 +53,9 @@ def export(
         raise InputError(f"{out}: name a .parquet, .csv, .jsonl or .xlsx file, or give --format.")
     if chosen in (Format.parquet, Format.xlsx) and not out:
         raise InputError(f"{chosen} is not text. Name a file with --out.")
+    as_lines = chosen == Format.openai_batch
+    if as_lines and (details or wide):
+        raise InputError("openai-batch has one fixed shape. Leave out --details and --wide.")
     project = Project(manifest, store, rehearse)
     rows = None if answers_only else project.design.input_rows()
     prompts = project.manifest.prompts
@@ -56,7 +66,12 @@ def export(
         and any(isinstance(p, Path) and p.exists() and p.samefile(out) for p in needed)
     ):
         raise InputError(f"{out}: the run needs this file. Choose another --out.")
-    with project.answer_table(inputs=not answers_only, details=details, wide=wide) as table:
+    with project.answer_table(
+        inputs=not answers_only,
+        details=details,
+        wide=wide,
+        attempt_columns=ATTEMPT_COLUMNS * as_lines,
+    ) as table:
         if out:
             write_file(table, out, chosen)
         else:

@@ -11,6 +11,7 @@ from typing import BinaryIO
 import duckdb
 import pyarrow.compute as pc
 
+from effortlab.output.export.openai_batch import write_lines
 from effortlab.output.export.parts import AnswerTable, Column
 from effortlab_analysis import write_csv
 from effortlab_harness import replacing
@@ -122,4 +123,5 @@ WRITERS: dict[str, Callable[[AnswerTable, Path], None]] = {
     "csv": _csv,
     "jsonl": _jsonl,
     "xlsx": _excel,
+    "openai-batch": write_lines,
 }

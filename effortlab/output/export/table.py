@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -50,6 +50,7 @@ def answer_table(
     details: bool = False,
     wide: bool = False,
     only: str = "",
+    attempt_columns: Sequence[str] = (),
 ) -> Iterator[AnswerTable]:
     """Gather a run's answers. With `job`, add their input rows and the schema's fields.
 
@@ -72,7 +73,7 @@ def answer_table(
             inputs = attach_inputs(con, run, job, typed, Path(scratch)) if job and typed else {}
             schema = job.reply_schema() if job else None
             fields = schema_fields(schema.document) if schema else {}
-            extras = _extras(con, details)
+            extras = _calls(con, run) | _extras(con, details)
             query, order, columns, prefixes = (_wide if wide else _long)(run, arms, fields, extras)
             parsed: dict[str, str] = {}
             for at in prefixes:
@@ -91,7 +92,7 @@ def answer_table(
                 order,
                 Path(scratch),
                 prefixes=prefixes,
-                long_columns=[name for name in extras if name in LONG_COLUMNS],
+                long_columns=[*(name for name in extras if name in LONG_COLUMNS), *attempt_columns],
                 inputs=cells if job else None,
             )
         attached = job.attachment_columns() if job else ()
@@ -119,6 +120,12 @@ def _count(con: Connection, run: str) -> tuple[Arms, dict[str, int]]:
     return sorted({row[:3] for row in counts}), states
 
 
+def _calls(con: Connection, run: str) -> dict[str, Shape]:
+    """The column of tool calls, if the run has any. Their arguments differ, so it stays JSON."""
+    query = "SELECT 1 FROM log_verdicts WHERE run = ? AND tool_calls IS NOT NULL LIMIT 1"
+    return {"tool_calls": TEXT} if con.execute(query, [run]).fetchall() else {}
+
+
 def _extras(con: Connection, details: bool) -> dict[str, Shape]:
     if not details:
         return {}
@@ -127,18 +134,24 @@ def _extras(con: Connection, details: bool) -> dict[str, Shape]:
 
 
 def _short(extras: Mapping[str, Shape]) -> list[str]:
-    return ["state", "attempt", *(name for name in extras if name not in LONG_COLUMNS)]
+    return [
+        "state",
+        "attempt",
+        *(name for name in extras if name not in (*LONG_COLUMNS, "tool_calls")),
+    ]
 
 
 def _rows(run: str, extras: Mapping[str, Shape]) -> str:
     kept = ", ".join(["id, model, effort, variant, generation, reason, key", *_short(extras)])
-    return f"SELECT {kept} FROM {'results' if extras else 'states'} WHERE run = {literal(run)}"
+    return f"SELECT {kept} FROM {'results' if 'reasoning' in extras else 'states'} WHERE run = {literal(run)}"
 
 
 def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, Column]:
     return {
         name: Column(f"{prefix}{name}::JSON", shape, prefix + name, _typed(prefix + name, shape))
         if isinstance(shape, list)
+        else Column(f"{prefix}{name}::JSON", shape, prefix + name, prefix + name)
+        if name == "tool_calls"
         else Column(prefix + name, shape)
         for name, shape in extras.items()
     }

@@ -4,6 +4,7 @@ import asyncio
 import time
 import uuid
 from collections import defaultdict
+from dataclasses import replace
 
 import orjson
 from aiohttp import web
@@ -13,7 +14,7 @@ from effortlab_harness.simulator.account import Account, refusing_malformed
 from effortlab_harness.simulator.dialects.base import Dialect
 from effortlab_harness.simulator.faults import CALL_MISHAPS
 from effortlab_harness.simulator.ledger import Call
-from effortlab_harness.simulator.question import Json, Question, Refusal, require
+from effortlab_harness.simulator.question import Completion, Json, Question, Refusal, require
 from effortlab_harness.simulator.quota import Quota
 
 UPLOAD_SESSIONS = "/upload/v1beta/sessions/"
@@ -22,6 +23,8 @@ UPLOAD_SESSIONS = "/upload/v1beta/sessions/"
 _GARBAGE = (b"", b"\n\n\n", b"<html>Bad gateway</html>", b"{}", b"\xff\xfe\x00")
 _LOST = Refusal("server_error", "The server had an error while it was replying.")
 _LATE_SECONDS = 0.6
+_ENDLESS_TOKENS = 200
+"""In each event of an endless stream."""
 _EVENT_STREAM = "text/event-stream"
 _BODY = web.RequestKey("body", dict)
 _QUOTA = web.RequestKey("quota", Quota)
@@ -127,6 +130,8 @@ class Service:
         if mishap == "late_error":
             latency = max(latency, _LATE_SECONDS)
         streams = streams and mishap not in ("dropped", "late_error", "silent", "garbage")
+        if not streams and mishap in ("cut_after_ending", "error_after_ending", "endless"):
+            mishap = None
         times_out = not streams and idle and latency > idle
         # Billed before the wait: a caller who hangs up pays all the same.
         fate = "timeout" if times_out else mishap
@@ -135,11 +140,18 @@ class Service:
         reply = dialect.reply(question, completion)
         if streams:
             events = list(dialect.events(reply, body))
-            if mishap:
+            if mishap == "endless":
+                return await self._stream_endlessly(request, dialect, question, completion)
+            if mishap == "cut_after_ending":
+                del events[dialect.events_to_ending(events) :]
+            elif mishap == "error_after_ending":
+                events.insert(dialect.events_to_ending(events), dialect.error_event(_LOST))
+            elif mishap:
                 events[len(events) // 2 :] = [dialect.error_event(_LOST)] * (
                     mishap == "stream_error"
                 )
-            return await self._stream(request, dialect, events, latency, cut=mishap == "stream_cut")
+            cut = mishap in ("stream_cut", "cut_after_ending")
+            return await self._stream(request, dialect, events, latency, cut=cut)
         if latency:
             await asyncio.sleep(min(latency, idle or latency))
         if times_out:
@@ -169,6 +181,20 @@ class Service:
         if cut:
             raise Disconnect
         return response
+
+    async def _stream_endlessly(
+        self, request: web.Request, dialect: Dialect, question: Question, completion: Completion
+    ) -> web.StreamResponse:
+        rambling = replace(completion, text="and " * 4 * _ENDLESS_TOKENS, calls=())
+        events = dialect.events(dialect.reply(question, rambling), request[_BODY])
+        response = web.StreamResponse(headers={"Content-Type": _EVENT_STREAM})
+        await response.prepare(request)
+        while b"and and" not in (words := next(events)):
+            await response.write(words)
+        while True:
+            self.account.bill_more(completion, _ENDLESS_TOKENS)
+            await response.write(words)
+            await asyncio.sleep(0.02)
 
     async def _fail(self, how: str | None) -> None:
         match how:
