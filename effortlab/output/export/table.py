@@ -143,7 +143,8 @@ def _short(extras: Mapping[str, Shape]) -> list[str]:
 
 def _rows(run: str, extras: Mapping[str, Shape]) -> str:
     kept = ", ".join(["id, model, effort, variant, generation, reason, key", *_short(extras)])
-    return f"SELECT {kept} FROM {'results' if 'reasoning' in extras else 'states'} WHERE run = {literal(run)}"
+    view = "results" if extras.keys() & _DETAILS else "states"
+    return f"SELECT {kept} FROM {view} WHERE run = {literal(run)}"
 
 
 def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, Column]:
