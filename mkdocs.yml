@@ -15,6 +15,7 @@ nav:
   - Bulk prompts:
       - docs/running.md
       - docs/prompts.md
+      - docs/tools.md
       - docs/pipelines.md
       - docs/python.md
       - docs/comparisons.md

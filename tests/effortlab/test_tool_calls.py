@@ -1,6 +1,7 @@
 """Tool calls as a user meets them: asked, checked, stored, exported and continued."""
 
 import json
+import re
 
 import pytest
 from openai.types.chat import ChatCompletion
@@ -11,7 +12,8 @@ import effortlab
 from effortlab.project import Project
 from effortlab.testing import Simulator, ToolUse
 from effortlab_harness.errors import InputError
-from tests.simulated import BATCH_PROVIDERS, MODELS, model, set_key, write_manifest
+from tests.harness.run_fixture import RunFixture, wait_until
+from tests.simulated import BATCH_PROVIDERS, KEY_ENV, MODELS, model, set_key, write_manifest
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 TOOLS = [{"name": "weather", "description": "Today's weather.", "inputSchema": CITY}]
@@ -164,3 +166,35 @@ def test_exports_hold_the_calls_and_openais_sdk_reads_the_batch_lines(simulator,
         [part] = table.arrow_parts()
     cells = part["anthropic/default:tool_calls"].to_pylist()
     assert [cell and json.loads(cell) for cell in cells] == [CALLS, CALLS, None]
+
+
+@pytest.mark.slow
+def test_the_docs_eval_survives_a_kill_in_each_turn_and_is_scored(tmp_path, cli, pytestconfig):
+    page = (pytestconfig.rootpath / "docs/tools.md").read_text(encoding="utf-8")
+    manifests = dict(re.findall(r"cat > (\S+) <<'END'\n(.*?)END", page, re.S))
+    (tmp_path / "tools.json").write_text(json.dumps(TOOLS))
+    rows = ({"id": n, "prompt": f"Trip {n}?", "truth": CALLS[::-1]} for n in range(40))
+    (tmp_path / "trips.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    manifests["ask.toml"] += '[compare]\ntruth = "truth"\nscorer = "tool_call"\n'
+    with RunFixture(tmp_path) as runs:
+        runs.answer = lambda question, rng: two_cities(question, rng)[
+            : 1 if question.effort == "none" and not question.offer.results else None
+        ]
+        runs.simulator.set_faults(latency_seconds=0.1)
+        url = runs.simulator.base_url("openai")
+        where = f'base_url = "{url}", api_key_env = "SIMULATOR_API_KEY", concurrency = 4, efforts'
+        for name, text in manifests.items():
+            (tmp_path / name).write_text(text.replace("efforts", where))
+            before, process = runs.bought(), runs.spawn("run", name)
+            wait_until(lambda: runs.bought() > before + 20)  # noqa: B023
+            process.kill()
+            process.wait()
+            cli("run", name, env=KEY_ENV)
+            assert 80 <= runs.bought() - before <= 80 + 4
+        texts = runs.rows("SELECT effort, text, count(*) FROM results WHERE run = 'next' GROUP BY ALL")
+    both = "Dry in Paris and Dry in Kraków"
+    assert sorted(texts) == [("low", both, 40), ("none", "Dry in Paris", 40)]
+    scores = effortlab.analyze(tmp_path / "ask.toml", runs.store).tables["arm_scores"]
+    assert sorted(scores["score"]) == [0, 1]
+    for command in ("analyze", "export", "verify"):
+        cli(command, "next.toml")
