@@ -40,6 +40,9 @@ def run_prompts(
     `budget_usd` are as in a manifest. `name` names the run that `budget_usd` caps, and by default
     is a hash of the job. The keywords of `run` apply too.
 
+    `tools` lists function tools, as dicts or pydantic models, and `tool_choice` is as in a
+    manifest. The column `tool_calls` then holds the calls as JSON text.
+
     If work is left, as after a bad API key, it warns with `UnfinishedWarning`, and those rows have
     the `state` "pending".
     """

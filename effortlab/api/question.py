@@ -13,7 +13,7 @@ from effortlab.api.frames import ModelLike, SchemaLike, as_check, as_inputs, as_
 from effortlab.api.runs import RunOptions, refuse_unknown
 from effortlab.project import Project
 from effortlab_harness import InMemory, Input
-from effortlab_harness.studies.prompts import UserCheck
+from effortlab_harness.studies.prompts import UserCheck, tools_as_json
 
 MOST_SHARED_ROWS = 100
 """A call with more rows has a run to itself."""
@@ -64,6 +64,8 @@ class Question:
         given = as_table(prompts)
         check, schema = as_check(settings.get("check"), settings.get("schema"))
         files = {key: settings.get(key) for key in ("examples", "template")}
+        if tools := settings.get("tools"):
+            files["tools"] = tools if isinstance(tools, Path) else tools_as_json(tools)
         inputs, _ = as_inputs({"file": given, **files, "schema": schema})
         listed = [models] if isinstance(models, str | Mapping) else list(models)
         return cls(given, listed, store, settings, inputs, check)
@@ -123,7 +125,7 @@ class Question:
             "feedback": settings.get("feedback", False),
             "attachments": [attachments] if isinstance(attachments, str) else list(attachments),
             "attachment_folders": list(settings.get("attachment_folders", (".",))),
-        }
+        } | ({"tool_choice": choice} if (choice := settings.get("tool_choice")) else {})
 
 
 def _who(model: ModelLike) -> object:

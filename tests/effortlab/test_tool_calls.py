@@ -191,7 +191,9 @@ def test_the_docs_eval_survives_a_kill_in_each_turn_and_is_scored(tmp_path, cli,
             process.wait()
             cli("run", name, env=KEY_ENV)
             assert 80 <= runs.bought() - before <= 80 + 4
-        texts = runs.rows("SELECT effort, text, count(*) FROM results WHERE run = 'next' GROUP BY ALL")
+        texts = runs.rows(
+            "SELECT effort, text, count(*) FROM results WHERE run = 'next' GROUP BY ALL"
+        )
     both = "Dry in Paris and Dry in Kraków"
     assert sorted(texts) == [("low", both, 40), ("none", "Dry in Paris", 40)]
     scores = effortlab.analyze(tmp_path / "ask.toml", runs.store).tables["arm_scores"]
