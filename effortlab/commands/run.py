@@ -51,6 +51,11 @@ def run(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before spending.")] = False,
 ) -> None:
     """Buy the answers that the store lacks. Run it again to resume."""
+    from effortlab_harness.store import FoldProcess, Layout
+
+    if not store.exists():
+        FoldProcess(Layout(store)).start()  # It loads on another core while this process does.
+
     from effortlab.output.display import summary, watching
     from effortlab.output.terminal import escape_controls
     from effortlab.project import Project

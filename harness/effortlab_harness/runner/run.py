@@ -1,6 +1,8 @@
 """A run from start to end: list, register, find what is pending, then run every model."""
 
 import functools
+import importlib
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -92,6 +94,8 @@ def _run_round(
         folder = stack.enter_context(FoldProcess(layout))
         if not layout.database.exists():
             folder.start()
+            # Much of this import is loading certificates, which goes on beside DuckDB's work.
+            threading.Thread(target=importlib.import_module, args=["aiohttp"]).start()
         whole = own = prepare(manifest, job, arms, layout)
         # A shard records the whole run, and buys its own part.
         shard, home = options.shard, None

@@ -11,6 +11,7 @@ from .disk import disk_fault as disk_fault
 from .disk import explaining_faults as explaining_faults
 from .disk import scratch_home as scratch_home
 from .extract import extract_run as extract_run
+from .fold_process import FoldProcess as FoldProcess
 from .handoffs import Handoff as Handoff
 from .handoffs import close_handoff as close_handoff
 from .handoffs import write_down as write_down
