@@ -126,7 +126,8 @@ def test_a_polars_frame_is_classified_in_a_notebook_with_live_progress(tmp_path,
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     shutil.copytree(ROOT / "manifests", tmp_path / "manifests")
     shutil.copytree(ROOT / "prompts", tmp_path / "prompts")
-    classify, plan = blocks(ROOT / "docs/python.md", "python")[:2]
+    classify, *others = blocks(ROOT / "docs/python.md", "python")
+    [plan] = [block for block in others if block.startswith("effortlab.plan(")]
     cells = [
         "import sys; sys.modules['ipywidgets'] = None",
         classify,
