@@ -177,7 +177,7 @@ def _new_folder(parent: Path) -> Path:
 
 
 def _study_of(prices: Path) -> str:
-    """The last year of these prices, or their later half, with as many names as they allow."""
+    """Write a `[study]` for the last year of these prices, with as many names as they allow."""
     panel = load_panel(MarketData(prices=prices))
     panel.require("open", purpose="buying each cohort at the open")
     sessions = panel.dates.date

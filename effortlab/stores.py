@@ -30,7 +30,7 @@ def store_at(store: Path, rehearse: bool) -> Path:
 
 
 def find_store(manifest: Manifest, store: str | Path, rehearse: bool = False) -> Path:
-    """The store that was named or, by default, the one that already holds the manifest's run.
+    """Choose the store that was named or, by default, the one that holds the manifest's run.
 
     The default is in the working folder, so a run from another would otherwise pay again.
     """

@@ -20,7 +20,7 @@ OPENROUTER_API_KEY=
 
 
 def write_workspace(folder: Path, store: Path) -> Iterator[tuple[Path, bool]]:
-    """Each file's path, and whether it was written. One that exists is kept as it is."""
+    """Write each example file that does not exist. Yields its path, and whether it was written."""
     for name, content in _contents(store).items():
         path = folder / name
         if path.exists() or path.is_symlink():

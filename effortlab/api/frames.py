@@ -62,7 +62,7 @@ def _as_input(key: str, value: Any) -> Input:
 
 
 def _library(value: object) -> str:
-    """By name, since most of them need not be installed."""
+    """Name the library that a value is from, without importing any."""
     return type(value).__module__.partition(".")[0]
 
 

@@ -1,3 +1,5 @@
+"""`effortlab bundle`: packing a study for a referee."""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated

@@ -1,3 +1,5 @@
+"""`effortlab check`: trying each arm with one tiny call."""
+
 from typing import TYPE_CHECKING, Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""`effortlab compact`: shrinking the store's file."""
+
 from effortlab.commands.options import DEFAULT_STORE, RehearseOption, StoreOption
 
 

@@ -1,3 +1,5 @@
+"""`effortlab demo`: a whole study against simulated models."""
+
 import shlex
 from pathlib import Path
 from typing import Annotated

@@ -1,3 +1,5 @@
+"""`effortlab export`: writing a run's answers to a file."""
+
 import sys
 from enum import StrEnum
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`effortlab freeze`: storing a protocol before anything is bought."""
+
 from effortlab.commands.options import DEFAULT_STORE, ManifestArgument, RehearseOption, StoreOption
 
 

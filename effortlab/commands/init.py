@@ -1,3 +1,5 @@
+"""`effortlab init`: writing example files."""
+
 from pathlib import Path
 from typing import Annotated
 

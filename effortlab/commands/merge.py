@@ -1,3 +1,5 @@
+"""`effortlab merge`: adding other stores to this one."""
+
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated

@@ -9,7 +9,7 @@ DEFAULT_STORE = Path("cache.duckdb")
 
 
 def _as_named(context: typer.Context, store: Path) -> Path:
-    """`--store cache.duckdb` means this folder's, where the default may be found elsewhere."""
+    """Make a typed `--store cache.duckdb` mean this folder's. The default may be elsewhere."""
     source = context.get_parameter_source("store")
     named = store == DEFAULT_STORE and source is not None and source.name != "DEFAULT"
     return store.absolute() if named else store

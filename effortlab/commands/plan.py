@@ -1,3 +1,5 @@
+"""`effortlab plan`: what a run would buy, or one request as it would be sent."""
+
 import sys
 from typing import TYPE_CHECKING, Annotated
 

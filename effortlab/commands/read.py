@@ -98,7 +98,7 @@ def _mapping(pairs: list[str]) -> dict[str, str]:
 def _settings(
     files: list[Path], news: bool, options: dict[str, Any]
 ) -> tuple["MarketData", list[Path]]:
-    """A manifest's settings, or the defaults, with the options laid over them."""
+    """Lay the options over a manifest's settings, or over the defaults."""
     from pydantic import ValidationError
 
     from effortlab_harness.market import MarketData

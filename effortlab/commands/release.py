@@ -1,3 +1,5 @@
+"""`effortlab release`: giving up work that is out elsewhere."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""`effortlab run`: buying the answers that the store lacks."""
+
 import io
 import sys
 from typing import TYPE_CHECKING, Annotated

@@ -1,3 +1,5 @@
+"""`effortlab show`: one request with its attempts."""
+
 from typing import Annotated, Any
 
 import typer
@@ -72,5 +74,5 @@ _DETAILS = {
 
 
 def _block(title: str, text: str) -> list[str]:
-    """The margin keeps a reply from passing for our own output."""
+    """Set a text off with a margin, which keeps a reply from passing for our own output."""
     return ["", f"{title}:", *(f"  | {line}" for line in text.replace("\r\n", "\n").split("\n"))]

@@ -1,3 +1,5 @@
+"""`effortlab simulate`: serving simulated providers."""
+
 import contextlib
 import json
 import time

@@ -1,3 +1,5 @@
+"""`effortlab sql`: querying the store."""
+
 from enum import StrEnum
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`effortlab status`: where each run stands."""
+
 import time
 from typing import Annotated
 

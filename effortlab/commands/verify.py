@@ -1,3 +1,5 @@
+"""`effortlab verify`: checking a store or a bundle against its raw replies."""
+
 from pathlib import Path
 from typing import Annotated
 

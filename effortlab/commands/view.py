@@ -1,3 +1,5 @@
+"""`effortlab view`: serving the store to a browser."""
+
 from typing import Annotated
 
 import typer

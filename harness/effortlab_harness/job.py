@@ -108,12 +108,16 @@ class Prompt(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Repair:
+    """One free change that made a reply usable, such as removing a code fence."""
+
     rule: str
     detail: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """Whether a reply is usable: as it came, after repairs, or not at all."""
+
     state: Literal["valid", "repaired", "invalid"]
     text: str | None = None
     """The repaired answer. None when the reply stands as it came, or is invalid."""
@@ -222,7 +226,7 @@ class Job(ABC):
     """Its tasks depend on what the store holds, so `next_round` is called."""
 
     def next_round(self, store: duckdb.DuckDBPyConnection, round: Round) -> Job | None:
-        """The job whose tasks to buy next, which may be this one, or None when there is no more.
+        """Choose the job whose tasks to buy next, which may be this one, or None to end.
 
         Called before anything else is asked of a job that `has_rounds`, and again whenever a
         round ends with nothing pending. `store` is read-only.
@@ -230,7 +234,7 @@ class Job(ABC):
         return None if round.number else self
 
     def due(self) -> Mapping[str, Sequence[str]] | str | None:
-        """Which of the listed requests to buy in this round, or None for all.
+        """Say which of the listed requests to buy in this round, or None for all.
 
         It is a table, as columns among `id`, `model`, `effort` and `variant`, or a query on the
         store for those four and `generation`. The other requests stay pending, or are `skipped`
@@ -247,7 +251,7 @@ class Job(ABC):
         return []
 
     def follow_ups_from(self) -> int | None:
-        """The position of the first task that exists only because an earlier one was answered.
+        """Find the first task that exists only because an earlier one was answered.
 
         A pilot holds back none of those.
         """
@@ -258,7 +262,7 @@ class Job(ABC):
         return None
 
     def refusal(self, run: str, facts: Mapping[str, Any]) -> str | None:
-        """Why it cannot continue a run that recorded these `facts` last, if so."""
+        """Say why it cannot continue a run that recorded these `facts` last, if so."""
         return None
 
     @abstractmethod
@@ -266,7 +270,7 @@ class Job(ABC):
         """Every task, in the same order each time. Several iterators may be open at once."""
 
     def tasks_at(self, positions: Iterable[int]) -> Iterator[Task]:
-        """The tasks at these strictly ascending positions. Override it to skip the rest cheaply."""
+        """Yield the tasks at these ascending positions. Override it to skip the rest cheaply."""
         listed = enumerate(self.tasks())
         for wanted in positions:
             for position, task in listed:
@@ -275,11 +279,11 @@ class Job(ABC):
                     break
 
     def locate(self, position: int) -> str:
-        """Where the task at this position came from, for messages."""
+        """Say where the task at this position came from, for messages."""
         return f"task {position + 1}"
 
     def files(self) -> Sequence[Input] | None:
-        """All the files that decide `tasks()`. While none changes, its last listing is reused."""
+        """List the files that decide `tasks()`. While none changes, its listing is reused."""
         return None
 
     def hashes(self) -> Mapping[str, str]:
@@ -287,11 +291,11 @@ class Job(ABC):
         return {}
 
     def facts(self) -> Mapping[str, Any]:
-        """What the analysis must know about the inputs, stored as JSON in `runs.facts`."""
+        """Give what the analysis must know about the inputs. It is stored in `runs.facts`."""
         return {}
 
     def snapshots(self) -> Iterable[Snapshot]:
-        """The inputs to freeze beside the answers."""
+        """Give the input tables to freeze beside the answers."""
         return ()
 
     def closing_records(

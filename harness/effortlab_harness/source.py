@@ -139,7 +139,7 @@ def sources_in(path: Path, encoding: str | None = None) -> list[Source]:
 
 
 def table_suffix(path: Path) -> str:
-    """The suffix that tells the format: `.csv` for `Prices.CSV.gz`."""
+    """Find the suffix that tells the format: `.csv` for `Prices.CSV.gz`."""
     return sources_in(path)[0].name.suffix.lower()
 
 

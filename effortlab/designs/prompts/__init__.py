@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class PromptsDesign(Design):
+    """Asks each row of every arm. The designs that stand beside `[prompts]` extend it."""
+
     # This keeps the analysis of a million answers under 1 GB.
     memory_mb = 512
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class WalkForwardDesign(Study):
+    """Asks for forecasts window by window, and reports them beside refitted baselines."""
+
     report_reads_text = False
     prompts_state_returns = True
 

@@ -36,6 +36,8 @@ class InvalidReply(ValueError):
 
 
 class Recovered(NamedTuple):
+    """The JSON value found in a reply, and the repairs that it took."""
+
     value: Any
     text: str
     """The value as the model spelled it, without what the repairs removed."""
@@ -43,13 +45,13 @@ class Recovered(NamedTuple):
 
 
 def parse_json(text: str) -> tuple[Any, Repairs]:
-    """The one JSON value in a reply, and the repairs that it took. Raises `InvalidReply`."""
+    """Find the one JSON value in a reply, and the repairs that it took. Raises `InvalidReply`."""
     value, _, repairs = recover_json(text)
     return value, repairs
 
 
 def recover_json(text: str) -> Recovered:
-    """As `parse_json`, with the repaired text too."""
+    """Do as `parse_json` does, and give the repaired text too."""
     try:
         return Recovered(load_json(text), text, ())
     except orjson.JSONDecodeError:
@@ -148,7 +150,7 @@ def _strip_prose(text: str) -> tuple[str, Repairs]:
 
 
 def _bracketed(text: str) -> Iterator[tuple[int, int]]:
-    """The start and end of each outermost pair of brackets."""
+    """Yield the start and end of each outermost pair of brackets."""
     end = 0
     while opening := _BRACKET.search(text, end):
         if opening[0] in "}]":

@@ -19,7 +19,7 @@ _MAX_REASON_CHARACTERS = 300
 
 
 class ReplySchema:
-    """`where` is what error messages call it."""
+    """Checks replies against a user's JSON Schema. Messages call the schema by `where`."""
 
     def __init__(self, document: Any, where: str) -> None:
         if not isinstance(document, dict):
@@ -51,7 +51,7 @@ class ReplySchema:
             raise InputError(f"{where}: not a usable schema: {_explain(error)}.{advice}") from None
 
     def read(self, text: str) -> Recovered:
-        """The reply's JSON, repaired if need be. Raises `InvalidReply` unless it conforms."""
+        """Parse a reply, repairing it if need be. Raises `InvalidReply` unless it conforms."""
         recovered = recover_json(text)
         try:
             if not self._validator.is_valid(recovered.value):  # Quicker, as it keeps no path.
@@ -79,7 +79,7 @@ def nests_deeper(value: Any, levels: int) -> bool:
 
 
 def follow(reference: str, document: dict[str, Any]) -> Any:
-    """What a `$ref` within the document points at, or None."""
+    """Find what a `$ref` within the document points at, or None."""
     if not reference.startswith("#"):
         return None
     target: Any = document
@@ -90,7 +90,7 @@ def follow(reference: str, document: dict[str, Any]) -> Any:
 
 
 def _unfolds_too_far(document: dict[str, Any]) -> bool:
-    """A few lines of references to references can make each check take hours."""
+    """Whether its references unfold so far that each check could take hours."""
     values = 0
     waiting: list[tuple[Any, frozenset[str]]] = [(document, frozenset())]
     while waiting and values <= MAX_SCHEMA_VALUES:

@@ -28,6 +28,8 @@ _FREE_TRIES = 3
 
 @dataclass(slots=True)
 class ArmCheck:
+    """What one arm's trial call showed."""
+
     model: str
     effort: str
     problem: str | None = None
@@ -46,7 +48,7 @@ class ArmCheck:
 def check_arms(
     arms: Sequence[Arm], example: Prompt | None, environment: Mapping[str, str], source: str
 ) -> list[ArmCheck]:
-    """`example` is a prompt of the job. All of it is sent but its text."""
+    """Call each arm once, sending all of the job's `example` prompt but its text."""
     models = {arm.model.name: arm for arm in arms}
     auths = {name: auth_for(arm, environment, source) for name, arm in models.items()}
     schema, fields = (example.schema, example.fields) if example else (None, None)

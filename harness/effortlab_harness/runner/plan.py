@@ -229,7 +229,7 @@ def _plan_arm(
 
 
 def _cache_shares(arm: Arm, job: Job, to_send: int) -> tuple[float, float]:
-    """The shares of the input read from and written to the prompt cache, by the first tasks."""
+    """Estimate from the first tasks how much input the prompt cache reads, and writes."""
     seen: set[int] = set()
     read = written = total = 0
     for task in itertools.islice(job.tasks(), min(to_send, _CACHE_SAMPLE_TASKS)):

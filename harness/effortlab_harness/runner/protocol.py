@@ -38,6 +38,8 @@ class Revision:
 
 @dataclass(frozen=True, slots=True)
 class Edit:
+    """One key of a manifest that differs from what its run last recorded."""
+
     key: str
     before: Any
     after: Any
@@ -65,7 +67,7 @@ def latest_revision(con: Connection, run: str) -> Revision | None:
 
 
 def settings_of(manifest: Manifest) -> dict[str, Any]:
-    """The manifest with its defaults filled in. Files go by name, as they may move."""
+    """Dump a manifest with its defaults filled in. Files go by name, as they may move."""
     plain = orjson.dumps(manifest.model_dump(by_alias=True, context=BY_NAME), default=_plain)
     settings: dict[str, Any] = orjson.loads(plain)
     return settings
@@ -82,7 +84,7 @@ def _plain(value: object) -> object:
 
 
 def _with_todays_keys(stored: Any, current: object) -> Any:
-    """Stored settings as today's code would have stored them: a key that is new has its default."""
+    """Bring stored settings up to date, giving each key that is new since then its default."""
     if isinstance(current, tuple) and isinstance(stored, list):
         named = {item.name: item for item in current if isinstance(item, Model)}
         return [_with_todays_keys(s, named.get(s["name"])) for s in stored] if named else stored
@@ -129,7 +131,7 @@ def edits_since(revision: Revision, manifest: Manifest) -> list[Edit]:
 
 
 def users_edits(revision: Revision, manifest: Manifest) -> list[Edit]:
-    """The edits since `revision`, without those that a rehearsal made to reach its simulator."""
+    """List the edits since `revision`, but not those that a rehearsal made itself."""
     return [
         edit
         for edit in edits_since(revision, manifest)
@@ -158,7 +160,7 @@ def _flatten(
 
 
 def _in_unshared_model(path: tuple[str, ...], before: Flat, after: Flat) -> bool:
-    """A model that was added or removed is one edit, not one for each of its keys."""
+    """Whether a key is of a model that was added or removed, which counts as one edit."""
     name = (*path[:2], "name")
     return path[0] == "models" and path != name and (name in before) != (name in after)
 
@@ -194,7 +196,7 @@ def hash_files(files: Sequence[Input] | None) -> dict[str, str]:
 
 
 def _short_names(paths: set[Path]) -> dict[str, Path]:
-    """Each file by the shortest end of its path that no other shares."""
+    """Name each file by the shortest end of its path that no other shares."""
     ends = Counter(path.parts[-n:] for path in paths for n in range(1, len(path.parts) + 1))
     return {
         "/".join(next(p.parts[-n:] for n in itertools.count(1) if ends[p.parts[-n:]] == 1)): p

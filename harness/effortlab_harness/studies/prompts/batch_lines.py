@@ -22,6 +22,8 @@ _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 @dataclass(frozen=True, slots=True)
 class BatchLine:
+    """One request of a Batch file, in no provider's spelling."""
+
     model: Any
     effort: Any
     messages: list[Message]

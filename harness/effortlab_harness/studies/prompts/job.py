@@ -115,7 +115,7 @@ class PromptsJob(Job):
             yield tasks[variant]._replace(generation=repeat + 1) if repeat else tasks[variant]
 
     def rows(self) -> Iterator[tuple[Cells, Task]]:
-        """Each input row, with its first task."""
+        """Yield each input row, with its first task."""
         for index, raw in enumerate(self._rows):
             row, tasks = self._read(index, raw)
             yield row, tasks[0]
@@ -187,7 +187,7 @@ class PromptsJob(Job):
         )
 
     def reply_schema(self) -> ReplySchema | None:
-        """The manifest's schema, or else that of the first Batch line."""
+        """Give the manifest's schema, or else that of the first Batch line."""
         return self.schema or (self._first_line.schema if self._first_line else None)
 
     def _read(self, index: int, raw: Row) -> tuple[Cells, list[Task]]:
@@ -233,7 +233,7 @@ class PromptsJob(Job):
         return {name: cell for name, cell in row.items() if name not in hidden}
 
     def _refuse_unanswered(self, row: Cells) -> None:
-        """A template would print nothing for an earlier step's missing answer, and ask anyway."""
+        """Refuse a row of NULLs: a template would print nothing for them, and ask anyway."""
         used = {find(row, name) for name in self._wording.columns} - {None, find(row, self.id_name)}
         if used and all(row[name] is None for name in used if name):
             raise InputError(

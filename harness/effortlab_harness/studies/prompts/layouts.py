@@ -52,7 +52,7 @@ def _by_spelling(row: Cells) -> Cells:
 
 
 def messages_in(row: Cells, files: Attachments, system_prompt: bool, bare: bool) -> list[Message]:
-    """`bare` lets a row ask with its attachments alone."""
+    """Read a row's messages from its columns. `bare` lets it ask with its attachments alone."""
     cell = _by_spelling(row)
     prompt, written = cell.get("prompt"), cell.get("messages")
     if prompt and written:
@@ -94,7 +94,7 @@ def attach(messages: list[Message], attachments: Sequence[Attachment]) -> None:
 
 
 def _from_cell(messages: Any) -> Any:
-    """A spreadsheet holds messages as JSON text, and so does each item of a DuckDB `JSON[]`."""
+    """Parse messages that are JSON text, as in a spreadsheet or a DuckDB `JSON[]`."""
     try:
         if isinstance(messages, list):
             is_json = (isinstance(each, str) and each.startswith("{") for each in messages)
@@ -105,7 +105,7 @@ def _from_cell(messages: Any) -> Any:
 
 
 def as_recorded(cell: Any) -> Any:
-    """A cell for `results.input`. Embedded files are stored once, elsewhere."""
+    """Shorten a cell for `results.input`. Embedded files are stored once, elsewhere."""
     if type(cell) is str:
         is_file = cell.startswith(("data:image/", "data:application/pdf"))
         return f"<{len(cell):,} characters of data>" if is_file else cell

@@ -80,5 +80,5 @@ def _sorted_out(location: Path) -> tuple[list[Path], bool]:
 
 
 def _is_table(file: Path) -> bool:
-    """In a folder, a .txt file is a document."""
+    """Whether a file in a folder is a table. There, a .txt file is a document."""
     return (suffix := table_suffix(file)) in SUFFIXES and suffix != ".txt"
