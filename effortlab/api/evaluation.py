@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from effortlab.api.frames import to_arrow
+from effortlab.api.dated_frames import as_input
 from effortlab_analysis.cohorts import Scored, evaluation_report
 from effortlab_analysis.report import Report, write_report
-from effortlab_harness import InMemory
 from effortlab_harness.errors import InputError
-from effortlab_harness.studies.cohorts import Entry, read_tradable
+from effortlab_harness.market import Entry
+from effortlab_harness.studies.cohorts import read_tradable
 
 Data = str | Path | pd.DataFrame | pd.Series
 
@@ -25,33 +25,21 @@ def evaluate(
     horizons: Sequence[int] = (1, 5, 10),
     **settings: Any,
 ) -> Report:
-    """The report on a table of date, ticker and one or several scores. With `out`, it is written.
+    """Trade any table of scores on daily prices, and report what each signal earned and predicted.
 
-    A score may have been made from its own date's close, so by default it is traded at the next
-    open or, where the prices have no opens, the next close. `settings` are those of `[study]` for
-    prices and portfolios; the default is `quantiles=5`. Any table may be a path or a DataFrame.
+    Each table is a path, or a pandas, polars or Arrow frame, long or wide. `scores` has a date, a
+    ticker, and a column for each signal, or `signal` and `score`. Higher is better. `entry` says
+    when a score is traded: by default at the first open after it was known or, if the prices have
+    no opens, the first such close. `horizons` are the sessions over which rank IC is measured.
+    With `out`, the report is written to that folder. `settings` are the keys of `[study]` for
+    prices and portfolios; the default is `quantiles=5`.
     """
     if not horizons or not all(isinstance(h, int) and 0 < h <= 500 for h in horizons):
         raise InputError("evaluate: horizons must be whole numbers of sessions, from 1 to 500.")
-    given = {key: _as_input(value, key) for key, value in {"prices": prices, **settings}.items()}
-    table = Path(scores) if isinstance(scores, str) else _as_input(scores, "scores")
-    made = evaluation_report(Scored(*read_tradable(table, given, entry)), sorted(set(horizons)))
+    given = {key: as_input(value, key) for key, value in {"prices": prices, **settings}.items()}
+    table = Path(scores) if isinstance(scores, str) else as_input(scores, "scores")
+    tradable = read_tradable(table, given, entry, max(horizons))
+    made = evaluation_report(Scored(*tradable), sorted(set(horizons)))
     if out is not None:
         write_report(made, out)
     return made
-
-
-def _as_input(value: Any, key: str) -> Any:
-    """Turn a frame into a table for the readers, with its index as columns."""
-    if not isinstance(value, pd.DataFrame | pd.Series):
-        return value
-    frame = value.to_frame(value.name or "score") if isinstance(value, pd.Series) else value
-    if frame.index.nlevels == 2:
-        frame = frame.rename_axis(["date", "ticker"]).reset_index()
-    elif isinstance(frame.index, pd.DatetimeIndex):
-        frame = frame.rename_axis("date").reset_index()
-        if key == "scores" and not {"ticker", "symbol", "asset"} & set(
-            map(str.lower, map(str, frame))
-        ):
-            frame = frame.melt("date", var_name="ticker", value_name="score")
-    return InMemory(key, to_arrow(frame.reset_index(drop=True)))

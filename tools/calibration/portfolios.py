@@ -68,7 +68,7 @@ def rank_ic(setup: Setup) -> pd.DataFrame:
                 open_to_close=signs * portfolios.study.open_to_close,
                 close_to_close=signs * portfolios.study.close_to_close,
             )
-            tables = signal_tables(study, (1, 5, 10), 5)
+            tables = signal_tables({"signal": study}, (1, 5, 10), 5)
             top = tables["quantile_returns"].query("quantile == 5").reset_index()
             found.append(tables["ic"][["horizon", "p"]].assign(top=top["p"]))
         for horizon, tests in pd.concat(found).groupby("horizon"):

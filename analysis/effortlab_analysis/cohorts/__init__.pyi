@@ -24,7 +24,7 @@ from .effects.power import Power as Power
 from .effects.sharp import rank_ic_effects as rank_ic_effects
 from .effects.stored_power import power_of_run as power_of_run
 from .effects.tables import sharp_effects as sharp_effects
-from .evaluation.report import Scored as Scored
+from .evaluation.family import Scored as Scored
 from .evaluation.report import evaluation_report as evaluation_report
 from .forward.looks import Forward as Forward
 from .forward.looks import look as look

@@ -89,6 +89,7 @@ def read_blocks(
     *,
     size: int = 50_000,
     encoding: str | None = None,
+    find: json.FindRecords | None = None,
 ) -> Iterator[Block]:
     """Read the tables in a file, `size` rows at a time. A table with no rows gives no block."""
     if isinstance(path, InMemory):
@@ -101,6 +102,6 @@ def read_blocks(
         elif suffix in EXCEL:
             yield from excel.blocks(source, is_header, size)
         elif suffix in JSON:
-            yield from json.blocks(source, size)
+            yield from json.blocks(source, size, find)
         else:
             yield from delimited.blocks(source, is_header, size)

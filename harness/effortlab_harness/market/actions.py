@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.in_memory import Input
 from effortlab_harness.market.dates import read_days
 from effortlab_harness.market.jumps import FAINT, SPIKE, Frames, Jump, Moves, beyond
 from effortlab_harness.market.numbers import read_numbers
@@ -18,6 +17,7 @@ from effortlab_harness.market.settings import MarketData
 from effortlab_harness.market.sheets import (
     TICKER_HEADERS,
     Sheet,
+    find_files,
     loosely,
     meanings,
     plain,
@@ -31,6 +31,7 @@ _VOCABULARY = {
     "kind": "kind type action actiontype event",
     "ratio": "ratio splitratio",
     "amount": "amount cashamount cash",
+    "new_ticker": "newticker newsymbol",
 }
 _KINDS = {
     "split": "split stocksplit",
@@ -38,6 +39,7 @@ _KINDS = {
     "bonus": "bonus bonusissue stockdividend",
     "dividend": "dividend cashdividend specialdividend",
     "demerger": "demerger spinoff",
+    "rename": "rename tickerchange symbolchange",
     "real": "real return realmove crash",
     "bad_print": "badprint misprint error",
     "bad_open": "badopen",
@@ -60,22 +62,31 @@ class Action:
     factor: float = math.nan
     """What it does to the price."""
     amount: float = math.nan
+    new_ticker: str = ""
+
+
+def stated_actions(data: MarketData) -> list[Action]:
+    """Read the rows of `corporate_actions`, with their tickers and dates as written."""
+    if not data.corporate_actions:
+        return []
+    files = find_files(data.corporate_actions)
+    sheets = read_sheets(files, _is_header, data.encoding, may_be_empty=True)
+    return [action for sheet in sheets for action in _rows(without_footer(sheet), data)]
 
 
 def read_actions(
-    files: Sequence[Input], data: MarketData, close: pd.DataFrame
+    data: MarketData, close: pd.DataFrame, renamed: Mapping[str, str]
 ) -> tuple[list[Action], int]:
     """Read the actions that fall within the prices, and count the rows that cannot be used.
 
-    A row that is given twice counts once.
+    A row that is given twice counts once. `renamed` maps a stock's other tickers to the prices'.
     """
-    sheets = read_sheets(files, _is_header, data.encoding, may_be_empty=True)
-    stated = [action for sheet in sheets for action in _rows(without_footer(sheet), data)]
-    tickers = {loosely(ticker): ticker for ticker in close.columns} | {t: t for t in close.columns}
+    stated = stated_actions(data)
+    tickers = {**renamed, **{loosely(t): t for t in close.columns}} | {t: t for t in close.columns}
     found = {}
     for action in stated:
         ticker = tickers.get(action.ticker) or tickers.get(loosely(action.ticker))
-        if ticker is None:
+        if ticker is None or action.kind == "rename":
             continue
         priced = close.index[close[ticker].notna()]
         at = int(priced.searchsorted(action.date))
@@ -100,9 +111,12 @@ def _rows(sheet: Sheet, data: MarketData) -> Iterator[Action]:
     if not _is_header(sheet.names):
         raise sheet.lacks("ticker, date and kind", "Give those, and a ratio or an amount.")
     found = sheet.match(_VOCABULARY)
-    days = read_days(sheet, found["date"], data.date_order)
+    days = read_days(sheet, found["date"], data.date_order, data.stated_zone)
     tickers, kinds = sheet.strings(found["ticker"]), sheet.strings(found["kind"])
-    written = sheet.strings(found["ratio"]) if "ratio" in found else [""] * len(sheet)
+    written, new_tickers = (
+        sheet.strings(found[name]) if name in found else [""] * len(sheet)
+        for name in ("ratio", "new_ticker")
+    )
     pairs = [_PAIR.fullmatch(cell) for cell in written]
     columns = list(sheet.columns)
     if "ratio" in found:
@@ -127,7 +141,10 @@ def _rows(sheet: Sheet, data: MarketData) -> Iterator[Action]:
         except ValueError as need:
             raise sheet.refuse(row, found["kind"], f"needs {need}.") from None
         ticker = tickers[row].removeprefix("'")
-        yield Action(ticker, pd.Timestamp(days[row]), kind, factor, amounts[row])
+        new_ticker = new_tickers[row] if kind == "rename" else ""
+        if kind == "rename" and new_ticker in ("", ticker):
+            raise sheet.refuse(row, found["kind"], "needs the new ticker, in a column new_ticker.")
+        yield Action(ticker, pd.Timestamp(days[row]), kind, factor, amounts[row], new_ticker)
 
 
 def _factor(kind: str, ratio: float, amount: float, is_pair: bool) -> float:

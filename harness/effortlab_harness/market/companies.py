@@ -1,11 +1,12 @@
 """The issuers' names, for identifiable packets and for masking."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.market.renames import spellings
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.market.sheets import (
     TICKER_HEADERS,
@@ -26,12 +27,13 @@ _VOCABULARY = {
 }
 
 
-def load_companies(data: MarketData) -> pd.DataFrame:
+def load_companies(data: MarketData, tickers: Collection[str] = ()) -> pd.DataFrame:
     """Read one row a ticker: ticker, symbol, name, aliases and sector.
 
     `symbol` is what articles call the stock; it differs from `ticker` only beside a PERMNO.
     A ticker's first name stands and its others become aliases, so that appending a row for a
-    renamed company changes no earlier packet's name.
+    renamed company changes no earlier packet's name. So it is with the rows of a stock among
+    `tickers` under its other tickers.
     """
     if data.companies is None:
         raise InputError(
@@ -58,6 +60,10 @@ def load_companies(data: MarketData) -> pd.DataFrame:
             aliases.setdefault(row["ticker"], []).extend(
                 [row["name"], *re.split("[;|]", row.get("aliases", ""))]
             )
+    for other, ticker in spellings(data, tickers).items():
+        if other in rows:
+            rows.setdefault(ticker, rows[other])
+            aliases.setdefault(ticker, []).extend(aliases[other])
     return pd.DataFrame(
         [
             (

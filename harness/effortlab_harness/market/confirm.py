@@ -30,18 +30,20 @@ def confirmed(
     tickers: Collection[str],
     first: pd.Timestamp,
     last: pd.Timestamp,
+    *,
+    is_study: bool = True,
 ) -> Panel:
     """Stop at a doubtful jump in these stocks and dates, or return the panel as they see it."""
     found, held = panel.findings, set(tickers)
     meanwhile = [jump for jump in found.doubts if first <= jump.date <= last]
     doubts = [jump for jump in meanwhile if jump.ticker in held]
     if doubts and data.jumps == "ask":
-        raise InputError(_question(doubts, panel, data))
+        raise InputError(_question(doubts, panel, data, is_study))
     counts = {**found.counts, "jumps_elsewhere": len(meanwhile) - len(doubts)}
     return replace(panel, findings=replace(found, doubts=doubts, counts=counts))
 
 
-def _question(doubts: Sequence[Jump], panel: Panel, data: MarketData) -> str:
+def _question(doubts: Sequence[Jump], panel: Panel, data: MarketData, is_study: bool) -> str:
     rows = {(action.ticker, action.date): action.kind for action in panel.findings.stated}
     lines = []
     for jump in doubts[:_LISTED]:
@@ -56,18 +58,22 @@ def _question(doubts: Sequence[Jump], panel: Panel, data: MarketData) -> str:
     if new := [jump for jump in doubts if (jump.ticker, jump.date) not in rows]:
         file = _write(new, data.folder)
         ending = f"add its rows to {own}" if own else f'set corporate_actions = "{file.name}"'
-        step = f"Fill in the kind of each in {file}, and {ending}{'' if own else ' under [study]'}"
+        where = " under [study]" if is_study and not own else ""
+        step = f"Fill in the kind of each in {file}, and {ending}{where}"
     else:
         step = f"Fill in or correct their rows in {own}"
     count = "a jump" if len(doubts) == 1 else f"{len(doubts):,} jumps"
+    holder = "the study" if is_study else "a portfolio"
     return "\n".join(
         [
-            f"{data.prices}: {count} in stocks that the study can hold may be a split, a demerger "
-            "or a misprint. Nothing was bought.",
+            f"{data.prices}: {count} in stocks that {holder} can hold may be a split, a demerger "
+            f"or a misprint.{' Nothing was bought.' * is_study}",
             *lines,
             f"{step}. The kinds are:",
             _KINDS,
-            'To resume a study that an earlier release began, set jumps = "remove" instead.',
+            'To resume a study that an earlier release began, set jumps = "remove" instead.'
+            if is_study
+            else 'If the prices are adjusted and every move is real, set jumps = "keep" instead.',
         ]
     )
 

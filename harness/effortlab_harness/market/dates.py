@@ -40,7 +40,14 @@ _ZONES: dict[str, tzinfo] = {
 
 def read_days(sheet: Sheet, column: int, order: str | None, zone: str | None = None) -> Days:
     """Read each cell's day as written, NaT where blank. Zoned times move to `zone`, if given."""
-    cells = sheet.columns[column]
+    if (days := plain_days(sheet.columns[column])) is not None:
+        return days
+    moments, rows = read_moments(sheet, column, order)
+    return np.array([_day(moment, zone) for moment in moments], "datetime64[D]")[rows]
+
+
+def plain_days(cells: pa.Array) -> Days | None:
+    """The days of a column of nothing but dates or ISO dates, which have no time or zone."""
     if pa.types.is_date(cells.type):
         return _days(cells)
     if pa.types.is_large_string(cells.type):
@@ -48,8 +55,7 @@ def read_days(sheet: Sheet, column: int, order: str | None, zone: str | None = N
             days = _days(cells)
             if np.datetime64("1900") < days.min() and days.max() < np.datetime64("2200"):
                 return days
-    moments, rows = read_moments(sheet, column, order)
-    return np.array([_day(moment, zone) for moment in moments], "datetime64[D]")[rows]
+    return None
 
 
 def _days(cells: pa.Array) -> Days:
@@ -71,9 +77,9 @@ def read_moments(
     """Read the distinct dates or datetimes of a column, and which of them each row holds."""
     cells = sheet.columns[column]
     if pa.types.is_timestamp(cells.type):
-        encoded = cells.cast(pa.timestamp("us", cells.type.tz), safe=False).dictionary_encode(
-            "encode"
-        )
+        cells = cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        encoded = cells.dictionary_encode("encode")
         return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)

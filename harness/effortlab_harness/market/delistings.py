@@ -1,6 +1,6 @@
 """Delisting returns: the data's own, or Chen and Wang's -30% for a delisting for cause."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,10 @@ _VOCABULARY = {
 
 
 def find_delistings(
-    fields: dict[str, pd.DataFrame], files: Sequence[Input], data: MarketData
+    fields: dict[str, pd.DataFrame],
+    files: Sequence[Input],
+    data: MarketData,
+    renamed: Mapping[str, str],
 ) -> pd.DataFrame:
     """List delistings as ticker, date, code, delisting_return and imputed. The prices' own win."""
     close = fields["close"]
@@ -45,6 +48,7 @@ def find_delistings(
     )
     if files:
         listed = pd.concat(_listed(files, data))
+        listed["ticker"] = [renamed.get(ticker.upper(), ticker) for ticker in listed["ticker"]]
         if not listed["ticker"].isin(close.columns).any():
             raise InputError(
                 f"{data.delistings}: none of its tickers has prices. They look like "
@@ -80,7 +84,7 @@ def _listed(files: Sequence[Input], data: MarketData) -> Iterator[pd.DataFrame]:
             raise sheet.lacks(
                 "delistings", "Give ticker, date, and delisting_return or delisting_code."
             )
-        days = read_days(sheet, found["date"], data.date_order)
+        days = read_days(sheet, found["date"], data.date_order, data.stated_zone)
         tickers = sheet.strings(found["ticker"])
         sheet.refuse_any(np.isnat(days), found["date"], "is no date. Fill it in.")
         sheet.refuse_any(tickers == "", found["ticker"], "is no ticker. Fill it in.")

@@ -9,7 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.market.known import KNOWN_HEADERS, latest_instant, link, read_known_at
+from effortlab_harness.market.known import KNOWN_HEADERS, latest_instant, read_known_at
+from effortlab_harness.market.renames import link
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.market.sheets import (
     TICKER_HEADERS,
@@ -54,7 +55,9 @@ def load_documents(location: Path, data: MarketData, tickers: Collection[str]) -
     parts = [*([pd.DataFrame(texts)] if texts else []), *_from_tables(tables, data)]
     rows = pd.concat(parts, ignore_index=True).astype({"available_at": "datetime64[us, UTC]"})
     example = rows["ticker"].iloc[0]
-    rows = rows.assign(ticker=link(rows["ticker"], tickers), publisher="").dropna(subset="ticker")
+    rows = rows.assign(ticker=link(rows["ticker"], tickers, data), publisher="").dropna(
+        subset="ticker"
+    )
     if rows.empty:
         raise InputError(
             f"{location}: has no document on any of the study's stocks, such as {min(tickers)}. "

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,13 +12,14 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.in_memory import Input
 from effortlab_harness.market.dates import read_moments
 from effortlab_harness.market.numbers import read_numbers
+from effortlab_harness.market.periods import read_periods
+from effortlab_harness.market.renames import link
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.market.sheets import (
     TICKER_HEADERS,
     Sheet,
     Vocabulary,
     find_files,
-    loosely,
     meanings,
     plain,
     read_sheets,
@@ -33,6 +34,7 @@ KNOWN_HEADERS = (
 MOST_COLUMNS = 200
 
 _ALWAYS = pd.Timestamp("1800-01-01", tz=UTC)
+_NUMBER = re.compile(r"(\d+(\.\d*)?)?")
 _OWN = {"ticker": TICKER_HEADERS, "known_at": KNOWN_HEADERS}
 _NO_TIME = (
     "Without it a value could be shown before anyone knew it. Add a known_at column with the time "
@@ -51,6 +53,10 @@ def own_features(
             if "known_at" not in found:
                 raise sheet.lacks("known_at", _NO_TIME)
             others = [at for at, name in enumerate(sheet.names) if is_named(name)]
+            period = read_periods(sheet, set(found.values()), data)
+            # A year is a number too, and so stays a feature.
+            if period and not all(map(_NUMBER.fullmatch, sheet.strings(period[0]))):
+                others.remove(period[0])
             if columns:
                 others = list(sheet.match({}, {name: name for name in columns}).values())
             chosen = {_name(sheet.names[at]): at for at in others if at not in found.values()}
@@ -64,7 +70,7 @@ def own_features(
                 raise InputError(f"{error} To leave a column out, set feature_columns.") from None
             yield from _long(sheet, found, {n: numbers[at] for n, at in chosen.items()}, data)
 
-    return _linked(pd.concat(parts()), path, tickers)
+    return _linked(pd.concat(parts()), path, tickers, data)
 
 
 def stock_values(
@@ -85,7 +91,7 @@ def stock_values(
                     raise sheet.refuse(int((values < 0).argmax()), at, "is negative. Correct it.")
             yield from _long(sheet, found, {n: numbers[at] for n, at in present.items()}, data)
 
-    return _linked(pd.concat(parts()), path, tickers)
+    return _linked(pd.concat(parts()), path, tickers, data)
 
 
 def as_of(
@@ -107,25 +113,38 @@ def as_of(
     return pd.concat(joined, ignore_index=True).drop(columns=["decided_at", "known_at"])
 
 
-def read_known_at(sheet: Sheet, column: int, data: MarketData) -> pd.DatetimeIndex:
+def read_known_at(
+    sheet: Sheet, column: int, data: MarketData, *, assume_zone: bool = True
+) -> pd.DatetimeIndex:
+    """Read when each row became known, by the one rule for scores, features and documents."""
     moments, rows = read_moments(sheet, column, data.date_order)
     instants = []
     for at, moment in enumerate(moments):
         try:
-            instants.append(latest_instant(moment, data))
+            instants.append(latest_instant(moment, data, assume_zone=assume_zone))
         except ValueError as error:
             raise sheet.refuse(int(np.argmax(rows == at)), column, str(error)) from None
     return pd.DatetimeIndex(instants, dtype="datetime64[us, UTC]")[rows]
 
 
-def latest_instant(moment: date | None, data: MarketData) -> datetime:
-    """The last moment that a stamp can mean. A date, or its midnight, means the end of that day."""
+def latest_instant(moment: date | None, data: MarketData, *, assume_zone: bool = True) -> datetime:
+    """The last moment that a stamp can mean. A date, or its midnight, means the end of that day.
+
+    A time can be placed in a session only if the exchange's zone is known. Where the user gave
+    none, a stamp in New York's own offset bears the default out. With `assume_zone`, so does UTC.
+    """
     if moment is None:
         raise ValueError("gives no time, so the row could be from the future. Fill it in.")
     zone = data.news_time_zone
     if isinstance(moment, datetime) and moment.tzinfo:
         # A date that was padded with the exchange's midnight may since have been turned into UTC.
         local = moment.astimezone(ZoneInfo(data.time_zone))
+        usual = (local.utcoffset(), *[timedelta()] * assume_zone)
+        if not (data.stated_zone or moment.time() == time() or moment.utcoffset() in usual):
+            raise ValueError(
+                "has a time, and the session that it precedes depends on the exchange's zone. Set "
+                'time_zone, such as "America/New_York" or "Asia/Kolkata".'
+            )
         moment = local if local.time() == time() else moment
     if not isinstance(moment, datetime) or moment.time() == time():
         moment, zone = datetime.combine(moment, time.max), data.time_zone
@@ -133,16 +152,10 @@ def latest_instant(moment: date | None, data: MarketData) -> datetime:
         return moment.astimezone(UTC)
     if zone is None:
         raise ValueError(
-            'names no time zone. Set news_time_zone in the manifest, such as "America/New_York" '
+            'names no time zone. Set news_time_zone, such as "America/New_York" '
             'or "UTC": it applies to every file of yours that has times.'
         )
     return max(moment.replace(tzinfo=ZoneInfo(zone), fold=f).astimezone(UTC) for f in (0, 1))
-
-
-def link(written: pd.Series, tickers: Collection[str]) -> pd.Series:
-    """Find the prices' spelling of each ticker; NaN where they have none."""
-    known = {loosely(ticker): ticker for ticker in sorted(tickers)} | {t: t for t in tickers}
-    return written.map({t: known.get(t) or known.get(loosely(t)) for t in written.unique()})
 
 
 def _sheets(path: Input, data: MarketData) -> Iterator[Sheet]:
@@ -175,15 +188,32 @@ def _long(
     rows = pd.DataFrame(
         {"ticker": tickers, "known_at": known, "line": sheet.lines, "origin": sheet.origin}
     )
+    period = read_periods(sheet, set(found.values()), data)
     rows = rows.astype({"known_at": "datetime64[us, UTC]"})
+    rows["period"] = period[1] if period else np.nan
     for name, column in values.items():
         yield rows.assign(name=name, value=column)
 
 
-def _linked(rows: pd.DataFrame, path: Input, tickers: Collection[str]) -> pd.DataFrame:
+def _without_restatements(rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop a value of an older period once a newer period's is known, as it is at the same time."""
+    rows = rows.sort_values(["known_at", "period"], ascending=[True, False], ignore_index=True)
+    by_stock = [rows["name"], rows["ticker"]]
+    newest = rows["period"].fillna(-np.inf).groupby(by_stock).cummax()
+    for row in rows[rows["period"].isna() & (newest > -np.inf)].head(1).to_dict("records"):
+        raise InputError(
+            f"{row['origin'].place(row['line'])}: names no period, so its {row['name']} could "
+            "restate an old one. Fill in the period."
+        )
+    return rows[~(rows["period"] < newest)]
+
+
+def _linked(
+    rows: pd.DataFrame, path: Input, tickers: Collection[str], data: MarketData
+) -> pd.DataFrame:
     """Match rows to the study's tickers. A blank cell is dropped, so the value before stands."""
     names, example = rows["name"].unique(), rows["ticker"].iloc[0]
-    rows = rows.assign(ticker=link(rows["ticker"], tickers).array).dropna(
+    rows = rows.assign(ticker=link(rows["ticker"], tickers, data).array).dropna(
         subset=["ticker", "value"]
     )
     if rows.empty:
@@ -192,6 +222,8 @@ def _linked(rows: pd.DataFrame, path: Input, tickers: Collection[str]) -> pd.Dat
             f"first ticker is {example}. Spell them as the prices do."
         )
     key = ["name", "ticker", "known_at"]
+    if rows["period"].notna().any():
+        rows = _without_restatements(rows)
     rows = rows.drop_duplicates([*key, "value"])
     for row in rows[rows.duplicated(key)].head(1).to_dict("records"):
         raise InputError(

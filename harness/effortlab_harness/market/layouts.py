@@ -24,6 +24,7 @@ from effortlab_harness.market.sheets import (
     without_footer,
 )
 from effortlab_harness.market.trading_days import trading_days
+from effortlab_harness.market.vendors import spelled_out
 
 FIELDS = {
     "open": "open openprice opnpric openprc dlyopen pxopen opening openingprice 1open prcod",
@@ -40,7 +41,7 @@ FIELDS = {
 }
 VOCABULARY = {
     "date": "date dlycaldt tradedate tradingdate traddt date1 pricedate datadate timestamp "
-    "datetime day dates time",
+    "datetime day dates time windowstart",
     "ticker": f"{TICKER_HEADERS} tickers symbols name security",
     **FIELDS,
     "previous_close": "prevclose previousclose prvsclsgpric",
@@ -75,13 +76,19 @@ class Bars:
 def is_price_header(names: Sequence[str], data: MarketData) -> bool:
     if _is_merged_row(names):
         return True
-    found = meanings(names, VOCABULARY, data.columns)
+    found = meanings(_written_out(names, data), VOCABULARY, data.columns)
     if "date" not in found or len(names) < 2:
         return False
     if {"close", "adj_close"} & found.keys():
         return True
     others = [name for at, name in enumerate(names) if at != found["date"]]
     return all(re.fullmatch(_TICKER, name) for name in others)
+
+
+def _written_out(names: Sequence[str], data: MarketData) -> list[str]:
+    """Spell out one-letter fields, but for those that the manifest names."""
+    pairs = zip(names, spelled_out(names), strict=True)
+    return [name if name in data.columns.values() else full for name, full in pairs]
 
 
 def _is_merged_row(names: Sequence[str]) -> bool:
@@ -95,7 +102,7 @@ def _is_merged_row(names: Sequence[str]) -> bool:
 
 
 def read_bars(sheet: Sheet, data: MarketData) -> Bars:
-    body = without_footer(sheet)
+    body = without_footer(replace(sheet, names=_written_out(sheet.names, data)))
     return replace(_any_layout(body, data), notes=sheet.left_out + len(sheet) - len(body))
 
 

@@ -1,7 +1,7 @@
 """Who was in the universe on each date."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,11 @@ _SHAPES = "Give ticker, start and end, or date and ticker for a list of the memb
 
 
 def read_membership(
-    files: Sequence[Input], data: MarketData, dates: pd.DatetimeIndex, tickers: "pd.Index[str]"
+    files: Sequence[Input],
+    data: MarketData,
+    dates: pd.DatetimeIndex,
+    tickers: "pd.Index[str]",
+    renamed: Mapping[str, str],
 ) -> tuple[pd.DataFrame, list[str]]:
     """Read who was a member on each date, and list the members that have no prices."""
     spells: list[tuple[str, np.datetime64, np.datetime64]] = []
@@ -50,7 +54,7 @@ def read_membership(
         if found.keys() & {"start", "end", "removed"}:
             spells += _spells(sheet.where(inside), found, data)
             continue
-        days = read_days(sheet, found["date"], data.date_order)
+        days = read_days(sheet, found["date"], data.date_order, data.stated_zone)
         sheet.refuse_any(np.isnat(days), found["date"], "is no date. Fill it in.")
         for day, cell, is_in in zip(days, sheet.strings(found["ticker"]), inside, strict=True):
             lists.setdefault(day, []).extend(split_tickers(cell) if is_in else ())
@@ -65,7 +69,8 @@ def read_membership(
         {ticker: at for at, ticker in enumerate(tickers)},
     )
     unpriced = set()
-    for ticker, start, stop in spells:
+    for written, start, stop in spells:
+        ticker = renamed.get(written.upper(), written)
         first, last = 0 if np.isnat(start) else days.searchsorted(start), days.searchsorted(stop)
         if ticker in columns:
             member[first:last, columns[ticker]] = True
@@ -118,7 +123,7 @@ def _spells(
     """List memberships as (ticker, first day in, first day out). NaT leaves that end open."""
     blank = np.full(len(sheet), np.datetime64("NaT", "D"))
     start, end, removed = (
-        read_days(sheet, found[name], data.date_order) if name in found else blank
+        read_days(sheet, found[name], data.date_order, data.stated_zone) if name in found else blank
         for name in ("start", "end", "removed")
     )
     stop = end + 1 if "end" in found else removed

@@ -19,6 +19,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.market.companies import load_companies
 from effortlab_harness.market.dates import read_moments
 from effortlab_harness.market.membership import split_tickers
+from effortlab_harness.market.renames import spellings
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.market.sheets import (
     TICKER_HEADERS,
@@ -86,6 +87,7 @@ def load_news(data: MarketData, tickers: Collection[str] | None = None) -> News:
     known = set(companies["ticker"] if tickers is None else tickers)
     symbols = companies[companies["ticker"].isin(known)].drop_duplicates("symbol", keep=False)
     links = dict(zip(symbols["symbol"], symbols["ticker"], strict=True)) | {t: t for t in known}
+    links = spellings(data, known) | links
     return read_news(find_files(data.news), data, links)
 
 

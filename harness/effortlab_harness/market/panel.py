@@ -16,6 +16,7 @@ from effortlab_harness.market.guesses import guess_jumps
 from effortlab_harness.market.jumps import FAINT, Frames, Jump, Moves, beyond, find_doubts
 from effortlab_harness.market.membership import read_membership
 from effortlab_harness.market.prices import COLUMNS, Prices, read_prices
+from effortlab_harness.market.renames import join_renamed, spellings
 from effortlab_harness.market.settings import Basis, MarketData
 from effortlab_harness.market.sheets import find_files
 
@@ -88,9 +89,11 @@ def clean(prices: Prices, data: MarketData) -> Panel:
     delisting_files = find_files(data.delistings) if data.delistings else []
     member_files = find_files(data.membership) if data.membership else []
     action_files = find_files(data.corporate_actions) if data.corporate_actions else []
-    delistings = find_delistings(prices.fields, delisting_files, data)
+    prices = join_renamed(prices, data)
+    renamed = spellings(data, prices.fields["close"].columns)
+    delistings = find_delistings(prices.fields, delisting_files, data, renamed)
     bars, fillers, shut = _traded_bars(prices.fields, data)
-    stated, unused = read_actions(action_files, data, bars["close"]) if action_files else ([], 0)
+    stated, unused = read_actions(data, bars["close"], renamed)
     bars = _without_misprints(bars, stated)
     close = bars["close"]
     dates = pd.DatetimeIndex(close.index)
@@ -120,7 +123,7 @@ def clean(prices: Prices, data: MarketData) -> Panel:
 
     membership, unpriced = pd.DataFrame(True, dates, close.columns), list[str]()
     if member_files:
-        membership, unpriced = read_membership(member_files, data, dates, close.columns)
+        membership, unpriced = read_membership(member_files, data, dates, close.columns, renamed)
     if "eligible" in bars:
         membership &= bars["eligible"].ffill() == 1
     findings = Findings(

@@ -14,6 +14,7 @@ from effortlab_harness.market.layouts import Bars, is_price_header, read_bars
 from effortlab_harness.market.settings import Basis, MarketData
 from effortlab_harness.market.sheets import read_sheets
 from effortlab_harness.market.trading_days import refuse_sparse
+from effortlab_harness.market.vendors import bars_in
 
 COLUMNS = ("open", "high", "low", "close", "adj_close", "volume")
 MAX_CELLS = 100_000_000
@@ -51,7 +52,9 @@ class Prices:
 
 def read_prices(files: Sequence[Input], data: MarketData) -> Prices:
     """Read every price table, and join them into one grid for each field."""
-    sheets = read_sheets(files, lambda names: is_price_header(names, data), data.encoding)
+    sheets = read_sheets(
+        files, lambda names: is_price_header(names, data), data.encoding, find=bars_in
+    )
     tables = [read_bars(sheet, data) for sheet in sheets]
     days = np.unique(np.concatenate([np.unique(table.days) for table in tables]))
     refuse_sparse(days, data.prices)

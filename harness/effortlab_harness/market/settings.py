@@ -57,8 +57,8 @@ class MarketData(Section):
     )
     corporate_actions: InputLocation | None = Field(
         default=None,
-        description="Splits, bonuses, dividends, demergers and confirmed moves: ticker, date, "
-        "kind, and a ratio or an amount.",
+        description="Splits, bonuses, dividends, demergers, renames and confirmed moves: ticker, "
+        "date, kind, and a ratio, an amount or a new_ticker.",
     )
     jumps: Literal["ask", "keep", "remove"] = Field(
         default="ask",
@@ -116,6 +116,11 @@ class MarketData(Section):
 
     def former_defaults(self) -> dict[str, Any]:
         return {"jumps": "remove"} | ({"news_midnight": "as-written"} if self.news else {})
+
+    @property
+    def stated_zone(self) -> str | None:
+        """The exchange's time zone, if the user gave it."""
+        return self.time_zone if "time_zone" in self.model_fields_set else None
 
     @property
     def folder(self) -> Path:

@@ -19,6 +19,7 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.inputs.files import files_at
 from effortlab_harness.inputs.readers.grid import IsHeader
+from effortlab_harness.inputs.readers.json import FindRecords
 from effortlab_harness.inputs.rows import Block, Origin
 from effortlab_harness.inputs.tables import (
     JSON,
@@ -172,11 +173,12 @@ def read_sheets(
     encoding: str | None = None,
     *,
     may_be_empty: bool = False,
+    find: FindRecords | None = None,
 ) -> Iterator[Sheet]:
     """Read every table that has rows. It is an error if there is none."""
     empty = True
     for file in files:
-        blocks = read_blocks(file, is_header, size=8192, encoding=encoding)
+        blocks = read_blocks(file, is_header, size=8192, encoding=encoding, find=find)
         for (origin, names), run in groupby(blocks, lambda block: (block.origin, block.names)):
             empty = False
             yield _whole(origin, names, run)

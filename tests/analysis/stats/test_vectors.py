@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from effortlab_analysis.cohorts.data.ledger import cohort_ledger, select_legs
+from effortlab_analysis.cohorts.data.ledger import cohort_ledger
+from effortlab_analysis.cohorts.data.legs import select_legs
 from effortlab_analysis.stats.association import fisher, spearman
 from effortlab_analysis.stats.bootstrap import moving_block_means, summarise
 from effortlab_analysis.stats.heterogeneity import heterogeneity

@@ -1,9 +1,15 @@
-"""Scores to legs, and overlapping cohorts to daily returns (Chen and Wang 2026, section 4.1).
+"""Book what a series of cohorts earns and pays on each day.
 
-Rows are formation dates or sessions. Columns are assets, in ascending order of identifier.
+The portfolio aims at the simple average of its open cohorts, and trades to it whenever one opens
+or closes. Between trades it holds shares. Chen and Wang (2026, section 4.1) trade at other times:
+they buy a cohort at the open, set it back to its weights at each close, and sell it at its last.
+
+Rows are formation dates or sessions, and columns are assets. Amounts are shares of the capital at
+the previous close. Costs are paid from outside that capital, so a return is linear in their rate.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,25 +21,16 @@ Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True)
-class Legs:
-    weights: Floats
-    """Each leg sums to one dollar. A date with too few candidates is all zeros."""
-    tied: Flags
-    """Held only because the tie rule preferred it to a name with the same signal."""
-    fallback: Flags
-    """One for each date: too many abstained, so abstainers were ranked as well."""
-
-    @property
-    def formed(self) -> Flags:
-        return np.asarray(self.weights.any(axis=1))
-
-
-@dataclass(frozen=True, slots=True)
 class Ledger:
-    """One value for each return date; the `cohort_` fields have one for each formation date."""
+    """A portfolio's account by return date. The `cohort_` fields are by formation date."""
 
     sessions: Integers
     active_cohorts: Integers
+    positions: Floats
+    """[return date, asset]: what is held once the day's opening trades are done."""
+    contributions_bps: Floats
+    """[return date, asset]: what each stock earned. Less `benchmark_bps`, a row is `gross_bps`."""
+    benchmark_bps: Floats
     gross_bps: Floats
     traded: Floats
     """Everything bought plus everything sold, per dollar of capital, after netting."""
@@ -45,7 +42,9 @@ class Ledger:
     cohort_charged: Floats
     cohort_borrow_bps: Floats
     unpriced: int
-    """Days on which a cohort held a name that had no return. Such a name earns nothing."""
+    """Days on which a name was held and had no price. Its move counts when it next has one."""
+    stranded: Flags
+    """By asset: it could not be sold, since its prices stop with no delisting."""
 
     def costs_bps(self, cost_bps: float) -> Floats:
         return cost_bps * self.charged + self.borrow_bps
@@ -54,47 +53,38 @@ class Ledger:
         return self.gross_bps - self.costs_bps(cost_bps)
 
     def cohort_net_bps(self, cost_bps: float) -> Floats:
-        """These add up to the sum of `net_bps`."""
+        """Each cohort's part of the sum of `net_bps`."""
         return self.cohort_gross_bps - cost_bps * self.cohort_charged - self.cohort_borrow_bps
 
     def less(self, benchmark: "Ledger") -> "Ledger":
         """What it earned beyond a benchmark that is held on the same days, free of cost."""
         return replace(
             self,
+            benchmark_bps=benchmark.gross_bps,
             gross_bps=self.gross_bps - benchmark.gross_bps,
             cohort_gross_bps=self.cohort_gross_bps - benchmark.cohort_gross_bps,
         )
 
 
-def signal(score: Floats, confidence: Floats, neutral: Flags) -> Floats:
-    """Equation 2. `neutral` marks abstentions and imputed rows."""
-    return np.where(neutral, 0.0, score * (0.5 + 0.5 * confidence))
+class _Orders(NamedTuple):
+    """What the portfolio aims to hold, with a row for each session that has an open cohort."""
+
+    days: Integers
+    targets: Floats
+    entering: Floats
+    """The part of each target that the day's new cohort makes."""
+    changes: Flags
+    """By session: a cohort opened or closed since the one before."""
 
 
-def select_legs(
-    signals: Floats, names_per_side: int | Integers, abstain: Flags | None = None
-) -> Legs:
-    """Sort once on (signal, identifier), short the head and buy the tail. NaN is no candidate."""
-    candidate = ~np.isnan(signals)
-    eligible = candidate if abstain is None else candidate & ~abstain
-    count = np.broadcast_to(names_per_side, len(signals))
-    formed = (count > 0) & (candidate.sum(axis=1) >= 2 * count)
-    fallback = formed & (eligible.sum(axis=1) < 2 * count)
-    eligible = np.where(fallback[:, None], candidate, eligible)
-    # Rounded so that 0.48 x 0.9 ties with 0.54 x 0.8.
-    ranked = np.where(eligible, signals.round(12), np.inf)
+class _Account(NamedTuple):
+    """What following the orders led to, in their rows."""
 
-    order = np.argsort(ranked, axis=1, kind="stable")
-    place = np.empty_like(order)
-    np.put_along_axis(place, order, np.arange(order.shape[1]), axis=1)
-    count, ranks = np.where(formed, count, 0)[:, None], eligible.sum(axis=1)[:, None]
-    weights, tied = np.zeros(signals.shape), np.zeros(signals.shape, dtype=np.bool_)
-    sides = (-1, place < count, count), (1, eligible & (place >= ranks - count), ranks - count - 1)
-    for side, held, first_left_out in sides if signals.size else ():
-        weights += held * (side / np.maximum(count, 1))
-        left_out = np.take_along_axis(order, first_left_out, axis=1)
-        tied |= held & (ranked == np.take_along_axis(ranked, left_out, axis=1))
-    return Legs(weights, tied, fallback)
+    positions: Floats
+    earned: Floats
+    trades: Floats
+    unpriced: Integers
+    stranded: Flags
 
 
 def cohort_ledger(
@@ -108,65 +98,181 @@ def cohort_ledger(
     warm_up: int | None = None,
     relative_cost: Floats | None = None,
     daily_borrow_bps: Floats | None = None,
+    shares: bool = False,
+    delisted: Flags | None = None,
 ) -> Ledger:
-    """Hold each row of `weights` for `hold` sessions from the open, averaging active cohorts.
+    """Hold each row of `weights` for `hold` sessions from the open, as `shares` or as the paper.
 
     `formation_sessions` ascends and indexes the rows of the returns; it may run past their end.
     Rows that are not `formed` open no cohort. The first `warm_up` return dates are dropped, by
     default `hold - 1`. The two costs are shaped as `weights`; a session bears its newest cohort's.
+    A NaN return means that there was no price.
     """
     n_sessions = len(close_to_close)
     opened = np.arange(len(weights)) if formed is None else np.flatnonzero(formed)
-    ages = []
     holds, longest = np.broadcast_to(hold, len(weights)), int(np.max(hold, initial=1))
+    ages = []
     for age in range(longest):
         cohorts = opened[(age < holds[opened]) & (formation_sessions[opened] + age < n_sessions)]
         ages.append((cohorts, formation_sessions[cohorts] + age))
-
-    active = np.zeros(n_sessions, dtype=np.int64)
-    newest = np.zeros(n_sessions, dtype=np.int64)
+    active, newest = np.zeros((2, n_sessions), dtype=np.int64)
     for cohorts, days in reversed(ages):
         active[days] += 1
         newest[days] = cohorts
-    sessions = np.flatnonzero(active)[longest - 1 if warm_up is None else warm_up :]
-    # The book has a row for each session that holds something, after a first row of zeros.
-    row = np.cumsum(active > 0) * (active > 0)
-    book = np.zeros((np.count_nonzero(active) + 1, weights.shape[1]))
-    for cohorts, days in reversed(ages):
-        book[row[days]] += weights[cohorts]
-    book[1:] /= active[active > 0, None]
-    now, rates = book[row[sessions]], newest[sessions]
-    trades = np.abs(now - book[np.r_[0, row][sessions]])
+
+    orders = _orders(weights, ages, active, (formation_sessions + holds)[opened])
+    if shares:
+        gone = np.zeros(close_to_close.shape, dtype=np.bool_) if delisted is None else delisted
+        account = _hold_shares(orders, open_to_close, close_to_close, gone)
+    else:
+        account = _hold_weights(orders, open_to_close, close_to_close)
+    kept = slice(longest - 1 if warm_up is None else warm_up, None)
+    sessions, positions, trades = orders.days[kept], account.positions[kept], account.trades[kept]
+    contributions, rates = 1e4 * account.earned[kept], newest[sessions]
+    gross, borrow = contributions.sum(axis=1), np.zeros(len(sessions))
     traded = charged = trades.sum(axis=1)
-    borrow = np.zeros(len(sessions))
     if relative_cost is not None:
         charged = (trades * relative_cost[rates]).sum(axis=1)
     if daily_borrow_bps is not None:
-        borrow = (np.maximum(-now, 0) * daily_borrow_bps[rates]).sum(axis=1)
+        borrow = (np.maximum(-positions, 0) * daily_borrow_bps[rates]).sum(axis=1)
 
-    share = np.zeros(n_sessions)
+    share, explained = np.zeros((2, n_sessions))
     share[sessions] = 1 / active[sessions]
-    gross, cohort_gross, unpriced = np.zeros(n_sessions), np.zeros(len(weights)), 0
+    cohort_gross, unpriced = np.zeros(len(weights)), 0
     for age, (cohorts, days) in enumerate(ages):
         held, returns = weights[cohorts], (close_to_close if age else open_to_close)[days]
         if (missing := np.isnan(returns)).any():
             unpriced += int((missing & (held != 0))[share[days] > 0].sum())
             returns[missing] = 0.0
         earned = 1e4 * share[days] * np.vecdot(held, returns)
-        gross[days] += earned
+        explained[days] += earned
         cohort_gross[cohorts] += earned
-    # A date's trades are netted across cohorts, so its whole cost goes to the newest one.
-    by_cohort = [np.bincount(rates, cost, len(weights)) for cost in (traded, charged, borrow)]
+
+    def by_cohort(amounts: Floats, owners: Integers = rates) -> Floats:
+        return np.asarray(np.bincount(owners, amounts, len(weights)), dtype=np.float64)
+
+    if shares:
+        # Drift, and the night before a trade, belong to what was held the evening before.
+        evening = np.where(np.r_[0, active][sessions] > 0, newest[sessions - 1], rates)
+        cohort_gross += by_cohort(gross - explained[sessions], evening)
+        unpriced = int(account.unpriced[kept].sum())
     return Ledger(
         sessions=sessions,
         active_cohorts=active[sessions],
-        gross_bps=gross[sessions],
+        positions=positions,
+        contributions_bps=contributions,
+        benchmark_bps=np.zeros(len(sessions)),
+        gross_bps=gross,
         traded=traded,
         charged=charged,
         borrow_bps=borrow,
         cohort_gross_bps=cohort_gross,
-        cohort_traded=np.asarray(by_cohort[0], dtype=np.float64),
-        cohort_charged=np.asarray(by_cohort[1], dtype=np.float64),
-        cohort_borrow_bps=np.asarray(by_cohort[2], dtype=np.float64),
+        # A date's trades are netted across cohorts, so its whole cost goes to the newest one.
+        cohort_traded=by_cohort(traded),
+        cohort_charged=by_cohort(charged),
+        cohort_borrow_bps=by_cohort(borrow),
         unpriced=unpriced,
+        stranded=account.stranded,
     )
+
+
+def exit_returns(open_to_close: Floats, close_to_close: Floats, days_held: Integers) -> Floats:
+    """The move from each session's close to the price at which shares that are due are sold.
+
+    That is the next price, or the close itself if the next session is not among `days_held`.
+    """
+    nights = _night_returns(open_to_close, close_to_close)
+    priced = ~(np.isnan(open_to_close) & np.isnan(close_to_close))
+    onward = np.zeros(nights.shape)
+    for session in reversed(range(len(nights) - 1)):
+        onward[session] = np.where(priced[session + 1], nights[session + 1], onward[session + 1])
+    is_last = ~np.isin(np.arange(len(nights)) + 1, days_held)
+    return np.where(is_last[:, None] & priced, 0.0, onward)
+
+
+def _night_returns(open_to_close: Floats, close_to_close: Floats) -> Floats:
+    """The move from a stock's last close to its first price of a session, dividends included."""
+    day = 1 + np.nan_to_num(open_to_close)
+    night = (1 + close_to_close) / np.where(day > 0, day, np.nan) - 1
+    return np.asarray(np.nan_to_num(night, copy=False))
+
+
+def _orders(
+    weights: Floats, ages: list[tuple[Integers, Integers]], active: Integers, exits: Integers
+) -> _Orders:
+    days, row = np.flatnonzero(active), np.cumsum(active > 0) - 1
+    targets, entering = np.zeros((2, len(days), weights.shape[1]))
+    for cohorts, sessions in reversed(ages):
+        targets[row[sessions]] += weights[cohorts]
+    cohorts, starts = ages[0]
+    entering[row[starts]] = weights[cohorts]
+    changes = np.isin(np.arange(len(active)), np.r_[starts, exits])
+    return _Orders(days, targets / active[days, None], entering / active[days, None], changes)
+
+
+def _hold_weights(orders: _Orders, open_to_close: Floats, close_to_close: Floats) -> _Account:
+    """Trade at the paper's times. It charges only for changes of target, and no closing trade."""
+    days, targets, entering, _ = orders
+    earned = (targets - entering) * np.nan_to_num(close_to_close[days], copy=False)
+    earned += entering * np.nan_to_num(open_to_close[days], copy=False)
+    trades, rolled = targets.copy(), np.flatnonzero(np.diff(days) == 1)
+    trades[rolled + 1] -= targets[rolled]
+    never = np.zeros(targets.shape[1], dtype=np.bool_)
+    return _Account(targets, earned, np.abs(trades), np.zeros_like(days), never)
+
+
+def _hold_shares(
+    orders: _Orders, open_to_close: Floats, close_to_close: Floats, delisted: Flags
+) -> _Account:
+    """Trade at the open when the cohorts change, and sell at the close when none will be left.
+
+    An order waits until its stock has a price. A delisted stock turns into cash. What a stock that
+    cannot be sold earns after the last cohort has closed is booked on that cohort's last day.
+    """
+    days, targets, _, changes = orders
+    positions, earned, trades = np.zeros((3, *targets.shape))
+    unpriced, n_sessions = np.zeros_like(days), len(close_to_close)
+    held, flat = np.zeros((2, targets.shape[1]))
+    waiting, blind = np.zeros((2, len(held)), dtype=np.bool_)
+    first = int(days.min(initial=n_sessions))
+    gone, daytime = delisted[first:], open_to_close[first:]
+    nights, moves = _night_returns(daytime, close_to_close[first:]), np.nan_to_num(daytime)
+    opens = ~np.isnan(daytime)
+    opens[1:] &= ~gone[:-1]
+    closes = (opens | ~np.isnan(close_to_close[first:])) & ~gone
+    live = np.isin(np.arange(n_sessions + 1), [*days, n_sessions])
+    rows = np.cumsum(live) - 1
+
+    def trade(priced: Flags, wanted: Floats) -> None:
+        due = waiting & priced
+        trades[row] += np.abs(wanted - held) * due
+        np.copyto(held, wanted, where=due)
+        waiting[due] = False
+
+    for at, session in enumerate(range(first, n_sessions)):
+        if not (live[session] or held.any()):
+            continue
+        row = rows[session]
+        target = targets[row] if live[session] else flat
+        if changes[session]:
+            waiting[:] = (target != 0) | (held != 0)
+        made = held * nights[at]
+        held += made
+        if waiting.any():
+            trade(opens[at], target * max(1 + made.sum(), 0))
+        if live[session]:
+            positions[row] = held
+        gain = held * moves[at]
+        held += gain
+        made += gain
+        earned[row] += made
+        held[gone[at]] = 0
+        capital, blind = 1 + made.sum(), (held != 0) & ~closes[at]
+        unpriced[row] += np.count_nonzero(blind)
+        if not live[session + 1]:
+            target, waiting[:] = flat, held != 0
+        if waiting.any():
+            trade(closes[at], target * capital)
+        # A broker closes an account that has lost all its capital, until the next trade.
+        held *= 1 / capital if capital > 0 else 0
+    return _Account(positions, earned, trades, unpriced, blind)

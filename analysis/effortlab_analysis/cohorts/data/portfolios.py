@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from effortlab_analysis.cohorts.data.hedge import Hedge, estimate_hedge
-from effortlab_analysis.cohorts.data.ledger import Flags, Integers
+from effortlab_analysis.cohorts.data.ledger import Flags, Integers, exit_returns
+from effortlab_analysis.cohorts.data.legs import significant
 from effortlab_analysis.cohorts.data.rules import groups_of
 from effortlab_analysis.cohorts.data.study import Arm, Pair, Scores, Study
 from effortlab_analysis.stats.association import normal_scores
@@ -62,13 +63,27 @@ class Portfolios:
 
     @cached_property
     def held(self) -> Floats:
-        """Returns in bps. An unknown return is zero, as in the paper's book."""
+        """Each active stock's return on each holding day, in bps. An unknown return is zero.
+
+        Where the book holds shares, the last day runs on to the price at which they are sold.
+        """
+        study, held = self.study, self._by_day()
+        if not study.settings.follows_paper:
+            dates, last = np.flatnonzero(self.closed), study.holds[self.closed] - 1
+            onward = exit_returns(
+                study.open_to_close, study.close_to_close, self.sessions[self.known]
+            )
+            held[dates, last] += (1 + held[dates, last]) * onward[self.sessions[dates, last]]
+        return np.where(self.active[:, None], 1e4 * held, 0.0)
+
+    def _by_day(self) -> Floats:
         held = np.zeros((*self.sessions.shape, self.active.shape[1]))
         for age in range(self.hold):
             returns = self.study.close_to_close if age else self.study.open_to_close
             known = self.known[:, age]
             held[known, age] = returns[self.sessions[known, age]]
-        return np.where(self.active[:, None] & ~np.isnan(held), 1e4 * held, 0.0)
+        held[np.isnan(held)] = 0.0
+        return held
 
     @cached_property
     def hedged(self) -> Floats:
@@ -78,7 +93,7 @@ class Portfolios:
     def holding_returns(self) -> Floats:
         """Each active stock's compounded return, as a fraction; NaN until the cohort has closed."""
         closed = self.active & self.closed[:, None]
-        return np.where(closed, (1 + self.held / 1e4).prod(axis=1) - 1, np.nan)
+        return np.where(closed, (1 + self._by_day()).prod(axis=1) - 1, np.nan)
 
     @cached_property
     def features(self) -> Floats:
@@ -148,10 +163,10 @@ class Portfolios:
         return costs[0] - costs[1]
 
     def weights_of(self, scores: Scores) -> Weights:
-        book = self.study.legs(scores).weights
+        legs = self.study.legs(scores)
         pending = (self.active & np.isnan(scores.signal)).any(axis=1) & (not scores.sparse)
-        complete = np.asarray(book.any(axis=1) & ~pending)
-        book = book * complete[:, None]
+        complete = np.asarray(legs.formed & ~pending)
+        book = legs.weights * complete[:, None]
         # A book that is picked within sectors earns nothing from a view of one against another.
         sharp, signal = np.zeros(book.shape), views(scores)
         for group in groups_of(self.study.sectors, self.study.settings):
@@ -161,12 +176,12 @@ class Portfolios:
 
 def views(scores: Scores) -> Floats:
     """The signal, and NaN where the model abstained or its score was imputed."""
-    return np.where(scores.abstain | scores.imputed, np.nan, scores.signal)
+    return np.where(scores.abstain | scores.imputed, np.nan, scores.rounded)
 
 
 def ranked(signal: Floats) -> Floats:
     """Centred normal scores, which depend on the signal's ranks alone. NaN becomes zero."""
-    return centred(normal_scores(signal.round(12)))
+    return centred(normal_scores(significant(signal)))
 
 
 def sharp_weights(signal: Floats, book: Floats) -> Floats:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.cohorts.data.ledger import Flags, Legs, select_legs
+from effortlab_analysis.cohorts.data.ledger import Flags
+from effortlab_analysis.cohorts.data.legs import Legs, select_legs, significant
 from effortlab_analysis.stats.means import Floats
 
 PERIOD_SESSIONS = {"daily": 1, "weekly": 5, "monthly": 21}
@@ -40,10 +41,18 @@ class Settings:
     bootstrap_seed: int = 0
     capital_usd: float = 1_000_000
     confirmatory_chain: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
+    may_follow_paper: bool = True
+    """False for scores that are no study's, whatever their portfolio."""
 
     @classmethod
     def of(cls, study: Mapping[str, Any]) -> "Settings":
         return cls(**{f.name: study[f.name] for f in fields(cls) if f.name in study})
+
+    @property
+    def follows_paper(self) -> bool:
+        """Whether this is the paper's portfolio, which keeps its trading times and its tie rule."""
+        keys = "formation", "holding_days", "quantiles", "weights", "sector_neutral", "long_only"
+        return self.may_follow_paper and all(getattr(self, k) == getattr(_PAPER, k) for k in keys)
 
     @property
     def period(self) -> int:
@@ -66,6 +75,9 @@ class Settings:
         """What a dollar traded costs under the study's convention, by default at its own rate."""
         rate = self.cost_bps if cost_bps is None else cost_bps
         return rate / 2 if self.cost_convention == "half" else rate
+
+
+_PAPER = Settings()
 
 
 def groups_of(sectors: Sequence[str | None], rules: Settings) -> list[Flags]:
@@ -96,36 +108,28 @@ def form_legs(
     size = np.where(candidate, 1.0 if market_value is None else market_value, 0.0)
 
     weights, tied = np.zeros(signals.shape), np.zeros(signals.shape, dtype=np.bool_)
-    fallback, shares = np.zeros(len(total), dtype=np.bool_), np.zeros(signals.shape)
-    whole = np.zeros((len(total), 1))
+    fallback, formed = np.zeros((2, len(total)), dtype=np.bool_)
+    shares, whole = np.zeros(signals.shape), np.zeros((len(total), 1))
     for group in groups_of(sectors, rules):
         members = candidate[:, group].sum(axis=1)
         fair = np.rint(wanted * members / np.maximum(total, 1)).astype(np.int64)
-        count = np.minimum(np.maximum(fair, wanted > 0), members // 2)
-        legs = select_legs(signals[:, group], count, abstain[:, group])
-        weights[:, group] = legs.weights
+        sizes = None if market_value is None else size[:, group]
         if rules.weights == "score":
-            views = pd.DataFrame(np.where(abstain, np.nan, signals)[:, group])
-            middle = views.median(axis="columns").fillna(0).to_numpy()[:, None]
-            weights[:, group] = _scaled(legs.weights, np.abs(signals[:, group] - middle).round(12))
-        elif rules.weights == "value":
-            weights[:, group] = _scaled(legs.weights, size[:, group])
-        tied[:, group] = legs.tied
+            levels = significant(signals[:, group])
+            middle = pd.DataFrame(levels).mask(abstain[:, group]).median(axis="columns").fillna(0)
+            sizes = np.abs(levels - middle.to_numpy()[:, None])
+        legs = select_legs(
+            signals[:, group],
+            np.minimum(np.maximum(fair, wanted > 0), members // 2),
+            abstain[:, group],
+            share_ties=not rules.follows_paper,
+            sizes=sizes,
+            long_only=rules.long_only,
+        )
+        weights[:, group], tied[:, group] = legs.weights, legs.tied
         fallback |= legs.fallback
+        formed |= legs.formed
         shares[:, group] = share = (size[:, group].sum(axis=1) * legs.formed)[:, None]
         whole += share
     weights *= shares / np.where(whole > 0, whole, 1)
-    if rules.long_only:
-        weights = weights.clip(min=0)
-    return Legs(weights, tied & (weights != 0), fallback)
-
-
-def _scaled(equal: Floats, size: Floats) -> Floats:
-    """Weight each leg by `size`. One that has no size at all stays equally weighted."""
-    scaled = equal
-    for side in (-1, 1):
-        held = np.sign(equal) == side
-        sizes = np.where(held, size, 0.0)
-        total = sizes.sum(axis=1, keepdims=True)
-        scaled = np.where(held & (total > 0), side * sizes / np.where(total > 0, total, 1), scaled)
-    return scaled
+    return Legs(weights, tied, fallback, formed)

@@ -16,10 +16,10 @@ from effortlab_analysis.cohorts.data.ledger import (
     Flags,
     Integers,
     Ledger,
-    Legs,
     cohort_ledger,
 )
-from effortlab_analysis.cohorts.data.ledger import signal as signal_of
+from effortlab_analysis.cohorts.data.legs import Legs
+from effortlab_analysis.cohorts.data.legs import signal as signal_of
 from effortlab_analysis.cohorts.data.rules import FEWEST_PERIODS, form_legs
 from effortlab_analysis.cohorts.data.rules import Settings as Settings
 from effortlab_analysis.report.record import RunRecord, load_record, load_tasks, refuse_pending
@@ -89,6 +89,11 @@ class Scores:
     """Of each reply field, and the spread of `score`, over the rows that were not imputed."""
     sparse: bool = False
     """A NaN says only that the asset has no score, as in a user's file. None is still to come."""
+
+    @property
+    def rounded(self) -> Floats:
+        """The signal as it is ranked. A model's lies within 1 of zero, and ties at 12 decimals."""
+        return self.signal if self.sparse else self.signal.round(12)
 
     @classmethod
     def of(cls, signal: Floats) -> "Scores":
@@ -198,16 +203,18 @@ class Study:
     def legs(self, scores: Scores, names_per_side: int | None = None) -> Legs:
         rules = self.settings
         if names_per_side:
-            rules = replace(rules, legs=names_per_side, quantiles=None)
+            paper = rules.follows_paper
+            rules = replace(rules, legs=names_per_side, quantiles=None, may_follow_paper=paper)
         sizes = self._market_value
         # Most dates of a later generation have no score, and need no sorting.
         scored = ~np.isnan(scores.signal).all(axis=1)
         sizes = None if sizes is None else sizes[scored]
-        some = form_legs(scores.signal[scored], scores.abstain[scored], rules, self.sectors, sizes)
+        some = form_legs(scores.rounded[scored], scores.abstain[scored], rules, self.sectors, sizes)
         shape = scores.signal.shape
-        legs = Legs(np.zeros(shape), np.zeros(shape, dtype=np.bool_), np.zeros_like(scored))
+        fallback, formed = np.zeros((2, len(scored)), dtype=np.bool_)
+        legs = Legs(np.zeros(shape), np.zeros(shape, dtype=np.bool_), fallback, formed)
         legs.weights[scored], legs.tied[scored] = some.weights, some.tied
-        legs.fallback[scored] = some.fallback
+        fallback[scored], formed[scored] = some.fallback, some.formed
         return legs
 
     def ledger(self, weights: Floats, formed: Flags | None = None) -> Ledger:
@@ -219,6 +226,7 @@ class Study:
             hold=self.holds,
             formed=np.asarray(weights.any(axis=1)) if formed is None else formed,
             warm_up=self.warm_up,
+            shares=not rules.follows_paper,
         )
         returns = {"open_to_close": self.open_to_close, "close_to_close": self.close_to_close}
         costs = {}
@@ -228,7 +236,7 @@ class Study:
             costs["daily_borrow_bps"] = (
                 self._rates("borrow_bps", rules.borrow_bps) / SESSIONS_A_YEAR
             )
-        ledger = hold(weights, **returns, **costs)
+        ledger = hold(weights, **returns, **costs, delisted=self.delisted)
         if not rules.long_only:
             return ledger
         if self.own.benchmark is not None:
@@ -236,7 +244,8 @@ class Study:
             bars = {name: index[[name]].to_numpy() for name in returns}
             return ledger.less(hold(np.ones((len(weights), 1)), **bars))
         sizes = np.where(self.chunks >= 0, 1 if (value := self._market_value) is None else value, 0)
-        return ledger.less(hold(sizes / sizes.sum(axis=1, keepdims=True), **returns))
+        everything = sizes / sizes.sum(axis=1, keepdims=True)
+        return ledger.less(hold(everything, **returns, delisted=self.delisted))
 
     def _rates(self, name: str, usual: float) -> Floats:
         """A stock that is no longer scored is sold at its last known cost."""

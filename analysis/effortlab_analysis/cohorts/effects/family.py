@@ -11,6 +11,7 @@ from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.rivals import free_scores
 from effortlab_analysis.cohorts.data.study import Arm, Contrast, Pair, Scores, Study
 from effortlab_analysis.cohorts.effects.pairs import ledgers
+from effortlab_analysis.cohorts.effects.power import Pilot, pilots
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.contrasts import arm_name
 
@@ -70,6 +71,10 @@ class Family:
     def leading(self) -> dict[Pair, Contrast]:
         """The pairs that the report answers for, with their names."""
         return self.named if self.leads else {each.arms: each for each in self.study.contrasts}
+
+    def pilots(self) -> dict[Pair, Pilot]:
+        """What each pair's dates say about the number that a decision would need."""
+        return dict(zip(self.pairs, pilots(self.portfolios, ["book"], self.named), strict=True))
 
     def name(self, arm: Arm) -> str:
         """Spell an arm as the manifest's `contrasts` does."""

@@ -39,6 +39,12 @@ _COLUMNS = [
         for name in (*BPS_COLUMNS, "decision", "se_ratio", "ewc_se_bps", "reason")
     ),
 ]
+CONTRAST_COLUMNS = [
+    *("arm", "baseline", "kind", "rows", "mean", "se", "ci_low", "ci_high", *BPS_COLUMNS, "p_holm"),
+    *("decision", "mde_bps", "net_bps", "baseline_net_bps"),
+    *(f"{each}_{name}" for each in _FROM_EVERY_SCORE for name in (*BPS_COLUMNS, "p_holm")),
+    *("cost_usd", "baseline_cost_usd", "inference_bps_a_day", "reason", "supported"),
+]
 _FIRST = [
     *Contrast._fields,
     *("return_dates", "mean_bps", "se_bps", "ci_low_bps", "ci_high_bps", "p", "p_holm", "decision"),

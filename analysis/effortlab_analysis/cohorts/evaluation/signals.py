@@ -1,12 +1,13 @@
 """What a signal says before any portfolio: rank IC, returns by quantile, and their turnover."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from effortlab_analysis.cohorts.data.legs import significant
 from effortlab_analysis.cohorts.data.portfolios import centred, estimate, in_bps
 from effortlab_analysis.cohorts.data.study import Study
 from effortlab_analysis.report.document import Figure, Section, Table
@@ -22,7 +23,7 @@ SPANS_A_TEST = 20
 
 
 def forward_returns(study: Study, horizon: int) -> Floats:
-    """Compounded from each date's entry. NaN without a price there, or if prices end too soon."""
+    """Compound returns from each date's entry. NaN with no price there, or if prices end early."""
     starts, last = study.formation_sessions, len(study.sessions) - 1
     grown = 1 + study.open_to_close[np.minimum(starts, last)]
     for age in range(1, horizon):
@@ -32,19 +33,24 @@ def forward_returns(study: Study, horizon: int) -> Floats:
 
 
 def quantiles_of(signal: Floats, count: int) -> Floats:
-    """From 1, the lowest. Equal scores stay together, so a quantile may be empty."""
-    edges = pd.DataFrame(signal).quantile(np.linspace(0, 1, count + 1)[1:-1], axis="columns")
-    above = sum(signal > edge[:, None] for edge in edges.to_numpy())
+    """Number each score's quantile from 1, the lowest. Equal scores stay together."""
+    last = np.maximum((~np.isnan(signal)).sum(axis=1, keepdims=True) - 1, 0)
+    edges = np.take_along_axis(np.sort(signal, axis=1), last * np.arange(1, count) // count, axis=1)
+    above = sum(signal > edge[:, None] for edge in edges.T)
     return np.where(np.isnan(signal), np.nan, 1 + above)
 
 
-def signal_tables(study: Study, horizons: Sequence[int], count: int) -> dict[str, pd.DataFrame]:
+def signal_tables(
+    studies: Mapping[str, Study], horizons: Sequence[int], count: int
+) -> dict[str, pd.DataFrame]:
+    """Tabulate rank IC, quantile returns and turnover for each signal, within its own study."""
     ic, daily, returns, turnover = [], [], [], []
-    forward = {horizon: forward_returns(study, horizon) for horizon in horizons}
-    for name, signal in study.benchmarks.items():
+    for name, study in studies.items():
+        signal = significant(study.benchmarks[name])
         groups = quantiles_of(signal, count)
         members = [groups == quantile for quantile in range(1, count + 1)]
-        for horizon, earned in forward.items():
+        for horizon in horizons:
+            earned = forward_returns(study, horizon)
             key, test = {"signal": name, "horizon": horizon}, partial(_test, study, horizon)
             ics = pd.Series(spearman(signal, earned), study.formation_dates).dropna()
             daily.append(pd.DataFrame(key | {"formation_date": ics.index, "ic": ics.to_numpy()}))
@@ -72,8 +78,9 @@ def signal_tables(study: Study, horizons: Sequence[int], count: int) -> dict[str
     }
 
 
-def signals_section(study: Study, horizons: Sequence[int], count: int) -> Section:
-    tables = signal_tables(study, horizons, count)
+def signals_section(studies: Mapping[str, Study], horizons: Sequence[int], count: int) -> Section:
+    """Report what each signal predicts, whatever portfolio is made of it."""
+    tables = signal_tables(studies, horizons, count)
     returns = tables["quantile_returns"]
     return Section(
         "What the scores predict",
@@ -117,7 +124,7 @@ def _test(study: Study, horizon: int, series: Floats) -> Estimate:
 
 
 def _mean_over(values: np.ndarray, chosen: np.ndarray) -> Floats:
-    """Of each date that has any."""
+    """Average the `chosen` values of each date that has any."""
     counts = chosen.sum(axis=1)
     return np.asarray((values * chosen).sum(axis=1)[counts > 0] / counts[counts > 0])
 

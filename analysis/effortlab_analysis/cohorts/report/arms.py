@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from effortlab_analysis.cohorts.checks import figures
-from effortlab_analysis.cohorts.data.ledger import Ledger, Legs
+from effortlab_analysis.cohorts.data.ledger import Ledger
+from effortlab_analysis.cohorts.data.legs import Legs
 from effortlab_analysis.cohorts.data.study import Arm, Study
 from effortlab_analysis.cohorts.effects.pairs import ARM_HEADINGS
 from effortlab_analysis.cohorts.report.audit import agreement
@@ -29,7 +30,7 @@ class Book:
 
 def open_books(study: Study) -> list[Book]:
     legs = {arm: study.legs(study.scores[arm, 1]) for arm in study.arms}
-    return [Book(arm, held, study.ledger(held.weights)) for arm, held in legs.items()]
+    return [Book(arm, held, study.ledger(held.weights, held.formed)) for arm, held in legs.items()]
 
 
 def daily(study: Study, books: Iterable[Book]) -> pd.DataFrame:
@@ -94,7 +95,8 @@ def held_on(study: Study, books: Iterable[Book]) -> pd.DataFrame:
 
 def positions(study: Study, books: Iterable[Book]) -> pd.DataFrame:
     """How often a rule, and not a score or a price, decided what an arm held or earned."""
-    last_days = study.formation_sessions + study.holds - 1
+    # Shares are held overnight, until the trade of the next session.
+    last_days = study.formation_sessions + study.holds - study.settings.follows_paper
     delisted_by_exit = study.delisted[np.minimum(last_days, len(study.sessions) - 1)]
     rows = []
     for book in books:
@@ -217,12 +219,15 @@ def behaviour_section(study: Study, counts: pd.DataFrame) -> Section:
         },
         percent=["abstain_rate"],
     )
+    paper = study.settings.follows_paper
+    ties = "and the opaque identifier decided" if paper else "and share their weight"
     rules = Table(
         "positions",
         "Positions that a rule decided",
-        "Tied positions had the same signal as a name left out, and the opaque identifier decided. "
+        f"Tied positions had the same signal as more names than their leg had places for, {ties}. "
         "On fallback dates too many names were abstained on, so all were ranked. A delisted name "
-        "earns its delisting return. On a day with no price, a held name earns nothing.",
+        "earns its delisting return. On a day with no price a held name earns nothing, and its "
+        "move counts if it is still held when it next has one.",
         counts,
         ARM_HEADINGS
         | {

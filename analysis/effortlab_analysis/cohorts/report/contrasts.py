@@ -5,7 +5,6 @@ from functools import partial
 import pandas as pd
 
 from effortlab_analysis.cohorts.effects.family import Family, masking_sign
-from effortlab_analysis.cohorts.effects.power import pilots
 from effortlab_analysis.cohorts.report import figures
 from effortlab_analysis.cohorts.report.effects import finding, findings_column
 from effortlab_analysis.cohorts.report.precision import size_needed
@@ -59,9 +58,8 @@ def answer(family: Family, rows: pd.DataFrame) -> list[str]:
             f"A 95% interval puts the lead of {best['arm']} between "
             f"{number(best['ci_low_bps'], 1)} and {number(best['ci_high_bps'], 1)} bps a day."
         )
-    if len(rest):
-        found = pilots(family.portfolios, ["book"], family.named)
-        untold = [found[row] for row in rest.index]
+    found = family.pilots() if len(rest) else {}
+    if untold := [found[pair] for row in rest.index if (pair := family.pairs[row]) in found]:
         sure.append(size_needed(untold, family.study.settings.threshold_bps))
     return [
         f"Which did better? {' '.join(told)} A basis point (bp) is 0.01%.",

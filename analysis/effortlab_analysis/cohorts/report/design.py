@@ -89,16 +89,26 @@ def portfolio_rules(settings: Settings, entry: str) -> list[str]:
         periods = settings.holding_days // settings.period
         held = f"for {counted(periods, settings.formation.removesuffix('ly'))}"
     measured = "Its return is measured beyond the benchmark's" if settings.long_only else ""
-    gap = " and misses that night's gap" if "open" in entry else ""
     base = "half of all" if settings.cost_convention == "half" else "all"
+    ties, closing = "Tied names share the weight.", ""
+    holding = (
+        "It holds shares, day and night, and is set back to that average whenever a cohort opens "
+        "or closes. A trade waits until its stock has a price."
+    )
+    if settings.follows_paper:
+        ties = "An opaque identifier breaks ties."
+        closing = "The final closing trade is not charged. "
+        holding = (
+            "As in the paper, weights are constant and a cohort ends at its last close, even in a "
+            "halt. A name that passes from an old cohort to a new one pays no cost and misses that "
+            "night's gap."
+        )
     return [
-        f"A cohort {settings.described}. {measured or 'Each side is one dollar'}. An opaque "
-        "identifier breaks ties.",
+        f"A cohort {settings.described}. {measured or 'Each side is one dollar'}. {ties}",
         f"A cohort enters {entry} and is held {held}. The portfolio is the simple average of "
-        "active cohorts, at constant weights, and the days on which the first ones build up are "
-        f"dropped. A name that passes from an old cohort to a new one pays no cost{gap}.",
+        "active cohorts, and the days on which the first ones build up are dropped. " + holding,
         f"Trades are netted across cohorts, and {settings.cost_bps:g} bps is charged on {base} "
         f"that is bought or sold, and {settings.borrow_bps:g} bps a year on what is held short, "
-        "unless a file of costs gives a stock its own. The final closing trade is not charged. "
+        f"unless a file of costs gives a stock its own. {closing}"
         "Market impact, the supply of shares to short and delays in execution are not modelled.",
     ]

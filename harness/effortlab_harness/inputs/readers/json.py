@@ -1,6 +1,6 @@
 """JSON Lines, streamed, and JSON documents, which are read whole."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
@@ -9,6 +9,9 @@ import orjson
 from effortlab_harness.errors import InputError
 from effortlab_harness.inputs.rows import Block, Origin, Row
 from effortlab_harness.source import Source
+
+FindRecords = Callable[[Any, list[Any]], list[Any]]
+"""Given a document and the records that its outer shape suggests, returns the records to read."""
 
 MAX_LINE_CHARACTERS = 16_000_000
 _BLOCK_CHARACTERS = 2**16
@@ -50,7 +53,7 @@ def _bounded_lines(text: TextIO) -> Iterator[str]:
             yield rest + text.readline(max(MAX_LINE_CHARACTERS + 1 - len(rest), 0))
 
 
-def blocks(source: Source, size: int) -> Iterator[Block]:
+def blocks(source: Source, size: int, find: FindRecords | None = None) -> Iterator[Block]:
     """Read a file of JSON lines, or the records of one JSON document, in blocks."""
     with source.text() as text:
         filled = ((n, line) for n, line in enumerate(text, 1) if line.strip())
@@ -64,7 +67,9 @@ def blocks(source: Source, size: int) -> Iterator[Block]:
             records = ((n, _parsed(origin, line, n)) for n, line in chain(head, filled))
         else:
             whole = "".join(line for _, line in head) + text.read()
-            records = enumerate(_records(_parsed(origin, whole, head[0][0])), 1)
+            document = _parsed(origin, whole, head[0][0])
+            outer = _records(document)
+            records = enumerate(find(document, outer) if find else outer, 1)
         while part := list(islice(records, size)):
             names = list(dict.fromkeys(name for item in part for name in _record(origin, *item)))
             columns = [[record.get(name) for _, record in part] for name in names]

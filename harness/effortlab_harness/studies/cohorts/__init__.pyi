@@ -5,7 +5,6 @@ from .forward.job import ForwardJob as ForwardJob
 from .job import CohortJob as CohortJob
 from .probes.job import ProbedJob as ProbedJob
 from .settings import CohortStudy as CohortStudy
-from .tradable import Entry as Entry
 from .tradable import read_tradable as read_tradable
 from .variations import read_variation as read_variation
 from .variations import varied_keys as varied_keys

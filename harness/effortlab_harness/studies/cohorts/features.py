@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -140,26 +141,42 @@ class RankFeatures:
         self, panel: Panel, universe: Universe, formations: Sequence[Formation], names: list[str]
     ) -> None:
         self.names = names
-        self._row = {formation.day: row for row, formation in enumerate(formations)}
-        self._column = {ticker: column for column, ticker in enumerate(universe.eligible)}
-        closes = pd.DatetimeIndex([formation.previous for formation in formations])
+        self._places: dict[date, tuple[int, int]] = {}
+        periods: dict[int, list[Formation]] = {}
+        for formation in formations:
+            dates = periods.setdefault(period := universe.period_of(formation.day), [])
+            self._places[formation.day] = period, len(dates)
+            dates.append(formation)
+        self._columns = {
+            period: {ticker: at for at, ticker in enumerate(universe.periods[period].eligible)}
+            for period in periods
+        }
+        self._hundredths = {
+            p: np.empty((len(dates), len(self._columns[p]), len(names), len(SUMMARIES)), np.float32)
+            for p, dates in periods.items()
+        }
 
         def bars(field: str) -> pd.DataFrame:
-            return pd.DataFrame(getattr(panel, field).loc[: closes[-1], universe.ranked])
+            last = pd.Timestamp(formations[-1].previous)
+            return pd.DataFrame(getattr(panel, field).loc[:last, universe.ranked])
 
-        first = max(sessions_before(panel, formations[0].day) - SUMMARY_SESSIONS - 1, 0)
-        has_bar = bars("close").iloc[first:].notna()
-        shape = (len(formations), len(universe.eligible), len(names), len(SUMMARIES))
-        self._hundredths = np.empty(shape, np.float32)
+        has_bar = bars("close").notna()
         for index, name in enumerate(names):
-            measure = FEATURES[name].measure(bars).iloc[first:].where(has_bar)
-            for place, summary in enumerate(_summaries(_ranks(measure)[universe.eligible])):
-                # The inner rounding keeps a mean that ends in 5 from turning on float noise.
-                self._hundredths[:, :, index, place] = (100 * summary.loc[closes]).round(6).round()
+            measure = FEATURES[name].measure(bars).where(has_bar)
+            for period, dates in periods.items():
+                ranked, eligible = universe.periods[period]
+                first = max(sessions_before(panel, dates[0].day) - SUMMARY_SESSIONS - 1, 0)
+                ranks = _ranks(measure.iloc[first : sessions_before(panel, dates[-1].day)][ranked])
+                closes = pd.DatetimeIndex([formation.previous for formation in dates])
+                for place, summary in enumerate(_summaries(ranks[eligible])):
+                    # The inner rounding keeps a mean that ends in 5 from turning on float noise.
+                    whole = (100 * summary.loc[closes]).round(6).round()
+                    self._hundredths[period][:, :, index, place] = whole
 
     def hundredths(self, formation: Formation, tickers: Sequence[str]) -> npt.NDArray[np.float32]:
         """Whole numbers by ticker, feature and summary; NaN where unknown."""
-        return self._hundredths[self._row[formation.day], [self._column[t] for t in tickers]]
+        period, row = self._places[formation.day]
+        return self._hundredths[period][row, [self._columns[period][t] for t in tickers]]
 
 
 def _ranks(measure: pd.DataFrame) -> pd.DataFrame:

@@ -57,7 +57,7 @@ def load_prices(study: CohortStudy) -> Panel:
 def _start_to_end(study: CohortStudy) -> Scope:
     panel = load_prices(study)
     days, names = formation_dates(panel, study), choose_features(panel, study)
-    return Scope(panel, days, names, Universe(panel, study, history_of(names)))
+    return Scope(panel, days, names, Universe(panel, study, history_of(names), days=days))
 
 
 class Inputs:
@@ -66,17 +66,18 @@ class Inputs:
     def __init__(self, study: CohortStudy, scope: Scope | None = None) -> None:
         self._study = study
         self.panel, days, names, self.universe = scope or _start_to_end(study)
-        kept = self.panel.dates[return_span(self.panel, study, days[-1])]
+        kept = self.panel.dates[return_span(self.panel, study.start, days[-1], study.holding_days)]
         self.panel = confirmed(self.panel, study, self.universe.eligible, kept[0], kept[-1])
         audit = study.audit
         self.audit_dates = audit_dates(days, audit, study.holding_periods) if audit else []
         self.formations = [self.universe.formation(day) for day in days]
         self.features = RankFeatures(self.panel, self.universe, self.formations, names)
         self.rivals = {
-            rival: read_rival(path, study, self.formations) for rival, path in study.rivals.items()
+            rival: read_rival(path, study, self.panel, self.formations)
+            for rival, path in study.rivals.items()
         }
 
-        companies = load_companies(study) if study.companies else _NO_COMPANIES
+        companies = load_companies(study, self.panel.tickers) if study.companies else _NO_COMPANIES
         self.sectors = {t: sector for t, sector in companies[["ticker", "sector"]].values if sector}
         if study.sector_neutral and len({self.sectors.get(t) for t in self.universe.eligible}) < 2:
             raise InputError(
@@ -143,8 +144,10 @@ class Inputs:
             for ticker, symbol, name in companies[["ticker", "symbol", "name"]].to_numpy()
         }
         identities = {ticker: named.get(ticker, {"ticker": ticker}) for ticker in assets}
-        # The rank panel is fixed before the start, so a later listing changes no mask.
-        masker = Masker(companies, self.universe.ranked) if study.shows("masked") else None
+        # The first rank panel is fixed before the start, so a later listing changes no mask.
+        masker = (
+            Masker(companies, self.universe.periods[0].ranked) if study.shows("masked") else None
+        )
         own = None if self._own is None else OwnPackets(self._own, assets)
         packets: dict[str, Packets] = {}
         for condition, shown in study.shown.items():
@@ -179,9 +182,9 @@ class Inputs:
                 "and an adjusted level gives away later splits.",
                 "no_price_level",
             )
-        if len(self.universe.eligible) < study.eligible:
+        if (fewest := min(len(names.eligible) for names in self.universe.periods)) < study.eligible:
             yield (
-                f"Only {len(self.universe.eligible)} names were eligible, not {study.eligible}.",
+                f"Only {fewest} names were eligible, not {study.eligible}.",
                 "few_eligible",
             )
         if self._own is not None and (unknown := self._own["value"].isna()).any():
@@ -217,8 +220,9 @@ class Inputs:
             )
         if self.rivals:
             yield (
-                f"The scores of {', '.join(self.rivals)} are taken to have been known before the "
-                "open of their dates. The file cannot prove that.",
+                f"The scores of {', '.join(self.rivals)} are taken to have been known "
+                f"{'before the open' if study.rivals_entry == 'open' else 'by the end'} of their "
+                "dates. The file cannot prove that.",
                 "benchmark_timing",
             )
 

@@ -99,7 +99,9 @@ def _asked(study: PortfolioRules, members: pd.DataFrame) -> pd.DataFrame:
 
 
 def _benchmark(path: Input, study: PortfolioRules, first: date, last: date) -> pd.DataFrame:
-    reading = study.model_dump(include={"time_zone", "date_order", "decimal", "encoding"})
+    reading = study.model_dump(
+        include={"time_zone", "date_order", "decimal", "encoding"}, exclude_unset=True
+    )
     panel = load_panel(MarketData(prices=path, **reading))
     panel.require("open", purpose="entering the benchmark at the open, as each cohort does,")
     if len(panel.tickers) > 1:

@@ -55,6 +55,12 @@ class PortfolioRules(MarketData):
     )
     threshold_bps: NonNegativeFloat = Field(0.25, description="Smallest daily gain worth having.")
     lags: NonNegativeInt = Field(5, description="Newey-West lags.")
+    score_days: PositiveInt | None = Field(
+        None,
+        le=3660,
+        description="Calendar days for which a score of `rivals` or `evaluate` stands, unless a "
+        "newer one comes. For staggered dates, such as those of earnings calls.",
+    )
     contrasts: tuple[tuple[str, str], ...] = Field(
         (),
         description="The [arm, baseline] pairs to test, each as `model/effort/variant@condition` "

@@ -123,6 +123,11 @@ class CohortStudy(PortfolioRules):
     active: PositiveInt = Field(100, description="Most liquid eligible names, scored on a date.")
     chunk_size: PositiveInt = Field(25, description="Most assets in one task.")
     liquidity_days: PositiveInt = Field(63, description="Sessions of dollar volume to average.")
+    universe_refresh: Literal["monthly", "quarterly", "yearly"] | None = Field(
+        None,
+        description="Choose the rank panel and the eligible names again in each such period, from "
+        "the prices before it. Left out, they are fixed before `start`, as in the paper.",
+    )
     panel_as_of: date | None = Field(
         None, description="Close that fixes the rank panel. By default `eligible_as_of`."
     )
@@ -191,9 +196,15 @@ class CohortStudy(PortfolioRules):
     rivals: dict[str, Location] = Field(
         {}, description="A name and a file of date, ticker and score, traded like a model's scores."
     )
+    rivals_entry: Literal["next_open", "open"] = Field(
+        "next_open",
+        description="When a rival's score that has a date alone is traded: at the next open, or at "
+        "its own date's `open` if it was known by then.",
+    )
 
     def former_defaults(self) -> dict[str, Any]:
-        return super().former_defaults() | ({"article_cuts": "unmarked"} if self.news else {})
+        former = super().former_defaults() | ({"article_cuts": "unmarked"} if self.news else {})
+        return former | ({"rivals_entry": "open"} if self.rivals and not self.forward else {})
 
     @property
     def forward(self) -> bool:
@@ -245,7 +256,10 @@ class CohortStudy(PortfolioRules):
         given = {
             "formation": self.formation != "daily",
             "templates' variants": self.templates.variants,
-            **{key: getattr(self, key) for key in ("contrasts", "benchmark", "factors")},
+            **{
+                key: getattr(self, key)
+                for key in ("contrasts", "benchmark", "factors", "universe_refresh")
+            },
         }
         for key, value in given.items():
             if self.forward and value:

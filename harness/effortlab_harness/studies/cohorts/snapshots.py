@@ -62,15 +62,15 @@ def features(formation: Formation, ranks: RankFeatures) -> Snapshot:
 def returns(
     panel: Panel, tickers: list[str], formations: Sequence[Formation], study: CohortStudy
 ) -> Iterator[Snapshot]:
-    span = return_span(panel, study, formations[-1].day)
+    span = return_span(panel, study.start, formations[-1].day, study.holding_days)
     frames = return_frames(panel, tickers)
     yield from daily_returns({name: frame.iloc[span] for name, frame in frames.items()})
 
 
-def return_span(panel: Panel, study: CohortStudy, last: date) -> slice:
-    """The sessions whose returns are kept, when the last cohort forms on `last`."""
-    first = max(sessions_before(panel, study.start) - PAST_SESSIONS, 0)
-    return slice(first, sessions_before(panel, last) + study.holding_days)
+def return_span(panel: Panel, first: date, last: date, sessions_held: int) -> slice:
+    """The sessions whose returns are used, when cohorts form from `first` to `last`."""
+    start = max(sessions_before(panel, first) - PAST_SESSIONS, 0)
+    return slice(start, sessions_before(panel, last) + sessions_held)
 
 
 def return_frames(panel: Panel, tickers: list[str]) -> dict[str, pd.DataFrame]:

@@ -1,7 +1,7 @@
 """Match scores from anywhere with prices, and keep those that can be traded, for `evaluate`."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,36 +10,37 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.in_memory import Input
 from effortlab_harness.manifest.load import describe_faults
 from effortlab_harness.market.companies import load_companies
+from effortlab_harness.market.confirm import confirmed
 from effortlab_harness.market.facts import some
-from effortlab_harness.market.known import link
 from effortlab_harness.market.panel import Panel, load_panel
-from effortlab_harness.market.scores import read_scores
+from effortlab_harness.market.renames import link, spellings
+from effortlab_harness.market.scores import dated, read_scores, standing
 from effortlab_harness.studies.cohorts.own_values import portfolio_values
 from effortlab_harness.studies.cohorts.rules import PortfolioRules
-from effortlab_harness.studies.cohorts.universe import delisted, identifier, period_starts
-
-Entry = Literal["next_open", "open", "next_close", "close"]
+from effortlab_harness.studies.cohorts.snapshots import return_span
+from effortlab_harness.studies.cohorts.universe import delisted, listed, period_starts
 
 MOST_SIGNALS = 50
 _ENTRIES = {
-    "next_open": "at the first open after its score's date",
-    "open": "at the open of its score's date",
-    "next_close": "at the first close after its score's date",
-    "close": "at the close of its score's date",
+    "next_open": "at the first open after its score was known",
+    "open": "at the open of its score's date, or the first after its time",
+    "next_close": "at the first close after its score was known",
+    "close": "at the close of its score's date, or the first after its time",
 }
 _KEYS = {key for key in PortfolioRules.model_fields if not key.startswith("news")}
+_KEYS.add("news_time_zone")
 
 
 class Tradable(NamedTuple):
-    """Scores with the returns that they meet and the rules that they are traded by."""
+    """Signals, the rules that each is traded by, and the returns of the stocks that they score."""
 
-    scores: pd.DataFrame
-    """Rows of signal, date, ticker and score. `date` is the first session on which it is held."""
-    rules: dict[str, Any]
+    signals: dict[str, pd.DataFrame]
+    """Each one's scores by ticker, and by the first session on which they are held."""
+    rules: dict[str, dict[str, Any]]
     first_day: pd.DataFrame
-    """What a position earns on that session, by how it is entered."""
+    """What a position earns on that session, by how it is entered; NaN if it cannot be."""
     close_to_close: pd.DataFrame
-    assets: dict[str, str]
+    delisted: pd.DataFrame
     sectors: dict[str, str]
     own_values: pd.DataFrame
     entry: str
@@ -47,49 +48,68 @@ class Tradable(NamedTuple):
     cautions: list[str]
 
 
-def read_tradable(path: Input, settings: Mapping[str, Any], entry: str | None) -> Tradable:
-    """Read the scores at `path`, and the prices and other tables that `settings` name."""
+def read_tradable(
+    path: Input, settings: Mapping[str, Any], entry: str | None, horizon: int
+) -> Tradable:
+    """Read the scores at `path`, and the prices and other tables that `settings` name.
+
+    Returns are followed for `horizon` sessions, or as long as a cohort is held.
+    """
     if unknown := sorted(settings.keys() - _KEYS):
         known = ", ".join(sorted(_KEYS - {"prices"}))
         raise InputError(f"evaluate: {unknown[0]} is not a setting. Use {known}.")
     if entry not in (None, *_ENTRIES):
         raise InputError(f"evaluate: entry must be one of {', '.join(_ENTRIES)}.")
-    rules = _rules(settings)
-    panel, rows = load_panel(rules), read_scores(path, rules)
+    given = _rules(settings)
+    panel = load_panel(given)
     if entry in ("open", "next_open"):
         panel.require("open", purpose=f'entry = "{entry}"')
     entry = entry or ("next_open" if panel.has("open") else "next_close")
-    rows, cautions = _held(rows, panel, entry, path)
-    if (signals := list(rows["signal"].unique()))[MOST_SIGNALS:]:
-        raise InputError(f"{path}: has {len(signals)} signals. Keep at most {MOST_SIGNALS}.")
-    for name in sorted({name for pair in rules.contrasts for name in pair} - set(signals)):
-        raise InputError(f'evaluate: contrasts names "{name}". The signals are {some(signals)}.')
+    can_enter = listed(panel).shift(fill_value=False)
+    rows, cautions = _placed(path, given, panel, entry, can_enter)
+    if (names := list(rows["signal"].unique()))[MOST_SIGNALS:]:
+        raise InputError(f"{path}: has {len(names)} signals. Keep at most {MOST_SIGNALS}.")
+    for name in sorted({name for pair in given.contrasts for name in pair} - set(names)):
+        raise InputError(f'evaluate: contrasts names "{name}". The signals are {some(names)}.')
 
-    days = pd.DatetimeIndex(rows["date"].unique()).sort_values()
-    gap = np.median(np.diff(panel.dates.searchsorted(days))) if len(days) > 1 else 1
-    usual = "daily" if gap < 3 else "weekly" if gap < 12 else "monthly"
-    rules = _rules({"formation": usual, **settings})
-    if rules.formation != usual:
-        firsts = period_starts(list(days.date), rules.formation)
-        rows = rows[rows["date"].isin(pd.DatetimeIndex(firsts))]
-    sectors = dict(load_companies(rules)[["ticker", "sector"]].values) if rules.companies else {}
-    if rules.sector_neutral and len({sectors.get(t) for t in rows["ticker"].unique()}) < 2:
-        raise InputError(f"{rules.companies}: sector_neutral needs two sectors or more in it.")
-    members = rows[["date", "ticker"]].drop_duplicates()
-    needed = members if rules.costs or rules.market_values else members.drop_duplicates("date")
-    own = portfolio_values(rules, needed.assign(date=needed["date"].dt.date))
-    at_close = entry.endswith("close")
-    if at_close:
-        later = own[own["name"] == "close_to_close"]
-        own = pd.concat([own[own["name"] != "open_to_close"], later.assign(name="open_to_close")])
+    tickers, signals, rules = sorted(rows["ticker"].unique()), {}, {}
+    for key, own in rows.groupby("signal", sort=False):
+        rules[name := str(key)], scores = _formed(own, settings, panel.dates)
+        scores = scores.reindex(columns=tickers).where(can_enter.loc[scores.index, tickers])
+        signals[name] = scores = scores.dropna(how="all")
+        if scores.empty:
+            raise InputError(
+                f"{path}: no score of {name} lasts until a date on which it is traded."
+            )
+        cautions += _if_staggered(name, scores, given)
+    slowest = max(rules.values(), key=lambda each: each.holding_days)
+    first, last = (
+        min(s.index[0] for s in signals.values()),
+        max(s.index[-1] for s in signals.values()),
+    )
+    span = panel.dates[return_span(panel, first, last, max(slowest.holding_days, horizon))]
+    panel = confirmed(panel, given, tickers, span[0], span[-1], is_study=False)
+
+    companies = load_companies(given, tickers) if given.companies else None
+    sectors = {} if companies is None else dict(companies[["ticker", "sector"]].values)
+    if given.sector_neutral and len({sectors.get(ticker) for ticker in tickers}) < 2:
+        raise InputError(f"{given.companies}: sector_neutral needs two sectors or more in it.")
+    values = portfolio_values(slowest, _members(signals, given))
+    first_day = panel.open_to_close
+    if entry.endswith("close"):
+        first_day = panel.close_to_close.fillna(0).where(
+            panel.close.notna().shift(fill_value=False)
+        )
+        later = values[values["name"] == "close_to_close"].assign(name="open_to_close")
+        values = pd.concat([values[values["name"] != "open_to_close"], later])
     return Tradable(
-        scores=rows,
-        rules=rules.model_dump(),
-        first_day=panel.close_to_close if at_close else panel.open_to_close,
-        close_to_close=panel.close_to_close,
-        assets={ticker: identifier(ticker, 0) for ticker in panel.tickers},
+        signals=signals,
+        rules={name: each.model_dump() for name, each in rules.items()},
+        first_day=first_day[tickers],
+        close_to_close=panel.close_to_close[tickers],
+        delisted=delisted(panel)[tickers],
         sectors=sectors,
-        own_values=own,
+        own_values=values,
         entry=_ENTRIES[entry],
         cautions=[*cautions, *panel.facts()["cautions"]],
     )
@@ -101,35 +121,72 @@ def _rules(settings: Mapping[str, Any]) -> PortfolioRules:
         return PortfolioRules.model_validate({**legs, **settings})
 
 
-def _held(
-    rows: pd.DataFrame, panel: Panel, entry: str, path: Input
+def _placed(
+    path: Input, rules: PortfolioRules, panel: Panel, entry: str, can_enter: pd.DataFrame
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The scores that can be traded, each dated by the first session on which it is held."""
-    total, tickers = len(rows), link(rows["ticker"], panel.tickers)
+    """Read the scores that can be traded, each with the first session on which it is held."""
+    rows = read_scores(path, rules, [*panel.tickers, *spellings(rules, panel.tickers)])
+    total, tickers = len(rows), link(rows["ticker"], panel.tickers, rules)
     unpriced = sorted(rows.loc[tickers.isna(), "ticker"].unique())
-    side: Literal["left", "right"] = "right" if entry.startswith("next") else "left"
-    sessions = panel.dates.searchsorted(rows["date"], side) + entry.endswith("close")
+    rows = dated(rows.assign(ticker=tickers), panel.dates, entry, rules.time_zone)
     # A score from long before the prices begin says nothing about their first day.
-    inside = (sessions > 0) & (sessions < len(panel.dates)) & (rows["date"] >= panel.dates[0])
-    rows = rows.assign(ticker=tickers, session=sessions)[inside & tickers.notna()]
-    listed = (panel.close.notna() & panel.membership & ~delisted(panel)).to_numpy()
-    columns = panel.close.columns.get_indexer(pd.Index(rows["ticker"]))
-    rows = rows[listed[rows["session"].to_numpy() - 1, columns]]
+    earliest = panel.dates[0] - pd.Timedelta(days=rules.score_days or 0)
+    rows = rows[tickers.notna() & (rows["day"] >= earliest) & (rows["session"] < len(panel.dates))]
+    if not rules.score_days:
+        columns = can_enter.columns.get_indexer(pd.Index(rows["ticker"]))
+        rows = rows[can_enter.to_numpy()[rows["session"], columns]]
     if rows.empty:
         raise InputError(
             f"{path}: no score is of a stock that the prices have, such as {panel.tickers[0]}, "
             f"between {panel.dates[0]:%Y-%m-%d} and {panel.dates[-1]:%Y-%m-%d}. Check its dates "
             "and tickers."
         )
-    cautions = []
-    if lost := total - len(rows):
-        which = f" The prices lack {some(unpriced)}." if unpriced else ""
-        cautions.append(
-            f"{lost:,} of {total:,} scores are left out: their stock had no price just before it "
-            f"would be entered, or the prices end too soon.{which}"
-        )
-    # Of a weekend's scores, the latest stands.
-    if rows["date"].nunique() > rows["session"].nunique():
-        latest = rows.groupby(["signal", "session", "ticker"])["date"].transform("max")
-        rows = rows[rows["date"] == latest]
-    return rows.assign(date=panel.dates[rows["session"]]).drop(columns="session"), cautions
+    if not (lost := total - len(rows)):
+        return rows, []
+    which = f" The prices lack {some(unpriced)}." if unpriced else ""
+    return rows, [
+        f"{lost:,} of {total:,} scores are left out: their stock had no price just before it "
+        f"would be entered, or the prices end too soon.{which}"
+    ]
+
+
+def _formed(
+    rows: pd.DataFrame, settings: Mapping[str, Any], sessions: pd.DatetimeIndex
+) -> tuple[PortfolioRules, pd.DataFrame]:
+    """Choose one signal's formation dates, by default from how often it is scored."""
+    rules, formed = _rules(settings), np.unique(rows["session"])
+    if rules.score_days:
+        starts = pd.DatetimeIndex(period_starts(list(sessions.date), rules.formation))
+        formed = sessions.searchsorted(starts)
+        valid_from = starts - pd.Timedelta(days=rules.score_days)
+        return rules, standing(rows, pd.Index(formed), valid_from).set_axis(sessions[formed])
+    gap = np.median(np.diff(formed)) if len(formed) > 1 else 1
+    usual = "daily" if gap < 3 else "weekly" if gap < 12 else "monthly"
+    rules = _rules({"formation": usual, **settings})
+    scores = standing(rows, pd.Index(formed)).set_axis(sessions[formed])
+    if rules.formation != usual:
+        firsts = period_starts(list(sessions[formed].date), rules.formation)
+        scores = scores[scores.index.isin(pd.DatetimeIndex(firsts))]
+    return rules, scores
+
+
+def _if_staggered(name: str, scores: pd.DataFrame, rules: PortfolioRules) -> list[str]:
+    scored = scores.notna().to_numpy()
+    if rules.score_days or 2 * (scored[1:] & scored[:-1]).sum() >= scored[1:].sum():
+        return []
+    return [
+        f"{name} scores other stocks from one date to the next, so each portfolio is picked from "
+        "that date's few. To carry each score forward, set score_days."
+    ]
+
+
+def _members(signals: Mapping[str, pd.DataFrame], rules: PortfolioRules) -> pd.DataFrame:
+    """List each date and ticker that is scored. Unless stocks have values, one a date will do."""
+    scored = pd.concat([scores.notna() for scores in signals.values()]).groupby(level=0).any()
+    day, stock = np.nonzero(scored.to_numpy())
+    if not (rules.costs or rules.market_values):
+        day, firsts = np.unique(day, return_index=True)
+        stock = stock[firsts]
+    return pd.DataFrame(
+        {"date": pd.DatetimeIndex(scored.index).date[day], "ticker": scored.columns[stock]}
+    )

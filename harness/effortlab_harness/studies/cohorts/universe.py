@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -78,55 +79,76 @@ class Names(NamedTuple):
 
 
 class Universe:
-    """The rank panel and the eligible names, both fixed before `start`.
+    """The rank panel and the eligible names: fixed before `start`, or chosen anew in each period.
 
-    An eligible name has prices from `history` sessions before `start`. A forward run passes the
-    names that it `fixed` on its first morning.
+    An eligible name has prices from `history` sessions before it is chosen. `days` are the
+    formation dates. A forward run passes the names that it `fixed` on its first morning.
     """
 
     def __init__(
-        self, panel: Panel, study: CohortStudy, history: int, fixed: Names | None = None
+        self,
+        panel: Panel,
+        study: CohortStudy,
+        history: int,
+        fixed: Names | None = None,
+        days: Sequence[date] = (),
     ) -> None:
-        self._study, self._panel = study, panel
-        listed = _listed(panel)
+        self._study, self._panel, self._listed = study, panel, listed(panel)
         # A day without a bar traded nothing, so a few busy days do not make a name liquid.
-        traded = (panel.close * panel.volume).fillna(0)
-        names = fixed or self._choose(traded, listed, history)
-        self.ranked = names.ranked
-        """The names that features are ranked among."""
-        self.eligible = names.eligible
+        self._traded = (panel.close * panel.volume).fillna(0)
+        self._refreshes = _refreshes(days, study)
+        self.periods = [fixed or self._choose(study.start, history)]
+        """The names of each period in turn."""
+        self.periods += [self._choose(day, history) for day in self._refreshes]
+        self.ranked = sorted({ticker for names in self.periods for ticker in names.ranked})
+        """The names that features are ever ranked among."""
+        self.eligible = sorted({ticker for names in self.periods for ticker in names.eligible})
         self.assets = {ticker: identifier(ticker, study.seed) for ticker in self.eligible}
         if len(set(self.assets.values())) < len(self.assets):
             raise InputError(f"Two tickers share an identifier under seed {study.seed}. Change it.")
-        self._traded, self._listed = traded[self.eligible], listed[self.eligible]
 
-    def _choose(self, traded: pd.DataFrame, listed: pd.DataFrame, history: int) -> Names:
-        study, panel = self._study, self._panel
+    def period_of(self, day: date) -> int:
+        """The place in `periods` of the names that hold on `day`."""
+        return bisect_right(self._refreshes, day)
+
+    def _choose(self, day: date, history: int) -> Names:
+        """Choose the names for the period that begins on `day`, from the bars before it."""
+        study, panel, is_first = self._study, self._panel, day == self._study.start
 
         def by_liquidity(key: str, as_of: date | None) -> pd.Index:
-            known = sessions_before(panel, study.start)
-            if as_of:
+            known = sessions_before(panel, day)
+            if as_of and is_first:
                 known = int(panel.dates.searchsorted(pd.Timestamp(as_of), side="right"))
             if not known:
                 raise InputError(
                     f"{study.prices} begins on {panel.dates[0]:%Y-%m-%d}, which leaves no past to "
                     f"choose the universe from. Set a later {key if as_of else 'start'}."
                 )
-            return _most_liquid(traded, listed, known, study.liquidity_days)
+            return self._most_liquid(panel.tickers, known)
 
         candidates = by_liquidity("eligible_as_of", study.eligible_as_of)
         ranked = by_liquidity("panel_as_of", study.panel_as_of) if study.panel_as_of else candidates
         ranked = ranked[: study.panel_size]
-        early = panel.close.iloc[: sessions_before(panel, study.start) - history + 1]
+        early = panel.close.iloc[: sessions_before(panel, day) - history + 1]
         candidates = candidates[candidates.isin(ranked) & early.notna().any()[candidates]]
-        self._require_enough(len(candidates), history)
+        # A later period that is short of names scores fewer, as a fixed universe would.
+        self._require_enough(
+            len(candidates) if is_first else max(len(candidates), study.active), history
+        )
         return Names(sorted(ranked), sorted(candidates[: study.eligible]))
+
+    def _most_liquid(self, tickers: list[str], known: int) -> pd.Index:
+        """Those listed on the last of `known` sessions, by falling dollar volume."""
+        traded = self._traded.iloc[max(known - self._study.liquidity_days, 0) : known][tickers]
+        order = np.argsort(-traded.to_numpy().sum(axis=0), kind="stable")
+        is_listed = self._listed.iloc[known - 1].loc[traded.columns].to_numpy()
+        return traded.columns[order[is_listed[order]]]
 
     def formation(self, day: date) -> Formation:
         """Choose the stocks to score on `day`, which itself need not have a bar."""
         study, known = self._study, sessions_before(self._panel, day)
         previous = self._panel.dates[known - 1].date()
-        active = _most_liquid(self._traded, self._listed, known, study.liquidity_days)
+        active = self._most_liquid(self.periods[self.period_of(day)].eligible, known)
         if len(active) < study.fewest_names:
             ending = "" if study.forward else f"set end = {previous}, raise eligible, "
             key, cohort = "legs", f"{study.legs} long and {study.legs} short"
@@ -162,7 +184,7 @@ class Universe:
             )
 
 
-def _listed(panel: Panel) -> pd.DataFrame:
+def listed(panel: Panel) -> pd.DataFrame:
     """Whether a name closed that day as a member that could still be traded afterwards."""
     return panel.close.notna() & panel.membership & ~delisted(panel)
 
@@ -174,11 +196,12 @@ def delisted(panel: Panel) -> pd.DataFrame:
     return pd.DataFrame(flags, index=panel.dates, columns=panel.tickers)
 
 
-def _most_liquid(traded: pd.DataFrame, listed: pd.DataFrame, known: int, days: int) -> pd.Index:
-    """The names listed on the last of `known` sessions, by falling dollar volume."""
-    liquidity = traded.iloc[max(known - days, 0) : known].to_numpy().sum(axis=0)
-    order = np.argsort(-liquidity, kind="stable")
-    return traded.columns[order[listed.iloc[known - 1].to_numpy()[order]]]
+def _refreshes(days: Sequence[date], study: CohortStudy) -> list[date]:
+    """The first day of each later month, quarter or year that has a formation date."""
+    if not study.universe_refresh:
+        return []
+    periods = pd.DatetimeIndex(list(days)).to_period(study.universe_refresh[0].upper()).unique()
+    return [day for day in periods.start_time.date if day > study.start]
 
 
 def _draw(seed: int, *subject: object) -> int:

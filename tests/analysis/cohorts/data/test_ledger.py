@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from effortlab_analysis.cohorts.data.ledger import cohort_ledger, select_legs, signal
+from effortlab_analysis.cohorts.data.ledger import cohort_ledger
+from effortlab_analysis.cohorts.data.legs import select_legs, signal
 
 
 def legs_of(signals, names_per_side, abstain=None):

@@ -46,32 +46,58 @@ def weekly(own=None, **rules):
     return replace(study, scores=scores), study.ledger(study.legs(Scores.of(signal)).weights)
 
 
-def test_a_weekly_cohort_is_held_until_the_next_and_pays_only_to_change():
+def holding(weights, days):
+    """The value of each position at each close from the purchase on, and the capital then."""
+    values = np.array(weights) * np.array([1.01, 0.98, 1, 1]) ** np.arange(days + 1)[:, None]
+    return values, 1 + (values - weights).sum(axis=1)
+
+
+def earned(*weeks):
+    capitals = [holding(weights, days)[1] for weights, days in zip(weeks, (4, 5, 5), strict=True)]
+    return np.concatenate([1e4 * np.diff(capital) / capital[:-1] for capital in capitals])
+
+
+FIRST, TURNED = np.array([1, -1, 0, 0]), np.array([-1, 1, 0, 0])
+
+
+def test_a_weekly_cohort_drifts_until_the_next_and_pays_for_each_trade():
     study, ledger = weekly()
     assert list(study.holds) == [4, 5, 5]
-    assert ledger.gross_bps == pytest.approx([300] * 9 + [-300] * 5)
-    assert ledger.traded == pytest.approx([2] + [0] * 8 + [4] + [0] * 4)
+    assert ledger.gross_bps == pytest.approx(earned(FIRST, FIRST, TURNED))
+    drifted = [values[-1] / capital[-1] for values, capital in (holding(FIRST, n) for n in (4, 5))]
+    reset, turn = abs(FIRST - drifted[0]).sum(), abs(TURNED - drifted[1]).sum()
+    assert ledger.traded == pytest.approx([2, 0, 0, 0, reset, 0, 0, 0, 0, turn, 0, 0, 0, 0])
+    assert study.effect(ledger.gross_bps).reason.startswith("too few weekly periods: 3")
+
+
+def test_the_estimates_from_every_score_count_the_night_before_a_sale():
+    study, _ = weekly()
+    study = replace(study, open_to_close=0 * study.open_to_close)
     portfolios = Portfolios(study)
     book = portfolios.weights(study.arms[0], "book")
-    assert portfolios.daily(book, "book", portfolios.closed) == pytest.approx(ledger.gross_bps)
-    assert study.effect(ledger.gross_bps).reason.startswith("too few weekly periods: 3")
+    assert portfolios.earned(book, "book").sum(axis=1) == pytest.approx([1200, 1500, -1200], abs=4)
 
 
 def test_each_stock_pays_its_own_cost_and_a_short_its_fee():
     own = {"cost_bps": [30, np.nan, 1, 1], "borrow_bps": [np.nan, 504, 0, 0]}
     stocks = {name: np.tile(values, (3, 1)) for name, values in own.items()}
     _, ledger = weekly(OwnValues(stocks), borrow_bps=252)
-    assert ledger.costs_bps(10) == pytest.approx([40 + 2] + [2] * 8 + [80 + 1] + [1] * 4)
+    values, capital = holding(FIRST, 4)
+    fees = -2 * values[:4, 1] / capital[:4]
+    reset = abs(FIRST - values[4] / capital[4]) @ [30, 10, 1, 1]
+    assert ledger.costs_bps(10)[:5] == pytest.approx([40 + 2, *fees[1:], reset + 2])
+    assert ledger.borrow_bps[9] == pytest.approx(1)
     assert ledger.cohort_net_bps(10).sum() == pytest.approx(ledger.net_bps(10).sum())
 
 
 def test_long_only_is_measured_beyond_the_stocks_scored_or_an_index():
     _, ledger = weekly(long_only=True)
-    assert ledger.gross_bps == pytest.approx([125] * 9 + [-175] * 5)
+    long = earned(FIRST.clip(0), FIRST.clip(0), TURNED.clip(0))
+    assert ledger.gross_bps == pytest.approx(long - earned(*[np.full(4, 0.25)] * 3))
     assert ledger.traded.sum() == pytest.approx(3)
     index = pd.DataFrame({"open_to_close": 0.001, "close_to_close": 0.002}, SESSIONS)
     _, ledger = weekly(OwnValues(benchmark=index), long_only=True)
-    assert ledger.gross_bps[:5] == pytest.approx([90, 80, 80, 80, 90])
+    assert ledger.gross_bps[:5] == pytest.approx([90, 80, 80, 80, 80])
 
 
 def test_alpha_and_loadings_match_statsmodels():

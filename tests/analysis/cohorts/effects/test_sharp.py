@@ -8,7 +8,7 @@ from scipy.stats import norm, rankdata, spearmanr
 
 from effortlab_analysis.cohorts.checks.tilts import lasting_tilt
 from effortlab_analysis.cohorts.data.hedge import MOST_WEIGHT, _factor_model, estimate_hedge
-from effortlab_analysis.cohorts.data.ledger import select_legs
+from effortlab_analysis.cohorts.data.legs import select_legs
 from effortlab_analysis.cohorts.data.portfolios import Portfolios, sharp_weights
 from effortlab_analysis.cohorts.data.rivals import ridge_scores
 from effortlab_analysis.cohorts.effects.sharp import (

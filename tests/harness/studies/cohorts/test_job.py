@@ -88,7 +88,7 @@ def test_a_faulty_template_is_refused(tmp_path, source, message):
 
 def rival(tmp_path, text):
     (tmp_path / "rival.csv").write_text(text, encoding="utf-8")
-    return build(tmp_path, rivals={"mine": tmp_path / "rival.csv"})
+    return build(tmp_path, rivals={"mine": tmp_path / "rival.csv"}, rivals_entry="open")
 
 
 @pytest.mark.parametrize(

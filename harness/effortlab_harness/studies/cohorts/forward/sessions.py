@@ -7,9 +7,9 @@ from datetime import date, datetime, timedelta
 import exchange_calendars
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.market.hours import CALENDARS, calendar_class
 from effortlab_harness.studies.cohorts.settings import CohortStudy
 
-_CALENDARS = {"America/New_York": "XNYS", "Asia/Kolkata": "XBOM"}
 _YEAR = timedelta(days=366)
 
 
@@ -40,7 +40,7 @@ class Sessions:
 
 def sessions_until(now: datetime, study: CohortStudy) -> Sessions:
     """Look up the sessions of the study's exchange, from a year before its start to `now`."""
-    name = study.calendar or _CALENDARS.get(study.time_zone)
+    name = study.calendar or CALENDARS.get(study.time_zone)
     if name not in exchange_calendars.get_calendar_names():
         known = ", ".join(exchange_calendars.get_calendar_names(include_aliases=False))
         fault = f'"{name}" is no exchange' if name else f"none is assumed in {study.time_zone}"
@@ -50,7 +50,7 @@ def sessions_until(now: datetime, study: CohortStudy) -> Sessions:
         )
     first = min(study.start, now.date()) - _YEAR
     try:
-        kind = _kind(str(name))
+        kind = calendar_class(str(name))
         # Some exchanges publish holidays a year at a time. Their hours and weekdays still hold.
         unbounded = type(kind.__name__, (kind,), {"bound_max": classmethod(lambda _: None)})
         calendar = unbounded(first, now.date() + timedelta(days=1))
@@ -62,8 +62,3 @@ def sessions_until(now: datetime, study: CohortStudy) -> Sessions:
     due = {day: at for day, at in opens.items() if study.start <= day <= today}
     sessions = Sessions(str(name), today, past, due, end.date() if end else date.max)
     return sessions.without(study.holidays)
-
-
-def _kind(name: str) -> type[exchange_calendars.ExchangeCalendar]:
-    """Find an exchange's calendar class, by making a short calendar of it."""
-    return type(exchange_calendars.get_calendar(name, "2024-01-01", "2024-02-01"))

@@ -125,7 +125,9 @@ class ProbedJob(Job):
         """Each eligible ticker's symbol, and its name followed by its aliases."""
         known: dict[str, tuple[str, list[str]]] = {}
         if self._study.companies:
-            columns = load_companies(self._study)[["ticker", "symbol", "name", "aliases"]]
+            columns = load_companies(self._study, self._inputs.panel.tickers)[
+                ["ticker", "symbol", "name", "aliases"]
+            ]
             known = {t: (symbol, [name, *others]) for t, symbol, name, others in columns.to_numpy()}
         eligible = self._inputs.universe.assets
         numbered = [ticker for ticker in eligible if ticker.isdigit() and ticker not in known]
