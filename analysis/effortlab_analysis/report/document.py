@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from effortlab_analysis.report.trace import Trace
+
 if TYPE_CHECKING:
     import matplotlib.figure
 
@@ -100,6 +102,8 @@ class Report:
     """At most five short ones, for a reader with two minutes."""
     appendix: Sequence[Section] = ()
     """All the rest, folded away."""
+    trace: Callable[[], Trace] | None = field(default=None, compare=False, repr=False)
+    """For a study: works out each day's holdings, which are too many to write as a table."""
 
     @property
     def blocks(self) -> list[Block]:

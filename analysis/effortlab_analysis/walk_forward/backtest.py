@@ -55,24 +55,31 @@ def hold(targets: pd.DataFrame, horizon: int, turnover_cap: float | None) -> pd.
     return pd.DataFrame(book, wanted.index, wanted.columns)
 
 
-def ledger(
+def earnings(
     weights: pd.DataFrame, next_return: Floats, next_intraday: Floats | None = None
-) -> pd.DataFrame:
-    """For each date's book: the next session's gross P&L, what was traded, and the short book.
+) -> Floats:
+    """What each position of each date's book earns in the next session, as a share of capital.
 
     Given the next session's open-to-close returns, the trade waits for that open, and the old
     book carries the night.
     """
-    new = weights.to_numpy()
-    old = weights.shift(fill_value=0.0).to_numpy()
+    new: Floats = weights.to_numpy()
     if next_intraday is None:
-        gross = new * next_return
-    else:
-        # After a total loss by day, no night is left to account for.
-        overnight = np.divide(
-            1 + next_return, 1 + next_intraday, out=np.ones_like(new), where=next_intraday > -1
-        )
-        gross = old * (overnight - 1) + new * next_intraday
+        return new * next_return
+    # After a total loss by day, no night is left to account for.
+    overnight = np.divide(
+        1 + next_return, 1 + next_intraday, out=np.ones_like(new), where=next_intraday > -1
+    )
+    old: Floats = weights.shift(fill_value=0.0).to_numpy()
+    return np.asarray(old * (overnight - 1) + new * next_intraday)
+
+
+def ledger(
+    weights: pd.DataFrame, next_return: Floats, next_intraday: Floats | None = None
+) -> pd.DataFrame:
+    """For each date's book: the next session's gross P&L, what was traded, and the short book."""
+    new, old = weights.to_numpy(), weights.shift(fill_value=0.0).to_numpy()
+    gross = earnings(weights, next_return, next_intraday)
     return pd.DataFrame(
         {
             "gross_bps": BPS * gross.sum(axis=1),

@@ -1,8 +1,9 @@
 """Each forecaster's book: P&L, Sharpe ranks, exposures and the deflated Sharpe ratio."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from effortlab_analysis.stats.bootstrap import moving_block_means, summarise
 from effortlab_analysis.stats.means import Floats, Interval, bartlett_sum, is_constant
 from effortlab_analysis.stats.performance import SESSIONS_A_YEAR, performance
-from effortlab_analysis.walk_forward.backtest import BPS, hold, ledger, legs, net_bps
+from effortlab_analysis.walk_forward.backtest import BPS, earnings, hold, ledger, legs, net_bps
 from effortlab_analysis.walk_forward.baselines import RIDGE
 from effortlab_analysis.walk_forward.data import CLOSE, NEXT_OPEN, Study
 from effortlab_analysis.walk_forward.forecasts import Cell, cells_of, stacked
@@ -39,6 +40,10 @@ class Book:
     """That of `daily` for the study's own timing."""
     tied_positions: int
     unpriced_positions: int
+    targets: pd.DataFrame
+    """The legs that each date's own scores chose."""
+    earnings: Callable[[], Floats]
+    """Works out what each of `weights` earned, at the study's own timing."""
 
     @property
     def key(self) -> dict[str, str | int]:
@@ -168,15 +173,18 @@ def _books(study: Study, cell: Cell) -> Iterator[Book]:
     # The one that leads the report comes first in every table.
     timings = {study.trade_at: timings[study.trade_at]} | timings
     return_dates = sessions[sessions.get_indexer(dates) + 1]
+    known = np.nan_to_num(returns)
     for name, scores in cell.scores.items():
         targets, tied = legs(scores, settings.long_fraction, settings.short_fraction)
-        held = hold(targets.reindex(dates, fill_value=0.0), cell.horizon, settings.turnover_cap)
-        days = {at: ledger(held, np.nan_to_num(returns), by_day) for at, by_day in timings.items()}
+        targets = targets.reindex(dates, fill_value=0.0)
+        held = hold(targets, cell.horizon, settings.turnover_cap)
+        days = {at: ledger(held, known, by_day) for at, by_day in timings.items()}
         for rows in days.values():
             rows.insert(0, "return_date", return_dates)
             rows["net_bps"] = net_bps(rows, settings.costs)
         unpriced = int(((held.to_numpy() != 0) & np.isnan(returns)).sum())
-        yield Book(name, cell, held, days, days[study.trade_at], tied, unpriced)
+        earned = partial(earnings, held, known, timings[study.trade_at])
+        yield Book(name, cell, held, days, days[study.trade_at], tied, unpriced, targets, earned)
 
 
 def _intervals(study: Study, series: np.ndarray, horizon: int) -> list[Interval]:

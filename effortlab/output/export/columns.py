@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
 from effortlab_harness.inputs import follow
+
+T = TypeVar("T")
 
 Shape = str | list["Shape"] | dict[str, "Shape"]
 """A type's name, a list of one shape, or a struct."""
@@ -46,6 +48,17 @@ def shape_of_structure(seen: Any, depth: int = _MAX_DEPTH) -> Shape:
 def schema_fields(schema: dict[str, Any]) -> dict[str, Shape]:
     """The type of each top-level property of a JSON schema."""
     return _properties(_choices(schema, schema), schema, (id(schema),))
+
+
+def renamed_apart(columns: Mapping[str, T], prefix: str, taken: Iterable[str]) -> dict[str, T]:
+    """Put `prefix` before each name that is empty or, in any letter case, already in use."""
+    used, renamed = {name.lower() for name in taken}, {}
+    for name, column in columns.items():
+        while not name or name.lower() in used:
+            name = prefix + name
+        used.add(name.lower())
+        renamed[name] = column
+    return renamed
 
 
 def _common(shapes: list[Shape]) -> Shape:

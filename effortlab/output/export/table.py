@@ -10,7 +10,13 @@ from pathlib import Path
 import orjson
 import pyarrow as pa
 
-from effortlab.output.export.columns import TEXT, Shape, schema_fields, struct_members
+from effortlab.output.export.columns import (
+    TEXT,
+    Shape,
+    renamed_apart,
+    schema_fields,
+    struct_members,
+)
 from effortlab.output.export.inputs import attach_inputs, pointer
 from effortlab.output.export.parts import AnswerTable, Column
 from effortlab_harness.errors import InputError
@@ -168,7 +174,7 @@ def _long(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str
     }
     trailing["key"] = Column("key")
     # Where names collide, the answer's own columns keep theirs, and then the schema's fields.
-    reply = _free(_parts("reply", fields), "reply_", set(leading | trailing))
+    reply = renamed_apart(_parts("reply", fields), "reply_", set(leading | trailing))
     return _rows(run, extras), [*names, "generation"], leading | reply | trailing, [""]
 
 
@@ -184,18 +190,18 @@ def _wide(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str
         )
         prefixes.append(at)
         own = {"state": Column(f"{at}state"), **_extra_columns(extras, at)}
-        parts = _free(_parts(f"{at}reply", fields), "reply_", set(own)) | own
+        parts = renamed_apart(_parts(f"{at}reply", fields), "reply_", set(own)) | own
         columns[name] = Column(accepted_text(at))
         columns |= {f"{name}:{part}": column for part, column in parts.items()}
     leading = {"id": Column("id")} | _GENERATION
-    return query, [*leading], leading | _free(columns, "arm_", set(leading)), prefixes
+    return query, [*leading], leading | renamed_apart(columns, "arm_", set(leading)), prefixes
 
 
 def _with_inputs(columns: dict[str, Column], inputs: dict[str, Column]) -> dict[str, Column]:
     """The input's columns go after those that say which request a row is."""
     named = list(columns.items())
     place = list(columns).index("state" if "state" in columns else "generation") + 1
-    added = _free(inputs, "input_", {name.lower() for name in columns})
+    added = renamed_apart(inputs, "input_", {name.lower() for name in columns})
     return dict([*named[:place], *added.items(), *named[place:]])
 
 
@@ -243,13 +249,3 @@ def _parts(values: str, shapes: Mapping[str, Shape]) -> dict[str, Column]:
         typed = f"{values}_typed[{literal(name)}]" if name in members else _typed(json, shape)
         columns[name] = Column(json, shape, f"{values}_text[{number}]", typed)
     return columns
-
-
-def _free(columns: dict[str, Column], prefix: str, taken: set[str]) -> dict[str, Column]:
-    renamed = {}
-    for name, column in columns.items():
-        while not name or name.lower() in taken:
-            name = prefix + name
-        taken.add(name.lower())
-        renamed[name] = column
-    return renamed
