@@ -1,6 +1,7 @@
 """The shipped example of a user's own study, from its digest to a referee's check."""
 
 import io
+import random
 import shutil
 import subprocess
 import sys
@@ -132,6 +133,57 @@ def test_a_referee_rebuilds_the_report_from_a_bundle_and_sees_an_edit(report):
                 data = pd.read_csv(io.BytesIO(data)).assign(p=0.001).to_csv(index=False)
             edited.writestr(name, data)
     assert list(verify_bundle(Path("edited.zip")).faults.values()) == [["contrasts"]]
+
+
+def repacked(change, extra=()):
+    """Verify a copy of study.zip in which `change` has altered each file, or dropped it."""
+    with zipfile.ZipFile("study.zip") as honest, zipfile.ZipFile("edited.zip", "w") as edited:
+        for name in honest.namelist():
+            if (data := change(name, honest.read(name))) is not None:
+                edited.writestr(name, data)
+        for name in extra:
+            edited.writestr(name, b"gpt beat gemini")
+    return verify_bundle(Path("edited.zip"))
+
+
+@pytest.mark.slow
+def test_verify_names_every_file_of_a_bundle_that_was_changed_dropped_or_added(report):
+    write_bundle(load_manifest(MANIFEST), STORE, Path("study.zip"), [], rehearse=True)
+    with zipfile.ZipFile("study.zip") as honest:
+        names = honest.namelist()
+    rng = random.Random(0)
+
+    def spoilt(part):
+        def change(name, data):
+            if not name.startswith(part):
+                return data
+            return None if rng.random() < 0.2 and part != "inputs/" else b"7" + data
+
+        return change
+
+    def named(found):
+        return {name for each in found.faults.values() for name in each}
+
+    read = {n.removeprefix("report/").removesuffix(".csv") for n in names if "report/" in n}
+    extra = ["report/summary.html", "results.pdf"]
+    assert named(repacked(spoilt(("report/", "README")), extra)) == {*read, "README.txt", *extra}
+    inputs = {name.removeprefix("inputs/") for name in names if name.startswith("inputs/")}
+    assert named(repacked(spoilt("inputs/"))) == inputs
+    cheaper = repacked(lambda name, data: data.replace(b'"quantiles": 5', b'"quantiles": 4'))
+    assert named(cheaper) == {"study.quantiles"}
+    with pytest.raises(effortlab.InputError, match="holds a file twice"):
+        repacked(lambda name, data: data, ["report/REPORT.html"])
+
+
+@pytest.mark.slow
+def test_verify_prints_the_digest_and_an_amendment_made_after_the_answers(finished, report):
+    edit("bootstrap_draws = 200", "bootstrap_draws = 300")
+    effortlab.run(MANIFEST, rehearse=True)
+    _, found = write_bundle(load_manifest(MANIFEST), STORE, Path("s.zip"), ["prices"], True)
+    frozen, amended = found.identity
+    assert frozen.endswith(f"before any answer, with digest {finished[1]}.")
+    assert amended.startswith("Late amendment") and "after 48 answers" in amended
+    assert "bootstrap_draws" in amended
 
 
 @pytest.mark.slow
