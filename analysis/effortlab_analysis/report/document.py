@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from effortlab_analysis.kept import Kept
 from effortlab_analysis.report.trace import Trace
 
 if TYPE_CHECKING:
@@ -104,6 +105,8 @@ class Report:
     """All the rest, folded away."""
     trace: Callable[[], Trace] | None = field(default=None, compare=False, repr=False)
     """For a study: works out each day's holdings, which are too many to write as a table."""
+    kept: Kept = field(default_factory=Kept, repr=False)
+    """Where the drawings are kept. For reports whose figures follow wholly from their tables."""
 
     @property
     def blocks(self) -> list[Block]:

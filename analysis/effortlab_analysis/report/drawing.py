@@ -1,20 +1,19 @@
 """Figures as SVG and PDF. The same figure gives the same bytes."""
 
+from __future__ import annotations
+
 import io
 import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import matplotlib.figure
-import matplotlib.style
-from matplotlib.backends.backend_pdf import PdfPages
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.rcsetup import cycler
-from pypdf import PdfReader, PdfWriter
+from typing import TYPE_CHECKING
 
 from effortlab_analysis.report.document import Figure
 from effortlab_analysis.report.style import PALETTE, SETTINGS, WARNING, WIDTH_INCHES
+
+if TYPE_CHECKING:
+    import matplotlib.figure
 
 LABEL_INCHES = 0.17
 
@@ -37,6 +36,12 @@ def draw(figures: Sequence[Figure], *, simulated: bool) -> dict[str, Drawing]:
 
     The PDFs are cut from one document, as embedding a font takes longer than drawing a page.
     """
+    # These are slow to load, and a report whose drawings were kept needs none of them.
+    import matplotlib.style
+    from matplotlib.backends.backend_pdf import PdfPages
+    from matplotlib.rcsetup import cycler
+    from pypdf import PdfReader, PdfWriter
+
     settings = SETTINGS | {"axes.prop_cycle": cycler(color=PALETTE)}
     svgs, document = [], io.BytesIO()
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
@@ -64,6 +69,9 @@ def draw(figures: Sequence[Figure], *, simulated: bool) -> dict[str, Drawing]:
 
 def _laid_out(figure: Figure, simulated: bool) -> matplotlib.figure.Figure:
     """Draw a figure and fix its layout, which is much of the work, once for both files."""
+    import matplotlib.figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+
     margin = LABEL_INCHES if simulated else 0
     height = figure.height_inches + margin
     layout = ConstrainedLayoutEngine(rect=(0, 0, 1, 1 - margin / height))

@@ -1,11 +1,14 @@
 """A report as files: one self-contained page, and each table and figure on its own."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 
 import duckdb
 import jinja2
+import pyarrow as pa
 
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import counted, grid
@@ -72,14 +75,26 @@ def _write(report: Report, out: Path) -> Path:
         written.append(f"{table.name}.csv")
         if table.shown:
             save(f"latex/{table.name}.tex", latex(table, simulated=report.simulated))
-    figures = [block for block in report.blocks if isinstance(block, Figure)]
-    drawings = draw(figures, simulated=report.simulated)
+    drawings = _drawings(report, [out / name for name in written])
     for name, drawing in drawings.items():
         save(f"figures/{name}.svg", drawing.svg)
         save(f"figures/{name}.pdf", drawing.pdf)
     save("report.html", page(report, drawings))
     save(CONTENTS, "\n".join(sorted(written)) + "\n")
     return out / "report.html"
+
+
+def _drawings(report: Report, tables: Sequence[Path]) -> dict[str, Drawing]:
+    """Draw the figures, unless they were kept from a report with the very same `tables`."""
+    figures = [block for block in report.blocks if isinstance(block, Figure)]
+
+    def make() -> pa.Table:
+        drawn = draw(figures, simulated=report.simulated)
+        return pa.Table.from_pylist([{"name": name, **asdict(d)} for name, d in drawn.items()])
+
+    captions = [(each.name, each.title, each.height_inches) for each in figures]
+    inputs = chain([captions], map(Path.read_bytes, tables))
+    return {row.pop("name"): Drawing(**row) for row in report.kept.table(inputs, make).to_pylist()}
 
 
 def _remove_earlier_report(out: Path) -> None:

@@ -6,8 +6,10 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.special import stdtrit
 
+from effortlab_analysis.kept import Kept
 from effortlab_analysis.stats.multiple import holm
 from effortlab_analysis.walk_forward.baselines import RIDGE
 from effortlab_analysis.walk_forward.data import Arm
@@ -107,22 +109,26 @@ def directions(cells: Sequence[Cell]) -> pd.DataFrame:
     return table.assign(reading=table.pop("direction").map(words))
 
 
-def superiority(cells: Sequence[Cell], resamples: int, seed: int) -> pd.DataFrame:
+def superiority(cells: Sequence[Cell], resamples: int, seed: int, kept: Kept) -> pd.DataFrame:
     """Test whether any forecaster ranks better than ridge (SPA), with longer blocks as checks."""
-    rows = []
-    for cell in cells:
+
+    def row(cell: Cell) -> dict[str, object]:
         base, others = cell.ranking_loss[RIDGE], cell.ranking_loss.drop(columns=RIDGE)
         block = dependence_days(cell.horizon)
         main, double, quadruple = (
             spa(base, others, block=block * times, resamples=resamples, seed=seed)
             for times in (1, 2, 4)
         )
-        rows.append(
+        return (
             {"base": RIDGE, **cell.key, "dates": len(base), "block": block, "best": main.best}
             | {"t_obs": main.t_obs, "p": main.p, "p_block_x2": double.p, "p_block_x4": quadruple.p}
             | {"reason": main.reason}
         )
-    table = pd.DataFrame(rows)
+
+    inputs: list[object] = [resamples, seed, [(cell.key, list(cell.scores)) for cell in cells]]
+    inputs += [cell.ranking_loss.to_numpy() for cell in cells]
+    rows = kept.table(inputs, lambda: pa.Table.from_pylist([row(cell) for cell in cells]))
+    table = pd.DataFrame(rows.to_pylist())
     table["p_holm"] = holm(table["p"])
     table["testable"] = table["p"].notna() & (table["dates"] >= SPA_TRUSTED_BLOCKS * table["block"])
     table["beats_base"] = table["testable"] & (table["p_holm"] < LEVEL)

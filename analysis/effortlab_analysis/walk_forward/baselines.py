@@ -1,13 +1,10 @@
 """Ridge and a random forest, refitted in every window on what the models are shown."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.stats.means import Floats
@@ -51,10 +48,22 @@ def split_window(
     return tested, (x, y, test[list(features)].to_numpy())
 
 
+def fitting_rules(settings: Settings) -> dict[str, object]:
+    """The settings that `fit_baselines` reads."""
+    prefixes = ("ridge_", "forest_", "seed")
+    return {name: value for name, value in asdict(settings).items() if name.startswith(prefixes)}
+
+
 def fit_baselines(x: Floats, y: Floats, unseen: Floats, settings: Settings) -> dict[str, Floats]:
     """Each baseline's forecasts, from arrays, since threads may not share pandas objects."""
     if not len(unseen):
         return {}
+    # Loading scikit-learn takes longer than reading every kept forecast.
+    from sklearn.ensemble import RandomForestRegressor
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     ridge = make_pipeline(StandardScaler(), Ridge(alpha=settings.ridge_alpha))
     forest = RandomForestRegressor(
         n_estimators=settings.forest_trees,

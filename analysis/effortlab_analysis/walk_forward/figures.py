@@ -1,15 +1,14 @@
 """The paper's four figures, and two more for dispersion and P&L. Each shows one horizon."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-import matplotlib.colors
-import matplotlib.dates
-import matplotlib.figure
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from effortlab_analysis.report.cells import interval, number
 from effortlab_analysis.report.document import Figure
@@ -19,7 +18,10 @@ from effortlab_analysis.walk_forward.data import CLOSE, NEXT_OPEN, Arm
 from effortlab_analysis.walk_forward.hypotheses import NAMES_A_STEP
 from effortlab_analysis.walk_forward.results import Results
 
-Canvas = matplotlib.figure.Figure
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure as Canvas
+
 
 VARIANTS = {"": "Raw scores", "_cal": "Calibrated", "_cal_blend": "Blended with ridge"}
 TRADES = {CLOSE: "Traded at the close", NEXT_OPEN: "Traded at the next open"}
@@ -140,9 +142,9 @@ def _heatmap(results: Results, horizon: int, canvas: Canvas) -> None:
     arms = results.study.arms
     losses = np.array([_rows(results.ranking, horizon, arm.name)["ranking_loss"] for arm in arms]).T
     reach = max(np.abs(losses - 1).max(), 0.05)
-    colours = matplotlib.colors.LinearSegmentedColormap.from_list(
-        "loss", [PALETTE[0], "white", PALETTE[1]]
-    )
+    from matplotlib.colors import LinearSegmentedColormap
+
+    colours = LinearSegmentedColormap.from_list("loss", [PALETTE[0], "white", PALETTE[1]])
     axes = canvas.subplots()
     mesh = axes.pcolormesh(losses, cmap=colours, vmin=1 - reach, vmax=1 + reach, ec="white")
     for (row, column), loss in np.ndenumerate(losses):
@@ -276,7 +278,9 @@ def _rows(table: pd.DataFrame, horizon: int, name: str) -> pd.DataFrame:
 
 
 def _date_axis(axes: Axes) -> None:
-    locator = matplotlib.dates.AutoDateLocator(minticks=3, maxticks=7)
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    locator = AutoDateLocator(minticks=3, maxticks=7)
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     axes.grid(axis="y")

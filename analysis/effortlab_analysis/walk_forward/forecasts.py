@@ -12,10 +12,12 @@ from typing import Any
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from effortlab_analysis.errors import AnalysisError
+from effortlab_analysis.kept import Kept
 from effortlab_analysis.stats.association import spearman
 from effortlab_analysis.stats.means import Floats
 from effortlab_analysis.threads import in_threads
@@ -23,6 +25,7 @@ from effortlab_analysis.walk_forward.baselines import (
     BASELINES,
     RIDGE,
     fit_baselines,
+    fitting_rules,
     forward_returns,
     split_window,
 )
@@ -96,7 +99,10 @@ def cells_of(where: NDArray[np.bool_], **frames: pd.DataFrame) -> dict[str, Any]
 
 
 def walk_forward(
-    con: duckdb.DuckDBPyConnection, study: Study, progress: Callable[[str], None]
+    con: duckdb.DuckDBPyConnection,
+    study: Study,
+    progress: Callable[[str], None],
+    kept: Kept,
 ) -> list[Cell]:
     """Fit the baselines window by window, and set the models' scores beside theirs."""
     settings, run = study.settings, study.record.run
@@ -113,9 +119,14 @@ def walk_forward(
                 tested.append((universe, horizon, test.join(rows[list(FACTORS.values())])))
                 yield arrays
 
+    def fit(arrays: tuple[Floats, Floats, Floats]) -> dict[str, Floats]:
+        inputs = [*arrays, fitting_rules(settings)]
+        table = kept.table(inputs, lambda: pa.table(fit_baselines(*arrays, settings)))
+        return {name: table[name].to_numpy() for name in table.column_names}
+
     # scikit-learn swaps the warning filters, and in threads can leave the wrong ones behind.
     with warnings.catch_warnings(), threadpool_limits(1):
-        fits = list(in_threads(lambda x: fit_baselines(*x, settings), training(), _THREADS))
+        fits = list(in_threads(fit, training(), _THREADS))
     parts = defaultdict(list)
     for (universe, horizon, test), forecasts in zip(tested, fits, strict=True):
         parts[universe, horizon].append(test.assign(**forecasts))

@@ -6,7 +6,6 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from arch.bootstrap import StationaryBootstrap
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, ndtri, stdtr
 
@@ -143,6 +142,8 @@ def spa(
 @lru_cache(maxsize=3)
 def _stationary_counts(n: int, block: int, resamples: int, seed: int) -> NDArray[np.uint8]:
     """Resample x date: how often it was drawn. Every universe of a horizon shares these."""
+    from arch.bootstrap import StationaryBootstrap  # slow to load, and not needed for a kept test
+
     bootstrap = StationaryBootstrap(block, np.arange(n), seed=seed)
     counts = np.empty((resamples, n), dtype=np.uint8)
     for row in counts:

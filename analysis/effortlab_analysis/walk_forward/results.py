@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import duckdb
 import pandas as pd
 
+from effortlab_analysis.kept import Kept
 from effortlab_analysis.walk_forward import accuracy, hypotheses, trading
 from effortlab_analysis.walk_forward.data import Study, load_study
 from effortlab_analysis.walk_forward.forecasts import Cell, walk_forward
@@ -33,12 +34,17 @@ class Results:
         return [cell for cell in self.cells if cell.horizon == horizon][-1]
 
 
-def compute(con: duckdb.DuckDBPyConnection, run: str, progress: Callable[[str], None]) -> Results:
+def compute(
+    con: duckdb.DuckDBPyConnection,
+    run: str,
+    progress: Callable[[str], None],
+    kept: Kept,
+) -> Results:
     """Load a run, fit its baselines, and make every test and backtest."""
     study = load_study(con, run)
-    cells = walk_forward(con, study, progress)
+    cells = walk_forward(con, study, progress, kept)
     progress("Resampling for the test of superior predictive ability")
-    spa = accuracy.superiority(cells, study.settings.resamples, study.settings.seed)
+    spa = accuracy.superiority(cells, study.settings.resamples, study.settings.seed, kept)
     progress("Running the backtests")
     books = trading.trade(study, cells)
     pnl = trading.profit_and_loss(study, books)

@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import duckdb
 import pandas as pd
 
+from effortlab_analysis.kept import Kept
 from effortlab_analysis.report.document import Report, Section
 from effortlab_analysis.report.inputs import data_notes
 from effortlab_analysis.report.shared import (
@@ -29,12 +31,14 @@ def report(
     *,
     draws: bool = False,
     progress: Callable[[str], None] = _on_stderr,
+    kept: Path | None = None,
 ) -> Report:
     """Report on a walk-forward study.
 
-    `progress` hears of each step of the refitting. This design keeps no `draws`.
+    `progress` hears of each step of the refitting. The folder `kept` saves a later analysis that
+    work. This design keeps no `draws`.
     """
-    results = compute(con, run, progress)
+    results = compute(con, run, progress, Kept(kept))
     record, tasks = results.study.record, results.study.tasks
     data = data_notes(record, _ranked_on(results))
     return Report(
@@ -44,6 +48,7 @@ def report(
         answer=wording.answer(results),
         cautions=[*run_cautions(record, tasks), *data.cautions, *wording.cautions(results)],
         sections=summary.sections(results),
+        kept=Kept(kept),
         appendix=[
             sections.ranking(results),
             sections.tested_hypotheses(results),

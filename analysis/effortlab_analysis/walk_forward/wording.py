@@ -24,6 +24,8 @@ from effortlab_analysis.walk_forward.data import CLOSE, NEXT_OPEN
 from effortlab_analysis.walk_forward.results import Results
 
 FEW_DATES = 60
+LONGEST_STUDY = 2500
+"""Ten years of dates. A longer study is nobody's option, so none is suggested."""
 WORTH_HAVING = 0.01
 """A gap in rank IC that would matter to a fund."""
 
@@ -198,7 +200,10 @@ def size_needed(results: Results) -> str:
     words = f"These dates can detect a gap of {number(now, places(now))}."
     if now <= WORTH_HAVING:
         return words
-    more = bisect_left(range(dates, 10**9), True, key=lambda n: detectable(n) <= WORTH_HAVING)
+    longer = range(dates, LONGEST_STUDY)
+    more = bisect_left(longer, True, key=lambda n: detectable(n) <= WORTH_HAVING)
+    if more == len(longer):
+        return words
     return f"{words} To detect {WORTH_HAVING:g} would take about {trading_days(dates + more)}."
 
 

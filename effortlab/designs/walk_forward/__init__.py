@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from effortlab.designs.base import PowerQuestion, Study
 from effortlab_analysis.errors import AnalysisError
+from effortlab_harness.store import Layout
 from effortlab_harness.studies.walk_forward import WalkForwardStudy
 
 if TYPE_CHECKING:
@@ -31,6 +32,12 @@ class WalkForwardDesign(Study):
         from effortlab_analysis.walk_forward import report
 
         return report(con, run, draws=draws)
+
+    def report(self, con: Connection, *, draws: bool = False) -> Report:
+        from effortlab_analysis.walk_forward import report
+
+        kept = Layout(self.store).work / "baselines"
+        return report(con, self.manifest.name, draws=draws, kept=kept)
 
     def power(self, con: Connection, question: PowerQuestion) -> NoReturn:
         raise AnalysisError(

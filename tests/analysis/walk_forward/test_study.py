@@ -9,6 +9,7 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import Ridge
 
 from effortlab_analysis.report.write import write_report
+from effortlab_analysis.walk_forward import study
 from effortlab_harness.simulator.forecaster import forecast
 from effortlab_harness.simulator.server import Simulator
 from effortlab_harness.store.reader import connect
@@ -238,3 +239,22 @@ def test_too_few_names_exits_2_before_anything_is_sent(tmp_path, cli):
         done = cli("run", write_manifest(tmp_path, [model(simulator)], study=study), code=2)
         assert not simulator.ledger.calls
     assert "the largest that fits is 10" in " ".join(done.stderr.split())
+
+
+def test_a_second_analysis_fits_and_draws_nothing_and_writes_the_same_files(tmp_path, monkeypatch):
+    store = run_study(tmp_path, bars(), universes=[5], end=date(2023, 1, 31))
+
+    def files(name):
+        with connect(store) as con:
+            (run,) = con.execute("SELECT run FROM runs").fetchone()
+            write_report(study.report(con, run, kept=tmp_path / "kept"), tmp_path / name)
+        return {path.name: path.read_bytes() for path in (tmp_path / name).rglob("*.*")}
+
+    first = files("first")
+    for slow in (
+        "walk_forward.forecasts.fit_baselines",
+        "walk_forward.accuracy.spa",
+        "report.write.draw",
+    ):
+        monkeypatch.setattr(f"effortlab_analysis.{slow}", None)
+    assert files("second") == first
