@@ -49,7 +49,7 @@ class BundleFindings(Findings):
 def verify_bundle(path: Path) -> BundleFindings:
     """Recompute all that a bundle says from the replies in its store."""
     with _unpacked(path) as folder:
-        found = findings_of(folder)
+        found = findings_of(folder, files_in(folder))
     found.identity.insert(0, f"The bundle's SHA-256 is {sha256(path)}.")
     return found
 
@@ -65,9 +65,9 @@ def analyze_bundle(path: Path, *, draws: bool = False) -> Report:
         return StoredRun(folder / STORE, contents["run"]).report(draws=draws)
 
 
-def findings_of(folder: Path) -> BundleFindings:
-    """Check a bundle's files, unpacked into `folder`."""
-    contents, packed = _contents(folder), files_in(folder)
+def findings_of(folder: Path, packed: Mapping[str, Path]) -> BundleFindings:
+    """Check the `packed` files of a bundle, which lie in `folder`."""
+    contents = _contents(folder)
     run, without = contents["run"], contents["without"]
     manifest = parse_manifest(contents["manifest"], folder, CONTENTS)
     inputs = list(_paths(manifest.model_dump()))

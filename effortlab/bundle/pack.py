@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from effortlab.bundle.layout import files_in
 from effortlab.bundle.check import findings_of
 from effortlab.bundle.layout import (
     CONTENTS,
@@ -90,13 +91,15 @@ def write_bundle(
             contents["unrecorded_inputs"] = unrecorded_inputs(con, run, folder)
         (folder / README).write_bytes(readme(contents))
         (folder / CONTENTS).write_bytes(orjson.dumps(contents, option=orjson.OPT_INDENT_2))
-        found = findings_of(folder)
+        # Reading the store left its locks beside it.
+        files = {n: p for n, p in files_in(folder).items() if not n.startswith(f"{STORE}.")}
+        found = findings_of(folder, files)
         if found.faults:
             raise InputError(
                 f"{manifest.source}: no bundle was written, as it would fail: "
                 f"{next(iter(found.faults))}. Restore the input files that the run read."
             )
-        return _zip(folder, out), found
+        return _zip(files, out), found
 
 
 def _packed(value: Any, key: tuple[str, ...], folder: Path, left_out: list[str]) -> Any:
@@ -124,16 +127,14 @@ def _packed(value: Any, key: tuple[str, ...], folder: Path, left_out: list[str])
     return (place / value.name if value.is_file() else place).as_posix()
 
 
-def _zip(folder: Path, out: Path) -> str:
-    packed = [folder / name for name in (README, CONTENTS, STORE)]
-    packed += sorted(p for part in ("inputs", "report") for p in (folder / part).rglob("*"))
+def _zip(files: Mapping[str, Path], out: Path) -> str:
     try:
         with (
             replacing(out) as draft,
             zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
         ):
-            for path in filter(Path.is_file, packed):
-                archive.write(path, path.relative_to(folder))
+            for name, path in files.items():
+                archive.write(path, name)
     except OSError as error:
         raise InputError(
             f"{out}: cannot be written ({error.strerror}). Name another file."
