@@ -11,12 +11,12 @@ from typing import Any
 
 import orjson
 
-from effortlab.bundle.layout import files_in
 from effortlab.bundle.check import findings_of
 from effortlab.bundle.layout import (
     CONTENTS,
     README,
     STORE,
+    files_in,
     readme,
     sha256,
     unrecorded_inputs,
