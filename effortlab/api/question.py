@@ -28,6 +28,8 @@ class PromptSettings(RunOptions, total=False):
     name: str | None
     template: str | None
     schema: SchemaLike | None
+    tools: Sequence[SchemaLike] | Path | None
+    tool_choice: str | None
     system: str | Mapping[str, str] | None
     examples: Any
     attachments: str | Sequence[str]
