@@ -1,7 +1,9 @@
 """Copying a job's input rows for the store, so that `results` and exports need no input file."""
 
 import hashlib
+import os
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -16,14 +18,19 @@ _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
 class InputRows:
-    """Writes a new folder: a bundle's files in `rows/`, and the cells' types in `columns.json`."""
+    """Writes a new folder: a bundle's files in `rows/`, and the cells' types in `columns.json`.
+
+    Each file is written and synced by a second thread, while the next one's rows are listed.
+    """
 
     def __init__(self, folder: Path) -> None:
         (folder / ROWS).mkdir(parents=True)
         self._folder = folder
-        self._file = (folder / "draft").open("wb", buffering=2**20)
+        self._writer = ThreadPoolExecutor(1)
+        self._saved: list[Future[None]] = []
+        self._lines: list[bytes] = []
+        self._size = 0
         self._kinds: dict[tuple[str, Any], None] = {}
-        self._longest = self._size = self._parts = 0
         self._id: str | None = None
         self._place: dict[str, Any] = {"input_row": -1}
 
@@ -37,12 +44,10 @@ class InputRows:
         if task.id != self._id:
             cells = _json(task.input)
             digest = _short_hash(cells) + _short_hash(task.id.encode())
-            line = b"%b\t%b\n" % (digest.encode(), cells)
-            self._longest = max(self._longest, self._file.write(line))
+            self._lines.append(line := b"%b\t%b\n" % (digest.encode(), cells))
             self._size += len(line)
             if self._size > SEGMENT_BYTES:
                 self._end_part()
-                self._file = (self._folder / "draft").open("wb", buffering=2**20)
             for name, value in task.input.items():
                 self._kinds[name, _kind(value)] = None
             self._id = task.id
@@ -50,18 +55,33 @@ class InputRows:
         return self._place
 
     def _end_part(self) -> None:
-        self._file.close()
-        if self._longest:
-            name = f"inputs.{self._parts}.{self._longest}.tsv"
-            (self._folder / "draft").rename(self._folder / ROWS / name)
-        self._parts, self._longest, self._size = self._parts + 1, 0, 0
+        """Wait for the last file, so that at most two are in memory, and start on the next."""
+        if self._saved:
+            self._saved[-1].result()
+        if self._lines:
+            name = f"inputs.{len(self._saved)}.{max(map(len, self._lines))}.tsv"
+            self._saved.append(self._writer.submit(_save, self._folder / ROWS / name, self._lines))
+            self._lines, self._size = [], 0
 
-    def __exit__(self, *_: object) -> None:
-        self._end_part()
+    def __exit__(self, failure: object, *_: object) -> None:
+        with self._writer:
+            if failure:
+                return
+            self._end_part()
+        for saved in self._saved:
+            saved.result()
         columns: dict[str, list[str]] = {}
         for name, kind in self._kinds:
             columns.setdefault(str(name), []).extend([kind] if kind else [])
         (self._folder / "columns.json").write_bytes(orjson.dumps(columns))
+
+
+def _save(path: Path, lines: list[bytes]) -> None:
+    with path.open("wb") as file:
+        # In one piece, since a thread beside a busy one waits for its turn after each write.
+        file.write(b"".join(lines))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _short_hash(data: bytes) -> str:
