@@ -163,7 +163,7 @@ def test_exports_hold_the_calls_and_openais_sdk_reads_the_batch_lines(simulator,
     assert reply.usage.completion_tokens == simulator.ledger.charges[0].output_tokens
     assert (c["response"], c["error"]["code"]) == (None, "invalid")
     with Project(path, tmp_path / "cache.duckdb").answer_table(wide=True) as table:
-        [part] = table.arrow_parts()
+        [part] = table.typed_parts()
     cells = part["anthropic/default:tool_calls"].to_pylist()
     assert [cell and json.loads(cell) for cell in cells] == [CALLS, CALLS, None]
 
@@ -198,5 +198,6 @@ def test_the_docs_eval_survives_a_kill_in_each_turn_and_is_scored(tmp_path, cli,
     assert sorted(texts) == [("low", both, 40), ("none", "Dry in Paris", 40)]
     scores = effortlab.analyze(tmp_path / "ask.toml", runs.store).tables["arm_scores"]
     assert sorted(scores["score"]) == [0, 1]
-    for command in ("analyze", "export", "verify"):
+    for command in ("export", "verify"):
         cli(command, "next.toml")
+    assert "same rows" in cli("analyze", "next.toml", code=2).stderr

@@ -131,6 +131,11 @@ def require_rows(comparison: Comparison) -> None:
     """Refuse a comparison in which fewer than two rows are answered by every arm."""
     run = comparison.record.run
     if comparison.used.all(axis=1).sum() < 2:
+        if comparison.answers["settled"].all() and not comparison.settled.all(axis=1).any():
+            raise AnalysisError(
+                f'The arms of "{run}" have not answered the same rows, as when each continues its '
+                "own turn. Give [compare] a truth, so that every arm is asked every row."
+            )
         lack = "has too few rows that every arm has answered"
         if comparison.settings.get("race"):
             lack = "has not finished its race's first round, so every arm still stands"

@@ -137,7 +137,7 @@ class Recorder:
             row["logprobs"] = orjson.dumps(reply.logprobs).decode()
         if reply.turn:
             row["turn"] = reply.turn
-        cost = None
+        cost = reply.stated_usd
         if usage := reply.usage:
             row["input_tokens"] = usage.input_tokens
             row["cached_tokens"] = usage.cached_tokens
@@ -146,7 +146,7 @@ class Recorder:
             row["reasoning_tokens"] = usage.reasoning_tokens
             cost = arm.cost_usd(usage, received_at, batch is not None)
             row["cache_saved_usd"] = arm.cache_saved_usd(usage, received_at, batch is not None)
-        elif arm.pricing and reply.outcome not in REPLIES:
+        elif cost is None and arm.pricing and reply.outcome not in REPLIES:
             cost = 0.0
         row["cost_usd"] = cost
         self.journal.queue("attempts", row)

@@ -31,7 +31,7 @@ from effortlab_harness.live.queue import RequestQueue
 from effortlab_harness.live.replicas import Replica, choose
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
-from effortlab_harness.providers.streams.guard import is_past, tokens_in
+from effortlab_harness.providers.streams.guard import is_past
 from effortlab_harness.transport.call import Watch
 from effortlab_harness.transport.caller import Caller
 from effortlab_harness.transport.pool import Fault, Reply, open_session
@@ -266,7 +266,8 @@ class LiveSender:
                 reply = arm.decode(status, result.headers, body, call.request.prompt)
             if request_id := arm.request_id(result.headers):
                 request_id = self._state.redact(request_id.encode(), is_error=False).decode()
-            unconfirmed = not reply.usage and self._policy.may_be_billed(reply, status, seconds)
+            is_priced = reply.usage or reply.stated_usd is not None
+            unconfirmed = not is_priced and self._policy.may_be_billed(reply, status, seconds)
         else:
             fatal = result.kind == "untrusted"
             reply = ParsedReply("fatal" if fatal else "failed", reason=result.reason)
@@ -275,8 +276,10 @@ class LiveSender:
                 or result.kind == "timeout"
                 or (result.kind == "cut" and self._policy.may_be_billed(reply, None, seconds))
             )
-        call.may_be_billed = unconfirmed or bool(reply.usage and reply.usage.output_tokens)
-        seen_tokens = sum(tokens_in(reply)) if unconfirmed else 0
+        call.may_be_billed = unconfirmed or bool(
+            reply.usage.output_tokens if reply.usage else reply.stated_usd
+        )
+        seen_tokens = reply.seen_tokens
         worst_usd = self._worst_case_usd(call.request, seen_tokens) if unconfirmed else 0.0
         charged_usd = self._recorder.record(
             call.attempt,

@@ -22,7 +22,7 @@ from effortlab_harness.providers.dialects.chat import Chat, DeepSeek
 from effortlab_harness.providers.dialects.gemini import Gemini
 from effortlab_harness.providers.dialects.responses import Responses
 from effortlab_harness.providers.dialects.vertex import VertexGemini, VertexMessages
-from effortlab_harness.providers.documents import merged, parse, string
+from effortlab_harness.providers.documents import merged, parse, string, table
 from effortlab_harness.providers.efforts import controls_of
 from effortlab_harness.providers.extras import CACHING, STREAMING, Extras
 from effortlab_harness.providers.failures import failure, passed_off_as_text
@@ -32,7 +32,7 @@ from effortlab_harness.providers.media import as_shown
 from effortlab_harness.providers.pricing import dearer_field, pricing_of
 from effortlab_harness.providers.reply import REPLIES, Cause, ParsedReply, Quota, Usage
 from effortlab_harness.providers.schemas import instruction
-from effortlab_harness.providers.streams.guard import BYTES_PER_TOKEN, Afford, room_left
+from effortlab_harness.providers.streams.guard import BYTES_PER_TOKEN, Afford, room_left, tokens_in
 from effortlab_harness.providers.streams.incoming import BROKEN, OVERRAN, Incoming
 from effortlab_harness.providers.tools import turn_of
 
@@ -124,7 +124,8 @@ class Arm:
         return Incoming(self._dialect.assembler, partial(self._guard, afford), room)
 
     def _guard(self, afford: Afford | None, so_far: dict[str, Any]) -> int:
-        return room_left(self._dialect.read(so_far), self.model.max_output_tokens, afford)
+        tokens = tokens_in(so_far, self._dialect.read(so_far).reasoning)
+        return room_left(*tokens, self.model.max_output_tokens, afford)
 
     def cached_prefix(self, prompt: Prompt) -> tuple[int, int] | None:
         """An id for the opening that this prompt has cached, and its size in characters."""
@@ -252,7 +253,9 @@ class Arm:
     ) -> ParsedReply:
         """Read a reply whose body is already parsed, as `decode` does."""
         if not 200 <= status < 300:
-            return failure(status, headers, document, body)
+            refused = failure(status, headers, document, body)
+            refused.stated_usd = self._dialect.stated_usd(table(document))
+            return refused
         if type(document) is not dict:
             fault = "is not a JSON object" if body.strip() else "is empty"
             return ParsedReply("failed", reason=f"a success status came with a body that {fault}")
@@ -271,10 +274,15 @@ class Arm:
             reading.turn = turn_of(reading.text, reading.calls, self._dialect.author, parts)
         # A broken stream's counts are from before the break, and zeros beside a text are none.
         is_blank = usage and not (usage.input_tokens or usage.output_tokens) and reading.text
-        if usage and (usage.billed_usd is not None or not (broken or is_blank)):
-            reading.usage = usage
+        stated = self._dialect.stated_usd(document)
+        if usage and not (broken or is_blank):
+            reading.usage, usage.billed_usd = usage, stated
             if self._openings:
                 self._openings.served(usage)
+        else:
+            # A stream that broke may have stated a running total.
+            reading.stated_usd = stated if error or not broken else None
+            reading.seen_tokens = sum(tokens_in(document, reading.reasoning))
         # Azure names the dated model only in a header.
         reading.served_model = (
             header(headers, "x-ms-served-model")

@@ -70,6 +70,10 @@ class ParsedReply:
     calls: list[ToolCall] | None = None
     turn: str | None = None
     """An answer of calls as the JSON of a message, for the store and a later request."""
+    stated_usd: float | None = None
+    """The charge that a reply with no usable `usage` states."""
+    seen_tokens: int = 0
+    """For such a reply, an estimate of the output that had arrived."""
 
 
 @dataclass(frozen=True, slots=True)

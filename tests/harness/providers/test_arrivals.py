@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from openai.types.responses import ResponseError
 
 from effortlab_harness.providers.reply import REPLIES
-from tests.harness.providers.arms import read
+from tests.harness.providers.arms import arm, read
 from tests.harness.providers.replies import ANSWERS
-from tests.harness.providers.test_streams import CHAT, EVENTS, chunk, decode, framed
+from tests.harness.providers.test_streams import CHAT, EVENTS, chunk, decode, delta, framed, partial
 
 COUNTS_APART = [*EVENTS["deepseek"][:-1], chunk("stop"), {"choices": [], "usage": CHAT["usage"]}]
 WRITTEN = [*EVENTS.items(), ("deepseek", COUNTS_APART)]
@@ -163,7 +163,38 @@ def test_a_later_stop_does_not_hide_a_truncation_and_a_later_error_keeps_its_cha
     reply = decode("openrouter", framed([ANSWER, chunk("length"), last]))
     assert (reply.outcome, reply.usage.billed_usd) == ("truncated", 0.25)
     reply = decode("openrouter", framed([ANSWER, last]))
-    assert (reply.outcome, reply.usage.billed_usd) == ("failed", 0.25)
+    assert (reply.outcome, reply.usage, reply.stated_usd) == ("failed", None, 0.25)
+
+
+@pytest.mark.parametrize("status", [200, 400, 502])
+def test_a_stated_charge_needs_neither_counts_nor_a_success(status):
+    assert read("openrouter", CHAT | {"usage": {"cost": 0.5}}, status).stated_usd == 0.5
+
+
+ENDLESS = {
+    "blanks": ("compatible", chunk(content=" \n" * 200)),
+    "a refusal": ("compatible", chunk(refusal="No. " * 100)),
+    "arguments": (
+        "compatible",
+        chunk(tool_calls=[{"index": 0, "function": {"arguments": "1," * 200}}]),
+    ),
+    "a summary": ("openai", SUMMARY | {"delta": "Hm. " * 5000}),
+    "a tool's input": ("anthropic", delta(0, partial_json="1," * 200)),
+    "thoughts": ("gemini", partial({"text": "Hm. " * 5000, "thought": True})),
+}
+
+
+@pytest.mark.parametrize("kind", ENDLESS)
+def test_whatever_a_stream_writes_without_end_is_cut_and_counted(kind):
+    provider, event = ENDLESS[kind]
+    asking = arm(provider, max_output_tokens=100)
+    incoming = asking.incoming()
+    for _ in range(20):
+        incoming.feed(framed([event]))
+        if incoming.must_be_cut():
+            break
+    reply = asking.decode(200, {}, incoming.body(None))
+    assert reply.outcome == "truncated" and reply.seen_tokens > 300
 
 
 def test_counts_from_before_the_text_are_not_booked_as_its_price():

@@ -196,6 +196,21 @@ class Dialect(ABC):
     def usage(self, document: dict[str, Any]) -> Usage | None:
         """Read the token counts of a reply; None if it has none."""
 
+    def stated_usd(self, document: dict[str, Any]) -> float | None:
+        """The charge that a reply states, as xAI's and OpenRouter's do."""
+        usage = table(document.get("usage"))
+        if "cost_in_usd_ticks" in usage:
+            ticks = amount(usage["cost_in_usd_ticks"])
+            return ticks and ticks / _TICKS_PER_USD
+        if not self.host.states_cost:
+            return None
+        cost = amount(usage.get("cost"))
+        if not usage.get("is_byok"):
+            return cost
+        # With a key of one's own, OpenRouter's `cost` is only its fee.
+        paid = amount(table(usage.get("cost_details")).get("upstream_inference_cost"))
+        return paid + (cost or 0) if paid else None
+
     def may_have_cut(self, document: dict[str, Any], input_tokens: int) -> bool:
         """Whether this reply is from a server that shortens a prompt rather than refuse it."""
         return self._cuts_prompts
@@ -356,14 +371,12 @@ def openai_usage(document: dict[str, Any], sent: str, made: str) -> Usage | None
             beside = reasoning
     cached = min(cached, input_tokens)
     written = min(written, input_tokens - cached)
-    ticks = amount(usage.get("cost_in_usd_ticks"))  # xAI's
     return Usage(
         input_tokens,
         (output_tokens or 0) + beside,
         reasoning,
         cached,
         written,
-        billed_usd=None if ticks is None else ticks / _TICKS_PER_USD,
         long_write_tokens=min(count(lifetimes.get("ttl_12h_tokens")) or 0, written),
         tier=string(document.get("service_tier")),
     )

@@ -24,7 +24,7 @@ from effortlab_harness.providers.dialects.base import (
     openai_usage,
     unrecognised,
 )
-from effortlab_harness.providers.documents import amount, joined, nested, string, table, tables
+from effortlab_harness.providers.documents import joined, nested, string, table, tables
 from effortlab_harness.providers.failures import failure
 from effortlab_harness.providers.fitting import all_required, fitted, tuples_as_lists
 from effortlab_harness.providers.reply import Outcome, ParsedReply, Usage
@@ -243,15 +243,7 @@ class Chat(Dialect):
         return self.host.name == "compatible" and fills_a_context(input_tokens)
 
     def usage(self, document: dict[str, Any]) -> Usage | None:
-        usage = openai_usage(document, "prompt_tokens", "completion_tokens")
-        if usage and self.host.states_cost:
-            stated = document["usage"]
-            usage.billed_usd = fee = amount(stated.get("cost"))
-            # With a key of one's own, OpenRouter's `cost` is only its fee.
-            if stated.get("is_byok"):
-                paid = amount(table(stated.get("cost_details")).get("upstream_inference_cost"))
-                usage.billed_usd = paid + (fee or 0) if paid else None
-        return usage
+        return openai_usage(document, "prompt_tokens", "completion_tokens")
 
     def quota_tokens(self, input_tokens: int, output_tokens: int | None) -> int:
         if self.host.reserves_output:

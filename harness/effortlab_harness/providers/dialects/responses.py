@@ -103,7 +103,8 @@ class Responses(Dialect):
                 )
             else:
                 items += self._items(turn) if "tool_calls" in turn else [turn]
-        return items
+        # OpenAI infers this type, and llama.cpp does not.
+        return [{"type": "message"} | i if i.get("role") == "assistant" else i for i in items]
 
     def _items(self, turn: dict[str, Any]) -> Turns:
         items: Turns = parts_for(self.author, turn)

@@ -3,6 +3,9 @@
 from effortlab_harness.providers.documents import count, parse, string, table, tables
 from effortlab_harness.providers.streams.base import Assembler, Json, fused, overlaid
 
+_KINDS = {"thinking": "thinking", "partial_json": "tool_use"}
+"""The type of a block whose start never came, by its deltas."""
+
 
 class MessageEvents(Assembler):
     """Joins each content block's deltas, by the block's index."""
@@ -61,7 +64,8 @@ class MessageEvents(Assembler):
     def document(self) -> Json:
         blocks = []
         for _, [whole] in sorted(self._blocks, key=lambda each: each[0]):
-            block = {"type": "thinking" if "thinking" in whole else "text"} | whole
+            kind = next((kind for name, kind in _KINDS.items() if name in whole), "text")
+            block = {"type": kind} | whole
             if written := string(block.pop("partial_json", None)):
                 arguments = parse(written.encode(errors="replace"))
                 block["input"] = written if arguments is None else arguments
