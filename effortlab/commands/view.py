@@ -23,10 +23,14 @@ def view(
 
     from effortlab.stores import rehearsal_store
     from effortlab.viewer.server import serving
+    from effortlab_harness.store import Layout
 
     async def serve() -> None:
-        async with serving(rehearsal_store(store) if rehearse else store, port) as address:
+        path = rehearsal_store(store) if rehearse else store
+        async with serving(path, port) as address:
             print(address, flush=True)
+            if not Layout(path).exists():
+                typer.echo(f"There is no store at {path} yet. Check --store.", err=True)
             typer.echo("Ctrl-C stops the viewer, and no run.", err=True)
             if not no_open:
                 # Opening some browsers returns only when they close.

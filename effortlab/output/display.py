@@ -103,22 +103,22 @@ def _progress_table(progress: Progress) -> str:
     return escape_controls("\n".join([table, *progress.notices(running=True)]))
 
 
-def describe_spend(progress: Progress) -> str:
-    """What a run has spent, and what that figure leaves out."""
-    models = progress.models.values()
-    costs = [model.cost_usd for model in models if model.cost_usd is not None]
-    unpriced = [m.name for m in models if m.is_unpriced]
-    parts = (
-        [f"{dollars(sum(costs))} spent{'' if unpriced else ' in all'}"]
-        if costs or not unpriced
-        else []
-    )
-    if unpriced:
-        parts.append(f"no price is known for {', '.join(unpriced)}")
+def spend_omissions(progress: Progress) -> list[str]:
+    """What a run's spend leaves out."""
+    unpriced = [model.name for model in progress.models.values() if model.is_unpriced]
+    parts = [f"no price is known for {', '.join(unpriced)}"] if unpriced else []
     if progress.unconfirmed_usd > 1e-9:
         most = dollars(progress.unconfirmed_usd)
         parts.append(f"up to {most} more may be billed, for calls that were cut off or are out")
-    return "; ".join(parts)
+    return parts
+
+
+def describe_spend(progress: Progress) -> str:
+    models = progress.models.values()
+    is_whole = not any(model.is_unpriced for model in models)
+    is_known = is_whole or any(model.cost_usd is not None for model in models)
+    spent = f"{dollars(progress.cost_usd)} spent{' in all' * is_whole}"
+    return "; ".join([*[spent] * is_known, *spend_omissions(progress)])
 
 
 def summary(progress: Progress, simulated: bool) -> str:

@@ -1,5 +1,7 @@
 """Who may ask the viewer, and what a browser may do with its pages."""
 
+import base64
+import hashlib
 import hmac
 
 from aiohttp import web
@@ -12,8 +14,8 @@ _POLICY = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 DOCUMENT_POLICY = {
-    "Content-Security-Policy": "sandbox allow-same-origin; default-src 'none'; "
-    "style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+    "Content-Security-Policy": "sandbox allow-same-origin allow-downloads; default-src 'none'; "
+    "style-src 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 }
 """For reports, figures and users' files, which style themselves and run nothing."""
 _HEADERS = {
@@ -25,14 +27,20 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",
 }
+_NO_TOKEN = "Open the address that `effortlab view` printed. This page will then work too."
+# A bookmark has an old token or none. The pages keep the present one in the browser's storage,
+# which unlike a cookie belongs to one port.
+_RESUME = """
+const address = new URL(location), token = localStorage.getItem("token");
+if (token && token !== address.searchParams.get("token")) {
+  address.searchParams.set("token", token);
+  location.replace(address);
+}"""
+_RESUME_HASH = base64.b64encode(hashlib.sha256(_RESUME.encode()).digest()).decode()
 
 
-def guard(token: str, port: int) -> Middleware:
-    """The token is given once in the address and then kept in a cookie, so bookmarks hold none."""
-    cookie = f"effortlab-{port}"
-
-    def matches(given: str) -> bool:
-        return hmac.compare_digest(given.encode(errors="replace"), token.encode())
+def guard(token: str) -> Middleware:
+    """Answer only requests that have the token in their address, and come from no other site."""
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -42,17 +50,16 @@ def guard(token: str, port: int) -> Middleware:
             raise web.HTTPForbidden(text=f"The viewer answers only as {HOST} or localhost.")
         if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             raise web.HTTPForbidden(text="The viewer does not answer other sites.")
-        if matches(request.query.get("token", "")):
-            response = await handler(request)
-            response.set_cookie(cookie, token, httponly=True, samesite="Strict")
-            return response
-        # A page on another local port would be sent the cookie too.
-        is_ours = request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
-        if is_ours and matches(request.cookies.get(cookie, "")):
+        given = request.query.get("token", "")
+        if hmac.compare_digest(given.encode(errors="replace"), token.encode()):
             return await handler(request)
+        if request.headers.get("Sec-Fetch-Site") not in ("none", "same-origin"):
+            raise web.HTTPForbidden(text=_NO_TOKEN)
+        policy = f"default-src 'none'; script-src 'sha256-{_RESUME_HASH}'; frame-ancestors 'none'"
         raise web.HTTPForbidden(
-            text="Open the address that `effortlab view` printed, with its token. "
-            "This page will then work too."
+            text=f"<!doctype html><title>effortlab</title><script>{_RESUME}</script>{_NO_TOKEN}",
+            content_type="text/html",
+            headers={"Content-Security-Policy": policy},
         )
 
     return check

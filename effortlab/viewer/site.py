@@ -2,135 +2,246 @@
 
 import asyncio
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import urlencode
 
+import duckdb
 import jinja2
 from aiohttp import web
 
-from effortlab.output.display import dollars, duration
-from effortlab.viewer.cache import Cache
-from effortlab.viewer.overview import Overview, read_overview
-from effortlab.viewer.worker import MEMORY_MB, in_process
-from effortlab_harness.dispatch import live_runs
-from effortlab_harness.runner import RunStatus
-from effortlab_harness.store import Connection, Layout, connect
+from effortlab.output.display import dollars, duration, spend_omissions
+from effortlab.viewer.readings import Reading, Readings, version_of
+from effortlab.viewer.worker import in_process, open_store
+from effortlab_harness.dispatch import Progress
+from effortlab_harness.errors import InputError
+from effortlab_harness.store import Connection, Layout
 
 T = TypeVar("T")
 
-
-def url(path: str, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value not in (None, "", False)}
-    return f"{path}?{urlencode(given)}" if given else path
+PATIENCE_SECONDS = 1.2
+"""After this, a page is served from older readings, or says that the store is being read."""
 
 
-def _figure(value: float | None, decimals: int = 0) -> str:
-    return "\N{EN DASH}" if value is None else f"{value:,.{decimals}f}"
+class StillReading(Exception):
+    """There is nothing to show yet."""
 
 
-def _price(usd: float | None) -> str:
-    """One answer often costs less than the cent that `dollars` rounds to."""
-    return f"${usd:.{1 - math.floor(math.log10(usd))}f}" if usd and 0 < usd < 0.1 else dollars(usd)
-
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__, "templates"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.globals["url"] = url
-_TEMPLATES.filters |= {"figure": _figure, "dollars": _price, "duration": duration}
-
-
-@dataclass(slots=True)
 class Site:
-    layout: Layout
-    scratch: Path
-    cache: Cache
-    overview: Overview = field(default_factory=lambda: Overview({}, [], [], []))
-    _reading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """One viewer's store and readings, for as long as it serves."""
 
-    async def renew_overview(self) -> Overview:
-        """The last reading, with the progress that each running process publishes."""
-        live = live_runs(self.layout)
-        stored = await self.cache.get(
-            "overview",
-            lambda _: in_process(read_overview, self.layout.database),
-            renew=live.keys() != {name for name, run in self.overview.runs.items() if run.running},
-        )
-        runs = {
-            name: replace(run, progress=live.get(name, run.progress), running=name in live)
-            for name, run in stored.value.runs.items()
-        }
-        self.overview = replace(stored.value, runs=runs)
-        return self.overview
+    def __init__(self, store: Path, scratch: Path, token: str) -> None:
+        self.layout, self.scratch, self.token = Layout(store), scratch, token
+        # Apart, so that browsing many rows never pushes out an analysis.
+        self.slow, self.quick = Readings(scratch), Readings(scratch)
+        self.runs: dict[str, bool] = {}
+        """Whether each is simulated, as last read. The latest is first."""
+        self.last_live: dict[str, tuple[float, Progress]] = {}
+        """When each run was last seen going, and how far it was."""
+        self.templates = _templates(self)
+        self._connecting = asyncio.Lock()
 
-    async def chosen_run(self, request: web.Request) -> RunStatus:
-        """The run in the address, or else the latest."""
-        runs = (await self.renew_overview()).runs
-        if not runs:
-            raise web.HTTPFound("/")
-        if (name := request.query.get("run", next(iter(runs)))) not in runs:
-            raise web.HTTPNotFound(text=f'This store has no run named "{name}".')
-        return runs[name]
+    def url(self, path: str, **query: object) -> str:
+        """An address of this viewer. Each holds the token, since a cookie goes to every port."""
+        given = {name: value for name, value in query.items() if value not in (None, "", False)}
+        return f"{path}?{urlencode({**given, 'token': self.token}, doseq=True)}"
 
-    async def look_up(self, read: Callable[[Connection], T]) -> T:
-        """For a few rows, where starting a process would take longer than the query."""
+    async def in_thread(self, read: Callable[..., T], *args: object) -> T:
+        """Call `read` with a connection, where starting a process would take longer."""
 
         def call() -> T:
-            with connect(self.layout.database, memory_mb=MEMORY_MB) as con:
-                return read(con)
+            try:
+                with open_store(self.layout.database) as con:
+                    return read(con, *args)
+            except duckdb.Error as error:
+                raise InputError(f"The store cannot be read: {error}") from None
 
         async def alone() -> T:
             # Closing one connection would drop the file lock of any other in this process.
-            async with self._reading:
+            async with self._connecting:
                 return await asyncio.to_thread(call)
 
         return await asyncio.shield(alone())
-
-    def page(
-        self, request: web.Request, template: str, run: RunStatus | None = None, **values: Any
-    ) -> web.Response:
-        run = run or self.overview.runs.get(request.query.get("run", ""))
-        shown = [run] if run else self.overview.runs.values()
-        text = _TEMPLATES.get_template(template).render(
-            store=self.layout.database,
-            runs=self.overview.runs,
-            run=run.progress.run if run else None,
-            simulated=[one.progress.run for one in shown if one.simulated],
-            path=request.path,
-            query={name: value for name, value in request.query.items() if name != "token"},
-            **values,
-        )
-        return web.Response(
-            body=text.encode(errors="replace"), content_type="text/html", charset="utf-8"
-        )
 
 
 SITE = web.AppKey("site", Site)
 
 
-def whole_number(request: web.Request, name: str, default: int = 1) -> int:
-    text = request.query.get(name, str(default))
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise web.HTTPBadRequest(
-            text=f'In the address, {name} must be a whole number, not "{text}".'
+class Visit:
+    """One request for a page. It notes the readings that it uses, so the page can give its age."""
+
+    def __init__(self, request: web.Request) -> None:
+        self.request, self.query, self.site = request, request.query, request.app[SITE]
+        self.store = self.site.layout.database
+        self.version, self.live = version_of(self.site.layout)
+        self.site.last_live |= {run: (time.time(), now) for run, now in self.live.items()}
+        self.used: list[Reading] = []
+        self.is_complete = True
+        self._deadline = time.monotonic() + PATIENCE_SECONDS
+
+    async def look_up(self, read: Callable[..., T], *args: Hashable) -> T:
+        """Read a few rows, as `read(con, *args)`."""
+        site = self.site
+        return await self.read(site.quick, (read, args), lambda _: site.in_thread(read, *args))
+
+    async def work_out(self, read: Callable[..., T], *args: Hashable, wait: bool = True) -> T:
+        """Do long work in another process, as `read(store, *args, folder)`."""
+
+        def work(folder: Path) -> Awaitable[T]:
+            return in_process(read, self.store, *args, folder)
+
+        return await self.read(self.site.slow, (read, args), work, wait)
+
+    async def read(
+        self,
+        readings: Readings,
+        name: Hashable,
+        take: Callable[[Path], Awaitable[T]],
+        wait: bool = True,
+    ) -> T:
+        """The latest reading of this name. Raises `StillReading`, or the error that it met."""
+        patience = max(self._deadline - time.monotonic(), 0) if wait else 0
+        if (reading := await readings.get(name, take, self.version, patience)) is None:
+            self.is_complete = False
+            raise StillReading
+        self.used.append(reading)
+        if isinstance(reading.value, InputError):
+            raise InputError(str(reading.value))
+        return cast("T", reading.value)
+
+    async def all_runs(self) -> dict[str, bool]:
+        self.site.runs = await self.look_up(_runs) if self.site.layout.exists() else {}
+        return self.site.runs
+
+    async def chosen_run(self) -> str:
+        """The run in the address, or else the latest."""
+        runs = await self.all_runs()
+        name = self.query.get("run", next(iter(runs), ""))
+        if name in runs:
+            return name
+        if self.as_of:
+            raise StillReading
+        if not runs:
+            raise web.HTTPFound(self.site.url("/"))
+        raise web.HTTPNotFound(text=f'This store has no run named "{name}".')
+
+    def number(self, name: str) -> int:
+        """A whole number from the address, 1 by default."""
+        text = self.query.get(name, "1")
+        if not (text.isascii() and text.isdigit() and len(text) < 10):
+            raise InputError(f'In the address, {name} must be a whole number, not "{text}".')
+        return int(text)
+
+    @property
+    def as_of(self) -> float | None:
+        """When the oldest reading was taken that the store has changed since."""
+        old = (r.taken_at for r in self.used if r.version != self.version or r.is_wanted_anew)
+        return min(old, default=None)
+
+    def page(
+        self, template: str, run: str | None = None, status: int = 200, **values: Any
+    ) -> web.Response:
+        """Render a page, of one `run` or of the whole store."""
+        runs = self.site.runs
+        query: dict[str, Any] = {name: self.query[name] for name in self.query if name != "token"}
+        if "arm" in query:
+            query["arm"] = self.query.getall("arm")
+        simulated = [name for name in runs if runs[name]]
+        simulated += [name for name, now in self.live.items() if now.simulated]
+        text = self.site.templates.get_template(template).render(
+            store=self.store,
+            runs=runs,
+            run=run,
+            simulated=[name for name in dict.fromkeys(simulated) if run in (None, name)],
+            path=self.request.path,
+            query=query,
+            status=status,
+            as_of=self.as_of,
+            is_complete=self.is_complete and status != 202,
+            is_live=bool(self.live),
+            version=self.version.tag,
+            **values,
         )
-    return int(text)
+        body = text.encode(errors="replace")
+        return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
+
+    async def download(self, file: Path) -> web.StreamResponse:
+        """Send a CSV file, and return once it is sent, so that the caller can delete it."""
+        saved = f'attachment; filename="{file.name}"'
+        response = web.StreamResponse(
+            headers={"Content-Type": "text/csv", "Content-Disposition": saved}
+        )
+        await response.prepare(self.request)
+        with file.open("rb") as source:
+            while chunk := source.read(2**20):
+                await response.write(chunk)
+        await response.write_eof()
+        return response
 
 
-async def download(request: web.Request, file: Path, name: str) -> web.StreamResponse:
-    """Returns once the file is sent, so that the caller can delete it."""
-    headers = {"Content-Type": "text/csv", "Content-Disposition": f'attachment; filename="{name}"'}
-    response = web.StreamResponse(headers=headers)
-    await response.prepare(request)
-    with file.open("rb") as source:
-        while chunk := source.read(2**20):
-            await response.write(chunk)
-    await response.write_eof()
-    return response
+VISIT = "visit"
+"""Where a request keeps its `Visit`."""
+
+
+def visit_of(request: web.Request) -> Visit:
+    return cast("Visit", request[VISIT])
+
+
+async def if_ready(reading: Awaitable[T]) -> T | None:
+    """For a part that a page can do without for now. It is added when it has been read."""
+    with suppress(StillReading):
+        return await reading
+    return None
+
+
+async def when_current(request: web.Request, read: Callable[[Visit], Awaitable[T]]) -> T:
+    """For a file, which can show no age: wait until what `read` gives is of the store as it is.
+
+    During a run that never happens, so it gives what the page that links to the file showed.
+    """
+    while True:
+        visit = Visit(request)
+        with suppress(StillReading):
+            value = await read(visit)
+            if visit.live or not visit.as_of:
+                return value
+        await asyncio.sleep(0.2)
+
+
+def _runs(con: Connection) -> dict[str, bool]:
+    return dict(con.execute("SELECT run, simulated FROM runs ORDER BY started_at DESC").fetchall())
+
+
+def _figure(value: float | None, decimals: int = 0, sign: str = "") -> str:
+    if value is None or math.isnan(value):
+        return "\N{EN DASH}"
+    return f"{value:{sign}z,.{decimals}f}"
+
+
+def _price(usd: float | None) -> str:
+    """Dollars to two digits, since one answer often costs less than `dollars` shows."""
+    return f"${usd:.{1 - math.floor(math.log10(usd))}f}" if usd and 0 < usd < 0.1 else dollars(usd)
+
+
+def _templates(site: Site) -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {"url": site.url, "token": site.token}
+    templates.filters |= {
+        "figure": _figure,
+        "dollars": _price,
+        "duration": duration,
+        "spend": spend_omissions,
+        "unix": lambda moment: moment.replace(tzinfo=UTC).timestamp(),
+        "utc": lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%d %b %H:%M:%S} UTC",
+    }
+    return templates

@@ -10,10 +10,14 @@ import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import ParamSpec, TypeVar, cast
+
+import duckdb
 
 from effortlab_analysis.errors import AnalysisError
 from effortlab_harness.errors import InputError
+from effortlab_harness.store import Connection, connect
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,6 +25,11 @@ T = TypeVar("T")
 MEMORY_MB = 300
 """What DuckDB may use in a worker. It puts the rest on disk."""
 _NICENESS = 10
+
+
+def open_store(store: Path, *, lean: bool = False, memory_mb: int = MEMORY_MB) -> Connection:
+    """Connect as the viewer always does: in little memory, and leaving nothing beside the file."""
+    return connect(store, lean=lean, memory_mb=memory_mb, creates=False)
 
 
 async def in_process(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -53,8 +62,6 @@ def _main() -> None:
         os.nice(_NICENESS)
     channel, sys.stdout = sys.stdout.buffer, sys.stderr
     function, args, kwargs = pickle.load(sys.stdin.buffer)
-    import duckdb
-
     try:
         result = function(*args, **kwargs)
     except (InputError, AnalysisError, duckdb.Error) as error:

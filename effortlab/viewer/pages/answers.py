@@ -1,96 +1,83 @@
 """The grid of rows by arms, and its download."""
 
-import asyncio
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from aiohttp import web
 
-from effortlab.viewer import filters
-from effortlab.viewer.cache import Reading
+from effortlab.viewer import filters as choices
+from effortlab.viewer import grid
 from effortlab.viewer.download import write_answers
-from effortlab.viewer.filters import Selection
-from effortlab.viewer.index import Index, build_index
-from effortlab.viewer.site import SITE, download, whole_number
+from effortlab.viewer.filters import Filters
+from effortlab.viewer.index import Index
+from effortlab.viewer.rows import (
+    PAGE_ROWS,
+    Window,
+    read_finals,
+    read_outline,
+    read_rows,
+    read_tally,
+)
+from effortlab.viewer.site import Visit, if_ready, visit_of, when_current
 from effortlab.viewer.worker import in_process
-from effortlab_harness.store import records
-
-PAGE_LINES = 50
+from effortlab_harness.errors import InputError
 
 routes = web.RouteTableDef()
 
 
-async def selected(request: web.Request, run: str) -> tuple[Reading[Index], Selection]:
-    site, query = request.app[SITE], request.query
-    store, renew = site.layout.database, "renew" in query
-    index = await site.cache.get(
-        ("index", run), lambda folder: in_process(build_index, store, run, folder), renew=renew
-    )
-    found = None
-    if text := query.get("text"):
-        within = query.get("within", "reply")
-        search = await site.cache.get(
-            ("search", run, text, within, index.taken_at),
-            lambda folder: in_process(filters.search, store, run, text, within, folder),
-        )
-        found = search.value
-    return index, filters.select(query, found)
-
-
 @routes.get("/answers")
 async def answers(request: web.Request) -> web.Response:
-    site = request.app[SITE]
-    run = await site.chosen_run(request)
-    index, selection = await selected(request, run.progress.run)
-    if "renew" in request.query:
-        raise web.HTTPFound(request.rel_url.without_query_params("renew"))
-    number = max(whole_number(request, "page"), 1)
-    count, lines = await asyncio.to_thread(_page, index.value, selection, number)
-    return site.page(
-        request,
+    visit, filters = visit_of(request), Filters.of(request)
+    run, number = await visit.chosen_run(), visit.number("page")
+    outline = await visit.look_up(read_outline, run)
+    window, rows, index, problem = None, [], None, None
+    try:
+        filters.check(outline.arms)
+        if window := await if_ready(grid.find_rows(visit, run, filters, number)):
+            rows = await visit.look_up(read_rows, run, window.rows)
+    except InputError as error:
+        problem = str(error)
+    finals = {}
+    if outline.is_cascade and rows:
+        ids = tuple(row.id for row in rows)
+        finals = await visit.look_up(read_finals, run, ids, outline.generations)
+    tally = await if_ready(visit.look_up(read_tally, run))
+    try:
+        index = await grid.index_if_ready(visit, run)
+    except InputError as error:
+        problem = problem or f"The filters are not available. {error}"
+    is_reading = window is None and problem is None
+    return visit.page(
         "answers.html",
         run,
-        reading=index,
-        index=index.value,
-        lines=lines,
-        count=count,
-        number=number,
-        pages=-(-count // PAGE_LINES),
-        choices=filters,
+        202 if is_reading else 400 if window is None else 200,
+        outline=outline,
+        filters=filters,
+        arms=[arm for arm in outline.arms if arm in filters.arm or not filters.arm],
+        problem=problem,
+        tally=tally,
+        index=index,
+        window=window or Window(0, 0, ()),
+        rows=rows,
+        finals=finals,
+        cells=await grid.cells_of(visit, run, outline, rows, index),
+        page_rows=PAGE_ROWS,
+        choices=choices,
+        grid=grid,
     )
-
-
-def _page(index: Index, selection: Selection, number: int) -> tuple[int, list[dict[str, Any]]]:
-    with index.open() as con:
-        con.execute(f"CREATE TEMP TABLE matching AS {selection.lines}")
-        [(count,)] = con.execute("SELECT count(*) FROM matching").fetchall()
-        wanted = con.execute(
-            "SELECT line FROM matching ORDER BY rank, line LIMIT ? OFFSET ?",
-            [PAGE_LINES, (number - 1) * PAGE_LINES],
-        ).fetchall()
-        lines: dict[int, dict[str, Any]] = {line: {"cells": {}} for (line,) in wanted}
-        listed = f"line IN ({', '.join(map(str, lines)) or 'NULL'})"
-        for line in records(con, f"FROM lines WHERE {listed}"):
-            lines[line["line"]] |= line
-        for cell in records(
-            con,
-            f"""SELECT line, arm, state, shortened(reason) AS reason, {selection.shown} AS shown,
-                input, truth, score, cost_usd, reasoning_tokens FROM cells WHERE {listed}""",
-        ):
-            line = lines[cell["line"]]
-            line["cells"][cell["arm"]] = cell
-            line |= {name: line.get(name) or cell[name] for name in ("input", "truth")}
-    return count, list(lines.values())
 
 
 @routes.get("/answers.csv")
 async def answers_file(request: web.Request) -> web.StreamResponse:
-    site = request.app[SITE]
-    run = await site.chosen_run(request)
-    index, selection = await selected(request, run.progress.run)
-    with tempfile.TemporaryDirectory(dir=site.scratch) as folder:
+    filters = Filters.of(request)
+
+    async def chosen(visit: Visit) -> tuple[str, Index, Path | None]:
+        run = await visit.chosen_run()
+        filters.check((await visit.look_up(read_outline, run)).arms)
+        return run, *await grid.selection(visit, run, filters)
+
+    visit, (run, index, found) = visit_of(request), await when_current(request, chosen)
+    with tempfile.TemporaryDirectory(dir=visit.site.scratch) as folder:
         file = Path(folder) / "answers.csv"
-        store, name = site.layout.database, run.progress.run
-        await in_process(write_answers, store, name, run.simulated, index.value, selection, file)
-        return await download(request, file, file.name)
+        await in_process(write_answers, visit.store, run, index, filters, found, file)
+        return await visit.download(file)

@@ -1,50 +1,59 @@
 """One row: what was asked, and each arm's reply beside the others."""
 
-import asyncio
 import difflib
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import orjson
 from aiohttp import web
 
-from effortlab.viewer.filters import Selection
+from effortlab.viewer import grid
+from effortlab.viewer.filters import Filters
 from effortlab.viewer.guard import DOCUMENT_POLICY
-from effortlab.viewer.index import Index
-from effortlab.viewer.pages.answers import selected
-from effortlab.viewer.site import SITE, whole_number
-from effortlab_harness.store import Connection, literal, records
+from effortlab.viewer.rows import PAGE_ROWS, Row, RowId, read_outline, read_rows
+from effortlab.viewer.site import if_ready, visit_of
+from effortlab_harness.store import Connection, Record, among, records
 
 SHOWN_CHARACTERS = 200_000
 COMPARED_WORDS = 3_000
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-
-Record = dict[str, Any]
 
 routes = web.RouteTableDef()
 
 
 @routes.get("/request")
 async def one_request(request: web.Request) -> web.Response:
-    site = request.app[SITE]
-    run = await site.chosen_run(request)
-    index, selection = await selected(request, run.progress.run)
-    row = request.query.get("id", ""), whole_number(request, "generation")
-    cells, neighbours = await asyncio.to_thread(_row, index.value, selection, *row)
-    prompts = await site.look_up(lambda con: _add_history(con, run.progress.run, cells))
-    return site.page(
-        request,
+    visit, filters = visit_of(request), Filters.of(request)
+    if "date" in visit.query:  # The rest of the address is that of the day that led here.
+        filters = Filters(filters.arm)
+    run = await visit.chosen_run()
+    outline = await visit.look_up(read_outline, run)
+    filters.check(outline.arms)
+    place = visit.query.get("id", ""), visit.number("generation")
+    if (found := await visit.look_up(_read_row, run, place)) is None:
+        raise web.HTTPNotFound(text='This run has no row "{}" of generation {}.'.format(*place))
+    row, prompts = found
+    around: dict[int, RowId] = {}
+    line = 1
+    if (window := await if_ready(grid.find_rows(visit, run, filters, place))) and window.rows:
+        own = window.rows.index(place)
+        around, line = dict(enumerate(window.rows, -own)), window.start + own + 1
+    index = await grid.index_if_ready(visit, run) if outline.is_comparison else None
+    cells = await grid.cells_of(visit, run, outline, [row], index)
+    arms = [arm for arm in outline.arms if arm in filters.arm or not filters.arm]
+    return visit.page(
         "request.html",
         run,
-        id=row[0],
-        generation=row[1],
-        index=index.value,
-        cells=cells,
-        prompts=prompts,
+        row=row,
+        outline=outline,
+        cells=[cells[*place, arm] for arm in arms if arm in row.cells],
+        prompts=[prompt for prompt in prompts if set(prompt["arms"]) & set(arms)],
+        around=around,
+        line=line,
+        page=(line - 1) // PAGE_ROWS + 1,
         images=IMAGES,
-        limit=SHOWN_CHARACTERS,
-        **neighbours,
+        limit=None if "whole" in visit.query else SHOWN_CHARACTERS,
+        grid=grid,
     )
 
 
@@ -52,7 +61,9 @@ async def one_request(request: web.Request) -> web.Response:
 async def attachment(request: web.Request) -> web.Response:
     query = "SELECT media_type, content FROM files WHERE sha256 = ? LIMIT 1"
     wanted = [request.query.get("sha256", "")]
-    found = await request.app[SITE].look_up(lambda con: con.execute(query, wanted).fetchone())
+    found = await visit_of(request).site.in_thread(
+        lambda con: con.execute(query, wanted).fetchone()
+    )
     if found is None:
         raise web.HTTPNotFound(text="The store holds no such file.")
     kind, content = found
@@ -63,62 +74,31 @@ async def attachment(request: web.Request) -> web.Response:
     return web.Response(body=content, content_type="application/octet-stream", headers=saved)
 
 
-def _row(
-    index: Index, selection: Selection, id: str, generation: int
-) -> tuple[list[Record], dict[str, Record | None]]:
-    """Its cells, and the rows before and after it under the grid's filters."""
-    with index.open() as con:
-        query = "SELECT line FROM lines WHERE id = ? AND generation = ?"
-        if (found := con.execute(query, [id, generation]).fetchone()) is None:
-            raise web.HTTPNotFound(text=f'This run has no row "{id}" of generation {generation}.')
-        cells = records(con, "FROM cells WHERE line = ?", found)
-        con.execute(f"CREATE TEMP TABLE matching AS {selection.lines}")
-        neighbours = {}
-        for name, sign, way in (("earlier", "<", "DESC"), ("later", ">", "ASC")):
-            near = f"""SELECT id, generation FROM lines WHERE line = (
-                SELECT other.line FROM matching AS other, (FROM matching WHERE line = ?) AS own
-                WHERE (other.rank, other.line) {sign} (own.rank, own.line)
-                ORDER BY other.rank {way}, other.line {way} LIMIT 1)"""
-            neighbours[name] = next(iter(records(con, near, found)), None)
-    return sorted(cells, key=lambda cell: index.arms.index(cell["arm"])), neighbours
-
-
-def _add_history(con: Connection, run: str, cells: list[Record]) -> list[Record]:
-    """Give each cell its attempts and repairs. Return the prompts, with the arms that got each."""
-
-    def among(column: str) -> str:
-        # With IN, DuckDB would unpack every long text in the store before it tests the hash.
-        return f"contains({literal(' '.join(cell[column] for cell in cells))}, {column})"
-
-    attempts = records(
-        con,
-        f"SELECT * EXCLUDE (body_bytes) FROM attempts WHERE {among('key')} ORDER BY received_at",
-    )
-    repaired = {}
-    if any(cell["state"] == "repaired" for cell in cells):
-        query = f"SELECT key, text, repairs FROM verdicts WHERE run = ? AND {among('key')}"
-        repaired = {row["key"]: row for row in records(con, query, [run]) if row["repairs"]}
+def _read_row(con: Connection, run: str, place: RowId) -> tuple[Row, list[Record]] | None:
+    """Read a row with its repairs, and its prompts with the arms that got each."""
+    if not (rows := read_rows(con, run, [place], whole=True)):
+        return None
+    cells = rows[0].cells.values()
+    query = "SELECT key, repairs FROM verdicts WHERE run = ?"
+    repairs = dict(con.execute(query, [run]).fetchall())
     for cell in cells:
-        cell["attempts"] = [attempt for attempt in attempts if attempt["key"] == cell["key"]]
-        own: Record = next(
-            (one for one in cell["attempts"] if one["attempt"] == cell["attempt"]), {}
-        )
-        raw, verdict = own.get("text") or "", repaired.get(cell["key"], {})
-        cell["whole"] = _indented(verdict.get("text") or raw)
-        cell["reasoning"] = own.get("reasoning")
-        cell["repairs"] = orjson.loads(verdict.get("repairs") or "[]")
-        cell["changes"] = list(_changes(raw, verdict["text"])) if verdict.get("text") else []
-    return [
+        raw = next((a["text"] for a in cell["attempts"] if a["attempt"] == cell["attempt"]), None)
+        text = cell["text"] or raw or ""
+        cell["whole"] = _indented(text)
+        cell["repairs"] = orjson.loads(repairs.get(cell["key"]) or "[]")
+        cell["changes"] = list(_changes(raw, text)) if raw and raw != text else []
+    asked = among("prompt_hash", (cell["prompt_hash"] for cell in cells))
+    return rows[0], [
         {
             "arms": [cell["arm"] for cell in cells if cell["prompt_hash"] == prompt["prompt_hash"]],
             "messages": orjson.loads(prompt["messages"]),
         }
-        for prompt in records(con, f"SELECT DISTINCT * FROM prompts WHERE {among('prompt_hash')}")
+        for prompt in records(con, f"SELECT DISTINCT * FROM prompts WHERE {asked} ORDER BY ALL")
     ]
 
 
 def _indented(text: str) -> str:
-    """Short JSON objects read better on several lines. The attempt shows the reply as it came."""
+    """Put a JSON object on several lines. The attempt shows the reply as it came."""
     try:
         value = orjson.loads(text)
     except ValueError:
@@ -129,7 +109,7 @@ def _indented(text: str) -> str:
 
 
 def _changes(before: str, after: str) -> Iterator[tuple[str, str]]:
-    """Pieces of text, each `same`, `removed` or `added`."""
+    """Split a repair into pieces of text, each `same`, `removed` or `added`."""
     old, new = (re.findall(r"\w+|\s+|.", text[:SHOWN_CHARACTERS]) for text in (before, after))
     if max(len(old), len(new)) > COMPARED_WORDS:
         # Matching takes quadratic time, so long replies are compared by lines.

@@ -1,131 +1,177 @@
 """What a run found: its decision, its race, and the days and holdings behind a study's returns."""
 
+import asyncio
 import itertools
-from collections import defaultdict
+import re
+from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
-from typing import Any
 
 from aiohttp import web
 
-from effortlab.viewer.charts import Chart, Point, line_chart
+from effortlab.viewer.charts import Axis, Chart, line_chart
 from effortlab.viewer.findings import Findings, find
 from effortlab.viewer.guard import DOCUMENT_POLICY
-from effortlab.viewer.site import SITE, url
-from effortlab.viewer.worker import in_process
+from effortlab.viewer.site import StillReading, Visit, visit_of, when_current
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner import RunStatus
-from effortlab_harness.store import engine, file_literal, records
+from effortlab_harness.store import Connection, Record, records
 
 routes = web.RouteTableDef()
 
 
-async def _findings(request: web.Request, run: RunStatus) -> Findings:
-    site, name = request.app[SITE], run.progress.run
-    reading = await site.cache.get(
-        ("findings", name), lambda folder: in_process(find, site.layout.database, name, folder)
+@dataclass(frozen=True, slots=True)
+class Days:
+    """One panel's portfolios, and their returns by date in the order that the address asks for."""
+
+    panel: str
+    portfolios: list[str]
+    returns: dict[date, dict[str, Record]]
+
+
+async def _findings(visit: Visit) -> Findings:
+    run = await visit.chosen_run()
+    if run in visit.live:
+        raise InputError("The results will appear here when the run has ended.")
+    return await visit.work_out(find, run)
+
+
+async def _days(visit: Visit, found: Findings) -> Days:
+    panel, sort = (
+        visit.query.get("panel", next(iter(found.portfolios), "")),
+        visit.query.get("sort"),
     )
-    return reading.value
+    if panel not in found.portfolios:
+        known = ", ".join(found.portfolios) or "none"
+        raise web.HTTPNotFound(text=f'This run has no portfolios "{panel}". It has: {known}.')
+    if sort and sort not in found.portfolios[panel]:
+        raise InputError(f'In the address, sort is "{sort}", which is no portfolio of "{panel}".')
+    returns: dict[date, dict[str, Record]] = {}
+    for row in await asyncio.to_thread(found.days, panel):
+        returns.setdefault(row["date"], {})[row["portfolio"]] = row
+    if sort:
+        sign = -1 if visit.query.get("order") == "best" else 1
+        known_days = (day for day in returns if sort in returns[day])
+        order = sorted(known_days, key=lambda day: sign * returns[day][sort]["net_bps"])
+        returns = {day: returns[day] for day in order} | returns
+    return Days(panel, found.portfolios[panel], returns)
 
 
 @routes.get("/results")
 async def results(request: web.Request) -> web.Response:
-    site = request.app[SITE]
-    run = await site.chosen_run(request)
-    rounds = [row for row in site.overview.races if row["run"] == run.progress.run]
-    found, panels, returns = None, [], None
-    why_not = "The results will appear here when the run has ended."
+    visit = visit_of(request)
+    run = await visit.chosen_run()
+    rounds = await visit.look_up(_rounds, run)
+    found, why_not = None, None
     try:
-        found = None if run.running else await _findings(request, run)
+        found = await _findings(visit)
     except InputError as error:
         why_not = str(error)
-    if found and (found.folder / "returns.parquet").exists():
-        days = _query(found.folder, "FROM returns")
-        panels = list(dict.fromkeys(day["panel"] for day in days))
-        panel = request.query.get("panel", panels[0])
-        returns = _cumulative(run.progress.run, panel, [d for d in days if d["panel"] == panel])
-    return site.page(
-        request,
+    days = (
+        await _days(visit, found)
+        if found and (found.portfolios or "panel" in visit.query)
+        else None
+    )
+    return visit.page(
         "results.html",
         run,
-        running=run.running,
         found=found,
         why_not=why_not,
-        race=_race(rounds) if rounds else None,
+        # A store that is refused shows no standings either.
+        race=_race(rounds) if found or run in visit.live else None,
         standings=[row for row in rounds if row["round"] == rounds[-1]["round"]],
-        panels=panels,
-        returns=returns,
+        days=days,
+        returns=days and _cumulative(visit, run, days),
     )
 
 
 @routes.get("/day")
 async def day(request: web.Request) -> web.Response:
-    site = request.app[SITE]
-    run = await site.chosen_run(request)
-    folder = (await _findings(request, run)).folder
-    wanted = {name: request.query.get(name, "") for name in ("panel", "date")}
-    query = """
-        SELECT *, lag(date) OVER days AS earlier, lead(date) OVER days AS later
-        FROM returns WHERE panel = $panel WINDOW days AS (PARTITION BY portfolio ORDER BY date)
-        QUALIFY date::VARCHAR = $date ORDER BY portfolio"""
-    if not (folder / "returns.parquet").exists() or not (earned := _query(folder, query, wanted)):
-        raise web.HTTPNotFound(text=f'This run has no return on "{wanted["date"]}".')
-    held = _query(
-        folder,
-        """SELECT p.* FROM positions AS p JOIN returns AS r USING (panel, portfolio)
-        WHERE panel = $panel AND r.date::VARCHAR = $date AND formed <= formed_by
-        QUALIFY dense_rank() OVER (PARTITION BY portfolio ORDER BY formed DESC) <= cohorts
-        ORDER BY portfolio, formed DESC, weight DESC, ticker""",
-        wanted,
+    visit = visit_of(request)
+    found = await _findings(visit)
+    days, wanted = await _days(visit, found), visit.query.get("date", "")
+    dates = [day.isoformat() for day in days.returns]
+    if wanted not in dates:
+        raise web.HTTPNotFound(text=f'This run has no return on "{wanted}".')
+    returns = days.returns[date.fromisoformat(wanted)]
+    held: dict[str, list[Record]] = {}
+    for row in await asyncio.to_thread(found.holdings, days.panel, date.fromisoformat(wanted)):
+        held.setdefault(row["portfolio"], []).append(row)
+    return visit.page(
+        "day.html",
+        await visit.chosen_run(),
+        earned=[
+            returns[name] | {"number": number}
+            for number, name in enumerate(days.portfolios, 1)
+            if name in returns
+        ],
+        held=held,
+        around=dict(enumerate(dates, -dates.index(wanted))),
+        panel=days.panel,
+        date=wanted,
     )
-    return site.page(request, "day.html", run, earned=earned, held=held, **wanted)
 
 
 @routes.get("/report")
+async def report(request: web.Request) -> web.Response:
+    """The report as `analyze` writes it, under a way back and links to its tables."""
+    visit = visit_of(request)
+    found = await _findings(visit)
+    if visit.as_of and not visit.live:
+        raise StillReading  # The report runs no script, so it could not renew itself.
+    links = visit.site.templates.get_template("report.html").render(
+        run=await visit.chosen_run(), tables=found.tables, as_of=visit.as_of
+    )
+    page = (found.folder / "report.html").read_text(encoding="utf-8")
+    page = re.sub(r"<body[^>]*>", lambda opening: opening[0] + links, page, count=1)
+    return web.Response(text=page, content_type="text/html", headers=DOCUMENT_POLICY)
+
+
 @routes.get("/figure")
-async def report_file(request: web.Request) -> web.StreamResponse:
-    found = await _findings(request, await request.app[SITE].chosen_run(request))
-    file = found.folder / "report.html"
-    if request.path == "/figure":
-        if (name := request.query.get("name")) not in [block["name"] for block in found.blocks]:
-            raise web.HTTPNotFound(text="The report has no such figure.")
-        file = found.folder / "figures" / f"{name}.svg"
-    return web.FileResponse(file, headers=DOCUMENT_POLICY)
+async def figure(request: web.Request) -> web.StreamResponse:
+    found, name = await _findings(visit_of(request)), request.query.get("name")
+    if name not in [block["name"] for block in found.blocks if not block["grid"]]:
+        raise web.HTTPNotFound(text="The report has no such figure.")
+    return web.FileResponse(found.folder / "figures" / f"{name}.svg", headers=DOCUMENT_POLICY)
 
 
-def _query(folder: Path, query: str, values: object = None) -> list[dict[str, Any]]:
-    with engine(threads=1) as con:
-        for name in ("returns", "positions"):
-            file = file_literal(folder / f"{name}.parquet")
-            con.execute(f"CREATE VIEW {name} AS FROM read_parquet({file})")
-        return records(con, query, values)
+@routes.get("/table.csv")
+async def table(request: web.Request) -> web.StreamResponse:
+    found, name = await when_current(request, _findings), request.query.get("name")
+    if name not in found.tables:
+        raise web.HTTPNotFound(text="The report has no such table.")
+    return await visit_of(request).download(found.folder / f"{name}.csv")
 
 
-def _cumulative(run: str, panel: str, days: list[dict[str, Any]]) -> Chart:
-    lines: dict[str, list[Point]] = defaultdict(list)
-    for row in sorted(days, key=lambda row: row["date"]):
-        line = lines[row["portfolio"]]
-        so_far = line[-1][1] if line else 0
-        line.append((row["date"].toordinal(), so_far + (row["net_bps"] or 0) / 100))
+def _rounds(con: Connection, run: str) -> list[Record]:
+    return records(con, "FROM race_rounds WHERE run = ? ORDER BY round, arm", [run])
+
+
+def _cumulative(visit: Visit, run: str, days: Days) -> Chart:
+    dates = sorted(days.returns)
+    lines: dict[str, list[float | None]] = {}
+    for name in days.portfolios:
+        earned = [days.returns[day].get(name, {}).get("net_bps") for day in dates]
+        totals = itertools.accumulate((bps or 0) / 100 for bps in earned)
+        lines[name] = [None if bps is None else t for bps, t in zip(earned, totals, strict=True)]
 
     def named(ordinal: float) -> str:
         return date.fromordinal(int(ordinal)).isoformat()
 
+    places = [day.toordinal() for day in dates]
     return line_chart(
         "Sum of daily returns, after trading costs",
+        Axis.over(places, named),
+        places,
         lines,
-        named,
-        "{:,.10g}%",
-        lambda ordinal: url("/day", run=run, panel=panel, date=named(ordinal)),
+        "{}%",
+        lambda ordinal: visit.site.url("/day", run=run, panel=days.panel, date=named(ordinal)),
     )
 
 
-def _race(rounds: list[dict[str, Any]]) -> Chart:
-    """An arm's line ends where it stopped being asked."""
-    scored = sorted((row for row in rounds if row["score"] is not None), key=lambda row: row["arm"])
-    lines = {
-        arm: list(dict.fromkeys((row["rows"], 100 * row["score"]) for row in own))
-        for arm, own in itertools.groupby(scored, lambda row: row["arm"])
-    }
-    title = "Score as more rows are asked"
-    return line_chart(title, lines, "{:,.0f} rows".format, "{:.10g}%", from_zero=False)
+def _race(rounds: list[Record]) -> Chart | None:
+    """Chart each arm's score by round. Its line ends where it stopped being asked."""
+    scores = {(r["arm"], r["rows"]): 100 * r["score"] for r in rounds if r["score"] is not None}
+    if not (places := sorted({rows for _, rows in scores})):
+        return None
+    lines = {arm: [scores.get((arm, rows)) for rows in places] for arm, _ in sorted(scores)}
+    axis = Axis.over(places, "{:,.0f} rows".format)
+    return line_chart("Score as more rows are asked", axis, places, lines, "{}%", from_zero=False)

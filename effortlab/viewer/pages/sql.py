@@ -13,10 +13,10 @@ from typing import TypeVar
 from aiohttp import web
 
 from effortlab.output.sql import Rows, as_text, run_query, write_csv
-from effortlab.viewer.site import SITE, download
-from effortlab.viewer.worker import MEMORY_MB, in_process
+from effortlab.viewer.site import visit_of
+from effortlab.viewer.worker import in_process, open_store
 from effortlab_harness.errors import InputError
-from effortlab_harness.store import connect
+from effortlab_harness.store import Connection, Record, records
 
 T = TypeVar("T")
 
@@ -40,34 +40,51 @@ def starters() -> dict[str, str]:
 
 @routes.get("/sql")
 async def editor(request: web.Request) -> web.Response:
-    site, query = request.app[SITE], request.query.get("q", "").strip()
-    overview = await site.renew_overview()
-    result, error, started = None, None, time.monotonic()
+    visit = visit_of(request)
+    query = visit.query.get("q", "").strip()
+    await visit.all_runs()
+    views = await visit.look_up(_views)
+    # A browser is sent the page first and then asks for the rows, so that it can always cancel.
+    is_deferred = request.headers.get("Sec-Fetch-Mode") == "navigate" and "now" not in visit.query
+    result, error, started = None, None, time.time()
     try:
-        if query:
-            result = await _in_time(in_process(_first_rows, site.layout.database, query))
+        if query and not is_deferred:
+            result = await _in_time(in_process(_first_rows, visit.store, query))
     except InputError as failure:
         error = str(failure)
-    return site.page(
-        # A query may read any run, so the page is labelled for all.
-        request.clone(rel_url=request.rel_url.without_query_params("run")),
+    return visit.page(
         "sql.html",
         result=result,
         error=error,
-        seconds=time.monotonic() - started,
+        is_deferred=is_deferred and query,
+        started=started,
+        seconds=time.time() - started,
         limit=SHOWN_ROWS,
-        views=overview.views,
+        views=views,
         starters=starters(),
     )
 
 
 @routes.get("/sql.csv")
 async def result_file(request: web.Request) -> web.StreamResponse:
-    site, query = request.app[SITE], request.query.get("q", "")
-    with tempfile.TemporaryDirectory(dir=site.scratch) as folder:
+    visit = visit_of(request)
+    with tempfile.TemporaryDirectory(dir=visit.site.scratch) as folder:
         file = Path(folder) / "query.csv"
-        await _in_time(in_process(_save, site.layout.database, query, file))
-        return await download(request, file, file.name)
+        await _in_time(in_process(_save, visit.store, visit.query.get("q", ""), file))
+        return await visit.download(file)
+
+
+def _views(con: Connection) -> list[Record]:
+    return records(
+        con,
+        """SELECT table_name AS name,
+            list([column_name, data_type] ORDER BY column_index) AS columns
+        FROM duckdb_columns() SEMI JOIN duckdb_views() ON table_oid = view_oid
+        WHERE database_name = current_database() AND NOT starts_with(table_name, 'log_')
+            AND NOT internal
+        GROUP BY name
+        ORDER BY list_position(['results', 'attempts', 'spend', 'runs'], name), name""",
+    )
 
 
 async def _in_time(work: Awaitable[T]) -> T:
@@ -81,7 +98,8 @@ async def _in_time(work: Awaitable[T]) -> T:
 
 @contextmanager
 def _confined(store: Path, query: str) -> Iterator[tuple[list[str], Rows]]:
-    with connect(store, memory_mb=MEMORY_MB) as con:
+    """Run a query where it can touch no file, network or setting, and little memory."""
+    with open_store(store) as con:
         con.execute(
             """SET TimeZone = 'UTC'; SET max_temp_directory_size = '10GB';
             SET python_enable_replacements = false; SET autoload_known_extensions = false;
@@ -99,7 +117,7 @@ def _confined(store: Path, query: str) -> Iterator[tuple[list[str], Rows]]:
 
 
 def _first_rows(store: Path, query: str) -> tuple[list[str], list[list[object]]]:
-    """One row more than is shown, if there is one."""
+    """Run a query, and return its names and up to one row more than is shown."""
 
     def cell(value: object) -> object:
         if value is None or type(value) in (int, float):

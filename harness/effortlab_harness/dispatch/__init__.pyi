@@ -7,3 +7,4 @@ from .progress import Progress as Progress
 from .progress import live_runs as live_runs
 from .progress import progress_from as progress_from
 from .standing import Reason as Reason
+from .standing import Standing as Standing

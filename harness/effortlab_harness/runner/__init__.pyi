@@ -28,6 +28,7 @@ from .shard import home_of as home_of
 from .shard import require_divisible as require_divisible
 from .shard import require_merged as require_merged
 from .status import RunStatus as RunStatus
+from .status import last_stops as last_stops
 from .status import read_status as read_status
 from .status import read_store_status as read_store_status
 from .verify import Findings as Findings

@@ -11,6 +11,9 @@ from .disk import disk_fault as disk_fault
 from .disk import explaining_faults as explaining_faults
 from .disk import scratch_home as scratch_home
 from .extract import extract_run as extract_run
+from .failures import Failures as Failures
+from .failures import cause_of as cause_of
+from .failures import failures_by_cause as failures_by_cause
 from .fold_process import FoldProcess as FoldProcess
 from .handoffs import Handoff as Handoff
 from .handoffs import close_handoff as close_handoff
@@ -20,7 +23,11 @@ from .journal import Sink as Sink
 from .journal import encode as encode
 from .journal import new_writer as new_writer
 from .layout import Layout as Layout
+from .lookup import among as among
+from .lookup import escape_pattern as escape_pattern
+from .lookup import narrow as narrow
 from .merge import merge_store as merge_store
+from .queries import Record as Record
 from .queries import records as records
 from .queries import spend as spend
 from .reader import briefly as briefly

@@ -52,19 +52,24 @@ class Viewer:
         self.address = process.stdout.readline().strip()
         parts = urlsplit(self.address)
         self.host, self.token = parts.netloc, parts.query.removeprefix("token=")
-        self.cookie = {"Cookie": f"effortlab-{parts.port}={self.token}"}
+
+    def url(self, target):
+        return f"http://{self.host}{target}{'&' if '?' in target else '?'}token={self.token}"
 
     def ask(self, target, headers=None, method="GET"):
         with closing(http.client.HTTPConnection(self.host, timeout=120)) as connection:
-            connection.request(method, target, headers=self.cookie if headers is None else headers)
+            connection.request(method, target, headers=headers or {})
             reply = connection.getresponse()
             return Page(reply.status, reply.headers, reply.read())
 
     def get(self, path, **query):
-        """As a browser that holds the cookie, and waits while the store is read."""
+        """As a browser that has the token, and waits until the page is whole and current."""
+        target = self.url(f"{path}?{urlencode(query, doseq=True)}" if query else path)
+        target = target.removeprefix(f"http://{self.host}")
         give_up = time.monotonic() + 300
-        while (page := self.ask(f"{path}?{urlencode(query)}" if query else path)).status == 202:
+        while b'data-renew="soon"' in (page := self.ask(target)).body:
             assert time.monotonic() < give_up
+            time.sleep(0.1)
         return self.get(page.headers["Location"]) if page.status == 302 else page
 
 

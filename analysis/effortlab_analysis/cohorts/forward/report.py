@@ -1,6 +1,7 @@
 """A forward run's report. Its first screen rests on the confidence sequence alone."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from effortlab_analysis.cohorts.report.answer import spending
 from effortlab_analysis.cohorts.report.arms import held_on, open_books
 from effortlab_analysis.cohorts.report.assemble import Analysis
 from effortlab_analysis.cohorts.report.economics import inference_costs
+from effortlab_analysis.cohorts.report.trace import trace
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Report, Section
 from effortlab_analysis.report.inputs import data_notes
@@ -64,6 +66,7 @@ def report(study: Study, *, draws: bool = False) -> Report:
         cautions=[*_cautions(forward), *cautions],
         sections=[forward_section(study, forward), summary.cost(study, costs)],
         appendix=appendix,
+        trace=partial(trace, study),
     )
 
 

@@ -1,6 +1,6 @@
 """Assembles a cohort study's report: a first screen, five short sections, and an appendix."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import duckdb
 import pandas as pd
@@ -41,6 +41,7 @@ from effortlab_analysis.cohorts.report.precision import (
     sharp_section,
     size_needed,
 )
+from effortlab_analysis.cohorts.report.trace import trace
 from effortlab_analysis.cohorts.report.variation import Variation, beside
 from effortlab_analysis.report.document import Block, Part, Report, Section, Table, tables_of
 from effortlab_analysis.report.inputs import data_notes
@@ -142,6 +143,7 @@ def report(
             steps,
         ],
         appendix=[*varied.appendix, *part.appendix, *analysis.appendix],
+        trace=partial(trace, study),
     )
 
 
