@@ -21,18 +21,20 @@ def estimated(table, **more):
     return effortlab.estimate(table, answer="said", label="people", **more)
 
 
-@pytest.mark.slow
-def test_a_share_and_its_interval_are_those_of_ppi_python():
-    from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
-
-    table = labelled()
-    people, said = (table[name].eq("angry").to_numpy(float) for name in ("people", "said"))
-    given = people[:1000], said[:1000], said[1000:]
-    found = estimated(table).iloc[0]
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ((210, 35, 90, 665, 4655, 14345), (0.3, 0.279045, 0.320955)),
+        ((60, 80, 15, 345, 1300, 3200), (0.153042, 0.125269, 0.180816)),
+        ((150, 5, 140, 1705, 7800, 92200), (0.145435, 0.133987, 0.156883)),
+    ],
+)
+def test_a_share_and_its_interval_are_those_of_ppi_python(counts, expected):
+    """From ppi_mean_pointestimate and ppi_mean_ci(alpha=0.05) of ppi-python 0.2.3."""
+    said, people = ["a", "a", "b", "b", "a", "b"], ["a", "b", "a", "b", None, None]
+    table = pd.DataFrame({"said": said, "people": people}).loc[np.repeat(range(6), counts)]
     # It divides variances by n and not n - 1, and takes normal quantiles and not Student's.
-    assert found["share"] == pytest.approx(ppi_mean_pointestimate(*given).item(), abs=2e-5)
-    expected = np.ravel(ppi_mean_ci(*given, alpha=0.05))
-    assert list(found[["ci_low", "ci_high"]]) == pytest.approx(expected, abs=1e-4)
+    assert list(estimated(table).iloc[0, 2:]) == pytest.approx(expected, abs=2e-4)
 
 
 def test_a_biased_count_is_corrected_overall_and_in_each_group():

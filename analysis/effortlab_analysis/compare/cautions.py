@@ -147,13 +147,13 @@ def _about_the_judge(comparison: Comparison) -> Iterator[str]:
             fate = "The race allows for any grade that they might deserve."
         yield (
             f"The judge gave no usable grade to {counted(ungraded, 'answer')}. {fate} "
-            "`run --redo-invalid` asks it again."
+            "Running with --redo-invalid asks it again."
         )
     if comparison.lapsed_grades:
         yield (
             f"{counted(comparison.lapsed_grades, 'grade')} by people are not used, since the "
             "answers that were graded have been replaced. To grade the new ones, give each grade "
-            "its answer's `key` from the view `answers`."
+            "its answer's key, from the store's answers view."
         )
     if raced:
         yield "A race goes by the judge's grades, and does not correct for its errors."

@@ -17,9 +17,10 @@ from pandas.api.extensions import ExtensionArray
 
 from effortlab_analysis.compare import evidence
 from effortlab_analysis.compare.estimates import Codes
+from effortlab_analysis.compare.queries import answers_query, read_rows
 from effortlab_analysis.compare.race import Race, decide
 from effortlab_analysis.compare.scorers import Scorer
-from effortlab_analysis.compare.targets import Functions, Target, scored_parts
+from effortlab_analysis.compare.targets import LONGEST_SHOWN, Functions, Target, scored_parts
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.contrasts import arm_name
 from effortlab_analysis.report.record import RunRecord, load_record
@@ -51,6 +52,7 @@ class Comparison:
     and `unreadable` say why there is no answer, and `ungraded` that the judge gave no grade.
     `doubt` is how much more it would score if what is unreadable were right. `price_usd` is its
     stand-alone price, which is the arm's mean where `uncounted`, and `cost_usd` what was billed.
+    `excerpt` is the end of an unreadable reply.
     """
     grades: pd.DataFrame
     """What people gave to answers that still stand: row, arm, generation and grade."""
@@ -226,13 +228,13 @@ def load_comparison(
         )
     columns = record.facts.get("compare", {})
     spelled = columns.get("fields") or {settings.get("answer"): columns.get("truth")}
-    table = _rows(con, run, [spelled[part.get("answer")] for part in parts], columns)
+    table = read_rows(con, run, [spelled[part.get("answer")] for part in parts], columns)
     targets = [Target.of(p, functions or {}, table.pop(f"truth_{n}")) for n, p in enumerate(parts)]
     rows = table[["id", "cluster"]].assign(truth=_side_by_side([t.shown for t in targets]))
     groups = table.drop(columns=["id", "cluster"])
     groups.columns = pd.Index(settings.get("by", ()))
 
-    ids, (query, values) = pd.Index(table["id"]), _answers_query(run, arms, settings, targets)
+    ids, (query, values) = pd.Index(table["id"]), answers_query(run, arms, settings, targets)
     batches = con.sql(query, params=values).to_arrow_reader(_BATCH_ROWS)
     scored = (_score(batch.to_pandas(), ids, targets, settings) for batch in batches)
     answers = pd.concat(scored, ignore_index=True)
@@ -270,72 +272,6 @@ def _arms(record: RunRecord, settings: Mapping[str, Any]) -> pd.DataFrame:
     )
 
 
-def _pointer(*names: str) -> str:
-    return "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in names)
-
-
-def _rows(
-    con: duckdb.DuckDBPyConnection,
-    run: str,
-    truths: Sequence[str | None],
-    columns: Mapping[str, Any],
-) -> pd.DataFrame:
-    """Read the input rows. Truths stay JSON, so that a user's scorer gets a list as one."""
-    by: Sequence[str] = columns.get("by", ())
-    cells = [f"trim(cells[{n + 2}] ->> '$') AS by_{n}" for n in range(len(by))]
-    cells += [
-        f"CASE WHEN regexp_matches(cells[{at}] ->> '$', '[^\\s\\pZ]') "
-        f"THEN cells[{at}]::VARCHAR END AS truth_{n}"
-        for n, at in enumerate(range(len(by) + 2, len(by) + 2 + len(truths)))
-    ]
-    return con.execute(
-        f"""SELECT id, nullif(trim(cells[1] ->> '$'), '') AS cluster, {", ".join(cells)}
-        FROM (
-            SELECT id, input_row, json_extract(input, $paths::VARCHAR[]) AS cells FROM input_rows
-            WHERE run = $run
-        ) ORDER BY input_row, id""",
-        # No column has an empty name, so "/" finds nothing.
-        {"run": run, "paths": [_pointer(n or "") for n in (columns.get("cluster"), *by, *truths)]},
-    ).df()
-
-
-def _answers_query(
-    run: str, arms: pd.DataFrame, settings: Mapping[str, Any], targets: Sequence[Target]
-) -> tuple[str, dict[str, Any]]:
-    values: dict[str, Any] = {"run": run} | {key: list(arms[key]) for key in arms.columns}
-    replies, join = [], ""
-    for n, target in enumerate(targets):
-        reply = "final_text"
-        if target.field:
-            reply = f"json_extract(try_cast(final_text AS JSON), $field_{n})::VARCHAR"
-            values[f"field_{n}"] = _pointer(*target.field.split("."))
-        elif target.scorer.name == "tool_call":
-            reply = "CASE WHEN r.state IN ('valid', 'repaired') THEN coalesce(tool_calls, '[]') END"
-        replies.append(f"{reply} AS reply_{n}")
-    if judge := settings.get("judge"):
-        values["scale"] = judge["scale"]
-        replies += ["j.grade / $scale AS grade", "j.state NOT IN ('pending', 'skipped') AS judged"]
-        join = """LEFT JOIN (
-            SELECT id, generation, variant, state, labels ->> 'of' AS answer_key,
-                (text::JSON ->> 'grade')::DOUBLE AS grade
-            FROM answers WHERE run = $run AND starts_with(variant, 'judge:')
-        ) AS j ON (j.id, j.generation, j.variant, j.answer_key)
-            = (r.id, r.generation, 'judge:' || arms.name, r.key)"""
-    query = f"""
-        WITH arms AS (
-            SELECT unnest($arm) AS name, unnest($model) AS model, unnest($effort) AS effort,
-                unnest($variant) AS variant, unnest(range(len($arm)))::SMALLINT AS arm
-        )
-        SELECT r.id, arms.arm, r.generation::SMALLINT AS generation, hash(r.key) AS purchase,
-            r.state NOT IN ('pending', 'skipped') AS settled, r.state = 'invalid' AS invalid,
-            r.state IN ('rejected', 'missed') AS rejected, price_usd, cost_usd, by_batch,
-            output_tokens::FLOAT AS output_tokens, reasoning_tokens::FLOAT AS reasoning_tokens,
-            seconds::FLOAT AS seconds, {", ".join(replies)}
-        FROM arm_answers AS r JOIN arms USING (model, effort, variant) {join}
-        WHERE r.run = $run"""
-    return query, values
-
-
 def _score(
     batch: pd.DataFrame, ids: pd.Index, targets: Sequence[Target], settings: Mapping[str, Any]
 ) -> pd.DataFrame:
@@ -364,7 +300,9 @@ def _score(
     if targets[1:]:
         for n, part in enumerate(parts):
             batch = batch.join(part.assign(score=scores[n]).add_suffix(f"_{n}"))
+    excerpts = texts[0].astype("string[pyarrow]").where(unreadable[0]).str[-LONGEST_SHOWN:]
     return batch.assign(
+        excerpt=excerpts,
         row=rows.astype(np.int32),
         answer=_side_by_side([part["answer"] for part in parts]),
         doubt=(doubt * (settings.get("unreadable") != "wrong")).astype(np.float32),

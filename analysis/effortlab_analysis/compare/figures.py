@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     import matplotlib.figure
     from matplotlib.axes import Axes
 
+_LABEL_SIZE = 7.5
+_RISES = [side * rise for rise in range(7, 100, 10) for side in (1, -1)]
+"""How far above its point a name may go, in points, the nearest first."""
+
 
 def frontier(scores: pd.DataFrame) -> Figure | None:
     """Plot each arm's score against its price."""
@@ -32,8 +36,8 @@ def frontier(scores: pd.DataFrame) -> Figure | None:
             _mark_steps(axes)
             axes.xaxis.set_minor_formatter("${x:g}")
         axes.xaxis.set_major_formatter("${x:g}")
-        _points(axes, scores, "usd_per_1000")
         axes.set_xlabel("Dollars for 1,000 answers")
+        _points(axes, scores, "usd_per_1000")
 
     note = "Bars are 95% intervals. The grey line joins the arms that none beats on both counts."
     if "frontier" not in priced:
@@ -55,8 +59,8 @@ def reasoning(scores: pd.DataFrame) -> Figure | None:
                 axes.plot(
                     line["reasoning_tokens"], 100 * line["score"], color=look["color"], lw=0.7
                 )
-        _points(axes, scores, "reasoning_tokens")
         axes.set_xlabel("Mean reasoning tokens for an answer")
+        _points(axes, scores, "reasoning_tokens")
 
     note = "A line joins the efforts of one model and prompt. Providers count tokens differently."
     return Figure("reasoning", "Score against reasoning", note, draw)
@@ -114,25 +118,35 @@ def _points(axes: Axes, scores: pd.DataFrame, x: str) -> None:
 
 
 def _label(axes: Axes, scores: pd.DataFrame, x: str) -> None:
-    """Write each arm's name beside its point, moved up until it is clear of the others."""
+    """Write each arm's name at the nearest place that is clear of the points and other names."""
     axes.autoscale_view()
-    points = np.column_stack([scores[x], 100 * scores["score"]])
-    spots = axes.transData.transform(points) * 72 / axes.figure.dpi
-    taken: list[tuple[float, float, float]] = []
-    for name, point, (left, y) in zip(scores["arm"], points, spots, strict=True):
-        right, raised = left + 4 * len(name), y
-        for other_left, other_right, other_y in sorted(taken, key=lambda box: box[2]):
-            if left < other_right and other_left < right and abs(raised - other_y) < 8:
-                raised = other_y + 8
-        taken.append((left, right, raised))
-        is_crowded = (np.hypot(*(spots - (left, y)).T) < 16).sum() > 1
-        line = {"arrowstyle": "-", "lw": 0.5, "relpos": (0, 0.5), "shrinkA": 0, "shrinkB": 2}
+    axes.figure.draw_without_rendering()  # Distances are known only once the axes are laid out.
+    points, to_points = np.column_stack([scores[x], 100 * scores["score"]]), 72 / axes.figure.dpi
+    spots = axes.transData.transform(points) * to_points
+    frame = axes.bbox.extents * to_points
+    taken = [np.concatenate([spot - 5, spot + 5]) for spot in spots]
+    for name, point, spot in zip(scores["arm"], points, spots, strict=True):
+        width = _LABEL_SIZE * 0.56 * len(name)
+        boxes = np.tile(spot, 2) + [
+            (left, rise - 4.5, left + width, rise + 4.5)
+            for rise in _RISES
+            for left in (8, -8 - width)
+        ]
+        others = np.array(taken)[:, None]
+        covers = (boxes[:, :2] < others[..., 2:]) & (others[..., :2] < boxes[:, 2:])
+        outside = (boxes[:, :2] < frame[:2]) | (boxes[:, 2:] > frame[2:])
+        best = int((covers.all(axis=2).sum(axis=0) + outside.any(axis=1)).argmin())
+        taken.append(boxes[best])
+        rise, on_left = _RISES[best // 2], best % 2
+        line = {"arrowstyle": "-", "lw": 0.5, "relpos": (on_left, 0.5), "shrinkA": 0, "shrinkB": 2}
+        is_crowded = abs(rise) > _RISES[0] or (np.hypot(*(spots - spot).T) < 16).sum() > 1
         axes.annotate(
             name,
             point,
-            (7, 7 + raised - y + 7 * is_crowded),
+            (-8 if on_left else 8, rise),
             textcoords="offset points",
-            size=7.5,
+            size=_LABEL_SIZE,
+            ha="right" if on_left else "left",
             va="center",
             arrowprops=line if is_crowded else None,
-        )
+        ).set_in_layout(False)

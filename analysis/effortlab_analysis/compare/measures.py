@@ -133,8 +133,15 @@ class ClassMetric:
         imagined = 2 * self._shares(said)
         own = self._linear(said, imagined)
         added = float(imagined @ (own.by_hit**2 + own.by_miss**2))
-        found = _interval(self.value(said), own.value, own.by_row, added, self.clusters(arm), 0)
-        return Interval(found.mean, found.se, max(found.low, 0.0), found.high)
+        plain = self.value(said)
+        found = _interval(plain, own.value, own.by_row, added, self.clusters(arm), 0)
+        low = max(found.low, 0.0)
+        if self.kind == "f1":
+            # F1 is 2J / (1 + J) for a plain share J, so its interval leans further down.
+            start = min(plain, own.value)
+            share = max(start / (2 - start) - (start - low) * 2 / (2 - own.value) ** 2, 0.0)
+            low = min(low, 2 * share / (1 + share))
+        return Interval(plain, found.se, low, found.high)
 
     def difference(self, arm: int, base: int, margin: float, favour: int | None = None) -> Interval:
         first, second = self._of(arm, favour == arm), self._of(base, favour == base)

@@ -15,7 +15,7 @@ from effortlab_analysis.report.contrasts import relative_price
 from effortlab_analysis.report.provenance import provenance
 
 HOW_TO_READ_THEM = (
-    "Their rows have an empty `read:` cell in row_scores.csv. Say where the answer is with "
+    'Their rows have an empty "read:" cell in row_scores.csv. Say where the answer is with '
     'compare.extract, change the scorer, or set compare.unreadable = "wrong" if they are wrong.'
 )
 
@@ -137,7 +137,8 @@ def background(comparison: Comparison, scores: pd.DataFrame) -> Iterator[str]:
             f"Each purchase counts once, so this leaves out {counted(repeats, 'row')} with the "
             "same prompt and truth as another."
         )
-    yield provenance(comparison.record)
+    if comparison.record.bought:
+        yield provenance(comparison.record)
 
 
 def measure_name(comparison: Comparison) -> str:
@@ -179,8 +180,11 @@ def _withheld(comparison: Comparison, scores: pd.DataFrame, decision: Decision) 
             f"It gave no grade to {listed(each, 4)}, and the choice depends on those grades. Raise "
             "its max_output_tokens if it was cut short, and run again with --redo-invalid."
         ]
+    commonest = comparison.counted["excerpt"].mode()[:1]
+    example = "".join(f' One ends "{" ".join(text.split())}".' for text in commonest)
     return "No arm is chosen, because replies that could not be read might change the choice", [
-        f"The scorer found no clear answer in {listed(each, 4)}. {HOW_TO_READ_THEM} Then "
+        f"The scorer found no clear answer in {listed(each, 4)}.{example} "
+        f"{HOW_TO_READ_THEM} Then "
         f"{'run again' if 'fate' in scores else 'analyse again, which buys nothing'}.",
         f"With them counted as wrong, {described}.",
     ]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.kept import Kept
 from effortlab_analysis.report.trace import Trace
 
@@ -115,6 +116,22 @@ class Report:
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         return tables_of([*self.sections, *self.appendix])
+
+    @property
+    def decision(self) -> dict[str, Any]:
+        """What was decided, for a program: the first main table that decides, without figures."""
+        main = (block for section in self.sections for block in section.on_page)
+        tables = (block.rows for block in main if isinstance(block, Table))
+        rows = next((rows for rows in tables if "decision" in rows), pd.DataFrame())
+        labels = [name for name in rows if rows[name].dtype.kind != "f"]
+        return {"contrasts": rows[labels].to_dict("records")}
+
+    def gate(self, arm: str) -> str:
+        """Say whether an arm passes, fails or is undecided. Only a comparison can."""
+        raise AnalysisError(
+            "--require is for a comparison of arms under [compare]. A study's findings are in "
+            "the output of --json."
+        )
 
 
 def tables_of(sections: Sequence[Section]) -> dict[str, pd.DataFrame]:

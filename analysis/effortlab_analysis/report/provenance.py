@@ -15,8 +15,6 @@ def provenance(record: RunRecord) -> str:
         for arm in ((model, effort) for effort in efforts if (model, effort) in record.bought):
             served.setdefault(model, set()).update(record.served_models.get(arm) or [""])
             times.setdefault(model, []).extend(record.bought[arm])
-    if not times:
-        return "No answer has been bought yet."
 
     def source(names: Iterable[str]) -> str:
         return listed(sorted({name or "a model that gave no name" for name in names}), 12)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from effortlab_analysis.report.cells import counted, headed, listed
 from effortlab_analysis.report.document import Section, Table
+from effortlab_analysis.report.provenance import provenance
 from effortlab_analysis.report.record import RunRecord
 from effortlab_analysis.stats.association import fisher
 
@@ -24,6 +25,7 @@ TAKEN_HEADINGS = {
 }
 TAKEN_DECIMALS = dict.fromkeys(TAKEN[:3], 0) | {"cost_usd": 2}
 MOST_FILES_SHOWN = 12
+_BOUGHT = ("first_bought_at", "last_bought_at")
 
 
 def in_manifest_order(rows: pd.DataFrame, record: RunRecord) -> pd.DataFrame:
@@ -144,6 +146,9 @@ def protocol_section(record: RunRecord) -> Section:
             **{key: arm[key] for key in ("model", "effort", "provider", "model_id", "endpoint")},
             "control": json.dumps(arm["control"]) if arm["control"] else "none sent",
             "served": ", ".join(record.served_models.get((arm["model"], arm["effort"]), ())),
+            **dict(
+                zip(_BOUGHT, record.bought.get((arm["model"], arm["effort"]), ()), strict=False)
+            ),
         }
         for arm in record.arms
     )
@@ -152,6 +157,7 @@ def protocol_section(record: RunRecord) -> Section:
         "run": record.run,
         "design": record.design,
         "started (UTC)": f"{record.started_at:%Y-%m-%d %H:%M}",
+        **({"answers": provenance(record)} if record.bought else {}),
         "protocol version": str(record.protocol_version),
         **{f"digest {n} ({at})": d for n, (d, at) in enumerate(record.digests.items(), start=1)},
         "code version": record.code_version,

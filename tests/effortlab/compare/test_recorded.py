@@ -1,7 +1,9 @@
 """Nine real models' recorded answers, replayed through a loopback server."""
 
 import asyncio
+import operator
 import re
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -35,9 +37,11 @@ async def test_each_models_accuracy_and_cost_are_as_published(shared, tmp_path, 
             for model, price_in, price_out in pd.read_csv(folder / "prices.csv").to_numpy()
         ]
         rows = recorded[["row", "truth"]].drop_duplicates().rename(columns={"row": "question"})
-        settings = {"template": "{{ question }}", "truth": "truth", "scorer": "choice"}
+        settings = {"template": "{{ question }}", "truth": "truth"}
         store = tmp_path / "cache.duckdb"
-        report = await asyncio.to_thread(effortlab.compare, rows, models, store, **settings)
+        ask = partial(asyncio.to_thread, effortlab.compare, rows, models, store, **settings)
+        # The published figures take only a bare letter for an answer.
+        report, read = await ask(scorer=operator.eq), await ask(scorer="choice")
 
     lines = re.findall(r"(?m)^\| (.+%.+) \|$", (folder / "README.md").read_text())
     published = {cells[0]: cells for cells in (line.split(" | ") for line in lines)}
@@ -45,6 +49,10 @@ async def test_each_models_accuracy_and_cost_are_as_published(shared, tmp_path, 
     found = {model: f"{score:.1%}" for model, score in arms["score"].items()}
     assert found == {model: cells[column] for model, cells in published.items()}
     assert list(arms["usd_per_1000"]) == pytest.approx(list(arms["billed_per_1000"]))
+    gained = (len(rows) * (read.arm_scores.set_index("model")["score"] - arms["score"])).round()
+    # Three right answers come with more than the letter, such as "C." and "I will choose A".
+    worded = {"llama3.1-405b": 2, "llama3.2-3b": 1} if name == "medmcqa" else {}
+    assert gained[gained != 0].to_dict() == worded
     if name == "mmlu":
         dollars = (1000 * arms["usd_per_1000"]).round().to_dict()
         assert dollars == {model: int(cells[3]) for model, cells in published.items()}
