@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from effortlab_harness.in_memory import InMemory, Input
 from effortlab_harness.inputs.readers import arrow
@@ -49,7 +49,7 @@ class TypedColumns:
                 while numbers[0] >= start + len(held):
                     held, start = next(chunks), start + len(held)
                 count = int(np.searchsorted(numbers, start + len(held)))
-                yield _take(held, numbers[:count] - start)
+                yield take_rows(held, numbers[:count] - start)
                 numbers = numbers[count:]
 
     def _chunks(self) -> Iterator[pa.Table]:
@@ -64,7 +64,8 @@ class TypedColumns:
                     for name, kind in self.types.items()
                 ]
                 batches.append(pa.record_batch(columns, names=list(self.types)))
-                size += batches[-1].nbytes
+                if not isinstance(table, InMemory):  # Whose blocks take no memory of their own.
+                    size += batches[-1].get_total_buffer_size()
                 if size > _CHUNK_BYTES:
                     yield pa.Table.from_batches(batches)
                     batches, size = [], 0
@@ -86,13 +87,17 @@ def _first_blocks(table: Input) -> Iterator[Block]:
             yield from islice(arrow.parquet_blocks(source, 1), 1)
 
 
-def _take(table: pa.Table, numbers: NDArray[np.int64]) -> pa.Table:
+def take_rows(table: pa.Table, numbers: ArrayLike) -> pa.Table:
     """Pick rows by number, one by one in a column of a type that Arrow cannot take from."""
+    # Cut to their span first, since Arrow joins all of a column's chunks before it takes any row.
+    places = np.asarray(numbers, np.int64)
+    first, last = places.min(initial=len(table)), places.max(initial=0)
+    table, places = table.slice(first, max(last - first + 1, 0)), places - first
     columns = []
     for column in table.columns:
         try:
-            columns.append(column.take(numbers))
+            columns.append(column.take(places))
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # As for views and run lengths.
-            rows = [chunk for at in numbers for chunk in column.slice(at, 1).chunks if len(chunk)]
-            columns.append(pa.concat_arrays(rows))
-    return pa.Table.from_arrays(columns, table.column_names)
+            rows = [chunk for at in places for chunk in column.slice(at, 1).chunks if len(chunk)]
+            columns.append(pa.concat_arrays(rows) if rows else column)
+    return pa.Table.from_arrays(columns, schema=table.schema)
