@@ -262,7 +262,8 @@ class Project(StoredRun):
         from effortlab.output.export.table import answer_table
 
         rows = self.design.input_rows() if inputs else None
-        with answer_table(self.store, self.name, rows, **shape) as table:
+        views = self.design.answer_views
+        with answer_table(self.store, self.name, rows, views=views, **shape) as table:
             yield table
 
     def verify(self, *, stand_in: bool = False) -> Findings:

@@ -43,6 +43,9 @@ def run_prompts(
     `tools` lists function tools, as dicts or pydantic models, and `tool_choice` is as in a
     manifest. The column `tool_calls` then holds the calls as JSON text.
 
+    `cascade` is a dict with the keys of `[cascade]`. Each row then has one final answer, and the
+    arm that it was `answered_by`.
+
     If work is left, as after a bad API key, it warns with `UnfinishedWarning`, and those rows have
     the `state` "pending".
     """

@@ -18,7 +18,7 @@ from effortlab_harness.studies.prompts import UserCheck, tools_as_json
 MOST_SHARED_ROWS = 100
 """A call with more rows has a run to itself."""
 _BATCH_COLUMNS = {"custom_id", "request"}
-_OF_ONE_CALL = ("limit", "sample", "detach", "redo_invalid", "cascade")
+_OF_ONE_CALL = ("limit", "sample", "detach", "redo_invalid")
 """Settings that would mean something else for the rows of several calls together."""
 
 
@@ -40,6 +40,7 @@ class PromptSettings(RunOptions, total=False):
     budget_usd: float | None
     reasks: int
     feedback: bool
+    cascade: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +91,8 @@ class Question:
         whom = list(map(_who, self.models))
         # Stored runs are named by this hash, so what goes into it stays as it is.
         asked = [as_inputs(self.inputs)[1], section, whom, self.check and self.check.sha256]
+        # An empty table asks for a cascade with every default.
+        asked += [] if (cascade := settings.get("cascade")) is None else [sorted(cascade.items())]
         hashed = hashlib.sha256(orjson.dumps(asked, default=str)).hexdigest()[:8]
         return {
             "name": settings.get("name") or f"prompts-{hashed}",
@@ -97,6 +100,7 @@ class Question:
             "prompts": section | self.inputs | {"encoding": settings.get("encoding")},
             "reasks": settings.get("reasks", 1),
             "models": self.models,
+            "cascade": cascade,
         }
 
     def likeness(self) -> Hashable | None:
@@ -106,6 +110,7 @@ class Question:
             rows is None
             or len(rows) > MOST_SHARED_ROWS
             or any(map(settings.get, _OF_ONE_CALL))
+            or settings.get("cascade") is not None
             # A cap without a name is this call's own.
             or (settings.get("budget_usd") is not None and not settings.get("name"))
             # Equal prompts are bought apart in these, so a neighbour could change what is bought.

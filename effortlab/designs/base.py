@@ -28,6 +28,18 @@ class PowerQuestion:
     max_generations: int = 10
 
 
+@dataclass(frozen=True, slots=True)
+class AnswerViews:
+    """The views that an export reads, like `states` and `results`, and their further columns."""
+
+    states: str = "states"
+    results: str = "results"
+    columns: tuple[str, ...] = ()
+
+
+EVERY_ANSWER = AnswerViews()
+
+
 @dataclass(frozen=True)
 class Design(ABC):
     """One manifest's kind of work. `Project` opens the store and checks it; this does the rest.
@@ -39,6 +51,7 @@ class Design(ABC):
     store: Path
     check: Any = None
 
+    answer_views: ClassVar[AnswerViews] = EVERY_ANSWER
     report_reads_text: ClassVar[bool] = True
     """Its report quotes prompts or reasoning, so those still in the journal are loaded too."""
     power_reads_text: ClassVar[bool] = True

@@ -185,8 +185,8 @@ class Round:
     """How many rounds this process has finished. What earlier ones did is in the store."""
     planning: bool = False
     """Nothing will be bought or recorded."""
-    is_limited: bool = False
-    """The run is a pilot, under `--limit` or `--sample`."""
+    limit: int | None = None
+    """The number given to `--limit` or `--sample`, if the run is such a trial."""
     redo_invalid: bool = False
     accept_revised_data: bool = False
     record: Callable[[str, Mapping[str, Any]], None] = lambda table, row: None

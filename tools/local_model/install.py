@@ -12,12 +12,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SIZE = "135M"
 
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 FOLDER = Path(os.environ.get("EFFORTLAB_LLAMA_DIR") or _CACHE / "effortlab" / "llama")
 SERVER = FOLDER / ("Library/bin/llama-server.exe" if os.name == "nt" else "bin/llama-server")
-MODEL = FOLDER / "smollm2-135m-instruct.gguf"
+
+
+def model_file(size: str) -> Path:
+    return FOLDER / f"smollm2-{size.lower()}-instruct.gguf"
 
 
 def call(program: str, *arguments: str | Path) -> None:
@@ -28,15 +31,23 @@ def call(program: str, *arguments: str | Path) -> None:
         sys.exit(f"{program} failed with exit code {code}.")
 
 
+def install_model(size: str) -> Path:
+    """Fetch and convert SmolLM2 in this size, unless it is there."""
+    if not (model := model_file(size)).exists():
+        # Renamed once whole, so that an interrupted conversion is not taken for the model.
+        partial, repository = (
+            model.with_suffix(".partial"),
+            f"HuggingFaceTB/SmolLM2-{size}-Instruct",
+        )
+        call("uv", "run", "--script", Path(__file__).with_name("to_gguf.py"), repository, partial)
+        partial.replace(model)
+    return model
+
+
 def main() -> None:
     if not SERVER.exists():
         call("micromamba", "create", "-y", "-p", FOLDER, "-c", "conda-forge", "llama.cpp=*=cpu*")
-    if not MODEL.exists():
-        # Renamed once whole, so that an interrupted conversion is not taken for the model.
-        partial = MODEL.with_suffix(".partial")
-        call("uv", "run", "--script", Path(__file__).with_name("to_gguf.py"), REPOSITORY, partial)
-        partial.replace(MODEL)
-    print(f"llama-server and {REPOSITORY} are in {FOLDER}")
+    print(f"llama-server and {install_model(SIZE).name} are in {FOLDER}")
 
 
 if __name__ == "__main__":

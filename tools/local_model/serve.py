@@ -16,10 +16,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from install import MODEL, SERVER
+from install import SERVER, SIZE, model_file
 
 HOST = "127.0.0.1"
 SLOT_TOKENS = 8192
@@ -46,25 +47,17 @@ def comes_up(server: subprocess.Popen[bytes], port: int) -> bool:
     return False
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description="Run a command with a real local model up.")
-    parser.add_argument("--slots", type=int, default=1, help="requests served at once")
-    parser.add_argument("--threads", type=int, default=1, help="keep 1 where cores are shared")
-    parser.add_argument("command", nargs=argparse.REMAINDER)
-    options = parser.parse_args()
-    if not options.command:
-        parser.error("name the command to run")
-    if not (SERVER.exists() and MODEL.exists()):
-        sys.exit(f"No model is installed. Run {Path(__file__).with_name('install.py')} first.")
-
+@contextmanager
+def serving(model: Path, slots: int = 1, threads: int = 1) -> Iterator[str]:
+    """Serve a model, and yield its base URL."""
     port = free_port()
     flags = {
-        "--model": MODEL,
+        "--model": model,
         "--host": HOST,
         "--port": port,
-        "--threads": options.threads,
-        "--parallel": options.slots,
-        "--ctx-size": options.slots * SLOT_TOKENS,
+        "--threads": threads,
+        "--parallel": slots,
+        "--ctx-size": slots * SLOT_TOKENS,
         "--chat-template-file": Path(__file__).with_name("think.jinja"),
     }
     arguments = [str(word) for flag in flags.items() for word in flag]
@@ -76,11 +69,25 @@ def main() -> int:
             if not comes_up(server, port):
                 log.seek(0)
                 sys.exit(f"llama-server did not start:\n{log.read().decode(errors='replace')}")
-            url = {"EFFORTLAB_LLAMA_URL": f"http://{HOST}:{port}/v1"}
-            return subprocess.run(options.command, env=os.environ | url, check=False).returncode
+            yield f"http://{HOST}:{port}/v1"
         finally:
             server.kill()
             server.wait()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Run a command with a real local model up.")
+    parser.add_argument("--slots", type=int, default=1, help="requests served at once")
+    parser.add_argument("--threads", type=int, default=1, help="keep 1 where cores are shared")
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    options = parser.parse_args()
+    if not options.command:
+        parser.error("name the command to run")
+    if not (SERVER.exists() and model_file(SIZE).exists()):
+        sys.exit(f"No model is installed. Run {Path(__file__).with_name('install.py')} first.")
+    with serving(model_file(SIZE), options.slots, options.threads) as url:
+        environment = os.environ | {"EFFORTLAB_LLAMA_URL": url}
+        return subprocess.run(options.command, env=environment, check=False).returncode
 
 
 if __name__ == "__main__":

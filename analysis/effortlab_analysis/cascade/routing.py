@@ -67,8 +67,9 @@ def next_stage(
         row = {"run": run, "turn": state.turn, "basis": decision.setup.basis}
         rows = [row | {"state": state.model_dump_json()}]
         record("cascade_states", [pa.RecordBatch.from_pylist(rows)])
-    moved = [lot for lot in state.lots if lot not in before.lots]
-    return Stage(state != before, state.is_finished, [_news(lot, decision.setup) for lot in moved])
+    news = [_news(lot, decision.setup) for lot in state.lots if lot not in before.lots]
+    news += ["nothing: each row has its final answer"] * (state.is_finished > before.is_finished)
+    return Stage(state != before, state.is_finished, news)
 
 
 def _news(lot: Lot, setup: Setup) -> str:

@@ -84,13 +84,13 @@ def _headline(found: Findings) -> str:
     if not found.stopped:
         return (
             f"No cascade paid, so {reference} answered every row: the run spent "
-            f"{dollars(found.spent_usd)}, where it alone would have cost {dollars(alone)}."
+            f"{dollars(found.spent_usd)}, where it alone would have cost {dollars(alone)}"
         )
     return (
         f"The cascade spent {dollars(found.spent_usd)} where {reference} alone would have cost "
         f"about {dollars(alone)} ({found.spent_usd / alone:.0%}), and with 95% confidence at least "
         f"{_percent(found.setup.agreement)} of its {found.rows:,} answers are what {reference} "
-        "would give."
+        "would give"
     )
 
 

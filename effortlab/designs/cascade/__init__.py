@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from effortlab.designs.base import PowerQuestion
+from effortlab.designs.base import AnswerViews, PowerQuestion
 from effortlab.designs.prompts import PromptsDesign
 from effortlab_analysis.cascade import PILOT_SIZES, fewest_rows, next_stage
 from effortlab_analysis.report import Report
@@ -39,7 +39,7 @@ class Routing:
 
 
 class CascadeDesign(PromptsDesign):
-    has_final_answers = True
+    answer_views = AnswerViews("cascade_states", "cascade_results", ("answered_by",))
 
     def job(self) -> CascadeJob:
         manifest, store = self.manifest, self.store

@@ -10,6 +10,7 @@ from pathlib import Path
 import orjson
 import pyarrow as pa
 
+from effortlab.designs.base import EVERY_ANSWER, AnswerViews
 from effortlab.output.export.columns import (
     TEXT,
     Shape,
@@ -57,10 +58,12 @@ def answer_table(
     wide: bool = False,
     only: str = "",
     attempt_columns: Sequence[str] = (),
+    views: AnswerViews = EVERY_ANSWER,
 ) -> Iterator[AnswerTable]:
     """Gather a run's answers. With `job`, add their input rows and the schema's fields.
 
     `only` is SQL for a condition on `state` and `key`, which keeps some rows of a long table.
+    That is read from `views`, and a wide table has every arm's answer.
     """
     home = scratch_home(Layout(store))
     with (
@@ -74,13 +77,17 @@ def answer_table(
                     f"{store} has no run named {run!r}. Run the manifest first, name another "
                     "--store, or add --rehearse for a rehearsal."
                 )
-            arms, states = _count(con, run)
+            views = EVERY_ANSWER if wide else views
+            arms, states = _count(con, run, views.states)
             typed = job.typed_columns() if job else None
             inputs = attach_inputs(con, run, job, typed, Path(scratch)) if job and typed else {}
             schema = job.reply_schema() if job else None
             fields = schema_fields(schema.document) if schema else {}
-            extras = _calls(con, run) | _extras(con, details)
-            query, order, columns, prefixes = (_wide if wide else _long)(run, arms, fields, extras)
+            extras = dict.fromkeys(views.columns, TEXT) | _calls(con, run) | _extras(con, details)
+            source = f"{views.results if details else views.states} WHERE run = {literal(run)}"
+            query, order, columns, prefixes = (_wide if wide else _long)(
+                source, arms, fields, extras
+            )
             parsed: dict[str, str] = {}
             for at in prefixes:
                 parsed |= _parses(f"{at}reply", accepted_text(at), fields)
@@ -114,9 +121,9 @@ Shaped = tuple[str, list[str], dict[str, Column], list[str]]
 """A query for short columns, those that order it, the table's columns, and the arms' prefixes."""
 
 
-def _count(con: Connection, run: str) -> tuple[Arms, dict[str, int]]:
+def _count(con: Connection, run: str, view: str) -> tuple[Arms, dict[str, int]]:
     counts = con.execute(
-        "SELECT model, effort, variant, state, count(*) FROM states WHERE run = ? "
+        f"SELECT model, effort, variant, state, count(*) FROM {view} WHERE run = ? "
         "GROUP BY ALL ORDER BY state DESC",
         [run],
     ).fetchall()
@@ -147,10 +154,9 @@ def _short(extras: Mapping[str, Shape]) -> list[str]:
     ]
 
 
-def _rows(run: str, extras: Mapping[str, Shape]) -> str:
+def _rows(source: str, extras: Mapping[str, Shape]) -> str:
     kept = ", ".join(["id, model, effort, variant, generation, reason, key", *_short(extras)])
-    view = "results" if extras.keys() & _DETAILS else "states"
-    return f"SELECT {kept} FROM {view} WHERE run = {literal(run)}"
+    return f"SELECT {kept} FROM {source}"
 
 
 def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, Column]:
@@ -164,7 +170,9 @@ def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, C
     }
 
 
-def _long(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]) -> Shaped:
+def _long(
+    source: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]
+) -> Shaped:
     names = ["id", "model", "effort", *["variant"] * _has_variants(arms)]
     leading = {name: Column(name) for name in names} | _GENERATION | {"state": Column("state")}
     trailing = {
@@ -175,17 +183,19 @@ def _long(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str
     trailing["key"] = Column("key")
     # Where names collide, the answer's own columns keep theirs, and then the schema's fields.
     reply = renamed_apart(_parts("reply", fields), "reply_", set(leading | trailing))
-    return _rows(run, extras), [*names, "generation"], leading | reply | trailing, [""]
+    return _rows(source, extras), [*names, "generation"], leading | reply | trailing, [""]
 
 
-def _wide(run: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]) -> Shaped:
-    query = f"FROM (SELECT DISTINCT id, generation FROM wanted WHERE run = {literal(run)})"
+def _wide(
+    source: str, arms: Arms, fields: Mapping[str, Shape], extras: Mapping[str, Shape]
+) -> Shaped:
+    query = f"FROM (SELECT DISTINCT id, generation FROM {source})"
     columns, prefixes = {}, []
     for number, arm in enumerate(arms):
         name, at = "/".join(arm if _has_variants(arms) else arm[:2]), f"arm{number}_"
         kept = ", ".join(f"{column} AS {at}{column}" for column in _short(extras))
         query += (
-            f" LEFT JOIN (SELECT id, generation, {kept} FROM ({_rows(run, extras)}) WHERE "
+            f" LEFT JOIN (SELECT id, generation, {kept} FROM ({_rows(source, extras)}) WHERE "
             f"(model, effort, variant) = ({', '.join(map(literal, arm))})) USING (id, generation)"
         )
         prefixes.append(at)

@@ -34,7 +34,7 @@ def rounds_of(manifest: Manifest, job: Job, layout: Layout, options: Options) ->
                 manifest.name,
                 manifest.source,
                 number,
-                is_limited=bool(options.limit or options.sample),
+                limit=options.limit or options.sample,
                 redo_invalid=options.redo_invalid,
                 accept_revised_data=options.accept_revised_data,
                 record=lambda table, row: rows.append((table, row)),

@@ -153,7 +153,7 @@ def test_the_plan_names_a_small_table_and_arms_that_could_give_log_probabilities
         ({"answer": "colour"}, {}, 'cascade.answer .* no "colour"'),
         ({"answer": None}, {}, "part of what must agree"),
         ({"top": {"compare": {"truth": "truth", "race": True}}}, {}, "cannot have a race"),
-        ({}, {"limit": 5}, "draws its own pilot"),
+        ({}, {"limit": 450}, "draws its own pilot"),
     ],
     ids=["reference", "field", "confidence", "race", "limit"],
 )

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tools.local_model.install import FOLDER, MODEL
+from tools.local_model.install import FOLDER, SIZE, model_file
 
 GATEWAY_KEY = "sk-gateway-4c1d7e90a2b35f68"
 
@@ -74,7 +74,7 @@ def ollama(tmp_path_factory):
         "OLLAMA_CONTEXT_LENGTH": "512",
     }
     (folder / "Modelfile").write_text(
-        f"FROM {installed(MODEL.relative_to(FOLDER.parent))}\nPARAMETER num_thread 1\n"
+        f"FROM {installed(model_file(SIZE).relative_to(FOLDER.parent))}\nPARAMETER num_thread 1\n"
     )
     with serving([program, "serve"], port, folder, env) as url:
         create = [program, "create", "smol", "-f", "Modelfile"]

@@ -53,24 +53,25 @@ class CascadeJob(PromptsJob):
         )
         self._levels = self._check_fields()
         self._is_finished = False
-        self._now_due: Mapping[str, Sequence[str]] | str = _NOTHING
+        self._now_due: Mapping[str, Sequence[str]] | str | None = _NOTHING
 
     def next_round(self, store: Connection, round: Round) -> Job | None:
-        if round.is_limited:
+        if (round.limit or 0) > (most := self._routing.pilot_rows()):
             raise InputError(
-                f"{round.source}: a cascade draws its own pilot, so leave out --limit and "
-                "--sample. `effortlab check` tries each arm, and budget_usd bounds a first night."
+                f"{round.source}: a trial asks every arm, and a cascade draws its own pilot. Give "
+                f"--limit or --sample at most {most}, or bound a first night with budget_usd."
             )
         if round.number == 0:
             # Nothing can be decided until the store has today's rows and settings.
             settled = store.execute("FROM settled_runs WHERE run = ?", [round.run]).fetchall()
-            self._is_finished, self._now_due = bool(settled), _NOTHING
+            self._is_finished = bool(settled)
+            self._now_due = None if round.limit and not settled else _NOTHING
             return self
         has_advanced, self._is_finished = self._routing.advance(round)
         self._now_due = f"FROM cascade_due WHERE run = {literal(round.run)}"
         return self if has_advanced or round.number == 1 else None
 
-    def due(self) -> Mapping[str, Sequence[str]] | str:
+    def due(self) -> Mapping[str, Sequence[str]] | str | None:
         return self._now_due
 
     def facts(self) -> Mapping[str, Any]:

@@ -81,18 +81,19 @@ SELECT run, id, model, effort, variant, generation, key, attempt, reason, stoppe
        CASE WHEN state IN ('valid', 'repaired') THEN arm END AS answered_by
 FROM cascade_finals JOIN states USING (run, id, model, effort, variant, generation);
 
--- Internal: what all the calls for each row of a cascade took.
-CREATE OR REPLACE VIEW cascade_charges AS
-SELECT run, id, sum(input_tokens)::BIGINT AS input_tokens,
-       sum(output_tokens)::BIGINT AS output_tokens,
-       sum(reasoning_tokens)::BIGINT AS reasoning_tokens, sum(cost_usd) AS cost_usd,
-       sum(seconds) AS seconds
-FROM (SELECT DISTINCT run, id, key FROM wanted) JOIN charges USING (run, key) GROUP BY ALL;
+-- Internal: `cascade_states`, with what all the calls for each row took.
+CREATE OR REPLACE VIEW cascade_results AS
+FROM cascade_states LEFT JOIN (
+    SELECT run, id, sum(input_tokens)::BIGINT AS input_tokens,
+           sum(output_tokens)::BIGINT AS output_tokens,
+           sum(reasoning_tokens)::BIGINT AS reasoning_tokens, sum(cost_usd) AS cost_usd,
+           sum(seconds) AS seconds
+    FROM (SELECT DISTINCT run, id, key FROM wanted) JOIN charges USING (run, key) GROUP BY ALL
+) USING (run, id);
 
 -- One row per input row of a cascade: its final answer, the arm that it was `answered_by`, and the
 -- `cost_usd` of all its calls.
 CREATE OR REPLACE VIEW cascade_answers AS
-SELECT run, id, f.state, a.text, try_cast(a.text AS JSON) AS reply, answered_by, c.cost_usd,
-       f.reason, f.key, a.input_row
-FROM cascade_states AS f JOIN answers AS a USING (run, id, model, effort, variant, generation)
-LEFT JOIN cascade_charges AS c USING (run, id);
+SELECT run, id, f.state, a.text, try_cast(a.text AS JSON) AS reply, answered_by, cost_usd,
+       a.tool_calls::JSON AS tool_calls, f.reason, f.key, a.input_row
+FROM cascade_results AS f JOIN answers AS a USING (run, id, model, effort, variant, generation);
