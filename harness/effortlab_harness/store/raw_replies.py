@@ -13,6 +13,8 @@ import orjson
 
 _TEXT_MARK, _REASONING_MARK = 1, 2
 _WORTH_CUTTING = 200
+_SPELLED_TWO_WAYS = "\x0b\x0e\x0f\x1a\x1b\x1c\x1d\x1e\x1f"
+"""Their escapes have a hexadecimal letter, which the view would write in another case."""
 _OPENING_BYTES = 64
 """Searching for a whole string takes several times as long as for its opening."""
 
@@ -25,7 +27,8 @@ def reply_columns(body: bytes | None, text: str | None, reasoning: str | None) -
     outline = body
     if _TEXT_MARK not in body and _REASONING_MARK not in body:
         for name, mark in ("text", _TEXT_MARK), ("reasoning", _REASONING_MARK):
-            if (value := columns[name]) and len(value) >= _WORTH_CUTTING:
+            value = columns[name] or ""
+            if len(value) >= _WORTH_CUTTING and not any(map(value.__contains__, _SPELLED_TWO_WAYS)):
                 spelled = orjson.dumps(value)
                 columns[name] = orjson.Fragment(spelled)
                 outline = _without(outline, spelled, mark)
@@ -47,7 +50,6 @@ def is_intact(body: bytes, body_crc: int | None) -> bool:
 
 def _without(body: bytes, spelled: bytes, mark: int) -> bytes:
     start = body.find(spelled[:_OPENING_BYTES])
-    # JSON writers agree on every escape but those with hexadecimal digits.
-    if start < 0 or not body.startswith(spelled, start) or b"u00" in spelled:
+    if start < 0 or not body.startswith(spelled, start):
         return body
     return b"%b%c%b" % (body[:start], mark, body[start + len(spelled) :])

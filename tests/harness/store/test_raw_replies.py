@@ -25,12 +25,15 @@ WRITERS = [
 NOISE = st.sampled_from([b"", b"", b"", b"\n", b"\x01", b"\x02", b"\xff"])
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(st.lists(st.tuples(TEXTS, TEXTS, st.sampled_from(WRITERS), NOISE), min_size=60, max_size=60))
 def test_any_body_comes_back_as_it_arrived(tmp_path_factory, drawn):
     store, expected = tmp_path_factory.mktemp("raw") / "cache.duckdb", []
-    every_escape = "".join(map(chr, [8, 9, 10, 12, 13, *range(32, 400), 0x2028, 0x1F600]))
-    drawn = [*drawn, (every_escape, every_escape, orjson.dumps, b"")]
+    every_escape = "".join(
+        map(chr, [*range(11), 12, 13, *range(16, 26), *range(32, 400), 0x2028, 0x1F600])
+    )
+    controls = [(chr(code) * 300, None, orjson.dumps, b"") for code in range(32)]
+    drawn = [*drawn, *controls, (every_escape, every_escape, orjson.dumps, b"")]
     with Journal(store) as journal:
         for number, (text, reasoning, write, noise) in enumerate(drawn):
             body = noise + write({"reasoning": reasoning, "content": text})
