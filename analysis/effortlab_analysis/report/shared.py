@@ -94,7 +94,7 @@ def usage_table(record: RunRecord, tasks: pd.DataFrame) -> Table:
     rows = taken_by(record, tasks, ["model", "effort"])
     return Table(
         "usage",
-        "Tokens and dollars by effort",
+        "Tokens and dollars by effort, over the whole run",
         "Every paid reply counts, re-asks included, whichever run bought it. Tokens are as each "
         "provider reports them and do not compare across providers. A dash is unknown, not zero.",
         rows,
@@ -139,7 +139,7 @@ def run_cautions(record: RunRecord, tasks: pd.DataFrame) -> list[str]:
     return cautions
 
 
-def protocol_section(record: RunRecord) -> Section:
+def protocol_section(record: RunRecord, arms_file: str = "arms") -> Section:
     """Show what was frozen, what was amended, and which files were read."""
     arms = pd.DataFrame(
         {
@@ -200,7 +200,7 @@ def protocol_section(record: RunRecord) -> Section:
         "Protocol",
         [
             Table(
-                "arms",
+                arms_file,
                 "The treatment",
                 "A model's arms send the same request but for the reasoning control. Its first "
                 "effort is its baseline. Levels do not compare across providers.",

@@ -39,21 +39,21 @@ class Estimate:
 
     @property
     def ci_low(self) -> float:
-        return self.mean - self._margin(0.975)
+        return self.mean - self.margin(0.975)
 
     @property
     def ci_high(self) -> float:
-        return self.mean + self._margin(0.975)
+        return self.mean + self.margin(0.975)
 
     @property
     def lower_bound(self) -> float:
         """The one-sided 95% bound from below."""
-        return self.mean - self._margin(0.95)
+        return self.mean - self.margin(0.95)
 
     @property
     def upper_bound(self) -> float:
         """The one-sided 95% bound from above."""
-        return self.mean + self._margin(0.95)
+        return self.mean + self.margin(0.95)
 
     @property
     def mde(self) -> float:
@@ -62,9 +62,10 @@ class Estimate:
 
     def detectable(self, family: int = 1) -> float:
         """`mde` for a test that shares its 5% with `family` tests, as Holm's first step does."""
-        return self._margin(1 - 0.025 / family) + self._margin(0.80)
+        return self.margin(1 - 0.025 / family) + self.margin(0.80)
 
-    def _margin(self, probability: float) -> float:
+    def margin(self, probability: float) -> float:
+        """The standard error times this quantile of the test's distribution."""
         if not self.se > 0:
             return math.nan
         return _quantile(probability, self.df) * self.se

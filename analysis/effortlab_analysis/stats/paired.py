@@ -12,11 +12,14 @@ from effortlab_analysis.stats.means import (
     Interval,
     as_series,
     ewc,
+    ewc_df,
     most_cautious,
     newey_west,
 )
 
 Decision = Literal["material_benefit", "harm", "no_material_benefit", "inconclusive"]
+
+Finding = Literal["gain", "loss", "no gain worth having", "could not tell"]
 
 FEWEST_DATES = 20
 """Below this, a five-lag Newey-West test rejects a true null more than one time in six."""
@@ -101,3 +104,25 @@ def paired_effect(
         ewc_p=cosine.p,
         reason=reason,
     )
+
+
+def joint_margin(effect: PairedEffect, family: int) -> float:
+    """Half the width of the calibrated interval, widened to hold together with the `family`'s.
+
+    Each interval gets an equal share of the 5% (Bonferroni). NaN where there is no test.
+    """
+    if math.isnan(effect.calibrated_p):
+        return math.nan
+    level, n = 1 - 0.025 / family, effect.return_dates
+    paper, cosine = Estimate(0.0, effect.se_bps, n), Estimate(0.0, 1.0, n, ewc_df(n))
+    widening = cosine.margin(level) / cosine.margin(0.975)
+    return max(paper.margin(level), (effect.ewc_high_bps - effect.mean_bps) * widening)
+
+
+def finding(low_bps: float, high_bps: float, threshold_bps: float) -> Finding:
+    """Say what an interval shows. A gain must lie wholly above the threshold."""
+    if low_bps > threshold_bps:
+        return "gain"
+    if high_bps < 0:
+        return "loss"
+    return "no gain worth having" if high_bps < threshold_bps else "could not tell"

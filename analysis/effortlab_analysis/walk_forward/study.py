@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -19,6 +20,7 @@ from effortlab_analysis.report.shared import (
 from effortlab_analysis.walk_forward import sections, summary, wording
 from effortlab_analysis.walk_forward.baselines import RIDGE
 from effortlab_analysis.walk_forward.results import Results, compute
+from effortlab_analysis.walk_forward.trace import trace
 
 
 def _on_stderr(step: str) -> None:
@@ -48,6 +50,7 @@ def report(
         answer=wording.answer(results),
         cautions=[*run_cautions(record, tasks), *data.cautions, *wording.cautions(results)],
         sections=summary.sections(results),
+        trace=partial(trace, results.study, results.books),
         kept=Kept(kept),
         appendix=[
             sections.ranking(results),

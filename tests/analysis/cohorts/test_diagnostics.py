@@ -9,8 +9,9 @@ from effortlab_analysis.cohorts.effects.power import pilots
 from effortlab_analysis.cohorts.effects.tables import sharp_effects
 from effortlab_analysis.cohorts.report import precision as sections
 from effortlab_analysis.cohorts.report.attribution import attribution
+from effortlab_analysis.cohorts.report.rivals import rivals
 from effortlab_analysis.report.cells import grid
-from effortlab_analysis.report.document import Figure, Section, Table, tables_of
+from effortlab_analysis.report.document import Figure, Table, tables_of
 from tests.analysis.cohorts.studies import market, noise, noisy, priced, scored, with_drift
 
 
@@ -58,8 +59,13 @@ def rendered(study):
     portfolios = Portfolios(study)
     sharp = sharp_effects(portfolios)
     part = attribution(portfolios, sharp)
+    free = rivals(portfolios)
+    said = [block for block in part.appendix[0].blocks if isinstance(block, str)]
+    part = replace(
+        part, answer=[*said[-1:], *free.answer], cautions=[*part.cautions, *free.cautions]
+    )
     every = [
-        Section("", [sections.sharp_table(sharp)]),
+        *free.appendix,
         sections.sharp_section(portfolios, sharp),
         sections.placebo_section(portfolios),
         sections.power_section(portfolios, pilots(portfolios)),
@@ -81,7 +87,7 @@ def test_an_untestable_effect_gets_a_reason_and_no_p_value(case):
         assert tables[name]["p"].isna().all()
         assert tables[name]["reason"].notna().all()
     assert list(tables["sharp_effects"]["decision"]) == ["inconclusive"]
-    assert not any("sharper" in line for line in part.answer)
+    assert not any("every score finds" in line for line in part.answer)
 
 
 @pytest.mark.filterwarnings("error")
@@ -96,7 +102,7 @@ def test_a_thin_study_of_noise_keeps_every_table_and_claims_nothing(case):
     assert not any("a gain" in line or "a loss" in line for line in part.answer)
 
 
-def test_real_skill_reaches_the_first_screen_in_two_short_paragraphs():
+def test_real_skill_is_told_in_two_short_paragraphs():
     study = priced(noisy(market(120), 2))
     part, _ = rendered(with_drift(study, 30 * study.scores[study.arms[1], 1].signal))
     sharp, rivals = part.answer

@@ -17,6 +17,7 @@ from effortlab_analysis.cohorts.report.assemble import report
 from effortlab_analysis.cohorts.study import cohort_report as analyze
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import trading_days
+from effortlab_analysis.report.document import Table
 from effortlab_analysis.stats.heterogeneity import heterogeneity
 from tests.analysis.cohorts.stores import HISTORY, RUN, trial
 from tests.wording import wording
@@ -73,7 +74,6 @@ def test_the_answer_tells_help_harm_and_nothing_apart(result, tables):
         "Did reasoning pay",
         "How sure is that",
         "What did it cost",
-        "What does a sharper test say",
     ]
 
 
@@ -87,25 +87,56 @@ def test_five_short_sections_stand_open_and_the_rest_is_an_appendix(result):
     ]
     assert result.sections[0].blocks[0].endswith("clear gain or loss in 4 of 10 comparisons.")
     blocks = [block for section in result.sections for block in section.on_page]
-    assert len([block for block in blocks if not isinstance(block, str)]) == 4
+    assert len([block for block in blocks if not isinstance(block, str)]) == 3
     assert sum(len(block.split()) for block in blocks if isinstance(block, str)) < 450
     steps = " ".join(result.sections[-1].blocks)
     for advice in "higher effort for keen", "lower effort for dull", "no conclusion for flat":
         assert advice in steps
 
 
+def test_the_main_text_has_one_family_of_tests_and_only_joint_intervals(result, tables):
+    shown = [b for s in result.sections for b in s.on_page if isinstance(b, Table)]
+    intervals = [(table.name, key) for table in shown for key in table.shown if ".." in key]
+    assert intervals == [("effects", "joint_low_bps..joint_high_bps")]
+    rows = tables["effects"]
+    assert list(rows["supported"]) == list(rows.eval("joint_low_bps > 0.25 or joint_high_bps < 0"))
+    # An interval that is shared among ten holds zero exactly where ten times its p is above 5%.
+    holds_zero = rows.eval("joint_low_bps < 0 < joint_high_bps")
+    assert list(holds_zero) == list(10 * rows["calibrated_p"] > 0.05)
+    margin = rows["joint_high_bps"] - rows["mean_bps"]
+    cosine = (rows["ewc_high_bps"] - rows["mean_bps"]) / stats.t.ppf(0.975, 10)
+    widest = np.maximum(stats.norm.ppf(0.9975) * rows["se_bps"], stats.t.ppf(0.9975, 10) * cosine)
+    assert list(margin) == pytest.approx(list(widest))
+
+
+def test_every_file_with_a_p_value_has_its_test_named(tables):
+    tested = {f"{name}.csv" for name, rows in tables.items() if {"p", "ci_low_bps"} & set(rows)}
+    assert tested <= set(tables["tests"]["file"])
+
+
+def test_a_day_behind_a_difference_shows_what_its_stock_made_on_that_day(tables):
+    days = tables["contrast_days"]
+    assert (days["day_bps"] * days["stock_day_bps"] > 0).all()
+    net = tables["daily"].query("model == 'keen' and condition == 'masked'")
+    net = net.pivot(index="return_date", columns="effort", values="net_bps")
+    ours = days.query("arm == 'keen/low@masked' and baseline == 'keen/none@masked'")
+    assert list(ours["day_bps"]) == pytest.approx(list((net["low"] - net["none"]).nlargest(5)))
+
+
 def test_the_report_and_power_agree_on_what_can_be_detected(made, result, tables):
     found = power(Portfolios(load_study(made.store(), RUN)), 5)
     now = found.designs.query("estimator == 'book' and dates == 130 and generations == 1")
     assert list(tables["effects"]["mde_bps"]) == list(now["mde_bps"])
+    found = power(Portfolios(load_study(made.store(), RUN)), 10)
     needed = found.cheapest.query("estimator == 'book' and model == 'flat'")["dates_needed"].max()
-    assert f"To detect 5 bps a day would take about {trading_days(needed)}" in result.answer[1]
+    assert f"To detect 10 bps a day would take about {trading_days(needed)}" in result.answer[1]
 
 
 def test_a_small_study_could_not_tell_and_says_what_size_would():
     result = reported(trial(PAIR, dates=30))
     assert result.headline == "This study could not tell whether more reasoning pays"
-    assert re.search(r"0.25, the smallest .* would take about [\d,]+00 trading days", words(result))
+    (days,) = re.findall(r"would take about ([\d,]+) trading days", words(result))
+    assert 30 < int(days.replace(",", "")) <= 2500
 
 
 def test_a_smaller_loss_is_not_said_to_have_paid():

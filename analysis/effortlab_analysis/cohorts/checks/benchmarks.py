@@ -9,7 +9,6 @@ from effortlab_analysis.cohorts.data.portfolios import (
     BPS_COLUMNS,
     Portfolios,
     estimate,
-    in_bps,
 )
 from effortlab_analysis.cohorts.data.rivals import benchmark_scores
 from effortlab_analysis.cohorts.data.study import Arm, Scores
@@ -20,6 +19,7 @@ from effortlab_analysis.stats.means import Floats
 def rival_effects(portfolios: Portfolios) -> pd.DataFrame:
     """Each arm's net return minus each rival's, on the dates where both form a cohort.
 
+    `portfolios` is what `load_books` returns. The intervals and `p` are the calibrated test's.
     `possible_leak` marks a user's file whose skill is mostly gone after the first holding day,
     as it is when a score is dated by the close that it was made from.
     """
@@ -36,11 +36,19 @@ def rival_effects(portfolios: Portfolios) -> pd.DataFrame:
                 study.ledger(weights, formed).net_bps(study.settings.charge_bps())
                 for weights in (portfolios.weights(arm, "book"), rival.weights)
             )
-            found = estimate(ours - theirs, "the arm and the rival earned the same on every date")
+            found = study.effect(ours - theirs)
             levels = estimate(ours).mean, estimate(theirs).mean
             reason = sparse if name in files and not rival.formed.any() else found.reason
-            values = *levels, *in_bps(found).values(), name in leaks, reason
-            rows.append((*arm, name, found.n, *values))
+            se = max(found.se_bps, estimate(ours - theirs).se)
+            tested = (
+                found.mean_bps,
+                se,
+                found.calibrated_low_bps,
+                found.calibrated_high_bps,
+                found.calibrated_p,
+            )
+            values = *levels, *tested, name in leaks, reason
+            rows.append((*arm, name, found.return_dates, *values))
     columns = [*Arm._fields, "rival", "return_dates", "arm_bps", "rival_bps", *BPS_COLUMNS]
     return with_holm(pd.DataFrame(rows, columns=[*columns, "possible_leak", "reason"]))
 

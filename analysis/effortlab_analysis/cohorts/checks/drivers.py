@@ -12,7 +12,7 @@ import pandas as pd
 
 from effortlab_analysis.cohorts.data.study import Arm, Pair
 from effortlab_analysis.cohorts.effects.family import Family
-from effortlab_analysis.cohorts.effects.pairs import paired
+from effortlab_analysis.cohorts.effects.pairs import ledgers, paired
 from effortlab_analysis.report.cells import number
 from effortlab_analysis.report.document import Block, Section, Table
 
@@ -38,11 +38,9 @@ def _of_pair(family: Family, pair: Pair) -> Iterator[dict[str, Any]]:
     daily = paired(portfolios, pair).net_bps(study.settings.charge_bps())
     if not len(daily) or abs(effect := float(daily.mean())) < 1e-9:
         return
-    live = portfolios.known & portfolios.complete(*pair)[:, None]
-    cohorts = np.bincount(portfolios.sessions[live], minlength=portfolios.sessions.max() + 1)
-    days, share = np.flatnonzero(cohorts)[study.warm_up :], np.zeros(len(cohorts))
-    share[days] = np.sign(effect) / cohorts[days] / len(days)
-    difference, scale = portfolios.difference(pair, "book"), share[portfolios.sessions] * live
+    sign, (ours, theirs) = np.sign(effect), ledgers(portfolios, *pair)
+    made = ours.contributions_bps - theirs.contributions_bps
+    gap = portfolios.difference(pair, "book") * portfolios.complete(*pair)[:, None]
 
     def row(kind: str, bps: float, formed: int, asset: int) -> dict[str, Any]:
         found: dict[str, Any] = family.labels(pair) | {"kind": kind, "bps": bps}
@@ -54,17 +52,23 @@ def _of_pair(family: Family, pair: Pair) -> Iterator[dict[str, Any]]:
         chunk = study.chunks[formed, asset]
         return found | {"holding_return": portfolios.holding_returns[formed, asset], "chunk": chunk}
 
-    for day in np.argsort(-np.sign(effect) * daily, kind="stable")[:MOST]:
-        formed, age = np.nonzero(live & (portfolios.sessions == days[day]))
-        made = np.sign(effect) * difference[formed] * portfolios.held[formed, age]
-        cohort, asset = np.unravel_index(made.argmax(), made.shape)
-        found = row("day", daily[day] / len(days), int(formed[cohort]), int(asset))
-        yield found | {"return_date": study.sessions[days[day]]}
-    made = difference * (scale[:, None] @ portfolios.held)[:, 0]
-    totals = made.sum(axis=0)
-    for name in np.argsort(-totals, kind="stable")[:MOST]:
-        if totals[name] > 0:
-            yield row("name", np.sign(effect) * totals[name], int(made[:, name].argmax()), name)
+    for day in np.argsort(-sign * daily, kind="stable")[:MOST]:
+        session, asset = ours.sessions[day], int(np.argmax(sign * made[day]))
+        # The open cohort in which the arms differ most on it, or else the last in which they did.
+        apart = np.abs(gap[:, asset]) * (study.formation_sessions <= session)
+        still_open = apart * (study.formation_sessions + study.holds > session)
+        formed = still_open.argmax() if still_open.any() else np.flatnonzero(apart).max(initial=0)
+        yield row("day", daily[day] / len(daily), int(formed), asset) | {
+            "return_date": study.sessions[session],
+            "day_bps": daily[day],
+            "stock_day_bps": made[day, asset],
+            "day_weight": ours.positions[day, asset],
+            "baseline_day_weight": theirs.positions[day, asset],
+        }
+    totals, by_cohort = made.mean(axis=0), sign * gap * portfolios.held.sum(axis=1)
+    for name in np.argsort(-sign * totals, kind="stable")[:MOST]:
+        if sign * totals[name] > 0:
+            yield row("name", totals[name], int(by_cohort[:, name].argmax()), name)
 
 
 def with_evidence(
@@ -128,21 +132,27 @@ def drivers_section(rows: pd.DataFrame, contrasts: pd.DataFrame) -> Section:
     pair = ["arm", "baseline"]
     clearest = contrasts.sort_values("p", kind="stable")[pair].merge(rows[pair].drop_duplicates())
     shown = clearest.head(PAIRS_ON_PAGE).merge(rows)
-    common = {"bps": "Bps a day", "share": "Share of effect"}
-    position = {"formation_date": "Formed", "weight": "Arm's weight"}
-    position |= {"baseline_weight": "Baseline's", "holding_return": "Stock's return"}
+    share = {"share": "Share of the whole effect"}
     tables = {
         "day": (
             "The days that made most of the effect",
-            "After costs, each with the position that did most on that day.",
-            {"return_date": "Day"} | common | {"ticker": "Stock"},
+            "Each with the stock that did most on that day. The difference is after costs.",
+            {"return_date": "Day", "day_bps": "Difference that day (bps)"}
+            | share
+            | {"ticker": "Stock", "stock_day_bps": "Its part that day (bps)"}
+            | {"day_weight": "Arm held that day", "baseline_day_weight": "Baseline held"},
         ),
         "name": (
             "The stocks that made most of the effect",
-            "Before costs and over all dates, each with its largest single position.",
-            {"ticker": "Stock"} | common,
+            "Before costs, each with the one cohort in which it did most.",
+            {"ticker": "Stock", "bps": "Over all days (bps a day)"}
+            | share
+            | {"formation_date": "Cohort", "weight": "Arm held in it"}
+            | {"baseline_weight": "Baseline held", "holding_return": "Return while it was held"},
         ),
     }
+    percent = ["share", "holding_return"]
+    percent += [side + name for side in SIDES for name in ("weight", "day_weight")]
     blocks: list[Block] = [
         "These are picked with hindsight, to be read and not to be tested. Shares can pass 100%, "
         "since other days and stocks pulled the other way. The page has the clearest contrasts. "
@@ -155,9 +165,9 @@ def drivers_section(rows: pd.DataFrame, contrasts: pd.DataFrame) -> Section:
                 heading,
                 how,
                 rows[rows["kind"] == kind].drop(columns="kind").dropna(axis="columns", how="all"),
-                {"arm": "Arm", "baseline": "Baseline"} | columns | position,
-                decimals={"share": 0, "bps": 2},
-                percent=["share", "weight", "baseline_weight", "holding_return"],
+                {"arm": "Arm", "baseline": "Baseline"} | columns,
+                decimals={"share": 0, "bps": 2, "day_bps": 0, "stock_day_bps": 0},
+                percent=percent,
                 page=shown[shown["kind"] == kind],
             )
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from effortlab_analysis.report.cells import interval, number
+from effortlab_analysis.report.cells import MINUS, interval, number
 from effortlab_analysis.report.style import DASHES, FAINT, INK, MARKERS, MUTED, PALETTE
 
 if TYPE_CHECKING:
@@ -17,26 +17,40 @@ if TYPE_CHECKING:
 
 EFFECT_AXIS = "Difference in net return (bps a day)"
 CONDITIONS = ("numerical", "identifiable", "masked")
+LONGEST_LABEL = 40
 RIGHT: dict[str, Any] = {"ha": "right", "va": "center"}
 
 
+def by_model(rows: pd.DataFrame) -> pd.DataFrame:
+    """Give rows of contrasts the `group`, `label` and `shade` by which they are drawn.
+
+    The paper's conditions keep their colours from one report to the next.
+    """
+    used = list(rows["condition"].unique())
+    order = CONDITIONS if set(used) <= set(CONDITIONS) else used
+    return rows.assign(
+        group=rows["model"],
+        label=[f"{a}, {b}" for a, b in zip(rows["condition"], rows["contrast"], strict=True)],
+        shade=[order.index(condition) for condition in rows["condition"]],
+    )
+
+
 def forest(figure: Figure, rows: pd.DataFrame, threshold_bps: float) -> None:
+    """Draw each effect with its joint interval, filled where it is a clear gain or loss."""
     axes = figure.subplots()
-    for y, row in zip(_effect_axes(axes, rows), rows.to_dict("records"), strict=True):
-        kind = _kind(row["condition"], rows)
-        colour = PALETTE[kind]
-        bar = [row["calibrated_low_bps"], row["calibrated_high_bps"]]
+    for y, row in zip(_effect_axes(axes, rows, "joint"), rows.to_dict("records"), strict=True):
+        colour, marker = PALETTE[row["shade"] % len(PALETTE)], MARKERS[row["shade"] % len(MARKERS)]
+        bar = [row["joint_low_bps"], row["joint_high_bps"]]
         axes.plot(bar, [y, y], color=colour, lw=2.2, solid_capstyle="butt")
         face = colour if row["supported"] else "white"
-        axes.plot(row["mean_bps"], y, MARKERS[kind], color=colour, mfc=face, ms=5.5)
+        axes.plot(row["mean_bps"], y, marker, color=colour, mfc=face, ms=5.5)
     axes.axvline(threshold_bps, color=MUTED, lw=0.7, ls=(0, (4, 3)), zorder=1)
 
 
-def _kind(condition: str, rows: pd.DataFrame) -> int:
-    """Pick a condition's colour and marker. The paper's keep theirs from report to report."""
-    used = list(rows["condition"].unique())
-    order = CONDITIONS if set(used) <= set(CONDITIONS) else used
-    return order.index(condition) % min(len(PALETTE), len(MARKERS))
+def forest_inches(rows: pd.DataFrame) -> float:
+    """The height that `forest` needs."""
+    line = 0.32 if rows["label"].str.len().max() > LONGEST_LABEL else 0.2
+    return float(0.6 + line * (len(rows) + 1.3 * rows["group"].nunique()))
 
 
 def generations(figure: Figure, rows: pd.DataFrame) -> None:
@@ -45,9 +59,14 @@ def generations(figure: Figure, rows: pd.DataFrame) -> None:
     averages = rows[rows["estimate"] == "average"]
     single = rows[rows["estimate"].str.startswith("generation")]
     effects = single["mean_bps"].to_numpy().reshape(len(averages), -1)
-    lines = zip(_effect_axes(axes, averages), averages.to_dict("records"), effects, strict=True)
+    lines = zip(
+        _effect_axes(axes, averages, "calibrated"),
+        averages.to_dict("records"),
+        effects,
+        strict=True,
+    )
     for y, row, each in lines:
-        colour = PALETTE[_kind(row["condition"], rows)]
+        colour = PALETTE[row["shade"] % len(PALETTE)]
         axes.plot(
             [row["calibrated_low_bps"], row["calibrated_high_bps"]], [y, y], color=colour, lw=1.2
         )
@@ -127,20 +146,23 @@ def pipeline(figure: Figure, stages: Sequence[tuple[str, str]]) -> None:
     axes.plot(np.arange(len(stages) - 1) + 0.5, [0.5] * (len(stages) - 1), ">", color=MUTED, ms=4)
 
 
-def _effect_axes(axes: Axes, rows: pd.DataFrame) -> list[float]:
-    """One line for each row under its model's name, with its figures at the right."""
+def _effect_axes(axes: Axes, rows: pd.DataFrame, ends: str) -> list[float]:
+    """Label a line for each row under its group's name, with its figures at the right."""
     places: list[float] = []
     y, previous = 0.0, None
     margin = axes.get_yaxis_transform()
     for row in rows.to_dict("records"):
-        if row["model"] != previous:
-            previous, y = row["model"], y + 1.3
+        if row["group"] != previous:
+            previous, y = row["group"], y + 1.3
             axes.text(-0.01, y, _short(previous), transform=margin, weight="bold", **RIGHT)
         y += 1
         places.append(y)
-        label = f"{row['condition']}, {row['contrast']}"
+        label = row["label"]
+        if len(label) > LONGEST_LABEL:
+            halves = label.split(f" {MINUS} ", 1)
+            label = f"\n{MINUS} ".join(_short(half, LONGEST_LABEL) for half in halves)
         axes.text(-0.01, y, label, transform=margin, **RIGHT)
-        bounds = interval(row["calibrated_low_bps"], row["calibrated_high_bps"], 1)
+        bounds = interval(row[f"{ends}_low_bps"], row[f"{ends}_high_bps"], 1)
         axes.text(1.11, y, number(row["mean_bps"], 1, signed=True), transform=margin, **RIGHT)
         bounds = bounds if pd.isna(row["reason"]) else "not tested"
         axes.text(1.13, y, bounds, transform=margin, va="center", color=MUTED)
@@ -155,3 +177,15 @@ def _short(name: str, most: int = 28) -> str:
     """Cut the middle out of a long name, which would squeeze the plot out of its figure."""
     half = most // 2
     return name if len(name) <= most else f"{name[:half]}\N{HORIZONTAL ELLIPSIS}{name[1 - half :]}"
+
+
+def paths(figure: Figure, net_bps: dict[str, pd.Series]) -> None:
+    axes = figure.subplots()
+    for at, (name, net) in enumerate(net_bps.items()):
+        dashes, colour = divmod(at, len(PALETTE))
+        grown = 100 * ((1 + net / 1e4).cumprod() - 1)
+        style = DASHES[dashes % len(DASHES)]
+        axes.plot(net.index, grown, color=PALETTE[colour], ls=style, lw=1.1, label=name)
+    axes.axhline(0, color=INK, lw=0.7, zorder=1)
+    axes.set_ylabel("Cumulative net return (%)")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

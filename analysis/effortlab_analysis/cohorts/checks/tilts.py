@@ -9,6 +9,7 @@ from effortlab_analysis.cohorts.data.ledger import Flags
 from effortlab_analysis.cohorts.data.portfolios import ESTIMATORS, Portfolios, estimate
 from effortlab_analysis.cohorts.data.study import Contrast
 from effortlab_analysis.cohorts.effects.luck import tilt_luck, widened
+from effortlab_analysis.cohorts.effects.pairs import ledgers
 from effortlab_analysis.cohorts.effects.sharp import with_holm
 from effortlab_analysis.stats.means import Floats
 
@@ -51,7 +52,11 @@ def explained_effects(portfolios: Portfolios) -> pd.DataFrame:
         formed = portfolios.complete(*contrast.arms)
         for estimator in ESTIMATORS:
             difference = portfolios.difference(contrast.arms, estimator)
-            daily = portfolios.daily(difference, estimator, formed)
+            if estimator == "book":
+                ours, theirs = ledgers(portfolios, *contrast.arms)
+                daily = ours.gross_bps - theirs.gross_bps
+            else:
+                daily = portfolios.daily(difference, estimator, formed)
             tilted = portfolios.daily(
                 lasting_tilt(portfolios, difference, formed), estimator, formed
             )

@@ -20,6 +20,7 @@ DECIDED = ("material_benefit", "harm")
 ARM_HEADINGS = {"model": "Model", "condition": "Condition", "effort": "Effort"}
 CONTRAST_HEADINGS = {"model": "Model", "condition": "Condition", "contrast": "Contrast"}
 INTERVAL = "calibrated_low_bps..calibrated_high_bps"
+JOINT = {"joint_low_bps..joint_high_bps": "Joint 95% interval"}
 EFFECT_HEADINGS = {
     "mean_bps": "Effect",
     INTERVAL: "95% interval",

@@ -22,6 +22,7 @@ SAME_ANSWERS = "the two generations earned the same on every date"
 def placebo_effects(portfolios: Portfolios) -> pd.DataFrame:
     """Each later generation of a baseline minus its first, net of costs, on the shared dates."""
     study, rows = portfolios.study, []
+    charge = study.settings.charge_bps()
     for arm in study.arms:
         if arm.effort != study.record.efforts[arm.model][0]:
             continue
@@ -29,11 +30,12 @@ def placebo_effects(portfolios: Portfolios) -> pd.DataFrame:
         for generation in study.generations[1:]:
             other = portfolios.generations[arm][generation]
             formed = first.complete & other.complete
-            cost = portfolios.extra_cost(other.book, first.book, formed)
+            ours, theirs = (study.ledger(each.book, formed) for each in (other, first))
+            cost = ours.costs_bps(charge) - theirs.costs_bps(charge)
             for estimator in ESTIMATORS:
-                gross = portfolios.daily(
-                    other.of(estimator) - first.of(estimator), estimator, formed
-                )
+                gross = ours.gross_bps - theirs.gross_bps
+                if estimator != "book":
+                    gross = portfolios.daily(other.sharp - first.sharp, estimator, formed)
                 found = estimate(gross - cost, SAME_ANSWERS)
                 rows.append(
                     (*arm, generation, estimator, found.n, *in_bps(found).values(), found.reason)

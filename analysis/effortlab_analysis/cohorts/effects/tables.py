@@ -14,10 +14,9 @@ from effortlab_analysis.cohorts.data.portfolios import (
     estimate,
     in_bps,
 )
-from effortlab_analysis.cohorts.data.study import Arm, Contrast, Pair
+from effortlab_analysis.cohorts.data.study import Arm, Contrast, Pair, Study
 from effortlab_analysis.cohorts.effects.family import Family, kind_of
 from effortlab_analysis.cohorts.effects.pairs import (
-    DECIDED,
     WHOLE,
     Comparisons,
     holm_within,
@@ -26,7 +25,7 @@ from effortlab_analysis.cohorts.effects.pairs import (
 from effortlab_analysis.cohorts.effects.power import pilots
 from effortlab_analysis.cohorts.effects.sharp import net_differences, sharp_estimate, with_holm
 from effortlab_analysis.stats.multiple import holm
-from effortlab_analysis.stats.paired import PairedEffect, decide
+from effortlab_analysis.stats.paired import PairedEffect, decide, finding, joint_margin
 from effortlab_analysis.stats.performance import performance
 
 _PAPER = [field.name for field in fields(PairedEffect)]
@@ -88,8 +87,8 @@ def contrasts(family: Family) -> pd.DataFrame:
     study, table = family.study, pair_table(family.portfolios, family.pairs)
     bps = {"mean": "mean_bps", "se": "calibrated_se_bps"}
     bps |= {"ci_low": "calibrated_low_bps", "ci_high": "calibrated_high_bps"}
-    spent = _spent(family)
-    cost, other = (pd.Series([spent[pair[side]] for pair in family.pairs]) for side in (0, 1))
+    costs = spent(family)
+    cost, other = (pd.Series([costs[pair[side]] for pair in family.pairs]) for side in (0, 1))
     a_day = 1e4 * (cost - other) / study.trading_days / study.settings.capital_usd
     sharp = [f"{estimator}_{name}" for estimator in _FROM_EVERY_SCORE for name in BPS_COLUMNS]
     rows = pd.DataFrame(family.labels(pair) | {"kind": kind_of(pair)} for pair in family.pairs)
@@ -108,7 +107,7 @@ def contrasts(family: Family) -> pd.DataFrame:
     )
     for p in "p", "all_scores_p", "sharp_p":
         with_holm(rows, p)
-    return rows.assign(supported=_supported(table))
+    return rows.join(_judged(study, table))
 
 
 def sharp_effects(portfolios: Portfolios) -> pd.DataFrame:
@@ -141,7 +140,7 @@ def sharp_effects(portfolios: Portfolios) -> pd.DataFrame:
 
 def levels(family: Family) -> pd.DataFrame:
     """Each arm on its own, tested against earning nothing."""
-    study, spent, rows = family.study, _spent(family), []
+    study, costs, rows = family.study, spent(family), []
     for arm in family.arms:
         (ledger,) = ledgers(family.portfolios, arm)
         net = ledger.net_bps(study.settings.charge_bps())
@@ -158,11 +157,23 @@ def levels(family: Family) -> pd.DataFrame:
                 "sharpe": path.sharpe,
                 "max_drawdown": path.max_drawdown,
                 "turnover": pd.Series(ledger.traded).mean() / 2,
-                "cost_usd": spent[arm],
+                "cost_usd": costs[arm],
                 "reason": effect.reason,
             }
         )
     return with_holm(pd.DataFrame(rows))
+
+
+def judged(tests: Sequence[PairedEffect], threshold_bps: float) -> pd.DataFrame:
+    """What a report may claim of each test in a family, from intervals that all hold together."""
+    rows = []
+    for effect in tests:
+        margin = joint_margin(effect, len(tests))
+        low, high = effect.mean_bps - margin, effect.mean_bps + margin
+        found = finding(low, high, threshold_bps)
+        rows.append((found in ("gain", "loss"), low, high, found))
+    kinds = {"supported": bool, "joint_low_bps": float, "joint_high_bps": float, "finding": str}
+    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
 
 def _row(portfolios: Portfolios, pair: Pair) -> dict[str, Any]:
@@ -188,20 +199,20 @@ def _by_contrast(
 ) -> pd.DataFrame:
     """Name each row, and correct for their number.
 
-    `p_holm` is the paper's, across conditions. The headline speaks for the whole study, so a claim
-    must survive `p_holm_all`, which is on the calibrated test and counts every row.
+    `p_holm` is the paper's, across conditions. `p_holm_all` is on the calibrated test, and counts
+    every row, as the joint intervals do.
     """
     heads = [(*each, comparisons.is_primary(each)) for each in named]
     rows = pd.DataFrame(heads, columns=[*Contrast._fields, "primary"]).join(table[_PAPER])
     rows["p_holm"] = holm_within(rows, ["model", "effort"])
     rows["p_holm_all"] = holm(rows["calibrated_p"])
-    rows["supported"] = _supported(rows)
+    rows = rows.join(_judged(comparisons.study, table))
     return rows[[*_FIRST, *(name for name in rows if name not in _FIRST)]]
 
 
-def _supported(table: pd.DataFrame) -> pd.Series:
-    # On few dates Newey-West's smallest p-values are far too small for Holm to mend.
-    return table["decision"].isin(DECIDED) & (holm(table["calibrated_p"]) < 0.05)
+def _judged(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    tests = [PairedEffect(*values) for values in table[_PAPER].itertuples(index=False)]
+    return judged(tests, study.settings.threshold_bps)
 
 
 def _detectable(
@@ -210,7 +221,7 @@ def _detectable(
     return [pilot.detectable for pilot in pilots(portfolios, [estimator], pairs)]
 
 
-def _spent(family: Family) -> dict[Arm, float]:
+def spent(family: Family) -> dict[Arm, float]:
     """What each arm's primary generation cost. Scores that no model made are free."""
     tasks = family.study.tasks
     primary = tasks[tasks["generation"] == 1].groupby(list(Arm._fields))

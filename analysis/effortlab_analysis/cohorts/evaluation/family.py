@@ -15,10 +15,11 @@ from effortlab_analysis.cohorts.data.rules import Settings
 from effortlab_analysis.cohorts.data.study import Arm, OwnValues, Pair, Study
 from effortlab_analysis.cohorts.effects import tables
 from effortlab_analysis.cohorts.effects.family import Family, signal_arm
-from effortlab_analysis.cohorts.effects.pairs import DECIDED, ledgers
+from effortlab_analysis.cohorts.effects.pairs import ledgers
 from effortlab_analysis.cohorts.effects.power import Pilot
 from effortlab_analysis.stats.means import Floats
 from effortlab_analysis.stats.multiple import holm
+from effortlab_analysis.stats.paired import PairedEffect
 
 REFIT_SESSIONS = 21
 """A study fits its hedge on every date. With thousands of stocks that would take minutes."""
@@ -95,7 +96,16 @@ class Signals(Family):
         if not self.pairs:
             return pd.DataFrame()
         rows = _stacked(self._rows[pair] for pair in self.pairs)
-        return rows.assign(supported=rows["decision"].isin(DECIDED) & (rows["p_holm"] < 0.05))
+        claims = tables.judged(
+            [self.effect(*pair) for pair in self.pairs], self.study.settings.threshold_bps
+        )
+        return rows.assign(**claims)
+
+    def effect(self, *arms: Arm) -> PairedEffect:
+        """Test a signal against nothing, or against a second one by the slower of their rules."""
+        net = self.net(*arms) - (self.net(*reversed(arms)) if arms[1:] else 0)
+        studies = [self.studies[arm.model] for arm in arms]
+        return max(studies, key=lambda study: study.settings.period).effect(net.to_numpy())
 
     def drivers(self) -> pd.DataFrame:
         """The days and names behind each difference between signals that trade together."""
@@ -139,9 +149,7 @@ class Signals(Family):
             return
         net, baseline = self.net(pair.arm).align(self.net(pair.baseline), join="inner")
         self._net[tuple(pair)], self._net[tuple(reversed(pair))] = net, baseline
-        slower = max(one, other, key=lambda study: study.settings.period)
-        gap = (net - baseline).to_numpy()
-        effect = slower.effect(gap)
+        gap, effect = (net - baseline).to_numpy(), self.effect(*pair)
         bps = {
             "mean": effect.mean_bps,
             "se": np.nan if effect.reason else max(effect.se_bps, estimate(gap).se),

@@ -6,10 +6,15 @@ import pandas as pd
 
 from effortlab_analysis.cohorts.checks.drivers import drivers_section
 from effortlab_analysis.cohorts.checks.factors import factor_table
+from effortlab_analysis.cohorts.effects.tables import judged
 from effortlab_analysis.cohorts.evaluation.family import Scored, Signals
 from effortlab_analysis.cohorts.evaluation.signals import signals_section
+from effortlab_analysis.cohorts.report import answer as first_screen
 from effortlab_analysis.cohorts.report import contrasts as sections
 from effortlab_analysis.cohorts.report.design import portfolio_rules
+from effortlab_analysis.cohorts.report.effects import effect_section
+from effortlab_analysis.cohorts.report.kinds_of_test import tests_section
+from effortlab_analysis.cohorts.report.lead import Lead
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Block, Report, Section, Table
@@ -27,30 +32,37 @@ def evaluation_report(given: Scored, horizons: Sequence[int]) -> Report:
             f"{counted(study.settings.holding_days, 'session')}. Add scores, or lower those. If "
             "each stock is scored on its own dates, set score_days to carry scores forward."
         )
-    earned: list[Block] = [sections.levels_table(family, levels), sections.paths_figure(family)]
-    if study.own.factors is not None:
-        earned.append(factor_table(family))
+    joint = judged([family.effect(arm) for arm in family.arms], 0.0)
+    earned: list[Block] = [
+        sections.levels_table(family, levels, joint=joint),
+        sections.paths_figure(family),
+    ]
+    levels = levels.join(joint)
     parts = [
         Section("What each signal earned", earned),
         signals_section(family.studies, horizons, study.settings.quantiles or 5),
     ]
     daily = pd.DataFrame({family.name(arm): family.net(arm) for arm in family.arms})
     daily = daily.rename_axis("return_date").melt(None, None, "arm", "net_bps", ignore_index=False)
+    factors = [factor_table(family)] if study.own.factors is not None else []
     appendix = [
+        Section("Beyond known factors", factors),
         Section(
             "Rules and assumptions",
             [
                 *_rules(family, given.entry),
                 Table("daily", "Daily returns", "After costs.", daily.dropna().reset_index()),
             ],
-        )
+        ),
     ]
-    answer, cautions = [_earned(levels)], list(given.cautions)
+    headline, answer, cautions = _headline(levels), [_earned(levels)], list(given.cautions)
     if family.pairs:
-        effect = sections.effect_section(family, rows, "One against another")
-        parts += [effect, sections.certainty_section(rows)]
-        appendix.insert(0, drivers_section(family.drivers(), rows))
-        answer += sections.answer(family, rows)
+        parts.append(effect_section(family, rows, "One against another"))
+        appendix[:0] = [drivers_section(family.drivers(), rows), sections.sharp_pairs_section(rows)]
+        lead = Lead.pairs(family, rows)
+        answer += first_screen.answer(lead)
+        if len(lead.winners):
+            headline = first_screen.headline(lead)
     if family.stranded:
         cautions.append(
             f"The prices of {listed(sorted(family.stranded), 3)} stop while held, with no "
@@ -62,10 +74,9 @@ def evaluation_report(given: Scored, horizons: Sequence[int]) -> Report:
             f"Possible leak: {listed(leaks, 3)} earned mostly on the first day held, as scores do "
             "that were made after the time at which they are traded here.",
         )
-    clear = len(rows) and rows["supported"].any()
-    headline = sections.headline(rows) if clear else _headline(levels)
     if leaks:
         headline += f", but {listed(leaks, 3)} may have seen the future"
+    appendix.append(tests_section([*parts, *appendix]))
     return Report("scores", False, headline, answer, cautions, parts, appendix)
 
 
@@ -82,7 +93,7 @@ def _rules(family: Signals, entry: str) -> list[str]:
 
 
 def _headline(levels: pd.DataFrame) -> str:
-    clear = levels[levels["p_holm"] < 0.05]
+    clear = levels[levels["supported"]]
     found = {"made": clear[clear["net_bps"] > 0], "lost": clear[clear["net_bps"] < 0]}
     clauses = [f"{listed(list(r['arm']), 3)} {verb} money" for verb, r in found.items() if len(r)]
     if clauses:
@@ -95,10 +106,12 @@ def _earned(levels: pd.DataFrame) -> str:
     for row in levels.sort_values("net_bps", ascending=False).head(3).to_dict("records"):
         words = f"{row['arm']} earned {number(row['net_bps'], 1)} bps a day after costs"
         sure = (
-            f"a 95% interval runs from {number(row['ci_low_bps'], 1)} to "
-            f"{number(row['ci_high_bps'], 1)}"
+            f"a 95% interval runs from {number(row['joint_low_bps'], 1)} to "
+            f"{number(row['joint_high_bps'], 1)}"
             if pd.isna(row["reason"])
-            else f"there is no test ({row['reason']})"
+            else f"no test: {row['reason']}"
         )
-        told.append(f"{words} and {number(row['gross_bps'], 1)} before; {sure}.")
+        told.append(f"{words} ({sure}), and {number(row['gross_bps'], 1)} before them.")
+    if len(levels) > 1:
+        told.append(f"Each interval allows for the {len(levels)} signals tried.")
     return f"What did it earn? {' '.join(told)}"

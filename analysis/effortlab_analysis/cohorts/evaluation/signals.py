@@ -13,7 +13,7 @@ from effortlab_analysis.cohorts.data.study import Study
 from effortlab_analysis.report.document import Figure, Section, Table
 from effortlab_analysis.report.style import INK, PALETTE
 from effortlab_analysis.stats.association import spearman
-from effortlab_analysis.stats.means import Estimate, Floats
+from effortlab_analysis.stats.means import Estimate, Floats, ewc_df
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -81,7 +81,12 @@ def signal_tables(
 def signals_section(studies: Mapping[str, Study], horizons: Sequence[int], count: int) -> Section:
     """Report what each signal predicts, whatever portfolio is made of it."""
     tables = signal_tables(studies, horizons, count)
-    returns = tables["quantile_returns"]
+    returns, ic = tables["quantile_returns"], tables["ic"]
+    level = 1 - 0.025 / len(ic)
+    margin = [
+        Estimate(0.0, se, n, ewc_df(n)).margin(level)
+        for se, n in zip(ic["se"], ic["dates"], strict=True)
+    ]
     return Section(
         "What the scores predict",
         [
@@ -89,16 +94,18 @@ def signals_section(studies: Mapping[str, Study], horizons: Sequence[int], count
                 "ic",
                 "Rank IC",
                 "Spearman's correlation of a date's scores with the returns over the next so many "
-                "sessions, averaged over dates. The interval allows for those returns' overlap.",
+                "sessions, averaged over dates. The intervals allow for those returns' overlap, "
+                "and with 95% confidence they all hold together.",
                 tables["ic"],
                 {"signal": "Signal", "horizon": "Sessions", "dates": "Dates", "ic": "IC"}
-                | {"ci_low..ci_high": "95% interval", "p": "p", "reason": ""},
+                | {"low..high": "Joint 95% interval", "reason": ""},
+                page=ic.assign(low=ic["ic"] - margin, high=ic["ic"] + margin),
             ),
             Figure(
                 "quantiles",
                 "Return by quantile of the score",
                 "Each quantile's return over the horizon, less the mean of all scored stocks and "
-                "before costs, with its 95% interval. Quantile 1 has the lowest scores.",
+                "before costs. Quantile 1 has the lowest scores. The file has intervals.",
                 partial(_draw_quantiles, rows=returns),
                 height_inches=2.6,
             ),
@@ -138,12 +145,10 @@ def _draw_quantiles(figure: "matplotlib.figure.Figure", rows: pd.DataFrame) -> N
                 bars["quantile"] - 0.4 + (place + 0.5) * width,
                 bars["mean_bps"],
                 width,
-                yerr=bars["ci_high_bps"] - bars["mean_bps"],
                 color=PALETTE[place % len(PALETTE)],
-                error_kw={"lw": 0.7},
                 label=name,
             )
         axes.axhline(0, color=INK, lw=0.7)
         axes.set(xlabel=f"Quantile, horizon {horizon}", xticks=own["quantile"].unique())
-    panels[0].set_ylabel("Excess return (bps)")
+    panels[0].set_ylabel("Excess return (bps over the horizon)")
     panels[-1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -14,6 +14,8 @@ from effortlab_analysis.cohorts.report.answer import spending
 from effortlab_analysis.cohorts.report.arms import held_on, open_books
 from effortlab_analysis.cohorts.report.assemble import Analysis
 from effortlab_analysis.cohorts.report.economics import inference_costs
+from effortlab_analysis.cohorts.report.effects import effect_section
+from effortlab_analysis.cohorts.report.kinds_of_test import tests_section
 from effortlab_analysis.cohorts.report.trace import trace
 from effortlab_analysis.report.cells import counted, listed, number
 from effortlab_analysis.report.document import Report, Section
@@ -41,18 +43,17 @@ def report(study: Study, *, draws: bool = False) -> Report:
     forward, record, books = look(study), study.record, open_books(study)
     if any(len(book.ledger.sessions) for book in books):
         analysis = Analysis(study, None, draws=draws)
-        effect, _, sure = analysis.of_efforts
-        # Their words assume one look, so only their tables and figures are kept.
-        described = Section("The effect at one look", [_ONE_LOOK, *effect.exhibits, *sure.exhibits])
+        effect = effect_section(analysis.family, analysis.effects)
+        # Its words assume one look, so only its table and figure are kept.
+        described = Section("The effect at one look", [_ONE_LOOK, *effect.exhibits])
         cautions, appendix = analysis.cautions, [described, *analysis.appendix]
+        appendix.append(tests_section(appendix))
     else:
         data = data_notes(record, held_on(study, books))
         cautions = [*run_cautions(record, study.tasks), *data.cautions]
         outcomes = Section("Reliability", [failures_table(record, study.tasks)])
         appendix = [outcomes, *data.appendix, protocol_section(record)]
-    costs = inference_costs(
-        study, forward.effects.assign(supported=False, calibrated_low_bps=np.nan)
-    )
+    costs = inference_costs(study, forward.effects.assign(supported=False, joint_low_bps=np.nan))
     return Report(
         run=record.run,
         simulated=record.simulated,

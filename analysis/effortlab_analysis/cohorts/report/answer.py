@@ -1,59 +1,65 @@
-"""The first screen: did reasoning pay, how sure is that, and what did it cost."""
+"""The first screen: what was found, how sure that is, and what it cost."""
 
 import pandas as pd
 
 from effortlab_analysis.cohorts.data.study import Study
-from effortlab_analysis.cohorts.effects.pairs import DECIDED
+from effortlab_analysis.cohorts.report.lead import Lead, efforts_of
+from effortlab_analysis.cohorts.report.precision import size_needed
 from effortlab_analysis.report.cells import counted, dollars, listed, number, places, span
+from effortlab_analysis.report.contrasts import relative_price
 
+MOST_TOLD = 3
+_WHAT = {"model": "models", "prompt": "prompts", "condition": "inputs", "effort": "efforts"}
 MANY_TIES = 0.1
 
 
-def headline(effects: pd.DataFrame) -> str:
-    """`effects` also has what each arm earned, since a smaller loss is no profit."""
-    if effects.empty:
+def headline(lead: Lead) -> str:
+    """Say in one line what the comparisons found. A smaller loss is not said to have paid."""
+    if lead.rows.empty:
         return "One effort for each model: nothing to compare"
-    gains, losses = findings(effects)
-    paid = _models(gains[gains["net_bps"] > 0])
-    found = {
-        "paid for {}": paid,
-        "only cut the losses of {}": [model for model in _models(gains) if model not in paid],
-        "did harm for {}": _models(losses),
-    }
-    rest = effects[~effects["model"].isin([*gains["model"], *losses["model"]])]
-    untold = _models(rest[~rest["decision"].isin(["no_material_benefit", "harm"])])
-    found["brought no gain worth having for {}"] = [m for m in _models(rest) if m not in untold]
-    clauses = [words.format(listed(models, 3)) for words, models in found.items() if models]
-    if not clauses:
-        return "This study could not tell whether more reasoning pays"
-    unknown = f"; the study could not tell for {listed(untold, 3)}" if untold else ""
-    return f"More reasoning {', and '.join(clauses)}{unknown}"
+    return _what_effort_did(lead) if lead.of_efforts else _which_arm_won(lead)
 
 
-def answer(study: Study, effects: pd.DataFrame, costs: pd.DataFrame, size: str) -> list[str]:
-    """`size` says what these dates could detect, and how many would detect less."""
-    spent = f"What did it cost? {spending(study, costs)}"
-    if effects.empty:
+def answer(lead: Lead) -> list[str]:
+    """Answer the study's question in a paragraph, and say in another how sure that is."""
+    rows = lead.rows
+    question = "Did reasoning pay?" if lead.of_efforts else "Which did better?"
+    if rows.empty:
         return [
-            "Did reasoning pay? That needs two efforts of one model, and each model here ran at "
-            "one. Add a second to its efforts in the manifest; the answers bought so far still "
-            "count. The portfolios are described in the appendix.",
-            spent,
+            f"{question} That needs two efforts of one model, and each model here ran at one. Add "
+            "a second to its efforts in the manifest; the answers bought so far still count. The "
+            "portfolios are described in the appendix."
         ]
-    tested = effects[effects["reason"].isna()]
+    tested, reasons = rows[rows["reason"].isna()], "; ".join(dict.fromkeys(rows["reason"].dropna()))
+    unclear = [lead.pilots[p] for p in lead.found("could not tell")["pair"] if p in lead.pilots]
+    size = size_needed(unclear, lead.family.study.settings.threshold_bps)
     if tested.empty:
-        reasons = "; ".join(dict.fromkeys(effects["reason"]))
-        untested = f"Did reasoning pay? No comparison can be tested ({reasons}). {size}"
-        return [untested.strip(), spent]
+        return [f"{question} No comparison can be tested ({reasons}). {size}".strip()]
+    told = _effort_findings(lead) if lead.of_efforts else _pair_findings(lead)
+    if len(rest := tested[~tested["supported"]]):
+        where = f"In the other {counted(len(rest), 'comparison').removeprefix('1 ')}, the"
+        told.append(
+            f"{where if len(rest) < len(tested) else 'The'} estimated difference is "
+            f"{estimates(rest['mean_bps'], signed=True)}, which may be chance."
+        )
+    if reasons:
+        told.append(f"{len(rows) - len(tested)} more could not be tested ({reasons}).")
     return [
-        f"Did reasoning pay? {_verdict(effects, tested)}",
-        f"How sure is that? {_certainty(study, tested, size)}",
-        spent,
+        f"{question} {' '.join(told)} A basis point (bp) is 0.01%.",
+        f"How sure is that? {_certainty(lead, tested)} {size}".strip(),
     ]
 
 
+def estimates(bps: pd.Series, *, signed: bool = False) -> str:
+    """Print one estimate, or several in a way that cannot be taken for an interval."""
+    ends = span(bps, signed=signed).split(" to ")
+    if len(ends) == 1:
+        return f"{ends[0]} bps a day"
+    return f"{ends[0]} bps a day at the lowest and {ends[1]} at the highest"
+
+
 def study_cautions(study: Study, counts: pd.DataFrame) -> list[str]:
-    """`counts` is the table of positions that a rule decided."""
+    """Warn of what the rules decided. `counts` is the table of such positions."""
     cautions = []
     if downward := list(dict.fromkeys(c.model for c in study.contrasts if c != c.upward)):
         cautions.append(
@@ -85,42 +91,63 @@ def study_cautions(study: Study, counts: pd.DataFrame) -> list[str]:
     return cautions
 
 
-def findings(effects: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The supported gains, and the supported losses."""
-    supported = effects[effects["supported"]]
-    return supported[supported["mean_bps"] > 0], supported[supported["mean_bps"] < 0]
-
-
-def described(rows: pd.DataFrame) -> str:
-    """Such as "gpt (low against none, numerical input) by 4.2 bps a day"."""
-    return listed(
-        [
-            f"{model} by {span(own['mean_bps'].abs())} bps a day "
-            f"({listed(list(dict.fromkeys(own['effort'])))} effort against "
-            f"{own['baseline'].iloc[0]}; {listed(list(dict.fromkeys(own['condition'])))} input)"
-            for model, own in rows.groupby("model", sort=False)
-        ]
-    )
-
-
 def _models(rows: pd.DataFrame) -> list[str]:
     return list(dict.fromkeys(rows["model"]))
 
 
-def _verdict(effects: pd.DataFrame, tested: pd.DataFrame) -> str:
-    gains, losses = findings(effects)
-    rest, losing = tested[~tested["supported"]], gains[gains["net_bps"] <= 0]
-    sentences = []
+def _what_effort_did(lead: Lead) -> str:
+    gains, losses = lead.found("gain"), lead.found("loss")
+    paid = _models(gains[gains["net_bps"] > 0])
+    found = {
+        "paid for {}": paid,
+        "only cut the losses of {}": [model for model in _models(gains) if model not in paid],
+        "did harm for {}": _models(losses),
+    }
+    rest = lead.rows[~lead.rows["model"].isin([*gains["model"], *losses["model"]])]
+    untold = _models(rest[rest["finding"] == "could not tell"])
+    found["brought no gain worth having for {}"] = [m for m in _models(rest) if m not in untold]
+    clauses = [words.format(listed(models, 3)) for words, models in found.items() if models]
+    if not clauses:
+        return "This study could not tell whether more reasoning pays"
+    unknown = f"; the study could not tell for {listed(untold, 3)}" if untold else ""
+    return f"More reasoning {', and '.join(clauses)}{unknown}"
+
+
+def _which_arm_won(lead: Lead) -> str:
+    if (won := lead.winners).empty:
+        kinds = [kind for kinds in lead.rows["kind"] for kind in kinds.split("+")]
+        compared = listed(list(dict.fromkeys(_WHAT.get(kind, "signals") for kind in kinds)))
+        if lead.found("could not tell").empty:
+            return f"None of the {compared} did better than its baseline by enough to matter"
+        return f"This study could not tell the {compared} apart"
+    best = won.iloc[0]
+    verb = "beat" if best["net_bps"] > 0 else "lost less than"
+    more = f", one of {len(won)} clear differences" if len(won) > 1 else ""
+    return f"{best['arm']} {verb} {best['baseline']}{more}"
+
+
+def _effort_findings(lead: Lead) -> list[str]:
+    def described(rows: pd.DataFrame) -> str:
+        by_model = rows.groupby("model", sort=False)
+        return listed(
+            [
+                f"{m} ({efforts_of(own)}) by {estimates(own['mean_bps'].abs())}"
+                for m, own in by_model
+            ]
+        )
+
+    gains, losses = lead.found("gain"), lead.found("loss")
+    tested, losing = lead.rows[lead.rows["reason"].isna()], gains[gains["net_bps"] <= 0]
     if len(gains):
         word = "Only by losing less" if len(losing) == len(gains) else "Yes"
         share = f", in {len(gains)} of {counted(len(tested), 'comparison')}"
-        sentences += [
+        sentences = [
             f"{word}{'' if len(gains) == len(tested) else share}.",
-            f"After trading costs, it raised the return of {described(gains)}.",
+            f"After trading costs, more reasoning raised the return of {described(gains)}.",
         ]
     else:
-        settled = tested["decision"].isin(["no_material_benefit", "harm"])
-        sentences.append("No." if settled.all() else "The study could not tell.")
+        unsettled = (tested["finding"] == "could not tell").any()
+        sentences = ["The study could not tell." if unsettled else "No."]
     if len(losing):
         where = "" if len(losing) == len(gains) else f" in {len(losing)} of those"
         sentences.append(
@@ -128,50 +155,53 @@ def _verdict(effects: pd.DataFrame, tested: pd.DataFrame) -> str:
             f"more reasoning, and {span(-losing['baseline_net_bps'])} with less."
         )
     if len(losses):
-        sentences.append(f"It lowered the return of {described(losses)}.")
-    if len(rest):
-        which = "other" if len(rest) == 1 else f"other {len(rest)}"
-        subject = "The" if len(rest) == len(tested) else f"In the {which}, the"
-        sentences.append(
-            f"{subject} estimated change in return is {span(rest['mean_bps'], signed=True)} bps a "
-            "day, which may be chance."
-        )
-    if untested := len(effects) - len(tested):
-        reasons = "; ".join(dict.fromkeys(effects["reason"].dropna()))
-        sentences.append(f"{untested} more could not be tested ({reasons}).")
-    return " ".join([*sentences, "A basis point (bp) is 0.01%."])
+        sentences.append(f"More reasoning lowered the return of {described(losses)}.")
+    return sentences
 
 
-def _certainty(study: Study, tested: pd.DataFrame, size: str) -> str:
-    supported, rest = tested[tested["supported"]], tested[~tested["supported"]]
-    sentences = []
-    if len(supported):
-        weakest = supported.iloc[int(supported["mean_bps"].abs().argmin())]
-        subject, which = ("The", "its size") if len(supported) == 1 else ("Each", "the smallest")
-        low, high = sorted(abs(weakest[f"calibrated_{end}_bps"]) for end in ("low", "high"))
-        family = f" and allows for the {len(tested)} comparisons made" if len(tested) > 1 else ""
+def _pair_findings(lead: Lead) -> list[str]:
+    won, sentences = lead.winners, []
+    for row in won.head(MOST_TOLD).to_dict("records"):
+        price = relative_price(row["cost_usd"], row["baseline_cost_usd"])
         sentences.append(
-            f"{subject} finding rests on {span(supported['return_dates'], 0)} trading days"
-            f"{family}; a 95% interval puts {which} between {number(low, 1)} and "
-            f"{number(high, 1)} bps a day."
+            f"{row['arm']} earned {number(row['mean_bps'], 1)} bps a day more than "
+            f"{row['baseline']}{f', {price}' if price else ''}."
         )
-    if fragile := int(rest["decision"].isin(DECIDED).sum()):
+        if row["net_bps"] <= 0:
+            losses = (number(-row[name], 1) for name in ("net_bps", "baseline_net_bps"))
+            sentences.append(f"But both lost money: {' and '.join(losses)} bps a day.")
+    if len(won) > MOST_TOLD:
+        sentences.append(f"The table has {len(won) - MOST_TOLD} more.")
+    return sentences or [
+        "The study could not tell." if len(lead.found("could not tell")) else "None."
+    ]
+
+
+def _certainty(lead: Lead, tested: pd.DataFrame) -> str:
+    many = f", and every interval allows for the {len(lead.rows)} comparisons made"
+    sentences = [
+        f"The evidence is {span(tested['return_dates'], 0)} trading days"
+        f"{many if len(lead.rows) > 1 else ''}."
+    ]
+    if len(won := lead.winners):
+        low, high = (number(won.iloc[-1][f"joint_{end}_bps"], 1) for end in ("low", "high"))
         sentences.append(
-            f"In {counted(fragile, 'comparison')}, an apparent effect could be chance, given how "
-            "many were made."
+            f"With 95% confidence, the {'smallest ' if len(won) > 1 else ''}clear difference is "
+            f"between {low} and {high} bps a day."
         )
-    if capped := int((rest["decision"] == "no_material_benefit").sum()):
+    if capped := len(lead.found("no gain worth having")):
+        threshold = lead.family.study.settings.threshold_bps
         sentences.append(
-            f"In {counted(capped, 'comparison')}, a one-sided 95% bound rules out a gain of "
-            f"{study.settings.threshold_bps:g} bps a day."
+            f"In {counted(capped, 'comparison')}, the interval rules out a gain of {threshold:g} "
+            "bps a day."
         )
-    if (rest["decision"] != "no_material_benefit").any():
-        where = "Elsewhere the" if len(rest) < len(tested) else "The"
-        sentences.append(f"{where} effect need not be zero. {size}".strip())
+    if (tested["finding"] == "could not tell").any():
+        sentences.append("Where the study could not tell, there may still be an effect.")
     return " ".join(sentences)
 
 
 def spending(study: Study, costs: pd.DataFrame) -> str:
+    """Say what the whole study cost, and what more reasoning adds to a day's bill."""
     bought = study.tasks.drop_duplicates("key")
     tokens = bought["reasoning_tokens"].sum(min_count=1)
     reasoning = "" if pd.isna(tokens) else f" and {tokens:,.0f} reasoning tokens"
@@ -186,7 +216,7 @@ def spending(study: Study, costs: pd.DataFrame) -> str:
     if (dearest := costs["extra_usd_a_day"].max()) > 0:
         bps = costs["inference_bps_a_day"].max()
         sentences.append(
-            f"More reasoning added at most {dollars(dearest)} a day to a portfolio, which is "
+            f"More reasoning added at most {dollars(dearest)} a day to an arm's bill, which is "
             f"{'under 0.01' if bps < 0.01 else number(bps, places(bps))} bps of "
             f"${study.settings.capital_usd:,.0f}."
         )

@@ -177,12 +177,12 @@ def performance_section(study: Study, books: list[Book]) -> Section:
         ARM_HEADINGS
         | {
             "return_dates": "Dates",
-            "gross_bps": "Gross",
-            "net_bps": "Net",
+            "gross_bps": "Gross a day",
+            "net_bps": "Net a day",
             "annual_return": "Annual return",
-            "sharpe": "Sharpe",
+            "sharpe": "Yearly Sharpe",
             "max_drawdown": "Deepest drawdown",
-            "turnover": "Turnover",
+            "turnover": "Daily turnover",
         },
         decimals={"sharpe": 1} | dict.fromkeys(["annual_return", "max_drawdown", "turnover"], 0),
         percent=["annual_return", "max_drawdown", "turnover"],

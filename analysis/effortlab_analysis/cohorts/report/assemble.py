@@ -1,6 +1,6 @@
 """Assembles a cohort study's report: a first screen, five short sections, and an appendix."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import duckdb
 import pandas as pd
@@ -17,6 +17,7 @@ from effortlab_analysis.cohorts.effects.family import Family
 from effortlab_analysis.cohorts.effects.pairs import Comparisons
 from effortlab_analysis.cohorts.effects.power import pilots
 from effortlab_analysis.cohorts.report import contrasts, summary
+from effortlab_analysis.cohorts.report.advice import next_steps
 from effortlab_analysis.cohorts.report.answer import answer, headline, spending, study_cautions
 from effortlab_analysis.cohorts.report.arms import (
     behaviour_section,
@@ -33,45 +34,48 @@ from effortlab_analysis.cohorts.report.economics import (
     inference_costs,
     reliability_section,
 )
-from effortlab_analysis.cohorts.report.effects import effects_section, paper_section
-from effortlab_analysis.cohorts.report.hindsight import hindsight
+from effortlab_analysis.cohorts.report.effects import effect_section, paper_section
+from effortlab_analysis.cohorts.report.hindsight import hindsight, masking
+from effortlab_analysis.cohorts.report.kinds_of_test import tests_section
+from effortlab_analysis.cohorts.report.lead import Lead
 from effortlab_analysis.cohorts.report.precision import (
     placebo_section,
     power_section,
     sharp_section,
-    size_needed,
 )
+from effortlab_analysis.cohorts.report.rivals import champion, rivals
 from effortlab_analysis.cohorts.report.trace import trace
 from effortlab_analysis.cohorts.report.variation import Variation, beside
-from effortlab_analysis.report.document import Block, Part, Report, Section, Table, tables_of
+from effortlab_analysis.report.document import Part, Report, Section, tables_of
 from effortlab_analysis.report.inputs import data_notes
-from effortlab_analysis.report.shared import protocol_section, run_cautions
+from effortlab_analysis.report.shared import protocol_section, run_cautions, usage_table
 
 
 class Analysis:
     """What every report on a cohort study draws on, whichever question leads it."""
 
     def __init__(self, study: Study, probes: ProbeAnswers | None, *, draws: bool) -> None:
-        self.study, self.family = study, Family.of(study)
+        self.family = Family.of(study)
         portfolios, books = self.family.portfolios, open_books(study)
         comparisons = Comparisons(portfolios)
         # Tables take each effort minus the baseline. The words always speak of more reasoning.
         self.effects = tables.effects(comparisons, study.contrasts)
-        self.upward = tables.effects(comparisons, [each.upward for each in study.contrasts])
-        self.sharp = tables.sharp_effects(portfolios)
-        self.costs = inference_costs(study, self.upward)
-        self.sources = attribution(portfolios, self.sharp)
+        self.efforts = Lead.efforts(self.family)
+        self.costs = inference_costs(study, self.efforts.rows)
+        sharp = tables.sharp_effects(portfolios)
+        sources, self.rivals = attribution(portfolios, sharp), rivals(portfolios)
         # A forward score is sealed before its return exists, so it can owe nothing to memory.
         self.memory = Part() if study.chain else hindsight(portfolios, probes)
         counts, data = positions(study, books), data_notes(study.record, held_on(study, books))
         self.cautions = [
-            *self.sources.cautions,
+            *sources.cautions,
+            *self.rivals.cautions,
             *self.memory.cautions,
             *run_cautions(study.record, study.tasks),
             *data.cautions,
             *study_cautions(study, counts),
         ]
-        self.appendix = [performance_section(study, books)]
+        self.appendix = [performance_section(study, books), *self.rivals.appendix]
         if study.contrasts:
             self.appendix += [
                 paper_section(study.settings, self.effects),
@@ -82,27 +86,17 @@ class Analysis:
         self.appendix += [
             audit_section(comparisons),
             placebo_section(portfolios),
-            sharp_section(portfolios, self.sharp),
+            sharp_section(portfolios, sharp),
             power_section(portfolios, pilots(portfolios)),
-            *self.sources.appendix,
+            *sources.appendix,
             *self.memory.appendix,
             behaviour_section(study, counts),
             reliability_section(study),
             cost_section(study, self.costs),
             *data.appendix,
             design_section(study),
-            protocol_section(study.record),
+            protocol_section(study.record, "treatment" if self.family.leads else "arms"),
         ]
-        self.tables = tables_of(self.appendix)
-
-    @cached_property
-    def of_efforts(self) -> tuple[Section, Section, Section]:
-        """The effect of effort, what it cost, and how sure it is."""
-        return (
-            effects_section(self.study.settings, self.effects),
-            summary.cost(self.study, self.costs),
-            summary.certainty(self.effects, self.sharp, self.tables),
-        )
 
 
 def report(
@@ -120,64 +114,64 @@ def report(
     analysis = Analysis(study, probes, draws=draws)
     family = analysis.family
     rows = tables.contrasts(family)
+    lead = Lead.pairs(family, rows) if family.leads else analysis.efforts
+    (effect, earned), displaced = _opening(analysis, rows)
     behind = drivers(family)
     if con and len(behind):
         behind = with_evidence(behind, family, con)
-    lead = _pairs_lead if family.leads else _efforts_lead
-    title, part = lead(analysis, rows, drivers_section(behind, rows))
-    effect, earned, sure, steps = part.sections
     varied = beside(study, rows, variation) if variation else Part([Section("", [])])
     factors = [factor_table(family)] if study.own.factors is not None else []
-    masking = contrasts.masking(family, rows) if len(rows) else []
+    appendix = [
+        *varied.appendix,
+        Section("Beyond known factors", factors),
+        drivers_section(behind, rows),
+        *displaced,
+        *analysis.appendix,
+    ]
+    found = tables_of([effect, *appendix])
+    masked, needs_names = masking(family, rows)
+    sections = [
+        effect.followed_by(*varied.sections[0].blocks),
+        earned,
+        summary.certainty(lead, found),
+        *(section.followed_by(*masked) for section in analysis.memory.sections),
+        next_steps(lead, found, needs_names),
+    ]
+    costs = analysis.costs if lead.of_efforts else analysis.costs[:0]
+    title, words = headline(lead), [*answer(lead), f"What did it cost? {spending(study, costs)}"]
+    if (best := champion(found["rival_effects"])) and best.clearly:
+        words = [*analysis.rivals.answer, *words]
+        if best.clearly == best.arms:
+            title = f'The free score "{best.name}" beat every arm. {title}'
+        else:
+            title += f". But {best.words}"
+    else:
+        words += analysis.rivals.answer
     return Report(
         run=study.record.run,
         simulated=study.record.simulated,
         headline=title,
-        answer=[*part.answer, *analysis.sources.answer],
+        answer=words,
         cautions=[*varied.cautions, *analysis.cautions],
-        sections=[
-            effect.followed_by(*varied.sections[0].blocks),
-            earned,
-            sure.followed_by(*factors),
-            *(section.followed_by(*masking) for section in analysis.memory.sections),
-            steps,
-        ],
-        appendix=[*varied.appendix, *part.appendix, *analysis.appendix],
+        sections=sections,
+        appendix=[*appendix, tests_section([*sections, *appendix])],
         trace=partial(trace, study),
     )
 
 
-def _efforts_lead(analysis: Analysis, rows: pd.DataFrame, behind: Section) -> tuple[str, Part]:
-    """The headline and sections where the study asks the paper's question: what effort buys."""
-    study, family, upward = analysis.study, analysis.family, analysis.upward
-    found = zip(pilots(family.portfolios, ["book"]), upward["supported"], strict=True)
-    size = size_needed([p for p, clear in found if not clear], study.settings.threshold_bps)
-    appendix = [behind]
-    if len(family.pairs) > len(study.contrasts):
-        title = "Every arm against its neighbours"
-        appendix.insert(0, contrasts.effect_section(family, rows, title))
-    elif family.pairs:
-        # The page has these very rows already.
-        file = Table("contrasts", "Contrasts", "The effects, by arm.", rows)
-        appendix.append(Section("", [file]))
-    sections = [*analysis.of_efforts, summary.next_steps(study, upward, analysis.tables)]
-    words = answer(study, upward, analysis.costs, size)
-    return headline(upward), Part(sections, words, appendix=appendix)
+def _opening(analysis: Analysis, rows: pd.DataFrame) -> tuple[list[Section], list[Section]]:
+    """The first two sections, and those that the other question gets in the appendix.
 
-
-def _pairs_lead(analysis: Analysis, rows: pd.DataFrame, behind: Section) -> tuple[str, Part]:
-    """The headline and sections where the study compares models, prompts or declared pairs."""
-    study, family = analysis.study, analysis.family
+    No effect is on the page twice, since it would be corrected in two families.
+    """
+    family, study = analysis.family, analysis.family.study
+    if not family.leads:
+        title, shown = "Every arm against its neighbours", len(study.contrasts)
+        others = [effect_section(family, rows, title, skipped=shown)] if family.pairs else []
+        effect = effect_section(family, analysis.effects)
+        return [effect, summary.cost(study, analysis.costs)], others
     levels = contrasts.levels_table(family, tables.levels(family))
-    steps = [*contrasts.next_steps(rows), *summary.precautions(study, analysis.tables)]
-    sections = [
-        contrasts.effect_section(family, rows, "The effect"),
-        Section("What each arm earned and cost", [levels, contrasts.paths_figure(family)]),
-        contrasts.certainty_section(rows),
-        Section("What to do next", steps),
-    ]
-    exhibits: list[Block] = [block for each in analysis.of_efforts for block in each.exhibits]
-    efforts = Section("Efforts and tokens" if study.contrasts else "Tokens", exhibits)
-    spent = f"What did it cost? {spending(study, analysis.costs[:0])}"
-    words = [*contrasts.answer(family, rows), spent]
-    return contrasts.headline(rows), Part(sections, words, appendix=[behind, efforts])
+    earned = Section("What each arm earned and cost", [levels, contrasts.paths_figure(family)])
+    efforts = effect_section(family, analysis.effects, skipped=len(analysis.effects))
+    tokens = Section("Tokens", [*efforts.blocks, usage_table(study.record, study.tasks)])
+    return [effect_section(family, rows), earned], [contrasts.sharp_pairs_section(rows), tokens]

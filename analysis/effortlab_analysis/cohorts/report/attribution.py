@@ -1,38 +1,36 @@
-"""The report's sections on tilts, skill by holding day and free benchmarks."""
+"""The report's sections on tilts and on skill by holding day."""
 
 from functools import partial
 
 import pandas as pd
 
-from effortlab_analysis.cohorts.checks.benchmarks import (
-    rival_effects,
-    worth_calling,
-)
 from effortlab_analysis.cohorts.checks.holding import leak_flags, skill_by_day
 from effortlab_analysis.cohorts.checks.tilts import explained_effects, feature_tilts
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
-from effortlab_analysis.cohorts.data.rivals import RIDGE_COHORTS
 from effortlab_analysis.cohorts.effects.pairs import ARM_HEADINGS, DECIDED
 from effortlab_analysis.cohorts.report import tilt_figures as figures
+from effortlab_analysis.cohorts.report.lead import arms_of
 from effortlab_analysis.cohorts.report.power_figures import label, rows_height
 from effortlab_analysis.cohorts.report.precision import side_by_side
-from effortlab_analysis.report.cells import counted, listed, number
+from effortlab_analysis.report.cells import number
 from effortlab_analysis.report.document import Block, Figure, Part, Section, Table
 
 
 def attribution(portfolios: Portfolios, sharp: pd.DataFrame) -> Part:
-    """Say where the returns came from: tilts, holding days, and how free scores did."""
-    leaks, effects = leak_flags(portfolios), rival_effects(portfolios)
-    worth, explained = worth_calling(effects), explained_effects(portfolios)
+    """Say where the returns came from: which kinds of stock, and which holding days."""
+    leaks, explained = leak_flags(portfolios), explained_effects(portfolios)
+    tilts = tilts_section(portfolios, explained).followed_by(*_sharp_finding(sharp, explained))
     return Part(
-        answer=[*_sharp_answer(sharp, explained), *_benchmarks_answer(worth, effects)],
-        cautions=[*_leak_cautions(leaks), *_benchmark_cautions(effects)],
-        appendix=[
-            tilts_section(portfolios, explained),
-            holding_section(portfolios, leaks),
-            benchmarks_section(effects, worth),
-        ],
+        cautions=_leak_cautions(leaks), appendix=[tilts, holding_section(portfolios, leaks)]
     )
+
+
+def style_bets(sharp: pd.DataFrame, explained: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `sharp_effects` whose effect is clear only until lasting tilts are removed."""
+    split = explained[explained["estimator"] == "all_scores"].reset_index(drop=True)
+    clear = sharp["all_scores_decision"].isin(DECIDED) & (sharp["all_scores_p_holm"] < 0.05)
+    unclear = (split["rest_low_bps"] <= 0) & (split["rest_high_bps"] >= 0)
+    return sharp[clear & unclear & (split["explained_share"] > 0.25)]
 
 
 def tilts_section(portfolios: Portfolios, explained: pd.DataFrame) -> Section:
@@ -114,40 +112,6 @@ def holding_section(portfolios: Portfolios, leaks: pd.DataFrame) -> Section:
     return Section("Skill by holding day", blocks)
 
 
-def benchmarks_section(effects: pd.DataFrame, worth: pd.DataFrame) -> Section:
-    shown = {
-        **ARM_HEADINGS,
-        "rival": "Hardest rival",
-        "arm_bps": "Arm",
-        "rival_bps": "Rival",
-        "ci_low_bps..ci_high_bps": "Arm less rival, 95%",
-        "verdict": "Verdict",
-        "reason": "",
-    }
-    introduction = (
-        "Scores that cost nothing go through the same portfolio and pay the same trading costs. "
-        "Momentum buys the winners of the past year (or of the longest span that the study has), "
-        "and reversal the past week's losers. Ridge is refitted on each date to the features and "
-        f"returns of the cohorts already closed, and starts once there are {RIDGE_COHORTS}. Files "
-        "under [study.rivals] join them."
-    )
-    blocks: list[Block] = [
-        *([introduction] if len(effects) else []),
-        *_benchmark_notes(effects),
-        Table(
-            "worth_calling",
-            "Each arm against its hardest rival",
-            "Net bps a day, before the cost of inference, on the dates where both hold a cohort. "
-            "The interval is EWC. The verdict is corrected for the number of comparisons, so it "
-            "can be inconclusive where an interval excludes zero.",
-            worth,
-            shown,
-        ),
-        Table("rival_effects", "Each arm against each rival", "Net bps a day.", effects),
-    ]
-    return Section("Against free scores", blocks)
-
-
 def _tilt_finding(tilts: pd.DataFrame) -> str:
     moved = tilts[tilts["p_holm"] < 0.05]
     if moved.empty:
@@ -160,66 +124,19 @@ def _tilt_finding(tilts: pd.DataFrame) -> str:
     )
 
 
-def _benchmark_notes(effects: pd.DataFrame) -> list[str]:
-    """Name the untested or leaking rivals, since the table shows only the hardest."""
-    notes = []
-    for rival, rows in effects.groupby("rival", sort=False):
-        if rows["p"].isna().all():
-            notes.append(f'The rival "{rival}" is not tested ({rows["reason"].iloc[0]}).')
-        if rows["possible_leak"].any():
-            notes.append(
-                f'The rival "{rival}" earns mostly on the first holding day. Check that each of '
-                "its scores was known before the open of the date that it carries."
-            )
-    return notes
-
-
-def _names(rows: pd.DataFrame) -> str:
-    """Each model and effort once, with its one condition or the number of them."""
-    names = []
-    for (model, effort), group in rows.groupby(["model", "effort"], sort=False):
-        where = group["condition"].iloc[0] if len(group) == 1 else f"{len(group)} conditions"
-        names.append(f"{model} {effort} ({where})")
-    return listed(names, most=3)
-
-
-def _sharp_answer(sharp: pd.DataFrame, explained: pd.DataFrame) -> list[str]:
-    """Of the book's gain. The stock-specific part only says how far a finding rests on a style."""
+def _sharp_finding(sharp: pd.DataFrame, explained: pd.DataFrame) -> list[str]:
     if sharp["all_scores_p"].isna().all():
         return []
     decisions = sharp["all_scores_decision"].where(sharp["all_scores_p_holm"] < 0.05)
     findings = [
-        f"{word} for {_names(rows)}"
+        f"{word} for {arms_of(rows)}"
         for word, decision in (("a gain", "material_benefit"), ("a loss", "harm"))
         if len(rows := sharp[decisions == decision])
     ]
-    answer = (
-        "What does a sharper test say? Using every score, it finds "
-        f"{', and '.join(findings) or 'no clear gain or loss'}"
-    )
-    if len(sizes := sharp["all_scores_mde_bps"].dropna()):
-        size = sizes.median()
-        answer += f", and can typically detect {number(size, int(size < 3))} bps a day"
-    split = explained[explained["estimator"] == "all_scores"].reset_index(drop=True)
-    unclear = (split["rest_low_bps"] <= 0) & (split["rest_high_bps"] >= 0)
-    if len(tilted := sharp[decisions.isin(DECIDED) & unclear & (split["explained_share"] > 0.25)]):
-        answer += f". For {_names(tilted)} that rests on a style that may stop paying"
-    return [f"{answer}."]
-
-
-def _benchmarks_answer(worth: pd.DataFrame, effects: pd.DataFrame) -> list[str]:
-    tested = worth[worth["verdict"] != "not tested"]
-    if tested.empty:
-        return []
-    free = listed(list(dict.fromkeys(effects.loc[effects["p"].notna(), "rival"])))
-    winners = tested[tested["verdict"].isin(["beats every rival", "beats those tested"])]
-    who = _names(winners) if len(winners) else "no arm"
-    losers = int((tested["verdict"] == "loses to a rival").sum())
-    lost = f"; {counted(losers, 'arm')} lost to one of them" if losers else ""
-    return [
-        f"Was the model worth calling? Against free scores ({free}), {who} clearly beat them "
-        f"all{lost}."
-    ]
+    words = f"The estimate from every score finds {', and '.join(findings) or 'no clear effect'}."
+    if len(tilted := style_bets(sharp, explained)):
+        words += f" For {arms_of(tilted)} that rests on a style that may stop paying."
+    return [words]
 
 
 def _leak_cautions(leaks: pd.DataFrame) -> list[str]:
@@ -227,18 +144,7 @@ def _leak_cautions(leaks: pd.DataFrame) -> list[str]:
     if flagged.empty:
         return []
     return [
-        f"Possible leak: the skill of {_names(flagged)} is mostly gone after the first holding "
+        f"Possible leak: the skill of {arms_of(flagged)} is mostly gone after the first holding "
         "day, as it would be if inputs stamped before the open were made after it. Check the "
         "timestamps, or delay the news, before trusting these returns."
-    ]
-
-
-def _benchmark_cautions(effects: pd.DataFrame) -> list[str]:
-    names = list(dict.fromkeys(effects.loc[effects["possible_leak"].astype(bool), "rival"]))
-    if not names:
-        return []
-    return [
-        f"Possible leak: the scores of {listed(names, most=3)} earn mostly on the first holding "
-        "day, as they would if dated by the close that they were made from. Date each score by "
-        "the next session."
     ]

@@ -11,7 +11,7 @@ from effortlab_analysis.cohorts.data.study import Scores, Study
 from effortlab_analysis.cohorts.effects.pairs import (
     AUDIT,
     CONTRAST_HEADINGS,
-    INTERVAL,
+    JOINT,
     Comparisons,
     audit_scores,
     difference,
@@ -127,25 +127,19 @@ def _effect_blocks(comparisons: Comparisons) -> list[Block]:
             "Small open circles are single generations. The diamond is their average within each "
             "return date, with its 95% interval. Circles on both sides of zero mean "
             "that the sign of the effect did not repeat.",
-            partial(figures.generations, rows=with_contrast(rows)),
+            partial(figures.generations, rows=figures.by_model(with_contrast(rows))),
             height_inches=0.9 + 0.2 * (len(page) + 1.3 * page["model"].nunique()),
         ),
         Table(
             "audit_effects",
             "The effect averaged over generations, in bps a day",
-            "Read as the primary effects, on the audit's "
-            f"{counted(int(averaged['return_dates'].max()), 'return date')} alone. A supported "
-            "effect survives Holm's method across all rows.",
+            "Read as the main text's effects, on the audit's "
+            f"{counted(int(averaged['return_dates'].max()), 'return date')} alone.",
             averaged,
             CONTRAST_HEADINGS
-            | {
-                "mean_bps": "Effect",
-                INTERVAL: "95% interval",
-                "p_holm_all": "Holm p",
-                "decision": "Decision",
-                "supported": "Supported",
-                "reason": "",
-            },
+            | {"mean_bps": "Effect"}
+            | JOINT
+            | {"finding": "Finding", "reason": ""},
             page=with_contrast(averaged),
         ),
         Table(

@@ -40,9 +40,7 @@ def inference_costs(study: Study, effects: pd.DataFrame) -> pd.DataFrame:
         inference_bps=1e4 * rows["extra_usd"] / capital,
         inference_bps_a_day=1e4 * a_day / capital,
         break_even_usd=1e4 * a_day.clip(lower=0) / effects["mean_bps"].where(gained),
-        break_even_cautious_usd=1e4
-        * a_day.clip(lower=0)
-        / effects["calibrated_low_bps"].where(gained),
+        break_even_cautious_usd=1e4 * a_day.clip(lower=0) / effects["joint_low_bps"].where(gained),
     )
 
 
@@ -75,7 +73,7 @@ def reliability_section(study: Study) -> Section:
 def cost_section(study: Study, costs: pd.DataFrame) -> Section:
     totals = Table(
         "compute",
-        "Compute, cost and reliability by model",
+        "Compute, cost and reliability by model, over the whole run",
         "All generations and efforts. Models that ran more efforts did more work, so these totals "
         "do not compare efficiency.",
         compute(study),
@@ -102,10 +100,10 @@ def cost_section(study: Study, costs: pd.DataFrame) -> Section:
                 costs,
                 CONTRAST_HEADINGS
                 | {
-                    "extra_usd": "Extra ($)",
-                    "extra_usd_a_day": "A day ($)",
-                    "mean_bps": "Effect (bps)",
-                    "break_even_usd": "Break-even ($)",
+                    "extra_usd": "Extra in all ($)",
+                    "extra_usd_a_day": "Extra a day ($)",
+                    "mean_bps": "Effect (bps a day)",
+                    "break_even_usd": "Break-even capital ($)",
                     "break_even_cautious_usd": "Cautious ($)",
                 },
                 decimals={"extra_usd_a_day": 4} | dict.fromkeys(break_even, 0),

@@ -1,5 +1,7 @@
 """The report's section on hindsight, and its one line on the first screen."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from effortlab_analysis.cohorts.checks.hindsight.concentration import skill_concentration
@@ -9,13 +11,16 @@ from effortlab_analysis.cohorts.checks.hindsight.probes import ProbeAnswers
 from effortlab_analysis.cohorts.checks.hindsight.recall import recall_test, unmasking_test
 from effortlab_analysis.cohorts.checks.hindsight.testing import FEWEST_PROBED, LEVEL
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
+from effortlab_analysis.cohorts.data.study import Arm
+from effortlab_analysis.cohorts.effects.family import Family, masking_sign
 from effortlab_analysis.cohorts.effects.pairs import (
     ARM_HEADINGS,
     CONTRAST_HEADINGS,
     INTERVAL,
     with_contrast,
 )
-from effortlab_analysis.report.cells import counted, headed, listed, number, span
+from effortlab_analysis.cohorts.report.answer import estimates
+from effortlab_analysis.report.cells import counted, headed, listed, number
 from effortlab_analysis.report.document import Block, Part, Section, Table, tables_of
 from effortlab_analysis.report.shared import TAKEN_DECIMALS, in_manifest_order
 
@@ -44,7 +49,8 @@ def hindsight(portfolios: Portfolios, probes: ProbeAnswers | None) -> Part:
         rows = tables["recall"]
         typical = rows.loc[rows["period"] == ALL, "detectable"].dropna()
         limit = (
-            f" It can detect a correlation of about {number(typical.median())}."
+            " It would usually find a correlation of "
+            f"{number(typical.median())} between recalled and true returns."
             if len(typical)
             else ""
         )
@@ -84,13 +90,13 @@ def _dates_in_doubt(models: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> st
         divided = rows["model"].isin(models.loc[~models["wholly_after"].astype(bool), "model"])
         later = rows[divided & (rows["period"] == AFTER) & rows["reason"].isna()]
         effects = [
-            f"{span(own['mean_bps'], signed=True)} bps a day for {model} "
-            f"({counted(own['return_dates'].max(), 'day')})"
+            f"for {model} ({counted(own['return_dates'].max(), 'day')}) is "
+            f"{estimates(own['mean_bps'], signed=True)}"
             for model, own in later.groupby("model", sort=False)
         ]
         if effects:
             sentences.append(
-                f"On the dates after the cutoff alone, the effect is {listed(effects)}."
+                f"After the cutoff alone, the estimated effect {', and '.join(effects)}."
             )
     if len(skill := tables.get("cutoff_skill", models[:0])) and skill["p"].count():
         who = _models(skill[skill["found"]])
@@ -103,13 +109,46 @@ def _models(rows: pd.DataFrame) -> str:
     return listed(list(dict.fromkeys(rows["model"])), most=3)
 
 
-def _cautions(models: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str]:
+def signs_of_memory(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The rows of each table of hindsight that found something, if any did.
+
+    The first screen speaks for all the tables at once, so they share the level between them.
+    """
     tested = {
         n: tables[n] for n in (*_SIGNS, "unmasking") if n in tables and tables[n]["p"].count()
     }
-    # The first screen speaks for all the tables at once, so they share the level between them.
     found = {name: rows[rows["p_holm"] < LEVEL / len(tested)] for name, rows in tested.items()}
-    signs = {name: found[name] for name in _SIGNS if len(found.get(name, ()))}
+    return {name: rows for name, rows in found.items() if len(rows)}
+
+
+def masking(family: Family, rows: pd.DataFrame) -> tuple[list[str], list[Arm]]:
+    """Say what hiding the names did in `contrasts.csv`, and which arms clearly earn less so."""
+    tested = [
+        (pair, sign, row)
+        for pair, row in zip(family.pairs, rows.to_dict("records"), strict=True)
+        if (sign := masking_sign(pair)) and pd.isna(row["reason"])
+    ]
+    if not tested:
+        return [], []
+    named = [
+        pair.baseline if sign > 0 else pair.arm
+        for pair, sign, row in tested
+        if row["supported"] and sign * row["mean_bps"] < 0
+    ]
+    pairs = counted(len(tested), "pair")
+    verdict = (
+        f"That happened: {len(named)} of {pairs} showed a clear drop."
+        if named
+        else f"There is no sign of that: none of {pairs} showed a clear drop."
+    )
+    return [
+        f"Hiding the names would lower returns if the models relied on memory. {verdict}"
+    ], named
+
+
+def _cautions(models: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str]:
+    signs = signs_of_memory(tables)
+    unmasked = signs.pop("unmasking", models.iloc[:0])
     findings = [f"{_models(rows)} {_SIGNS[name]}" for name, rows in signs.items()]
     flagged = {model for rows in signs.values() for model in rows["model"]}
     doubted = models[~models["wholly_after"].astype(bool) & ~models["model"].isin(flagged)]
@@ -127,7 +166,7 @@ def _cautions(models: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str
         cautions.append(f"Signs of hindsight: {'; '.join(findings)}. Skill here may be memory.")
     if doubts:
         cautions.append(f"Hindsight is not ruled out: {', and '.join(doubts)}.")
-    if len(unmasked := found.get("unmasking", models.iloc[:0])):
+    if len(unmasked):
         cautions.append(f"The masks leak: {_models(unmasked)} can name masked companies.")
     return cautions
 

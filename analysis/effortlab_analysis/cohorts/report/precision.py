@@ -21,15 +21,19 @@ from effortlab_analysis.report.cells import roughly, span, trading_days
 from effortlab_analysis.report.document import Block, Figure, Section, Table
 
 TARGETS_BPS = (2.0, 5.0)
+SHARP_TITLE = "The effect estimated from every score, in bps a day"
+SHARP_READING = (
+    "The book's gain estimates the main text's effect from the rank of every stock, and so more "
+    "precisely. The stock-specific gain leaves out what came from stocks that move together, such "
+    "as a sector or a style."
+)
 
 
 def sharp_table(sharp: pd.DataFrame) -> Table:
     return Table(
         "sharp_effects",
-        "The effect estimated from every score, in bps a day",
-        "The book's gain estimates the same effect as above, more precisely. The stock-specific "
-        "gain leaves out what came from stocks that move together, such as a sector or a style. "
-        "No interval is corrected for the number of rows.",
+        SHARP_TITLE,
+        SHARP_READING,
         sharp,
         CONTRAST_HEADINGS
         | {
@@ -42,22 +46,24 @@ def sharp_table(sharp: pd.DataFrame) -> Table:
 
 
 def size_needed(found: Sequence[Pilot], threshold_bps: float) -> str:
-    """What the study could detect and what would detect less, by the same sums as `power`."""
+    """Say what the study could detect, and what a longer one could, by the same sums as `power`.
+
+    A study longer than `power`'s own limit is nobody's option, so none is mentioned.
+    """
     if not (found := [pilot for pilot in found if pilot.noise]):
         return ""
-    now = pd.Series([pilot.detectable for pilot in found]).dropna()
-    within_reach = [bps for bps in TARGETS_BPS if threshold_bps < bps and not now.min() <= bps]
-    targets = {f"{bps:g} bps a day": bps for bps in within_reach[-1:]}
-    if threshold_bps > 0:
-        targets[f"{threshold_bps:g}, the smallest gain worth having,"] = threshold_bps
-    sentences = [
-        f"To detect {name} would take about "
-        f"{trading_days(max(pilot.dates_for(bps) for pilot in found))}."
-        for name, bps in targets.items()
-    ]
+    now, sentences = pd.Series([pilot.detectable for pilot in found]).dropna(), []
     if len(now):
-        decimals = 0 if now.min() >= 3 else 1
-        sentences.insert(0, f"A study of this size can detect {span(now, decimals)} bps a day.")
+        size = span(now, 0 if now.min() >= 3 else 1)
+        sentences.append(f"A study of this length would find {size} bps a day four times in five.")
+    for bps in sorted({threshold_bps, *TARGETS_BPS, 10.0, 20.0}):
+        if bps > 0 and bps >= threshold_bps and not now.max() <= bps:
+            dates = max(pilot.dates_for(bps) for pilot in found)
+            if dates <= DATES[-1]:
+                sentences.append(
+                    f"To detect {bps:g} bps a day would take about {trading_days(dates)}."
+                )
+                break
     return " ".join(sentences)
 
 
@@ -78,10 +84,11 @@ def sharp_section(portfolios: Portfolios, sharp: pd.DataFrame) -> Section:
                 f"{unhedged:,} of {dates:,} formation dates are not hedged, because too few stocks "
                 "had enough earlier returns to estimate a factor."
             )
+    blocks.append(sharp_table(sharp))
     blocks.append(
         Table(
             "rank_ic_effects",
-            "The change in rank IC",
+            "The change in rank IC, averaged over formation dates",
             "Rank IC is Spearman's correlation of a date's signals with the returns over the "
             "holding period, unhedged. The change is paired by date, with an EWC interval.",
             rank_ic_effects(portfolios),

@@ -13,7 +13,9 @@ from effortlab_analysis.cohorts.data.rules import Settings
 from effortlab_analysis.cohorts.data.study import OwnValues, Study
 from effortlab_analysis.cohorts.effects import tables
 from effortlab_analysis.cohorts.effects.family import Family
-from effortlab_analysis.cohorts.report.contrasts import INTERVAL, PAIR, levels_table
+from effortlab_analysis.cohorts.effects.pairs import JOINT
+from effortlab_analysis.cohorts.report.contrasts import levels_table
+from effortlab_analysis.cohorts.report.effects import PAIR
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.document import Block, Part, Section, Table
 
@@ -88,7 +90,7 @@ def beside(study: Study, rows: pd.DataFrame, variation: Variation) -> Part:
     ]
     if family.pairs:
         before = pd.DataFrame(rows, columns=[*PAIR, "mean_bps"])
-        table = tables.contrasts(family).drop(columns="supported")
+        table = tables.contrasts(family).drop(columns=["supported", "finding"])
         table = table.merge(before.rename(columns={"mean_bps": "frozen_bps"}), how="left")
         blocks.append(
             Table(
@@ -96,10 +98,7 @@ def beside(study: Study, rows: pd.DataFrame, variation: Variation) -> Part:
                 "The unregistered variation beside the frozen effect, in bps a day",
                 "The same answers, traded by the other rules.",
                 table,
-                PAIR
-                | {"frozen_bps": "Frozen", "mean_bps": "Variation"}
-                | INTERVAL
-                | {"reason": ""},
+                PAIR | {"frozen_bps": "Frozen", "mean_bps": "Variation"} | JOINT | {"reason": ""},
             )
         )
     more: list[Block] = [levels_table(family, tables.levels(family), "variation_arms")]

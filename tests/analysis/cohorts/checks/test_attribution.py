@@ -13,7 +13,8 @@ from effortlab_analysis.cohorts.checks.tilts import explained_effects, feature_t
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.rivals import RIDGE_PENALTY, ridge_scores
 from effortlab_analysis.cohorts.effects.tables import sharp_effects
-from effortlab_analysis.cohorts.report.attribution import attribution, benchmarks_section
+from effortlab_analysis.cohorts.report.attribution import attribution
+from effortlab_analysis.cohorts.report.rivals import benchmarks_section
 from tests.analysis.cohorts.studies import market, noise, noisy, scored, with_drift
 
 
@@ -51,9 +52,9 @@ def test_a_paying_tilt_explains_its_effect_and_stock_picking_is_left_over(tilted
     assert explained_effects(Portfolios(skilled(range(5))))["explained_share"].abs().max() < 0.05
 
 
-def test_the_first_screen_says_when_a_gain_rests_on_a_tilt(tilted):
-    assert "rests on a" in diagnostics(tilted.study).answer[0]
-    assert "rests on a" not in diagnostics(skilled(range(5))).answer[0]
+def test_the_report_says_when_a_gain_rests_on_a_tilt(tilted):
+    assert "rests on a" in diagnostics(tilted.study).appendix[0].blocks[-1]
+    assert "rests on a" not in diagnostics(skilled(range(5))).appendix[0].blocks[-1]
 
 
 def test_no_share_is_claimed_of_an_effect_that_is_noise():
