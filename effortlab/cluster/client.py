@@ -32,6 +32,7 @@ from effortlab_harness.runner import (
     run_job,
 )
 from effortlab_harness.store import Handoff, close_handoff, spend, write_down
+from effortlab_harness.store import digest as tables_digest
 from effortlab_harness.studies import Manifest
 
 WAVE_REQUESTS = 50_000
@@ -181,6 +182,7 @@ class _Waves:
                 shard,
                 self._journal.layout.database,
                 self._rehearse,
+                tables_digest(),
                 key=f"{shard}-task",
                 workers=[worker],
                 allow_other_workers=True,

@@ -1,5 +1,6 @@
 """Buys one shard on a Dask worker, and posts its journal records to the scheduler."""
 
+import asyncio
 import pickle
 import threading
 from collections.abc import Mapping
@@ -12,17 +13,22 @@ from distributed import get_client, get_worker
 from effortlab.cluster.mailbox import Mailbox, Order, Post, Remote
 from effortlab.project import Project
 from effortlab_harness.dispatch import Progress
+from effortlab_harness.errors import InputError
 from effortlab_harness.store import Sink, encode
+from effortlab_harness.store import digest as tables_digest
 
 _ABOUT_MONEY = ("holds", "attempts")
+_GATHER_SECONDS = 0.02
 
 
-def run_shard(box: str, shard: str, store: Path, rehearse: bool) -> Progress | None:
+def run_shard(box: str, shard: str, store: Path, rehearse: bool, tables: str) -> Progress | None:
     """Buy the shard's assignment. None if it was begun before, or is no longer wanted.
 
     `store` is the run's own, which a job may read its input from. API keys come from the
-    worker's environment.
+    worker's environment. `tables` is the client's digest of the store's definitions.
     """
+    if tables != tables_digest():
+        raise InputError("it has another version of effortlab than the client. Install the same.")
     mailbox = Remote(get_client(), box)
     pickled = mailbox.call(Mailbox.begin, shard, get_worker().address)
     if pickled is None:
@@ -49,6 +55,7 @@ class _PostingSink(Sink):
         self._prompts: dict[str, bytes] = {}
         self._unsent: list[Post] = []
         self._posts = 0
+        self._timer: asyncio.TimerHandle | None = None
         self._is_urgent = False
 
     def queue(self, table: str, row: Mapping[str, Any]) -> None:
@@ -62,6 +69,16 @@ class _PostingSink(Sink):
         # Prompts and verdicts can be had again for free, so they wait for the next post.
         if self._is_urgent and not self.fault:
             self.send()
+
+    def flush_soon(self) -> None:
+        # The calls that take these replies' places flush before they leave, so one post serves
+        # both, and a kill still loses no more than were allowed in flight.
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self.flush()
 
     def report(self, progress: Progress) -> None:
         if not self.fault:

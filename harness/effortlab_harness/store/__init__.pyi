@@ -35,5 +35,6 @@ from .reader import connect as connect
 from .results import LONG_COLUMNS as LONG_COLUMNS
 from .results import accepted_text as accepted_text
 from .results import with_replies as with_replies
+from .schema import digest as digest
 from .segments import rows_in as rows_in
 from .spool import JoinedRows as JoinedRows

@@ -63,6 +63,10 @@ class Sink(ABC):
     def flush(self) -> None:
         """Make what is queued safe from the end of this process."""
 
+    def flush_soon(self) -> None:
+        """As `flush`, but a sink that writes slowly may wait a moment for the next `flush`."""
+        self.flush()
+
     def append(self, table: str, row: Mapping[str, Any]) -> None:
         self.queue(table, row)
         self.flush()
@@ -155,12 +159,15 @@ class Journal(Sink):
         self.sealed += 1
 
     def receive(self, writer: str, records: bytes) -> None:
-        """Store records that were encoded elsewhere, as all the work of a writer that has ended.
+        """Store records that this version encoded elsewhere, as all the work of a writer that has ended.
 
         Receiving the same writer's again adds nothing. Raises `OSError`.
         """
         long = max(map(len, records.split(b"\n"))) > LONG_LINE_BYTES
-        path = self.layout.journal / f"{writer}-0000001.f{FORMAT}{'.long' * long}.jsonl"
+        path = (
+            self.layout.journal
+            / f"{writer}-0000001.{schema.digest()}.f{FORMAT}{'.long' * long}.jsonl"
+        )
         with replacing(path) as draft, draft.open("wb") as file:
             file.write(records)
             file.flush()

@@ -112,6 +112,8 @@ def merge_store(store: str | Path, source: str | Path) -> Merged:
         raise InputError(f"{source}: there is no store here. Name a cache.duckdb file to merge.")
     if target.database == origin.database:
         raise InputError(f"{source}: this is the store being merged into. Name another.")
+    folder = FoldProcess(target)
+    folder.start()
     was_written = origin.is_being_written()
     try:
         with connect(source, memory_mb=MEMORY_MB) as theirs, _exclusive(target, theirs) as scratch:
@@ -131,7 +133,7 @@ def merge_store(store: str | Path, source: str | Path) -> Merged:
             f"{source}: nothing was merged ({' '.join(str(error).split())}). "
             "Check the file and the free disk space, and merge again."
         ) from None
-    with FoldProcess(target):
+    with folder:
         return merged
 
 
@@ -213,8 +215,8 @@ def _copy(con: Connection, table: str, query: str, folder: Path) -> int:
     # A snapshot is known by its digest, so one in two files would lose its second half.
     whole = schema.content_column(table) == "digest" and table != "inputs"
     [(count,)] = con.execute(
-        f"""COPY ({query}) TO {literal(folder)} (FORMAT parquet, OVERWRITE_OR_IGNORE,
-            FILENAME_PATTERN '{table}.{{i}}', ROW_GROUP_SIZE_BYTES '16MB',
+        f"""COPY ({query}) TO {literal(folder)} (FORMAT parquet, COMPRESSION lz4,
+            OVERWRITE_OR_IGNORE, FILENAME_PATTERN '{table}.{{i}}', ROW_GROUP_SIZE_BYTES '16MB',
             ROW_GROUPS_PER_FILE {2**30 if whole else 2})"""
     ).fetchall()
     if not count:

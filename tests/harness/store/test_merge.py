@@ -1,5 +1,4 @@
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -171,7 +170,7 @@ def test_long_replies_are_merged_in_parts_of_a_bounded_size(tmp_path, monkeypatc
             for n in range(250):
                 journal.append("attempts", {"attempt": f"{part}-{n}", "body": "x" * 100_000})
         fold(theirs)
-    monkeypatch.setattr("effortlab_harness.store.merge.FoldProcess", nullcontext)
+    monkeypatch.setattr("effortlab_harness.store.merge.FoldProcess.__exit__", lambda *_: None)
     assert merge_store(ours, theirs).attempts == 750
     parts = [path for path in Layout(ours).segments() if path.name.startswith("attempts")]
     assert max(pq.read_metadata(path).num_rows for path in parts) <= 500
