@@ -1,12 +1,13 @@
 """`run --dask` on a real scheduler and real workers, all on loopback."""
 
+import re
 import socket
 
 import pytest
 
 import effortlab
 from tests.simulated import KEY, KEY_ENV, model, write_manifest
-from tools.drill_cluster import Cluster, drill
+from tools.drill_cluster import Cluster, drill, wait_until
 
 pytestmark = pytest.mark.slow
 pytest.importorskip("distributed")
@@ -35,6 +36,29 @@ def test_one_cap_holds_and_keys_stay_on_the_workers(tmp_path, simulator, cli):
     assert len(simulator.ledger.charges) == 200
     assert KEY not in (tmp_path / "log.txt").read_text(encoding="utf-8")
     cli("verify")
+
+
+def test_work_on_a_lost_scheduler_is_refused_until_released_and_then_counts(
+    tmp_path, simulator, cli
+):
+    arms = model(simulator, price={"input": 10, "output": 10}, concurrency=2)
+    manifest = write_manifest(tmp_path, [arms], prompts=60, admission_tasks=2)
+    simulator.set_faults(latency_seconds=0.2)
+    with Cluster(tmp_path, 1, {}) as cluster:
+        client = cluster.start("effortlab", "run", str(manifest), "--dask", cluster.address)
+        assert wait_until(lambda: len(simulator.ledger.charges) > 4, client)
+        client.kill()
+    simulator.set_faults(latency_seconds=0)
+    (tmp_path / "scheduler.json").unlink()
+    with Cluster(tmp_path, 1, {}) as other:
+        refusal = cli("run", manifest, "--dask", other.address, code=2).stderr
+        assert cluster.address in refusal and "restarted" in refusal
+        assert "counts against" in cli("release", re.search(r"release (\w+)", refusal)[1]).stdout
+        assert "60 valid" in cli("run", manifest, "--dask", other.address).stderr
+    with effortlab.connect(tmp_path / "cache.duckdb") as con:
+        [(counted,)] = con.execute("SELECT sum(cost_usd + unconfirmed_usd) FROM spend").fetchall()
+    billed = sum(c.input_tokens + c.output_tokens for c in simulator.ledger.charges) * 1e-5
+    assert counted >= billed
 
 
 def test_an_address_where_nothing_listens_is_refused(tmp_path, simulator, cli):

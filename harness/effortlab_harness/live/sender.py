@@ -215,7 +215,7 @@ class LiveSender:
             # Verdicts, which cost nothing to make again, wait for the next write.
             if self._has_queued_replies:
                 self._has_queued_replies = False
-                journal.flush()
+                journal.flush_soon()
             call.replica.in_flight -= 1
             self._limiter.release()
             self._state.progress.in_flight -= 1

@@ -16,8 +16,9 @@ from effortlab_harness.runner.listing import Listing
 from effortlab_harness.runner.prepare import Prepared
 from effortlab_harness.runner.protocol import edits_since, latest_revision
 from effortlab_harness.runner.register import compare
+from effortlab_harness.store.account import job_of, job_usd
 from effortlab_harness.store.database import Connection
-from effortlab_harness.store.queries import spend
+from effortlab_harness.store.handoffs import out_elsewhere
 
 # Guesses for an arm with no stored replies. A pilot (`run --limit`) replaces them.
 BYTES_PER_TOKEN = 3.0
@@ -141,9 +142,14 @@ def make_plan(
         cache_saved_usd=math.fsum(plan.cache_saved_usd for plan in plans),
         hours=_hours(by_arm),
         budget_usd=manifest.budget_usd,
-        spent_usd=spend(con, manifest.name).most_usd,
+        spent_usd=job_usd(con, manifest.name),
         arms=plans,
         cautions=[
+            *(
+                f"Its work in {each.place} is not collected, so a run would refuse. See `status`."
+                for each in out_elsewhere(con)
+                if job_of(each.run) == job_of(manifest.name)
+            ),
             *job.facts().get("cautions", ()),
             *job.plan_notes(max((plan.requests for plan in plans), default=0)),
         ],

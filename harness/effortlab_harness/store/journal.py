@@ -159,15 +159,13 @@ class Journal(Sink):
         self.sealed += 1
 
     def receive(self, writer: str, records: bytes) -> None:
-        """Store records that this version encoded elsewhere, as all the work of a writer that has ended.
+        """Store records that this version encoded elsewhere, as all that one writer wrote.
 
         Receiving the same writer's again adds nothing. Raises `OSError`.
         """
         long = max(map(len, records.split(b"\n"))) > LONG_LINE_BYTES
-        path = (
-            self.layout.journal
-            / f"{writer}-0000001.{schema.digest()}.f{FORMAT}{'.long' * long}.jsonl"
-        )
+        name = f"{writer}-0000001.{schema.digest()}.f{FORMAT}{'.long' * long}.jsonl"
+        path = self.layout.journal / name
         with replacing(path) as draft, draft.open("wb") as file:
             file.write(records)
             file.flush()

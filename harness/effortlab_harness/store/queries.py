@@ -23,11 +23,6 @@ class Spend:
     """By model. One with no price, or with nothing bought, is absent."""
     unconfirmed_usd: float
 
-    @property
-    def most_usd(self) -> float:
-        """All that counts against a cap."""
-        return sum(self.cost_usd.values()) + self.unconfirmed_usd
-
 
 def spend(con: Connection, run: str) -> Spend:
     query = "SELECT model, cost_usd, unconfirmed_usd FROM spend WHERE run = ?"
