@@ -81,7 +81,7 @@ def audit(
         answers = con.execute("SELECT id, model, effort, text FROM answers").fetchall()
         receipts = con.execute(
             "SELECT regexp_extract(body, '[0-9a-f]{32}-[0-9]+'), input_tokens, output_tokens, "
-            "cost_usd FROM attempts WHERE output_tokens IS NOT NULL"
+            "cost_usd FROM attempts WHERE output_tokens IS NOT NULL OR outcome = 'answered'"
         ).fetchall()
         [(booked_usd, unconfirmed_usd, still_open, still_out)] = con.execute(
             "SELECT coalesce(sum(cost_usd), 0), coalesce(sum(unconfirmed_usd), 0), "

@@ -11,7 +11,6 @@ from .document import Figure as Figure
 from .document import Report as Report
 from .document import Table as Table
 from .drawing import draw as draw
-from .exports import write_csv as write_csv
 from .for_programs import as_json as as_json
 from .record import refuse_pending as refuse_pending
 from .write import summary as summary
