@@ -27,6 +27,8 @@ MOST_LABELS = 50
 
 ScoreFunction = Callable[[Any, Any], object]
 
+# A model that loses its way can write pages of blanks, which patterns would go over many times.
+_PADDING = re.compile(r"\s{9,}")
 _READERS: dict[str, Callable[[str], str | None]] = {
     "choice": letter_in,
     "number": number_in,
@@ -148,7 +150,7 @@ class Scorer:
 
     def _read(self, reply: Any) -> str | None:
         if reader := _READERS.get(self.name):
-            return reader(as_text(reply))
+            return reader(_PADDING.sub(lambda run: " \n"["\n" in run[0]], as_text(reply)))
         if self.name == "tool_call":
             return calls_in(reply)
         if self.name == "f1":

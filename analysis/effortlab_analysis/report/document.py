@@ -122,7 +122,9 @@ class Report:
         """What was decided, for a program: the first main table that decides, without figures."""
         main = (block for section in self.sections for block in section.on_page)
         tables = (block.rows for block in main if isinstance(block, Table))
-        rows = next((rows for rows in tables if "decision" in rows), pd.DataFrame())
+        rows = next(
+            (rows for rows in tables if {"decision", "finding"} & set(rows)), pd.DataFrame()
+        )
         labels = [name for name in rows if rows[name].dtype.kind != "f"]
         return {"contrasts": rows[labels].to_dict("records")}
 

@@ -11,7 +11,9 @@ _NOT_PROSE = re.compile(
     r"\\(?:text\w*|mbox|math\w+|begin|end) ?\{[^{}]*\}|\\[a-zA-Z]+"
     r"|\b(?:sqrt|log|exp|sin|cos|tan|abs)"
 )
-_WORD = re.compile(r"[A-Za-z]{3}|\b(?:is|or|no|so|to|it)\b")
+_WORD = re.compile(
+    r"[A-Za-z]{3}|\b(?:is|or|no|so|to|it)\b|\d +[A-Za-z\d]|[A-Za-z]['.] ?\w|[^\W\dA-Za-z_π]"
+)
 _UNIT = re.compile(r"(?<=[\d}a-z)]) *\\(?:text|mbox|mathrm) ?\{[ A-Za-z./]*\}(?:\^\{?\d\}?)?\Z")
 _DOUBT = re.compile(r"(?i)\b(?:not|or|than|maybe|perhaps|half|twice|if)\b|n't")
 
@@ -31,7 +33,7 @@ def expression_in(reply: str) -> str | None:
             return found
     # In prose a letter could be a variable or a word, so only arithmetic is safe to take.
     found = numbers.expression_in(reply)
-    return found if found and numbers.number_in(reply) else None
+    return written(found) if found and numbers.number_in(reply) else None
 
 
 def written(expression: str) -> str | None:

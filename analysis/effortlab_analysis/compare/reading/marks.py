@@ -13,6 +13,7 @@ _MARK = re.compile(
     r"|(?P<tag><(?:final_)?answer>\s*)"
     # GSM8K's, which Markdown's headings resemble but for being last.
     r"|^####[ \t]*(?=[^\n]*\s*\Z)"
+    r"|答案[是为]?[:\N{FULLWIDTH COLON}]? ?"
     r"|\banswer\b(?: to (?:the|this|your) \w+)?[ *\"}]{0,9}"
     r"(?:(?:is|would be|should be|must be)\b|[:=\N{FULLWIDTH COLON}]|\n)[\s:]{0,9}(?:\*\*:?\s+)?",
     re.IGNORECASE | re.MULTILINE,

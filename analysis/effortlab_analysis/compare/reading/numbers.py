@@ -19,9 +19,9 @@ _TOKEN = (
 _EXPRESSION = re.compile(rf"(?:{_TOKEN})(?: *(?:{_TOKEN}))*")
 _STYLED = re.compile(r"\\(?:text\w*|math\w+|mbox) ?\{([^{}]*)\}")
 _DEGREES = re.compile(r"\^ ?\{? ?\\circ ?\}?|°[CF]?")
-_ASIDE = re.compile(r"(?<=[\w%]) \([^()]*\)(?! ?[-+*/^=\xd7÷\\])")
+_ASIDE = re.compile(r"(?<=[\w%]) \((?!or\b)[^()]*\)(?! ?[-+*/^=\xd7÷\\])")
 _AFTERWORD = re.compile(
-    r"(?im)^[\W_]*(?:confidence|note|check|verification|sources?|explanation)\b[ *]*[:\n]"
+    r"(?im)^[^\w\n]{0,9}(?:confidence|note|check|verification|sources?|explanation)\b[ *]*[:\n]"
     r"|\b\d+ ?% (?:sure|confident|certain)\b"
 )
 # A range, a date, a time, a base, a decimal comma, a bound, or two numbers side by side.
@@ -43,6 +43,11 @@ _RESULT_FOLLOWS = re.compile(
 _CONCLUDING = re.compile(r"(?i)\b(?:so|therefore|thus|hence|total|altogether|in all)\b")
 _NEW_CLAUSE = re.compile(r"(?i)[,;] *[a-z]|\b(?:which|for|per|after|from|when)\b")
 _REASON = re.compile(r"(?i)(?:\bsince|\bbecause|[,;] (?:which|as))\b")
+_DIRECT = re.compile(r"(?:\\[a-zA-Z]+|\W|[a-z] ?=)*\d")
+_NO_RESULT = re.compile(
+    r"(?i)\b(?:not|sorry|cannot|unable)\b|n't\b|\b(?:zero|one|two|three|four|five|six|seven|eight"
+    r"|nine|ten|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)\W*\Z"
+)
 _HEDGE = re.compile(r"(?i)\b(?:or|maybe|perhaps|possibly|actually|no|wait)\b")
 
 
@@ -87,11 +92,17 @@ def is_close(given: str, true: str, tolerance: float = 0, relative_tolerance: fl
 
 def expression_in(reply: str) -> str | None:
     """Find the expression that is called the answer, stands alone, or concludes the reply."""
+    said = set()
     for answer in stated(reply):
         if answer.enclosed or re.search(r"\d|\\pi|π", answer.text):
-            return _in_statement(answer.text, answer.enclosed)
-        if re.search(r"(?i)\b(?:not|no|unknown|undefined|impossible|cannot)\b", answer.text):
+            said.add(_in_statement(answer.text, answer.enclosed))
+            # "The answer is based on 2 guesses" must not overrule a plain statement before it.
+            if answer.enclosed or _DIRECT.match(answer.text):
+                break
+        elif re.search(r"(?i)\b(?:not|no|unknown|undefined|impossible|cannot)\b", answer.text):
             return None
+    if said:
+        return said.pop() if len(said) == 1 else None
     first = re.search(r"\d", reply)
     afterword = first and _AFTERWORD.search(reply, first.end())
     parts = sentences(reply[: afterword.start()] if afterword else reply)
@@ -123,6 +134,8 @@ def _in_conclusion(sentence: str, earlier: str) -> str | None:
     if equals := [at for at, one in enumerate(found) if one.before.rstrip().endswith("=")]:
         found = found[equals[-1] :]
         return found[0].text if len(found) == 1 else None
+    if _NO_RESULT.search(sentence):
+        return None
     if len(found) == 1 and (not earlier or _CONCLUDING.search(sentence)):
         return found[0].text
     if not found or _HEDGE.search(sentence):
