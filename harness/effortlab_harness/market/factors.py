@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from effortlab_harness.in_memory import Input
 from effortlab_harness.market.dates import read_days
 from effortlab_harness.market.numbers import read_numbers
 from effortlab_harness.market.settings import MarketData
-from effortlab_harness.market.sheets import Sheet, find_files, plain, read_sheets
+from effortlab_harness.market.sheets import Sheet, find_files, meanings, plain, read_sheets
 
 _MISSING = (-99.99, -999.0)
 _MONTH = re.compile(r"(\d{4})-?(0[1-9]|1[0-2])")
@@ -41,11 +42,16 @@ def read_factors(path: Input, data: MarketData | None = None) -> pd.DataFrame:
 
 
 def _is_header(names: Sequence[str]) -> bool:
-    return len(names) > 1 and plain(names[0]) in ("", "date", "month") and any(names[1:])
+    is_dated = not names[0] or not {"date", "month"}.isdisjoint(map(plain, names))
+    return is_dated and any(names[1:])
 
 
 def _dated_rows(sheet: Sheet) -> Sheet:
-    """Drop the library's closing notes and, in a monthly file, its second table of years."""
+    """Put the dates first. Drop the closing notes, and a monthly file's second table of years."""
+    at = meanings(sheet.names, {"date": "date month"}).get("date", 0)
+    order = [at, *(other for other in range(len(sheet.names)) if other != at)]
+    names, columns = [sheet.names[i] for i in order], [sheet.columns[i] for i in order]
+    sheet = replace(sheet, names=names, columns=columns)
     has_figures = np.any([sheet.strings(at) != "" for at in range(1, len(sheet.names))], axis=0)
     labels = pd.Series(sheet.strings(0))
     dated = has_figures & (labels.str.contains(r"\d") & (labels.str.len() > 4)).to_numpy()

@@ -31,7 +31,9 @@ def link(written: pd.Series, tickers: Collection[str], data: MarketData) -> pd.S
     """Find the prices' spelling of each ticker, through any rename; NaN where they have none."""
     known = spellings(data, tickers) | {loosely(ticker): ticker for ticker in sorted(tickers)}
     known |= {ticker: ticker for ticker in tickers}
-    return written.map({t: known.get(t) or known.get(loosely(t)) for t in written.unique()})
+    codes, distinct = written.factorize()
+    linked = pd.Series([known.get(t) or known.get(loosely(t)) for t in distinct])
+    return linked.take(codes).set_axis(written.index)
 
 
 def join_renamed(prices: Prices, data: MarketData) -> Prices:

@@ -33,7 +33,7 @@ from effortlab_harness.studies.cohorts.packets import (
     allowances_of,
 )
 from effortlab_harness.studies.cohorts.settings import CohortStudy
-from effortlab_harness.studies.cohorts.snapshots import return_span
+from effortlab_harness.studies.cohorts.snapshots import study_span
 from effortlab_harness.studies.cohorts.universe import Universe, formation_dates, sessions_before
 
 _NO_COMPANIES = pd.DataFrame(columns=["ticker", "symbol", "name", "sector"])
@@ -66,7 +66,7 @@ class Inputs:
     def __init__(self, study: CohortStudy, scope: Scope | None = None) -> None:
         self._study = study
         self.panel, days, names, self.universe = scope or _start_to_end(study)
-        kept = self.panel.dates[return_span(self.panel, study.start, days[-1], study.holding_days)]
+        kept = self.panel.dates[study_span(self.panel, study, days[-1], self.universe.eligible)]
         self.panel = confirmed(self.panel, study, self.universe.eligible, kept[0], kept[-1])
         audit = study.audit
         self.audit_dates = audit_dates(days, audit, study.holding_periods) if audit else []

@@ -62,15 +62,30 @@ def features(formation: Formation, ranks: RankFeatures) -> Snapshot:
 def returns(
     panel: Panel, tickers: list[str], formations: Sequence[Formation], study: CohortStudy
 ) -> Iterator[Snapshot]:
-    span = return_span(panel, study.start, formations[-1].day, study.holding_days)
+    span = study_span(panel, study, formations[-1].day, tickers)
     frames = return_frames(panel, tickers)
     yield from daily_returns({name: frame.iloc[span] for name, frame in frames.items()})
 
 
-def return_span(panel: Panel, first: date, last: date, sessions_held: int) -> slice:
-    """The sessions whose returns are used, when cohorts form from `first` to `last`."""
+def return_span(
+    panel: Panel, first: date, last: date, sessions_held: int, tickers: Sequence[str] = ()
+) -> slice:
+    """The sessions whose returns are used, when cohorts form from `first` to `last`.
+
+    If any of `tickers` is halted at their end, they run on until it can be sold or is delisted.
+    """
     start = max(sessions_before(panel, first) - PAST_SESSIONS, 0)
-    return slice(start, sessions_before(panel, last) + sessions_held)
+    stop = sessions_before(panel, last) + sessions_held
+    has_begun = panel.close[list(tickers)].iloc[:stop].notna().any().to_numpy()
+    priced = panel.close_to_close[list(tickers)].iloc[stop - 1 :].notna().to_numpy()
+    waits = priced.argmax(axis=0)[has_begun] if len(priced) else []
+    return slice(start, stop + int(max(waits, default=0)))
+
+
+def study_span(panel: Panel, study: CohortStudy, last: date, tickers: Sequence[str]) -> slice:
+    """The sessions whose returns a study keeps. A daily one stops where the paper's does."""
+    followed = () if study.formation == "daily" else tickers
+    return return_span(panel, study.start, last, study.holding_days, followed)
 
 
 def return_frames(panel: Panel, tickers: list[str]) -> dict[str, pd.DataFrame]:

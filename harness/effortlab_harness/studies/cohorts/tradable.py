@@ -87,7 +87,7 @@ def read_tradable(
         min(s.index[0] for s in signals.values()),
         max(s.index[-1] for s in signals.values()),
     )
-    span = panel.dates[return_span(panel, first, last, max(slowest.holding_days, horizon))]
+    span = panel.dates[return_span(panel, first, last, max(slowest.holding_days, horizon), tickers)]
     panel = confirmed(panel, given, tickers, span[0], span[-1], is_study=False)
 
     companies = load_companies(given, tickers) if given.companies else None
@@ -133,7 +133,8 @@ def _placed(
     earliest = panel.dates[0] - pd.Timedelta(days=rules.score_days or 0)
     rows = rows[tickers.notna() & (rows["day"] >= earliest) & (rows["session"] < len(panel.dates))]
     if not rules.score_days:
-        columns = can_enter.columns.get_indexer(pd.Index(rows["ticker"]))
+        codes, distinct = rows["ticker"].factorize()
+        columns = can_enter.columns.get_indexer(distinct)[codes]
         rows = rows[can_enter.to_numpy()[rows["session"], columns]]
     if rows.empty:
         raise InputError(

@@ -90,6 +90,12 @@ def test_a_refresh_uses_only_what_was_known_then(tmp_path_factory, day, seed):
     assert requests(scrambled, day) == requests(actual, day) != []
 
 
+def test_a_stock_that_is_halted_at_the_end_is_followed_to_its_next_price(tmp_path):
+    prices = bars().query("ticker != 'ACME' or not '2024-02-07' <= date <= '2024-02-20'")
+    job = build(tmp_path, prices, formation="weekly", end="2024-02-05")
+    assert str(snapshot(job, "returns")["date"].max()) == "2024-02-21"
+
+
 def renames(folder, *rows):
     (folder / "actions.csv").write_text("\n".join(["ticker,date,kind,new_ticker", *rows]))
     return {"corporate_actions": "actions.csv"}
