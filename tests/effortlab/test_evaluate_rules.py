@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import effortlab
 
+pytestmark = pytest.mark.slow
+
 DAYS = pd.bdate_range("2024-01-02", "2024-05-31", name="date")
 DAYS = DAYS.drop(pd.to_datetime(["2024-01-15", "2024-02-19", "2024-03-29", "2024-05-27"]))
 NAMES = pd.Index([f"S{i:02}" for i in range(12)], name="ticker")

@@ -72,6 +72,10 @@ def _percent(sheet: Sheet, data: MarketData) -> pd.DataFrame:
         days = np.array([f"{m[1]}-{m[2]}-01" for m in months if m], "datetime64[D]")
     else:
         days = read_days(sheet, 0, data.date_order)
+        if monthly := len(days) > 2 and bool(
+            np.diff(np.sort(days)).min() > np.timedelta64(24, "D")
+        ):
+            days = days.astype("datetime64[M]").astype("datetime64[D]")
     numbers = read_numbers(sheet, range(1, len(sheet.names)), data.decimal)
     table = pd.DataFrame({sheet.names[at]: numbers[at] for at in numbers}, pd.DatetimeIndex(days))
     table = table.mask(table.isin(_MISSING))

@@ -207,18 +207,21 @@ def _orders(
     cohorts, starts = ages[0]
     entering[row[starts]] = weights[cohorts]
     changes = np.isin(np.arange(len(active)), np.r_[starts, exits])
-    return _Orders(days, targets / active[days, None], entering / active[days, None], changes)
+    targets /= active[days, None]
+    entering /= active[days, None]
+    return _Orders(days, targets, entering, changes)
 
 
 def _hold_weights(orders: _Orders, open_to_close: Floats, close_to_close: Floats) -> _Account:
     """Trade at the paper's times. It charges only for changes of target, and no closing trade."""
     days, targets, entering, _ = orders
-    earned = (targets - entering) * np.nan_to_num(close_to_close[days], copy=False)
-    earned += entering * np.nan_to_num(open_to_close[days], copy=False)
+    earned, first_day = (targets - entering) * close_to_close[days], entering * open_to_close[days]
+    earned[np.isnan(earned)] = first_day[np.isnan(first_day)] = 0.0
+    earned += first_day
     trades, rolled = targets.copy(), np.flatnonzero(np.diff(days) == 1)
     trades[rolled + 1] -= targets[rolled]
     never = np.zeros(targets.shape[1], dtype=np.bool_)
-    return _Account(targets, earned, np.abs(trades), np.zeros_like(days), never)
+    return _Account(targets, earned, np.abs(trades, out=trades), np.zeros_like(days), never)
 
 
 def _hold_shares(
@@ -233,46 +236,53 @@ def _hold_shares(
     positions, earned, trades = np.zeros((3, *targets.shape))
     unpriced, n_sessions = np.zeros_like(days), len(close_to_close)
     held, flat = np.zeros((2, targets.shape[1]))
-    waiting, blind = np.zeros((2, len(held)), dtype=np.bool_)
+    waiting = np.zeros(len(held), dtype=np.bool_)
     first = int(days.min(initial=n_sessions))
-    gone, daytime = delisted[first:], open_to_close[first:]
-    nights, moves = _night_returns(daytime, close_to_close[first:]), np.nan_to_num(daytime)
+    gone, daytime, whole = (
+        np.ascontiguousarray(x[first:]) for x in (delisted, open_to_close, close_to_close)
+    )
+    nights, moves = _night_returns(daytime, whole), np.nan_to_num(daytime)
     opens = ~np.isnan(daytime)
     opens[1:] &= ~gone[:-1]
-    closes = (opens | ~np.isnan(close_to_close[first:])) & ~gone
+    closes = (opens | ~np.isnan(whole)) & ~gone
+    has_gaps = ~closes.all(axis=1)
     live = np.isin(np.arange(n_sessions + 1), [*days, n_sessions])
     rows = np.cumsum(live) - 1
 
-    def trade(priced: Flags, wanted: Floats) -> None:
+    def trade(priced: Flags, wanted: Floats) -> bool:
+        """Fill the orders that can be filled, and say whether any still wait."""
         due = waiting & priced
         trades[row] += np.abs(wanted - held) * due
         np.copyto(held, wanted, where=due)
         waiting[due] = False
+        return bool(np.count_nonzero(waiting))
 
+    is_trading = False
     for at, session in enumerate(range(first, n_sessions)):
         if not (live[session] or held.any()):
             continue
         row = rows[session]
         target = targets[row] if live[session] else flat
         if changes[session]:
-            waiting[:] = (target != 0) | (held != 0)
+            is_trading, waiting[:] = True, (target != 0) | (held != 0)
         made = held * nights[at]
         held += made
-        if waiting.any():
-            trade(opens[at], target * max(1 + made.sum(), 0))
+        if is_trading:
+            is_trading = trade(opens[at], target * max(1 + made.sum(), 0))
         if live[session]:
             positions[row] = held
         gain = held * moves[at]
         held += gain
         made += gain
         earned[row] += made
-        held[gone[at]] = 0
-        capital, blind = 1 + made.sum(), (held != 0) & ~closes[at]
-        unpriced[row] += np.count_nonzero(blind)
+        capital = 1 + made.sum()
+        if has_gaps[at]:
+            held[gone[at]] = 0
+            unpriced[row] += np.count_nonzero(held[~closes[at]])
         if not live[session + 1]:
-            target, waiting[:] = flat, held != 0
-        if waiting.any():
-            trade(closes[at], target * capital)
+            is_trading, target, waiting[:] = True, flat, held != 0
+        if is_trading:
+            is_trading = trade(closes[at], target * capital)
         # A broker closes an account that has lost all its capital, until the next trade.
         held *= 1 / capital if capital > 0 else 0
-    return _Account(positions, earned, trades, unpriced, blind)
+    return _Account(positions, earned, trades, unpriced, (held != 0) & ~closes[-1:].any(axis=0))

@@ -79,6 +79,7 @@ def test_a_refreshed_period_asks_what_a_study_that_began_then_would(tmp_path):
     assert requests(build(tmp_path, prices, **rules), DAYS[-1])[-len(expected) :] == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=4)
 @given(day=st.sampled_from(list(DAYS[210:270])), seed=st.integers(1, 2**32))
 def test_a_refresh_uses_only_what_was_known_then(tmp_path_factory, day, seed):

@@ -198,3 +198,7 @@ def test_a_factor_file_is_read_as_the_library_publishes_it(tmp_path):
     (tmp_path / "m.csv").write_text(FRENCH.format(f"202401,    0.70,   -5.02,    0.47\n{years}"))
     factors = read_factors(tmp_path / "m.csv")
     assert factors.attrs["monthly"] and list(factors.index) == [pd.Timestamp("2024-01-01")]
+
+    (tmp_path / "m.csv").write_text("SMB;Date\n1,5;31.01.2024\n-2;29.02.2024\n1;28.03.2024\n")
+    factors = read_factors(tmp_path / "m.csv")
+    assert factors.attrs["monthly"] and factors.loc["2024-01-01", "SMB"] == 0.015
