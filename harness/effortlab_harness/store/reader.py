@@ -123,7 +123,7 @@ def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_vi
         return
     if layout.database.exists():
         stored = schema.tables_in(con, "store")
-    schema.define(con)
+    schema.define(con, lazily=True)
     filled: set[str] = set()
     # A large job's input rows are gigabytes, which most queries never touch.
     in_place = _largest_input(unfolded) if keeps_folds_out and "inputs" in stored else []

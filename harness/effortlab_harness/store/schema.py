@@ -17,6 +17,8 @@ from effortlab_harness.errors import InputError
 from effortlab_harness.store.database import Connection, engine
 from effortlab_harness.store.migrations import FORMAT, migrations_since
 
+_VIEW = r"(?m)^CREATE OR REPLACE VIEW (\w+)"
+
 Columns = Mapping[str, str]
 """Types by name, in order."""
 
@@ -41,7 +43,7 @@ def digest() -> str:
 
 
 def view_names() -> list[str]:
-    return re.findall(r"(?m)^CREATE OR REPLACE VIEW (\w+)", _script(tables=False))
+    return re.findall(_VIEW, _script(tables=False))
 
 
 @functools.cache
@@ -92,9 +94,15 @@ def stored_format(con: Connection, path: Path) -> tuple[int, bool]:
     return format, (format, definitions) == (FORMAT, digest())
 
 
-def define(con: Connection) -> None:
-    """Create what is missing in the current database, and renew its views."""
-    con.execute(_script(tables=True) + _script(tables=False))
+def define(con: Connection, *, lazily: bool = False) -> None:
+    """Create what is missing in the current database, and renew its views.
+
+    `lazily` leaves each view unchecked until it is queried, which halves the time. DuckDB 1 cannot.
+    """
+    views = _script(tables=False)
+    if lazily and not duckdb.__version__.startswith("1."):
+        views = re.sub(_VIEW, r"\g<0> WITH (DEFER_BINDING)", views)
+    con.execute(_script(tables=True) + views)
     con.execute("DELETE FROM store_format")
     con.execute("INSERT INTO store_format VALUES (?, ?)", [FORMAT, digest()])
 
