@@ -17,7 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from effortlab_harness.manifest.hosts import HOSTS, PROVIDERS, SERVERS, Host, behind, server_at
+from effortlab_harness.manifest.host import Host
+from effortlab_harness.manifest.hosts import HOSTS, PROVIDERS, SERVERS, behind, server_at
 from effortlab_harness.manifest.section import Section
 
 if TYPE_CHECKING:

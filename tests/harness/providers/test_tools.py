@@ -3,6 +3,7 @@
 import json
 
 import orjson
+import pyarrow as pa
 import pytest
 import yaml
 from hypothesis import given
@@ -287,3 +288,11 @@ def test_every_spelling_of_a_tool_gives_the_same_request():
         about | {"parameters": json.dumps(CITY)},
     ]
     assert {toolset(each).sha256 for each in spellings} == {toolset([WEATHER]).sha256}
+
+
+def test_the_nulls_that_a_typed_table_adds_reach_no_model():
+    calls = [CALL | {"id": name, "arguments": {name: 1}} for name in "ab"]
+    messages = [ASKED, CALLED | {"tool_calls": calls}, RESULT, RESULT]
+    tools = [WEATHER, {"name": "b", "parameters": {"properties": {"city": {"default": "Rome"}}}}]
+    [row] = pa.Table.from_pylist([{"messages": messages, "tools": tools}]).to_pylist()
+    assert request(arm("openai"), **row) == request(arm("openai"), messages, tools)

@@ -198,7 +198,8 @@ class Dialect(ABC):
 
     def stated_usd(self, document: dict[str, Any]) -> float | None:
         """The charge that a reply states, as xAI's and OpenRouter's do."""
-        usage = table(document.get("usage"))
+        if type(usage := document.get("usage")) is not dict:
+            return None
         if "cost_in_usd_ticks" in usage:
             ticks = amount(usage["cost_in_usd_ticks"])
             return ticks and ticks / _TICKS_PER_USD

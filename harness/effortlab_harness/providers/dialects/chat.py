@@ -217,7 +217,7 @@ class Chat(Dialect):
         text = string(content) or joined(tables(content), "text")
         thoughts = [piece for part in tables(content) for piece in tables(part.get("thinking"))]
         reasoning = (
-            next(filter(string, map(message.get, _REASONING)), None)
+            next(filter(string, filter(None, map(message.get, _REASONING))), None)
             or joined(thoughts, "text")
             or joined(details := tables(message.get("reasoning_details")), "text")
             or joined(details, "summary")

@@ -132,7 +132,9 @@ def split_messages(messages: Any, roles: Collection[str]) -> tuple[str, str]:
     for message in messages:
         require(message["role"] in roles, f"Invalid role: '{message['role']}'.")
         is_system = message["role"] in ("system", "developer")
-        (system if is_system else rest).append(text_of(message.get("content")))
+        content = message.get("content") if "tool_calls" in message else message["content"]
+        require(content is not None or "tool_calls" in message, "A message's content is null.")
+        (system if is_system else rest).append(text_of(content))
     return "\n\n".join(system), "\n\n".join(rest)
 
 

@@ -221,7 +221,7 @@ class Responses(OpenAIStyle):
         if completion.ending == "blocked":
             part = {"type": "refusal", "refusal": "I cannot help with that."}
         thinking: Json = {"id": f"rs_{completion.id}", "type": "reasoning", "summary": []}
-        message = {
+        message: Json = {
             "id": f"msg_{completion.id}",
             "type": "message",
             "status": status,
@@ -229,7 +229,7 @@ class Responses(OpenAIStyle):
             "phase": "final_answer",
             "content": [part],
         }
-        calls = [
+        calls: list[Json] = [
             {
                 "id": f"fc_{completion.call_id(number)}",
                 "type": "function_call",
@@ -279,7 +279,7 @@ class Responses(OpenAIStyle):
 def _steps(reply: Json) -> Iterator[tuple[str, Json]]:
     yield "created", {"response": reply | {"status": "in_progress", "output": [], "usage": None}}
     for index, item in enumerate(reply["output"]):
-        begun = {"arguments": ""} if "arguments" in item else {"content": []}
+        begun: Json = {"arguments": ""} if "arguments" in item else {"content": []}
         yield "output_item.added", {"output_index": index, "item": item | begun}
         for text in pieces(item.get("arguments", "")):
             where = {"item_id": item["id"], "output_index": index}

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.manifest.hosts import ALL_LEVELS
+from effortlab_harness.manifest.host import ALL_LEVELS
 from effortlab_harness.manifest.model import Model
 from effortlab_harness.providers.arm import Arm, arms_of
 from effortlab_harness.providers.reply import Usage

@@ -202,7 +202,7 @@ def _take_tools(body: dict[str, Any]) -> dict[str, Any]:
         del body["tools"]
     if "function_call" in body:
         body["tool_choice"] = body.pop("function_call")
-    settings = {
+    settings: dict[str, Any] = {
         name: body.pop(name) for name in ("tool_choice", "parallel_tool_calls") if name in body
     }
     return {"tools": functions, **settings}

@@ -20,27 +20,29 @@ from effortlab_harness.providers.tools import call_of, is_unedited, sealed
 Message = dict[str, Any]
 
 _RESULT_ROLES = ("tool", "function", "ipython", "observation")
-_PLAIN = frozenset({"role", "content"})
 _CHAT_REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _FILE_PARTS = ("image", "input_image", "image_url", "document", "input_file")
 
 
 def has_calls(written: list[Any]) -> bool:
     """Whether these messages may need `in_one_spelling`. Most have only a role and a text."""
-    return any(
-        type(message) is dict
-        and (
-            message.keys() != _PLAIN
-            or type(message["content"]) is not str
-            or message["role"] in _RESULT_ROLES
-        )
-        for message in written
-    )
+    for message in written:
+        if type(message) is dict and (
+            len(message) != 2
+            or type(message.get("content")) is not str
+            or message.get("role") in _RESULT_ROLES
+        ):
+            return True
+    return False
 
 
 def in_one_spelling(written: list[Any]) -> list[Any]:
     """Respell calls and results, and leave all else as it is. Raises unless they pair up."""
     messages: list[Any] = []
+    # In a typed table even the user's message has `tool_calls`, and each call has the arguments
+    # of all the others, as nulls.
+    if all("tool_calls" in table(m) for m in written) and any(m["tool_calls"] for m in written):
+        written = _without_nulls(written)
     # OpenAI's Responses API writes one turn as several items.
     for is_item, group in groupby(enumerate(written, 1), lambda each: _is_models_item(each[1])):
         numbered = list(group)
@@ -54,6 +56,12 @@ def in_one_spelling(written: list[Any]) -> list[Any]:
         except InputError as error:
             raise InputError(f"message {number} {error}") from None
     return _paired(messages)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_nulls(each) for name, each in value.items() if each is not None}
+    return [*map(_without_nulls, value)] if isinstance(value, list) else value
 
 
 def _is_models_item(message: Any) -> bool:
@@ -124,7 +132,7 @@ def _turn(message: Message, written: list[Any], spelling: str, parts: object) ->
         if not call["name"]:
             raise InputError("has a tool call with no name. Give it one.")
         calls.append(call if table(each).get("id") else call | {"id": ""})
-    turn = {"role": "assistant", "content": text, "tool_calls": [*map(_repaired, calls)]}
+    turn: Message = {"role": "assistant", "content": text, "tool_calls": [*map(_repaired, calls)]}
     if original := message.get("original"):
         if not (isinstance(original, str) and is_unedited(original, text, calls)):
             raise InputError(

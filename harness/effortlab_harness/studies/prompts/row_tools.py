@@ -66,8 +66,9 @@ class RowTools:
     def equip(self, task: Task, index: int, row: Cells, line: BatchLine | None) -> Task:
         """Add to the task of row `index` its tools, their check, and the arm that it continues."""
         messages = task.prompt.messages
-        if self._printed is None and any("name" in m and m["role"] != "tool" for m in messages):
-            self._note("A message's \"name\" is not sent. Put it in the message's text")
+        for message in messages:
+            if "name" in message and message["role"] != "tool":
+                self._note("A message's \"name\" is not sent. Put it in the message's text")
         if len(messages) > 2 and (arm := arm_of_last_turn(messages)) in self._arms:
             if self._row_of_id.setdefault(task.id, index) != index:
                 raise InputError(
@@ -75,7 +76,8 @@ class RowTools:
                     "id || '/' || effort AS id."
                 )
             task = task._replace(arms=frozenset([arm]))
-        if tools := self._offered(line.tools if line else self._own(row)):
+        own = line.tools if line else self._own(row)
+        if tools := self._offered(own) if own or self._section.tool_choice else self.shared:
             offering = task.prompt._replace(tools=tools.offered)
             task = task._replace(prompt=offering, check=partial(tools.judge_text, task.check))
         elif not (tools := self._in_fields):
@@ -86,7 +88,7 @@ class RowTools:
         return task._replace(check_calls=partial(tools.judge_calls, objection))
 
     def _offered(self, own: dict[str, Any]) -> Toolset | None:
-        if not own and (self.shared or not self._section.tool_choice):
+        if not own and self.shared:
             return self.shared
         declared = own.get("tools", own.get("functions", self._declared))
         choice = own.get("tool_choice", self._section.tool_choice)
@@ -101,7 +103,10 @@ class RowTools:
         for name, column in self._columns(tuple(row)):
             if (cell := row[column]) is None or cell == "":
                 continue
-            value = from_cell(cell, column) if name in _TOOL_COLUMNS else cell
+            try:
+                value = from_cell(cell, column) if name in _TOOL_COLUMNS else cell
+            except InputError as error:
+                raise InputError(f"{error} If it is data, set tools_from_row = false.") from None
             if name in _SETTINGS:
                 self._note(f'The column "{column}" is not sent. Set it in a model\'s fields')
             elif name in ("tools", "functions") and not _are_tools(value):

@@ -161,9 +161,9 @@ def is_function(tool: Any) -> bool:
     """Whether the user would run this tool, and not the provider."""
     if not isinstance(tool, dict):
         return False
-    is_claudes = tool.get("type") == "custom" and "input_schema" in tool
-    is_named = "name" in tool or "function" in tool
-    return is_named and (is_claudes or tool.get("type") in (None, "function"))
+    if tool.get("type") is None:
+        return "name" in tool or "function" in tool
+    return tool["type"] == "function" or (tool["type"] == "custom" and "input_schema" in tool)
 
 
 def _function(tool: Any, number: int) -> dict[str, Any]:
@@ -201,7 +201,7 @@ def _plain_schema(node: Any) -> Any:
     plain = {}
     for keyword, value in node.items():
         if keyword in ("default", "const", "enum", "examples") and not _is_schema(value):
-            if value is not None or keyword == "default":
+            if value is not None or (keyword == "default" and "null" in str(node)):
                 plain[keyword] = value
         elif keyword == "type" and isinstance(value, str) and value.lower() in _TYPES:
             plain[keyword] = value.lower()

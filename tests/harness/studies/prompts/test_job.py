@@ -154,7 +154,7 @@ def test_a_line_that_asks_for_any_json_object_is_checked_for_one(job):
     [
         (batch_line("/v1/embeddings", input="x"), "embeddings"),
         (batch_line(messages=HELLO, n=2), "generations"),
-        (batch_line(messages=HELLO, tools=[{"type": "function"}]), "function call"),
+        (batch_line(messages=HELLO, tools=[{"type": "function"}]), "tool 1 has no name"),
         (batch_line(messages=HELLO, model="other"), "split the file"),
         (batch_line(messages=HELLO, reasoning_effort="high"), "split the file"),
         ({"id": "b", "prompt": "x"}, "custom_id"),
