@@ -20,6 +20,12 @@ Repairs = tuple[Repair, ...]
 _TAGS = "think|thinking|thought|reasoning"
 _THINKING_OPENS = re.compile(rf"\s*+<({_TAGS})>", re.IGNORECASE)
 _THINKING_CLOSES = re.compile(r"</think>", re.IGNORECASE)
+_THINKING_MARK = re.compile(
+    rf"[<◁\[](/?)(?:\w+:)?(?:{_TAGS})[>▷\]]|<\|(?:begin|(end))_of_thought\|>"
+    r"|<\|channel\|>(?:analysis|(final))|<\|channel>thought|<(channel)\|>",
+    re.IGNORECASE,
+)
+"""Opens thinking in one of the model families, or closes it if any group has text."""
 _FENCE_OPENS = re.compile(r"(`{3,}+|~{3,}+)(?:[ \t]*+[A-Za-z][\w+-]*+(?=[ \t]*+[\r\n]|\s*+[{\[]))?")
 _BRACKET = re.compile(r"[{}\[\]]")
 # The closing quote is optional so that an unfinished string is read once, not from every quote.
@@ -142,6 +148,9 @@ def _strip_prose(text: str) -> tuple[str, Repairs]:
     before, after = text[:start], text[end:]
     if before.rstrip().endswith('":') or _MEMBER_FOLLOWS.match(after):
         raise InvalidReply("not JSON: a key stands outside the braces")
+    last, following = _THINKING_MARK.findall(before)[-1:], _THINKING_MARK.findall(after)[:1]
+    if any(not any(mark) for mark in last) or any(map(any, following)):
+        raise InvalidReply("ambiguous: the only JSON is inside the thinking")
     on_its_line = before.rpartition("\n")[2] + after.partition("\n")[0]
     if answers == numbers and on_its_line.strip():
         raise InvalidReply("ambiguous: a list of numbers within a sentence may not be the answer")

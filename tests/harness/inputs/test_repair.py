@@ -132,3 +132,12 @@ def test_a_real_models_broken_replies_are_never_made_to_parse(shared):
                 parse_json(text)
         else:
             assert parse_json(text) == (expected, ())
+
+
+@given(
+    st.sampled_from(["<think>", "<Thinking>", "[THINK]", "<seed:think>", "◁think▷", "<reasoning>"]),
+    st.sampled_from(["Hmm. {0}{2}{1} No idea.", "No idea. {0}Perhaps {2}", "{2}{1} No idea."]),
+)
+def test_an_answer_is_never_taken_from_inside_the_thinking(opening, form):
+    with pytest.raises(InvalidReply):
+        parse_json(form.format(opening, f"{opening[0]}/{opening[1:]}", ANSWER))
