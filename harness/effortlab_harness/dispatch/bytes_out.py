@@ -11,11 +11,15 @@ _SMALL_BYTES = 2**15
 """`concurrency` alone bounds calls below this size."""
 
 
-def bytes_of(request: Request) -> int:
-    """What a call counts against the bound: its text and its files as base64, or 0 if small."""
+def bytes_of(request: Request, *, waiting: bool = False) -> int:
+    """The memory that a call takes, with its files as base64, or 0 if it is small.
+
+    While a request is only `waiting`, files that are on disk take none.
+    """
     size = request.size
     for each in request.task.prompt.attachments:
-        size += each.file.size * 4 // 3
+        if not waiting or isinstance(each.file.content, bytes):
+            size += each.file.size * 4 // 3
     return size if size >= _SMALL_BYTES else 0
 
 

@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from effortlab_harness.dispatch.bytes_out import bytes_of
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.providers.arm import Arm
 
 MAX_RETRIES = 2000
 """No fresh request is taken up while this many more than can be in flight wait for a retry."""
 MAX_FOLLOWERS = 512
+MOST_WAITING_BYTES = 256 * 2**20
 WARMING_SECONDS = 20.0
 """A prompt is cached once the model has read it, which is long before a slow reply ends."""
 _PREFIXES_KEPT = 4096
@@ -39,11 +41,13 @@ class RequestQueue:
         self._order = itertools.count()
         self._warming: dict[Prefix, _Warming] = {}
         self._followers = 0
+        self._large: dict[Request, int] = {}
+        """The bytes of each large request that waits, for a retry or for a warm cache."""
         self._warm: set[Prefix] = set()
 
     @property
     def has_untried(self) -> bool:
-        return self._fresh is not None or self._followers > 0
+        return (self._fresh is not None and not self._is_heavy) or self._followers > 0
 
     @property
     def next_due(self) -> float:
@@ -51,7 +55,17 @@ class RequestQueue:
         due = self.retries[0][0] if self.retries else math.inf
         return min(due, next(iter(self._warming.values())).until) if self._followers else due
 
+    @property
+    def _is_heavy(self) -> bool:
+        """Whether so many bytes wait that no fresh request is taken up."""
+        return bool(self._large) and sum(self._large.values()) > MOST_WAITING_BYTES
+
+    def _keep(self, request: Request) -> None:
+        if size := bytes_of(request, waiting=True):
+            self._large[request] = size
+
     def retry(self, request: Request, due: float) -> None:
+        self._keep(request)
         heapq.heappush(self.retries, (due, next(self._order), request))
 
     def take(self, now: float) -> Request | None:
@@ -76,6 +90,7 @@ class RequestQueue:
         """
         retry_is_due = bool(self.retries) and self.retries[0][0] <= now
         has_room = len(self.retries) < self._most_retries and self._followers < MAX_FOLLOWERS
+        has_room = has_room and not self._is_heavy
         if self._fresh and has_room and not (retry_is_due and self._retry_is_next):
             self._retry_is_next = True
             if request := next(self._fresh, None):
@@ -83,7 +98,8 @@ class RequestQueue:
             self._fresh = None
         if retry_is_due:
             self._retry_is_next = False
-            return heapq.heappop(self.retries)[2]
+            self._large.pop(request := heapq.heappop(self.retries)[2], None)
+            return request
         return None
 
     def _follows(self, request: Request, now: float) -> bool:
@@ -96,6 +112,7 @@ class RequestQueue:
             return False
         self._warming[prefix].followers.append(request)
         self._followers += 1
+        self._keep(request)
         return True
 
     def _release(self, prefix: Prefix, now: float, *, is_warm: bool) -> None:

@@ -17,11 +17,15 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from effortlab_harness.dispatch import bytes_out
+from effortlab_harness.dispatch.request import Request
 from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.errors import InputError
+from effortlab_harness.job import Prompt, Task
+from effortlab_harness.live.queue import MOST_WAITING_BYTES, RequestQueue
 from effortlab_harness.store.disk import disk_fault, scratch_home
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.transport import key_command
+from tests.harness.providers.arms import arm
 from tests.harness.run_fixture import RunFixture, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs sh and fcntl")
@@ -115,6 +119,16 @@ def test_calls_in_flight_keep_within_the_bound_on_bytes_or_go_alone(sides, model
         assert done.counts["valid"] == len(sides) * models
         alone = max(sides) ** 2 * 4 / 3
         assert runs.ledger.peak_bytes_in_flight <= 1.05 * max(most, alone)
+
+
+@given(sizes=st.lists(st.integers(1, 40), min_size=1, max_size=60))
+def test_an_outage_piles_up_no_more_than_a_bound_of_large_requests(sizes):
+    asking, task = arm("compatible"), Task("q", Prompt([{"role": "user", "content": "long"}]))
+    requests = (Request(asking, task, size * 2**20, "key", None, 0) for size in sizes * 5)
+    queue = RequestQueue(requests, concurrency=1)
+    for _ in range(10 * len(sizes)):
+        queue.retry(queue.take(now=0), due=0)
+        assert sum(request.size for *_, request in queue.retries) <= MOST_WAITING_BYTES + 40 * 2**20
 
 
 @contextmanager
