@@ -42,7 +42,7 @@ def answers(
         inputs.append(part.select(own))
         frames.append(to_pandas(part.drop_columns(own)))
     whole = [pd.concat(frames, ignore_index=True), to_pandas(pa.concat_tables(inputs))]
-    return pd.concat(whole, axis="columns")[part.column_names]
+    return pd.concat(whole, axis="columns").reindex(columns=part.column_names)
 
 
 def answers_in_arrow(
