@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tools.bench import commands, comparison, functions, providers, race, scale, study, viewer
+from tools.bench import cascade, comparison, providers, race, scale, shards, study, survey, viewer
 
 parser = argparse.ArgumentParser(prog="python -m tools.bench", description="Linux only.")
 parser.add_argument("--scratch", type=Path, help="Where to work; `million` needs 20 GB.")
@@ -29,8 +29,9 @@ command("paper", study.paper, data=None)
 command("walk-forward", study.walk_forward, prices=None, months=6)
 command("tenfold", study.tenfold, times=10)
 command("comparison", comparison.comparison, rows=100_000, arms=10)
-command("commands", commands.commands, rows=200_000, dates=400, only="")
-command("functions", functions.functions)
+command("all", survey.survey, against="", rows=200_000, dates=400, runs=1, only="")
+command("cascade", cascade.cascade, rows=1_000_000)
+command("shards", shards.shards, requests=40_000)
 command("viewer", viewer.viewer, answers=1_000_000)
 command("watching", viewer.watching, requests=60_000, runs=3)
 

@@ -4,10 +4,14 @@ A floor is DuckDB doing the least that the job needs. Dispatch has its own race,
 `release` is timed by `batch-file`, and `fetch` not at all, since its time is Yahoo's.
 """
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +24,8 @@ from tools.bench.workload import write_manifest, write_rows
 
 Command = tuple[object, ...]
 Work = dict[str, tuple[Command, Command | None]]
+Timing = tuple[str, str, str, Measure]
+"""What was timed, its size, who did it, and what it took."""
 
 
 def _command(line: str, *more: object) -> Command:
@@ -35,14 +41,14 @@ def _duckdb(query: str, fetch: str = "fetchall", store: str = "cache.duckdb") ->
     return (sys.executable, "-P", "-c", f"import duckdb; {opened}.execute({query!r}).{fetch}()")
 
 
-def _start_up(line: str, folder: Path) -> float:
+def _start_up(command: Command, folder: Path) -> Measure:
     """Until a server says where it listens."""
-    running = Running(_command(line), folder, stdout=subprocess.PIPE)
+    running = Running(command, folder, stdout=subprocess.PIPE)
     running.process.stdout.readline()
     seconds = time.time() - running.started_at
     running.process.terminate()
     running.process.communicate()
-    return seconds
+    return Measure(seconds, 0, 0)
 
 
 def _prompts(folder: Path, rows: int, url: str) -> Work:
@@ -66,6 +72,11 @@ def _prompts(folder: Path, rows: int, url: str) -> Work:
             )
             for kind in ("parquet", "csv", "jsonl")
         },
+        "`export` to openai-batch": (
+            _command("export bench.toml --format openai-batch --out ours.batch.jsonl"),
+            None,
+        ),
+        "`view` starts": (_command("view --no-open --port 0"), None),
         "`answers()`": (_python("effortlab.answers('bench.toml')"), _duckdb("FROM answers", "df")),
         "`verify`": (_command("verify"), _duckdb(digests)),
         "`merge`": (
@@ -86,7 +97,7 @@ def _study(folder: Path, dates: int) -> Work:
             _command("read prices.csv"),
             _duckdb("FROM 'prices.csv'", "df", store=":memory:"),
         ),
-        "`plan`": (_command("plan study.toml"), None),
+        "`plan` of a study": (_command("plan study.toml"), None),
         "`freeze`": (_command("freeze study.toml"), None),
         "`run --rehearse`": (_command("run study.toml --rehearse"), None),
         "`analyze`": (_command("analyze study.toml --rehearse"), None),
@@ -95,43 +106,43 @@ def _study(folder: Path, dates: int) -> Work:
     }
 
 
-def _table(title: str, sizes: dict[Path, Work], only: str) -> None:
-    print(f"\n| {title} | small, s | large, s | growth | large over its floor | peak MB |")
-    print("|---|--:|--:|--:|--:|--:|")
-    (_, first), (large_folder, large_work) = sizes.items()
-    for name in first:
+_WITHOUT_INPUT: Work = {
+    f"`{line}`": (_command(line), None)
+    for line in ("--help", "init", "demo", "demo --compare", "demo --cascade")
+} | {"`simulate` starts": (_command("simulate"), None)}
+
+
+def _time(
+    folder: Path, work: Work, size: str, pythons: dict[str, Path], only: str
+) -> Iterator[Timing]:
+    """Each interpreter gets a copy of the folder, and they take turns at each command."""
+    copies = {who: shutil.copytree(folder, f"{folder}-{who}") for who in pythons}
+    time.sleep(2)  # A file that was saved an instant ago is not trusted to stay as it is.
+    for label, (command, floor) in work.items():
         # The others read what the runs store.
-        if not (name.startswith("`run") or re.search(only, name)):
+        if not (label.startswith("`run") or re.search(only, label)):
             continue
-        small, large = (measure(work[name][0], folder) for folder, work in sizes.items())
-        floor: Measure | None = large_work[name][1] and measure(large_work[name][1], large_folder)
-        ratio = f"{large.seconds / floor.seconds:.1f}x" if floor else ""
-        print(
-            f"| {name} | {small.seconds:.1f} | {large.seconds:.1f} "
-            f"| {large.seconds / small.seconds:.1f}x | {ratio} | {large.peak_mb:,.0f} |",
-            flush=True,
-        )
+        for who, python in pythons.items():
+            os.sync()
+            timed = _start_up if label.endswith("starts") else measure
+            try:
+                yield label, size, who, timed((python, *command[1:]), Path(copies[who]))
+            except SystemExit:
+                if who == "now":
+                    raise  # An earlier commit may lack the command.
+        if floor and size == "large":
+            yield label, size, "floor", measure(floor, Path(copies["now"]))
 
 
-def commands(scratch: Path, rows: int, dates: int, only: str) -> None:
-    """Each at a tenth of these sizes, and at them. `only` is a pattern for the names to time."""
-
-    def folder(name: str) -> Path:
-        (scratch / name).mkdir()
-        return scratch / name
-
-    if rows:
-        with serving() as server:
-            sizes = {folder(f"rows-{size}"): size for size in (rows // 10, rows)}
-            work = {place: _prompts(place, size, server.url) for place, size in sizes.items()}
-            _table(f"{rows // 10:,} and {rows:,} prompts", work, only)
-    if dates:
-        sizes = {folder(f"dates-{size}"): size for size in (dates // 10, dates)}
-        work = {place: _study(place, size) for place, size in sizes.items()}
-        _table(f"a study of {dates // 10:,} and {dates:,} dates", work, only)
-        for line in ("--help", "init", "demo", "demo --compare"):
-            if re.search(only, line):
-                print(f"`{line}`: {measure(_command(line), folder(line)).seconds:.1f} s")
-        for line in ("simulate", "view --no-open --port 0 --rehearse"):
-            if re.search(only, line):
-                print(f"`{line}` starts in {_start_up(line, [*sizes][-1]):.1f} s")
+def timings(
+    scratch: Path, pythons: dict[str, Path], rows: int, dates: int, only: str
+) -> Iterator[Timing]:
+    """Time each command under each interpreter, at these sizes and at a tenth of them."""
+    with serving() as server:
+        kinds = [(partial(_prompts, url=server.url), rows), (_study, dates)]
+        for number, (make, count) in enumerate(kinds):
+            for size, amount in {"small": count // 10, "large": count}.items() if count else ():
+                (folder := scratch / f"{size}-{number}").mkdir()
+                yield from _time(folder, make(folder, amount), size, pythons, only)
+    (folder := scratch / "empty").mkdir()
+    yield from _time(folder, _WITHOUT_INPUT, "small", pythons, only)

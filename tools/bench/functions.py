@@ -1,11 +1,16 @@
-"""Every public Python function on a small and a large input, in a process that has imported it."""
+"""Every public Python function on a small and a large input, in a process that has imported it.
+
+`survey` runs this under each commit's interpreter, so it leaves out what that commit lacks.
+"""
 
 import asyncio
+import inspect
 import io
+import json
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import chdir, redirect_stderr
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +49,11 @@ def _prompts(rows: int) -> Calls:
         model = {"provider": "compatible", "model": "mock", "name": "mock", "base_url": server.url}
         frame = pd.read_json(file, lines=True)
         yield "run_prompts", (frame, [model], "frame.duckdb"), {"schema": SCHEMA}
+        for name in ("run_prompts_async", "stream_answers"):
+            yield name, (frame, [model], f"{name}.duckdb"), {"schema": SCHEMA}
+        for number in range(5):
+            for label in ("run_prompts of one row", "run_prompts of one cached row"):
+                yield label, (frame[number : number + 1], [model], "one.duckdb"), {"schema": SCHEMA}
     tickets = pd.read_csv(io.StringIO(generate_tickets(rows // 2)))
     model = {"provider": "openai", "model": "gpt-5.6-luna", "efforts": ["none", "low"]}
     template = "Which team takes this ticket? {{ ticket }}"
@@ -87,6 +97,9 @@ def _series(length: int) -> Calls:
         yield name, (series,), {}
     yield "safe_to_stop", (effortlab.confidence_sequence(series),), {}
     yield "holm", (rng.uniform(size=length),), {}
+    said = rng.choice(list("abc"), 100 * length)
+    labels = pd.DataFrame({"said": said, "label": pd.Series(said[:300])}, index=range(len(said)))
+    yield "estimate", (labels,), {"answer": "said", "label": "label"}
 
 
 _INPUTS: tuple[tuple[Callable[[int], Calls], int, str], ...] = (
@@ -98,30 +111,43 @@ _INPUTS: tuple[tuple[Callable[[int], Calls], int, str], ...] = (
 )
 
 
-def _seconds(calls: Callable[[int], Calls], size: int, folder: Path) -> dict[str, float]:
-    folder.mkdir()
-    seconds = {}
+async def _finish(called: object) -> None:
+    if inspect.isawaitable(called):
+        await called
+    else:
+        async for _ in called:
+            pass
+
+
+def _seconds(calls: Callable[[int], Calls], size: int, folder: Path) -> Iterator[tuple[str, float]]:
+    folder.mkdir(parents=True)
     with chdir(folder), redirect_stderr(io.StringIO()):
-        for name, arguments, options in calls(size):
-            call = partial(getattr(effortlab, name), *arguments, **options)
-            started = time.perf_counter()
-            asyncio.run(call()) if name == "run_async" else call()
-            seconds[name] = time.perf_counter() - started
-    return seconds
+        for label, arguments, options in calls(size):
+            if (name := label.split()[0]) in dir(effortlab):
+                started = time.perf_counter()
+                called = getattr(effortlab, name)(*arguments, **options)
+                if inspect.isawaitable(called) or hasattr(called, "__aiter__"):
+                    asyncio.run(_finish(called))
+                yield label, time.perf_counter() - started
 
 
-def functions(scratch: Path) -> None:
-    """Each at a tenth of its size and at that size. A first pass does the lazy imports."""
-    print("| function | large input | small, s | large, s | growth |\n|---|---|--:|--:|--:|")
-    untimed = {name for name in effortlab.__all__ if name.islower()}
-    for calls, size, unit in _INPUTS:
-        _, small, large = (
-            _seconds(calls, each, scratch / f"{calls.__name__}-{number}")
-            for number, each in enumerate((size // 10, size // 10, size))
-        )
-        for name, seconds in large.items():
-            figures = f"{small[name]:.3f} | {seconds:.3f} | {seconds / small[name]:.1f}x"
-            print(f"| `{name}` | {size:,} {unit} | {figures} |", flush=True)
-        untimed -= large.keys()
+def main(scratch: Path) -> None:
+    """Print a line of JSON for each call. A first pass does the lazy imports."""
+    untimed = {name for name in dir(effortlab) if name.islower()}
+    for calls, large, unit in _INPUTS:
+        for size, amount in {"first": large // 10, "small": large // 10, "large": large}.items():
+            for label, seconds in _seconds(calls, amount, scratch / f"{calls.__name__}-{size}"):
+                name, _, detail = label.partition(" ")
+                untimed.discard(name)
+                if size != "first":
+                    print(
+                        json.dumps(
+                            [f"`{name}()` {detail or f'of {large:,} {unit}'}", size, seconds]
+                        )
+                    )
     if untimed:
-        raise SystemExit(f"Not timed: {', '.join(sorted(untimed))}. Add each to {__name__}.")
+        raise SystemExit(f"Not timed: {', '.join(sorted(untimed))}. Add each to {__file__}.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -31,13 +31,19 @@ class Entry:
     disk_mb: float = 0.0
 
 
-def _python(script: str, requirement: str) -> Path:
-    """The interpreter of a rival's own environment, made on first use."""
-    folder, uv = _ENVIRONMENTS / script, os.environ.get("UV", "uv")
+def compile_source() -> None:
+    """Compile today's code as an installer would, and as is done for the others."""
+    for package in "effortlab", "harness", "analysis":
+        compileall.compile_dir(_HERE.parents[1] / package, quiet=1)
+
+
+def interpreter(name: str, *requirements: str) -> Path:
+    """The interpreter of a rival's or a commit's own environment, made on first use."""
+    folder, uv = _ENVIRONMENTS / name, os.environ.get("UV", "uv")
     if not (folder / "ready").exists():
         subprocess.run([uv, "venv", "-q", "--clear", "--no-project", folder], check=True)
         install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", folder]
-        subprocess.run([*install, requirement, "orjson", "uvloop"], check=True)
+        subprocess.run([*install, *requirements, "orjson", "uvloop"], check=True)
         (folder / "ready").touch()
     return folder / "bin" / "python"
 
@@ -51,16 +57,14 @@ def race(
 ) -> None:
     """With --stream, each reply comes in 200 events."""
     prompts = write_prompts(scratch / "prompts.jsonl", requests)
-    # As an installer would, and as is done for the rivals.
-    for package in "effortlab", "harness", "analysis":
-        compileall.compile_dir(_HERE.parents[1] / package, quiet=1)
+    compile_source()
     authority = scratch / "authority.pem" if tls else None
     environment = os.environ | ({"SSL_CERT_FILE": str(authority)} if tls else {})
     with serving(streamed=stream, authority=authority) as server:
         manifest = write_manifest(scratch, prompts, server.url, stream=stream)
         entries = {OURS: Entry([*EFFORTLAB, "run", manifest])}
         for name, (script, requirement) in _RIVALS.items():
-            command = [_python(script, requirement), _HERE / "peers" / f"{script}.py"]
+            command = [interpreter(script, requirement), _HERE / "peers" / f"{script}.py"]
             entries[name] = Entry([*command, server.url, prompts, *["stream"] * stream])
         # Not every rival's cache serves a streamed call.
         resumable = [OURS] if stream else [name for name in entries if name != CEILING]

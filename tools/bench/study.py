@@ -90,6 +90,7 @@ def walk_forward(scratch: Path, prices: Path | None, months: int) -> None:
     )
     print(_HEAD)
     _time(f"walk-forward, {months} months", scratch)
+    _time("the same again", scratch)
 
 
 def tenfold(scratch: Path, times: int = 10) -> None:

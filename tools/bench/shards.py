@@ -1,7 +1,5 @@
 """What splitting a job costs, against the simulator on this machine.
 
-    python -m tools.measure_shards [REQUESTS]
-
 Prints the wall and CPU seconds of one run, of its shards one after another, of merging them, and of
 the same job on a local Dask cluster with two workers. The simulator's own work is left out.
 """
@@ -9,7 +7,6 @@ the same job on a local Dask cluster with two workers. The simulator's own work 
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,12 +30,9 @@ def _timed(what: str) -> Iterator[None]:
     print(f"{what}: {time.monotonic() - wall:.1f} s, {cpu() - used:.1f} CPU-s", flush=True)
 
 
-def main(requests: int) -> None:
-    with (
-        tempfile.TemporaryDirectory() as name,
-        Simulator(answer=answer, keep_calls=False) as simulator,
-    ):
-        folder = Path(name)
+def shards(folder: Path, requests: int) -> None:
+    """One job whole, in shards and on Dask."""
+    with Simulator(answer=answer, keep_calls=False) as simulator:
         write_job(folder, simulator, requests // len(EFFORTS))
         (folder / ".env").write_text("".join(f"{k}={v}\n" for k, v in KEY.items()), "utf-8")
 
@@ -53,9 +47,5 @@ def main(requests: int) -> None:
                 effortlab("run", "drill.toml", "--shard", f"{index}/{SHARDS}")
         with _timed("merging them"):
             effortlab("merge", *(path.name for path in folder.glob("cache.shard-*.duckdb")))
-        with _timed("on Dask, with the cluster's start"), Cluster(folder, 2, KEY) as cluster:
+        with Cluster(folder, 2, KEY) as cluster, _timed("on Dask, once its scheduler is up"):
             effortlab("run", "drill.toml", "--dask", cluster.address, "--store", "dask.duckdb")
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 40_000)

@@ -1,0 +1,86 @@
+"""Every command and public function, small and large, beside an earlier commit if one is named."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from tools.bench import commands
+from tools.bench.measure import Measure
+from tools.bench.race import compile_source, interpreter
+
+_ROOT = Path(__file__).parents[2]
+_SLOWER = 1.05
+_NOISE_SECONDS = 0.02
+
+Times = dict[str, dict[tuple[str, str], list[Measure]]]
+"""By name, and then by size and by who did it: now, before, or the floor."""
+
+
+def survey(scratch: Path, against: str, rows: int, dates: int, runs: int, only: str) -> None:
+    """The best of `runs`, at these sizes and a tenth. `only` is a pattern for the names to show."""
+    compile_source()
+    pythons = {"now": Path(sys.executable)} | ({"before": _install(against)} if against else {})
+    times: Times = defaultdict(lambda: defaultdict(list))
+    for _ in range(runs):
+        with tempfile.TemporaryDirectory(dir=scratch) as name:
+            found = [
+                *commands.timings(Path(name), pythons, rows, dates, only),
+                *(_functions(Path(name), pythons) if re.search(only, "functions") else ()),
+            ]
+        for label, size, who, took in found:
+            times[label][size, who].append(took)
+    if slower := _print(times):
+        raise SystemExit(f"\nOver 5% slower than {against}: {', '.join(slower)}.")
+
+
+def _install(commit: str) -> Path:
+    """The interpreter of an environment that has this commit of effortlab."""
+    name = subprocess.check_output(["git", "rev-parse", "--short", commit], cwd=_ROOT, text=True)
+    with tempfile.TemporaryDirectory() as source:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=_ROOT)
+        subprocess.run(["tar", "x", "-C", source], input=archive, check=True)
+        return interpreter(f"commit-{name.strip()}", source, "pytest", "psutil", "trustme")
+
+
+def _functions(scratch: Path, pythons: dict[str, Path]) -> Iterator[commands.Timing]:
+    # Today's benchmark and its fixtures, without today's packages beside them.
+    for folder in ("tools", "tests"):
+        (scratch / folder).symlink_to(_ROOT / folder)
+    for who, python in pythons.items():
+        command = [python, "-P", "-m", "tools.bench.functions", scratch / f"functions-{who}"]
+        environment = os.environ | {"PYTHONPATH": str(scratch)}
+        for line in subprocess.check_output(command, env=environment, cwd=scratch).splitlines():
+            label, size, seconds = json.loads(line)
+            yield label, size, who, Measure(seconds, 0, 0)
+
+
+def _print(times: Times) -> list[str]:
+    """Print the table, and return the names of what became slower."""
+    print("| work | small, s | large, s | over its floor | peak MB | over before: small, large |")
+    print("|---|--:|--:|--:|--:|--:|")
+    slower = []
+    for label, own in times.items():
+        best = {key: min(took.seconds for took in each) for key, each in own.items()}
+        sizes = [size for size in ("small", "large") if (size, "now") in best]
+        changes = [(size, best[size, "now"], best.get((size, "before"))) for size in sizes]
+        slower += [
+            f"{label} ({size})"
+            for size, now, before in changes
+            if before and now > max(_SLOWER * before, before + _NOISE_SECONDS)
+        ]
+        floor, peak = best.get(("large", "floor")), max(t.peak_mb for t in own[sizes[-1], "now"])
+        cells = [
+            label,
+            *(f"{best[size, 'now']:.2f}" if size in sizes else "" for size in ("small", "large")),
+            f"{best['large', 'now'] / floor:.1f}x" if floor else "",
+            f"{peak:,.0f}" if peak else "",
+            ", ".join(f"{now / before:.2f}" for _, now, before in changes if before),
+        ]
+        print(f"| {' | '.join(cells)} |")
+    return slower
