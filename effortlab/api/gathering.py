@@ -6,6 +6,7 @@ So the calls that arrive while one run starts wait, and then go together in the 
 
 import bisect
 import itertools
+import math
 import threading
 from collections.abc import Hashable
 from concurrent.futures import Future, wait
@@ -18,9 +19,12 @@ import pyarrow as pa
 from effortlab.api.background import in_thread
 from effortlab.api.question import Question
 from effortlab.api.settled import SettledRows
+from effortlab_harness import Arm
 from effortlab_harness.dispatch import Progress
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner import Options
+from effortlab_harness.inputs import take_rows
+from effortlab_harness.job import Task
+from effortlab_harness.runner import Options, all_arms
 
 Answered = tuple[pa.Table, Progress | None]
 """A call's table, and its run's progress unless all its rows were settled before that ended."""
@@ -55,6 +59,8 @@ class _Call:
     """Empty if its rows are numbered."""
     lacking: int
     """How many rows of its table have not come yet."""
+    worst_usd: float
+    """The most that it could cost, if that must fit under a cap of its own. Otherwise 0."""
     parts: list[pa.Table] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
     result: Future[Answered | None] = field(default_factory=Future)
@@ -67,10 +73,13 @@ class _Call:
         project = question.project()
         job = project.design.input_rows()
         assert job and question.rows is not None
-        ids = [task.id for task in job.tasks()]
-        arms = sum(len(model.efforts) or 1 for model in project.manifest.models)
-        named = set() if job.is_numbered else set(ids)
-        return cls(question, options, question.rows, named, len(ids) * arms)
+        tasks, arms, settings = list(job.tasks()), all_arms(project.manifest), question.settings
+        ids = set() if job.is_numbered else {task.id for task in tasks}
+        worst_usd = 0.0
+        if settings.get("budget_usd") is not None and not settings.get("name"):
+            each = (_worst_usd(arm, task) for arm in arms for task in tasks)
+            worst_usd = (1 + project.manifest.reasks) * sum(each)
+        return cls(question, options, question.rows, ids, len(tasks) * len(arms), worst_usd)
 
     @property
     def is_waiting(self) -> bool:
@@ -82,7 +91,16 @@ class _Call:
         if not self.ids:
             table = table.set_column(0, "id", pa.array(str(n + 1) for n in self.numbers))
         keys = list(zip(self.numbers, *(table[name].to_pylist() for name in _ORDER), strict=True))
-        return table.take(sorted(range(len(keys)), key=keys.__getitem__))
+        return take_rows(table, sorted(range(len(keys)), key=keys.__getitem__))
+
+
+def _worst_usd(arm: Arm, task: Task) -> float:
+    assert arm.pricing, "a capped run's models all have prices"
+    try:
+        size = arm.size(task.prompt, arm.encode(task.prompt))
+    except InputError:
+        return math.inf  # It then goes alone, and its run says what is wrong.
+    return arm.pricing.worst_case_usd(size, arm.model.max_output_tokens, False)
 
 
 class _Run:
@@ -176,13 +194,18 @@ class _Queue:
             (run.has_ended if is_named else run.has_started).wait()
 
     def _next_run(self) -> _Run | None:
-        """Take the waiting calls, but for any that repeats an id of an earlier one."""
+        """Take the waiting calls, but for any that repeats an id or might not fit under the cap.
+
+        Calls with a cap each share one of that size, so none can spend more than its own.
+        """
         with _joining:
             ids: set[str] = set()
-            calls = []
+            calls: list[_Call] = []
+            worst_usd = 0.0
             for call in self._waiting:
-                if ids.isdisjoint(call.ids):
-                    ids |= call.ids
+                fits = worst_usd + call.worst_usd <= (call.question.settings.get("budget_usd") or 0)
+                if not calls or (fits and ids.isdisjoint(call.ids)):
+                    ids, worst_usd = ids | call.ids, worst_usd + call.worst_usd
                     calls.append(call)
             self._is_served = bool(calls)
             run = _Run(calls) if calls else None

@@ -111,8 +111,6 @@ class Question:
             or len(rows) > MOST_SHARED_ROWS
             or any(map(settings.get, _OF_ONE_CALL))
             or settings.get("cascade") is not None
-            # A cap without a name is this call's own.
-            or (settings.get("budget_usd") is not None and not settings.get("name"))
             # Equal prompts are bought apart in these, so a neighbour could change what is bought.
             or _BATCH_COLUMNS.intersection(rows.column_names)
             or (check and "row" in check.takes)

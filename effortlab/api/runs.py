@@ -13,6 +13,7 @@ from typing import Any, TypedDict, Unpack
 
 from effortlab.api.background import awaited, blocking
 from effortlab.api.errors import UnfinishedWarning
+from effortlab.api.staggering import staggered
 from effortlab.output import notebook
 from effortlab.output.display import summary, watching
 from effortlab.output.terminal import escape_controls
@@ -95,7 +96,14 @@ def watched(flags: RunOptions) -> Iterator[Options]:
 
 def run_project(project: Project, options: Options, job: Job | None = None) -> Progress:
     """Run a project beside this process's other runs, and print how it ended."""
-    progress = project.run(replace(options, shares_limits=True), job=job)
+
+    def watch(progress: Progress) -> None:
+        is_sending()
+        if options.watch:
+            options.watch(progress)
+
+    with staggered(project.store, options.stop) as is_sending:
+        progress = project.run(replace(options, watch=watch, shares_limits=True), job=job)
     print(escape_controls(summary(progress, simulated=project.rehearse)), file=sys.stderr)
     return progress
 

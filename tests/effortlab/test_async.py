@@ -173,7 +173,7 @@ async def test_calls_with_runs_of_their_own_share_a_models_limits_and_its_reques
     provider.seconds = 0.2
     model = provider.model(concurrency=2, requests_per_minute=300, price={"input": 1, "output": 1})
     asked = ([f"{call}a", f"{call}b", f"{call}c", "shared"] for call in range(4))
-    await asyncio.gather(*(run_prompts_async(rows, model, budget_usd=1.0) for rows in asked))
+    await asyncio.gather(*(run_prompts_async(rows, model, name=rows[0]) for rows in asked))
     assert len(provider.asked) == len(stored()) == 13
     assert provider.most_out <= 2
     assert provider.times[-1] - provider.times[0] > 0.9 * 12 * 60 / 300
@@ -188,6 +188,16 @@ async def test_one_name_holds_all_its_calls_to_one_cap(provider):
         tables = await asyncio.gather(*calls)
     assert 0 < 0.02 * len(provider.asked) <= 0.3
     assert sum(table["state"].item() == "valid" for table in tables) == len(provider.asked)
+
+
+@pytest.mark.slow
+async def test_calls_with_a_cap_each_are_not_stopped_by_one_anothers_spend(provider):
+    model = provider.model(price={"input": 0, "output": 2000}, max_output_tokens=10)
+    calls = (run_prompts_async([f"q{n}"], model, budget_usd=0.13) for n in range(10))
+    assert [table["state"].item() for table in await asyncio.gather(*calls)] == ["valid"] * 10
+    with effortlab.connect() as con:
+        [(runs, most)] = con.execute("SELECT count(*), max(cost_usd) FROM spend").fetchall()
+    assert runs < 10 and most <= 0.13
 
 
 async def streamed(*arguments):

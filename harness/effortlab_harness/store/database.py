@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import duckdb
@@ -16,7 +17,8 @@ T = TypeVar("T")
 
 _MOST_MEMORY_MB = 2**16
 _MADE = "SELECT 1 FROM duckdb_tables() LIMIT 1"
-_idle: dict[int, Connection] = {}
+_MOST_IDLE = 4
+_idle: dict[int, SimpleQueue[Connection]] = {}
 """By process, since a forked child must not use its parent's."""
 
 
@@ -48,7 +50,11 @@ def borrowed(
     It is lent again only if all that was made in it was temporary, and nothing spilled.
     """
     spill = spill or Path(tempfile.gettempdir(), f"effortlab-{secrets.token_hex(8)}.spill")
-    root, is_kept = _idle.pop(os.getpid(), None) or engine(threads=threads), False
+    idle, is_kept = _idle.setdefault(os.getpid(), SimpleQueue()), False
+    try:
+        root = idle.get_nowait()
+    except Empty:
+        root = engine(threads=threads)
     try:
         with root.cursor() as con:
             con.execute(
@@ -57,8 +63,9 @@ def borrowed(
             )
             yield con
         root.execute("DETACH DATABASE IF EXISTS store; RESET arrow_large_buffer_size")
-        if not (spill.exists() or root.execute(_MADE).fetchall()):
-            is_kept = _idle.setdefault(os.getpid(), root) is root
+        is_clean = not (spill.exists() or root.execute(_MADE).fetchall())
+        if is_kept := is_clean and idle.qsize() < _MOST_IDLE:
+            idle.put(root)
     finally:
         if not is_kept:
             root.close()

@@ -20,6 +20,7 @@ PATIENCE_SECONDS = 2.0
 """How long the last fold waits for a query to finish. A notebook may hold the file for days."""
 _KEPT_AFTER_BYTES = 2**22
 """A process that has folded more at once holds much memory, and is not kept."""
+_FEW_SEGMENTS = 8
 
 Process = subprocess.Popen[bytes]
 _spare: list[Process] = []
@@ -56,6 +57,12 @@ class FoldProcess:
         with suppress(OSError), _changing:
             if not _spare:
                 _spare.append(self._spawn())
+
+    def tidy(self) -> None:
+        """Fold now if that is quick and would spare the next readers many small segments."""
+        is_cluttered = _spare and len(self._layout.segments()) > _FEW_SEGMENTS
+        if is_cluttered and self._journal_bytes() <= _KEPT_AFTER_BYTES:
+            self._fold()
 
     def nudge(self) -> bool:
         """Start a fold in the background; False if one is under way."""

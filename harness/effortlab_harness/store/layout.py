@@ -12,7 +12,14 @@ from filelock import FileLock, Timeout
 from effortlab_harness.errors import InputError
 
 _LONGEST_TURN_SECONDS = 30
-_turns: "dict[tuple[int, Path], threading.RLock]" = {}
+
+
+class _Turn:
+    def __init__(self) -> None:
+        self.lock, self.taken = threading.RLock(), 0
+
+
+_turns: dict[tuple[int, Path], _Turn] = {}
 
 
 class Layout:
@@ -76,14 +83,18 @@ class Layout:
     @contextmanager
     def in_turn(self) -> Iterator[None]:
         """Take turns with this process's other threads, whose reading would keep a fold out."""
-        turn = _turns.setdefault((os.getpid(), self.database), threading.RLock())
-        # Only speed depends on it, so a user's code that waits for another thread cannot hang.
-        is_ours = turn.acquire(timeout=_LONGEST_TURN_SECONDS)
+        turn = _turns.setdefault((os.getpid(), self.database), _Turn())
+        is_ours, seen = False, None
+        # Only speed depends on it, so it is given up if one holder is stuck, as in a user's check.
+        while not is_ours and seen != turn.taken:
+            seen = turn.taken
+            is_ours = turn.lock.acquire(timeout=_LONGEST_TURN_SECONDS)
+        turn.taken += is_ours
         try:
             yield
         finally:
             if is_ours:
-                turn.release()
+                turn.lock.release()
 
     @contextmanager
     def exclusive_access(self) -> Iterator[None]:

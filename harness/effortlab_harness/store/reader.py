@@ -9,9 +9,10 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Literal
 
 import duckdb
 
@@ -20,10 +21,14 @@ from effortlab_harness.log import log
 from effortlab_harness.store import database, read_lock, schema, segments
 from effortlab_harness.store.database import Connection, literal
 from effortlab_harness.store.disk import explaining_faults, require_locks
+from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.moved import bring_journal, left_behind, refuse_lone_journal
 
 BULKY_COLUMNS = ("body", "body_base64", "messages", "reasoning", "logprobs", "input")
+Views = Literal["own", "whole", "stored"]
+"""Whose views a reader sees: never the file's, the file's if it lacks nothing, or the file's over
+temporary tables of the journal, which a cursor of the connection would not see."""
 _COPY = """
 import os, shutil, sys
 for suffix in ("", ".wal"):
@@ -56,7 +61,7 @@ def connect(
         threads=_threads(memory_mb),
     )
     try:
-        _open(con, layout, scratch, writable, lean, own_views)
+        _open(con, layout, scratch, writable, lean, "own" if own_views else "whole")
     except BaseException:
         con.close()
         raise
@@ -65,12 +70,16 @@ def connect(
 
 @contextmanager
 def briefly(store: str | Path, *, lean: bool = False, memory_mb: int) -> Iterator[Connection]:
-    """As `connect`, for one block. It is quicker, and this process's folds wait for its end."""
+    """As `connect`, for one block. It is quicker, and this process's folds wait for its end.
+
+    Use no cursor of it, which would miss the journal.
+    """
     layout = Layout(store)
     with layout.in_turn():
+        FoldProcess(layout).tidy()
         scratch, writable = _scratch(layout, creates=True)
         with database.borrowed(_threads(memory_mb), memory_mb, Path(f"{scratch}.spill")) as con:
-            _open(con, layout, scratch, writable, lean, own_views=False)
+            _open(con, layout, scratch, writable, lean, "stored")
             yield con
 
 
@@ -90,12 +99,12 @@ def _threads(memory_mb: int) -> int:
 
 
 def _open(
-    con: Connection, layout: Layout, scratch: Path, writable: bool, lean: bool, own_views: bool
+    con: Connection, layout: Layout, scratch: Path, writable: bool, lean: bool, views: Views
 ) -> None:
     with explaining_faults(layout.database):
         try:
             with layout.exclusive_access() if writable else nullcontext():
-                _assemble(con, layout, scratch, lean, own_views)
+                _assemble(con, layout, scratch, lean, views)
                 if writable:
                     read_lock.hold(layout)
         except OSError:
@@ -103,8 +112,8 @@ def _open(
             raise
 
 
-def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_views: bool) -> None:
-    stored: dict[str, dict[str, str]] = {}
+def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, views: Views) -> None:
+    stored: Mapping[str, schema.Columns]
     folded = set()
     current = keeps_folds_out = False
     if layout.database.exists():
@@ -118,32 +127,42 @@ def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, own_vi
     for damaged in layout.journal.glob("*.damaged"):
         _warn(damaged)
     unfolded = layout.unfolded(layout.segments(), folded)
-    if current and not unfolded and not own_views:
+    # Defining the views takes a tenth of a second, so the file's own serve where they can.
+    if aside := current and (views == "stored" or (views == "whole" and not unfolded)):
         con.execute("USE store")
-        return
-    if layout.database.exists():
-        stored = schema.tables_in(con, "store")
-    schema.define(con, lazily=True)
+        if not unfolded:
+            return
+        stored = schema.tables()
+    else:
+        stored = schema.tables_in(con, "store") if layout.database.exists() else {}
+        schema.define(con, lazily=True)
     filled: set[str] = set()
     # A large job's input rows are gigabytes, which most queries never touch.
     in_place = _largest_input(unfolded) if keeps_folds_out and "inputs" in stored else []
-    for segment in sorted(set(unfolded).difference(in_place)):
-        load = functools.partial(segments.load, con, segment, BULKY_COLUMNS if lean else ())
+    listed = sorted(set(unfolded).difference(in_place))
+    # Only a fold can then tell which of a group is damaged, so only a run's own reading groups.
+    for group in segments.in_groups(listed) if aside else ([segment] for segment in listed):
+        left_out = BULKY_COLUMNS if lean else ()
+        load = functools.partial(segments.load, con, *group, leave_out=left_out, aside=aside)
         loaded = database.transaction(con, load)
         filled |= loaded.tables
-        if loaded.damaged_lines:
-            _warn(segment.with_suffix(".damaged"))
+        if loaded.damaged_lines and len(group) == 1:
+            _warn(group[0].with_suffix(".damaged"))
+    if aside and in_place:
+        con.execute(schema.temporary("inputs"))
+        filled.add("inputs")
     # Views find their tables by name when queried, so they now see both parts.
-    for name in (name for name in stored if name in schema.tables()):
+    view = "TEMP VIEW" if aside else "VIEW"
+    for name in (name for name in stored if name in (filled if aside else schema.tables())):
         table = f"log_{name}"
         rows = schema.migrated(name, f"store.{table}", stored[name], format)
         if name in filled:
-            rows += f" UNION ALL FROM memory.new_{table}"
+            rows += f" UNION ALL FROM {'temp' if aside else 'memory'}.new_{table}"
             if by := schema.content_column(name):
                 con.execute(f"DELETE FROM {table} WHERE {by} IN (SELECT {by} FROM store.{table})")
-        con.execute(f"ALTER TABLE {table} RENAME TO new_{table}; CREATE VIEW {table} AS {rows}")
+        con.execute(f"ALTER TABLE {table} RENAME TO new_{table}; CREATE {view} {table} AS {rows}")
     if in_place and not lean:
-        _add_inputs(con, in_place)
+        _add_inputs(con, in_place, view)
 
 
 def _largest_input(unfolded: list[Path]) -> list[Path]:
@@ -152,7 +171,7 @@ def _largest_input(unfolded: list[Path]) -> list[Path]:
     return max((list(own) for _, own in bundles), key=len, default=[])
 
 
-def _add_inputs(con: Connection, files: list[Path]) -> None:
+def _add_inputs(con: Connection, files: list[Path], view: str) -> None:
     """Extend `log_inputs` by rows that are read only when a query needs them."""
     columns = schema.tables()["inputs"]
     rows = schema.migrated(
@@ -160,7 +179,7 @@ def _add_inputs(con: Connection, files: list[Path]) -> None:
     )
     con.execute(
         f"""ALTER VIEW log_inputs RENAME TO log_other_inputs;
-        CREATE VIEW log_inputs AS FROM log_other_inputs
+        CREATE {view} log_inputs AS FROM log_other_inputs
         UNION ALL FROM ({rows}) WHERE digest NOT IN (SELECT digest FROM log_other_inputs)"""
     )
 

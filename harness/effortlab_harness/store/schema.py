@@ -107,6 +107,12 @@ def define(con: Connection, *, lazily: bool = False) -> None:
     con.execute("INSERT INTO store_format VALUES (?, ?)", [FORMAT, digest()])
 
 
+def temporary(table: str) -> str:
+    """Write SQL for an empty temporary `log_` table, which queries then find before the store's."""
+    columns = ", ".join(f'"{name}" {kind}' for name, kind in tables()[table].items())
+    return f"CREATE TEMP TABLE IF NOT EXISTS log_{table} ({columns})"
+
+
 def upgrade(con: Connection, format: int) -> None:
     """Migrate the database `store` from `format`, within the caller's transaction."""
     stored = tables_in(con, "store")

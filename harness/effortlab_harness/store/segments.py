@@ -9,6 +9,8 @@ from typing import NamedTuple
 from effortlab_harness.store import schema
 from effortlab_harness.store.database import Connection, file_literal, literal
 
+_SMALL_BYTES = 2**18
+
 
 class Loaded(NamedTuple):
     """Which tables a segment added to, and how many of its lines could not be read."""
@@ -59,8 +61,18 @@ def unknown_in(con: Connection, segment: Path) -> list[str]:
     )
 
 
-def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loaded:
-    """Insert a segment's rows, as today's format has them, without the columns `leave_out`."""
+def load(
+    con: Connection,
+    segment: Path,
+    *alike: Path,
+    leave_out: Collection[str] = (),
+    aside: bool = False,
+) -> Loaded:
+    """Insert a segment's rows, as today's format has them, without the columns `leave_out`.
+
+    The segments `alike` are read with it, as `in_groups` gives them. With `aside`, the rows go
+    into temporary tables of the same names.
+    """
     filled = set()
     columns = {
         table: {name: kind for name, kind in kinds.items() if name not in leave_out}
@@ -70,8 +82,11 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loa
     def insert(table: str, source: str, present: Collection[str]) -> None:
         rows = schema.migrated(table, source, present, format_of(segment))
         name = schema.content_column(table)
+        if aside:
+            con.execute(schema.temporary(table))
         known = f"ANTI JOIN log_{table} USING ({name})" if name else ""
-        con.execute(f"INSERT INTO log_{table} BY NAME FROM ({rows}) {known}")
+        once = f"QUALIFY row_number() OVER (PARTITION BY {name}) = 1" if name and alike else ""
+        con.execute(f"INSERT INTO log_{table} BY NAME FROM ({rows}) {known} {once}")
         filled.add(table)
 
     if in_bundle(segment):
@@ -82,7 +97,7 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loa
         return Loaded(filled, 0)
     # Snapshots come only in bundles, and a wide row type would slow every line.
     columns = {table: kinds for table, kinds in columns.items() if "digest" not in kinds}
-    con.execute(f"CREATE OR REPLACE TEMP TABLE lines AS FROM {_lines([segment], columns)}")
+    con.execute(f"CREATE OR REPLACE TEMP TABLE lines AS FROM {_lines([segment, *alike], columns)}")
     counted = ", ".join(f'count("{table}")' for table in columns)
     [(total, *counts)] = con.execute(f"SELECT count(*), {counted} FROM lines").fetchall()
     for table, count in zip(columns, counts, strict=True):
@@ -90,7 +105,16 @@ def load(con: Connection, segment: Path, leave_out: Collection[str] = ()) -> Loa
             insert(table, _rows(table, "lines"), columns[table])
     con.execute("DROP TABLE lines")
     unread = total - sum(counts)
-    return Loaded(filled, unread and unread - _is_torn(segment))
+    return Loaded(filled, unread and unread - sum(map(_is_torn, [segment, *alike])))
+
+
+def in_groups(segments: Sequence[Path]) -> list[list[Path]]:
+    """Put small files of lines together, since many runs at once leave one open each."""
+    groups: dict[object, list[Path]] = {}
+    for segment in segments:
+        is_small = not in_bundle(segment) and 0 < segment.stat().st_size < _SMALL_BYTES
+        groups.setdefault(format_of(segment) if is_small else segment, []).append(segment)
+    return list(groups.values())
 
 
 def _is_torn(segment: Path) -> bool:

@@ -16,7 +16,7 @@ from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.migrations import FORMAT
-from effortlab_harness.store.reader import connect
+from effortlab_harness.store.reader import briefly, connect
 from tests.harness.run_fixture import wait_until
 
 
@@ -47,6 +47,23 @@ def test_readers_see_the_database_and_a_live_journal_as_one(store):
     fold(Layout(store))
     assert not list(Layout(store).journal.glob("*.*"))
     assert bodies(store) == ["folded", "live"]
+
+
+def test_a_brief_reader_sees_what_any_other_does_and_leaves_nothing_for_the_next(store, tmp_path):
+    prompt = {"prompt_hash": "same", "messages": "[]"}
+    write(store, "folded")
+    fold(Layout(store))
+    with Journal(store) as one, Journal(store) as other:
+        for log, body in (one, "one"), (other, "other"):
+            log.append("attempts", {"attempt": body, "body": body})
+            log.append("prompts", prompt)
+        for _ in range(2):
+            with briefly(store, memory_mb=100) as con:
+                seen = con.execute("SELECT body FROM attempts ORDER BY 1").fetchall()
+                assert [body for (body,) in seen] == bodies(store) == ["folded", "one", "other"]
+                assert con.execute("FROM prompts").fetchall() == [("same", "[]")]
+    with briefly(tmp_path / "another.duckdb", memory_mb=100) as con:
+        assert not con.execute("FROM attempts").fetchall()
 
 
 @settings(max_examples=5)
