@@ -32,7 +32,7 @@ class PromptsDesign(Design):
         )
 
     def input_rows(self) -> PromptsJob:
-        return PromptsJob(self.prompts, store=self.store, run=self.manifest.name)
+        return PromptsJob(self.prompts, check=self.check, store=self.store, run=self.manifest.name)
 
     @staticmethod
     def stored_report(con: Connection, run: str, *, draws: bool = False) -> Report:
