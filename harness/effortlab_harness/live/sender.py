@@ -4,7 +4,6 @@ import asyncio
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
@@ -26,12 +25,12 @@ from effortlab_harness.dispatch.recorder import Unusable
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.dispatch.standing import Reason
 from effortlab_harness.job import InputChanged
-from effortlab_harness.live.history import CallHistory, Position
+from effortlab_harness.live.history import CallHistory
+from effortlab_harness.live.payments import Call, Payments
 from effortlab_harness.live.queue import RequestQueue
 from effortlab_harness.live.replicas import Replica, choose
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.reply import REPLIES, ParsedReply
-from effortlab_harness.providers.streams.guard import is_past
 from effortlab_harness.transport.call import Watch
 from effortlab_harness.transport.caller import Caller
 from effortlab_harness.transport.pool import Fault, Reply, open_session
@@ -41,34 +40,17 @@ FIRST_CALLS = 4
 _STOPPED = Fault("timeout", "the run was stopped while this call was in flight")
 
 
-@dataclass(slots=True)
-class _Call:
-    request: Request
-    attempt: str
-    sent_at: float
-    position: Position
-    replica: Replica
-    in_replica: int | None
-    in_quota: int
-    tokens: float
-    output_tokens: float
-    hold: Hold
-    unsent: Fault | None
-    """Why it cannot leave after all."""
-    size: int
-    may_be_billed: bool = False
-
-
 class LiveSender:
     """Buys a model's pending requests within its rate limits and the budget, with retries."""
 
     def __init__(self, context: Context, limiter: Limiter, requests: Iterator[Request]) -> None:
         self._state, self._policy, self._budget, self._recorder = context
+        self._payments = Payments(context)
         self._limiter = limiter
         self._history = CallHistory(self._policy)
-        self._deferred: list[tuple[_Call, str | None]] = []
+        self._deferred: list[tuple[Call, str | None]] = []
         """Refusals that wait for a later call of their arm to succeed."""
-        self._held_reasks: list[_Call] = []
+        self._held_reasks: list[Call] = []
         """Re-asks that wait while their arm's replies are all unusable."""
         self._waiting = 0
         self._why_waiting: str | None = None
@@ -100,7 +82,7 @@ class LiveSender:
         if self._waiting:
             state.stop(self._policy.on_waiting(self._waiting, self._why_waiting).reason)
 
-    async def _admit(self) -> _Call | None:
+    async def _admit(self) -> Call | None:
         """Wait until a request may leave. None once there will be no more."""
         state, queue, request = self._state, self._queue, None
         while not state.stopped:
@@ -158,9 +140,7 @@ class LiveSender:
         pricing = self._state.model.off_peak_only and self._state.arms[0].pricing
         return pricing.seconds_to_off_peak(datetime.now(UTC)) if pricing else 0.0
 
-    def _begin(
-        self, request: Request, replica: Replica, hold: Hold, now: float, size: int
-    ) -> _Call:
+    def _begin(self, request: Request, replica: Replica, hold: Hold, now: float, size: int) -> Call:
         attempt, position = self._recorder.new_attempt(), self._history.sending(request)
         if hold.usd:
             self._recorder.hold(attempt, self._state.model.name, hold.usd)
@@ -172,7 +152,7 @@ class LiveSender:
         in_replica = replica.failures.next() if position.in_model else None
         in_quota = self._limiter.admit(tokens, now, output)
         counted = in_replica, in_quota, tokens, output
-        return _Call(
+        return Call(
             request, attempt, now, position, replica, *counted, hold, self._store(request), size
         )
 
@@ -188,9 +168,9 @@ class LiveSender:
         self._state.stop("an attached file changed during the run. Run it again")
         return Fault("unreachable", "it was not sent, since an attached file had changed")
 
-    async def _call(self, call: _Call) -> None:
+    async def _call(self, call: Call) -> None:
         request, journal = call.request, self._recorder.journal
-        watch = Watch(partial(self._afford, call))
+        watch = Watch(partial(self._payments.afford, call))
         result: Reply | Fault | None = None
         try:
             try:
@@ -208,7 +188,7 @@ class LiveSender:
                 result = result or watch.arrived or _STOPPED
                 now, received_at = time.monotonic(), datetime.now(UTC)
                 self._has_queued_replies = True
-                reply = self._record(call, result, now, received_at)
+                reply = self._payments.record(call, result, now, received_at)
             # Replies that came in together are written together, before any is checked.
             await asyncio.sleep(0)
         finally:
@@ -232,77 +212,7 @@ class LiveSender:
             self._on_failure(call, result, reply, now)
         self._state.wakeup.notify()
 
-    def _worst_case_usd(self, request: Request, output_tokens: int) -> float:
-        """The most that a call can cost which has written so much, its output limit or not."""
-        usd, arm = self._budget.worst_case_usd(request), request.arm
-        if arm.pricing and output_tokens > arm.model.max_output_tokens:
-            return max(usd, arm.pricing.worst_case_usd(request.size, output_tokens, batch=False))
-        return usd
-
-    def _afford(self, call: _Call, output_tokens: int) -> bool:
-        """Hold more of the cap for a stream that has passed its output limit, if there is room."""
-        more = self._worst_case_usd(call.request, output_tokens) - call.hold.usd
-        if self._budget.cap_usd is None or more <= 0:
-            return True
-        if not self._budget.reserve(more):
-            return False
-        call.hold.usd += more
-        self._recorder.hold(call.attempt, self._state.model.name, more)
-        self._recorder.journal.flush()
-        return True
-
-    def _record(
-        self, call: _Call, result: Reply | Fault, now: float, received_at: datetime
-    ) -> ParsedReply:
-        """Read a call's result, store it with its price, and settle its part of the budget."""
-        arm, seconds = call.request.arm, now - call.sent_at
-        status = body = request_id = None
-        if isinstance(result, Reply):
-            status = result.status
-            body = self._state.redact(result.body, is_error=status >= 300)
-            reply = arm.decode(status, result.headers, body, call.request.prompt)
-            if reply.outcome not in REPLIES and status < 300:
-                body = self._state.redact(body)
-                reply = arm.decode(status, result.headers, body, call.request.prompt)
-            if request_id := arm.request_id(result.headers):
-                request_id = self._state.redact(request_id.encode(), is_error=False).decode()
-            is_priced = reply.usage or reply.stated_usd is not None
-            unconfirmed = not is_priced and self._policy.may_be_billed(reply, status, seconds)
-        else:
-            fatal = result.kind == "untrusted"
-            reply = ParsedReply("fatal" if fatal else "failed", reason=result.reason)
-            unconfirmed = (
-                result.begun
-                or result.kind == "timeout"
-                or (result.kind == "cut" and self._policy.may_be_billed(reply, None, seconds))
-            )
-        call.may_be_billed = unconfirmed or bool(
-            reply.usage.output_tokens if reply.usage else reply.stated_usd
-        )
-        seen_tokens = reply.seen_tokens
-        worst_usd = self._worst_case_usd(call.request, seen_tokens) if unconfirmed else 0.0
-        charged_usd = self._recorder.record(
-            call.attempt,
-            call.request.key,
-            arm,
-            status,
-            body,
-            reply,
-            received_at,
-            seconds=seconds,
-            first_token_seconds=result.first_token_s if isinstance(result, Reply) else None,
-            request_id=request_id,
-            unconfirmed_usd=worst_usd or None,
-        )
-        self._budget.release(call.hold, charged_usd)
-        if reply.usage and arm.pricing:
-            self._budget.learn(arm, reply.usage, charged_usd, call.hold.usd)
-        elif arm.pricing and is_past(seen_tokens, arm.model.max_output_tokens):
-            usd = arm.pricing.worst_case_usd(0, seen_tokens, batch=False)
-            self._budget.expect_overrun(arm.model.name, usd)
-        return reply
-
-    def _on_reply(self, call: _Call, reply: ParsedReply, now: float, received_at: datetime) -> None:
+    def _on_reply(self, call: Call, reply: ParsedReply, now: float, received_at: datetime) -> None:
         request = call.request
         call.replica.served(call.sent_at)
         self._history.succeeded(call.position)
@@ -341,7 +251,7 @@ class LiveSender:
             else:
                 self._held_reasks.append(call)
 
-    def _settle_deferred(self, success: _Call | None) -> None:
+    def _settle_deferred(self, success: Call | None) -> None:
         """Settle the refusals that came before this success, or all once the work has run out."""
         deferred, self._deferred = self._deferred, []
         for call, reason in deferred:
@@ -353,7 +263,7 @@ class LiveSender:
             else:
                 self._deferred.append((call, reason))
 
-    def _act(self, call: _Call, decision: Decision, why: str | None) -> None:
+    def _act(self, call: Call, decision: Decision, why: str | None) -> None:
         match decision:
             case Retry(delay_s):
                 self._queue.retry(call.request, time.monotonic() + delay_s)
@@ -367,7 +277,7 @@ class LiveSender:
                 self._state.stop(reason, kind)
 
     def _on_failure(
-        self, call: _Call, result: Reply | Fault, reply: ParsedReply, now: float
+        self, call: Call, result: Reply | Fault, reply: ParsedReply, now: float
     ) -> None:
         request = call.request
         status = result.status if isinstance(result, Reply) else None
@@ -392,7 +302,7 @@ class LiveSender:
         self._act(call, self._policy.on_failure(failure), reply.reason)
 
     def _note_outage(
-        self, call: _Call, reply: ParsedReply, status: int | None, kind: str | None, now: float
+        self, call: Call, reply: ParsedReply, status: int | None, kind: str | None, now: float
     ) -> None:
         self._last_failure = reply.reason or f"HTTP {status}"
         self._failing_since = self._failing_since or now

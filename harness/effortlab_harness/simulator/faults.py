@@ -20,6 +20,7 @@ CallMishap = Literal[
     "stream_error",  # billed, then an error halfway through the stream
     "cut_after_ending",  # answered, but the connection closes before anything that would follow
     "error_after_ending",  # answered, and then the stream reports an error
+    "complaint",  # billed, then a 400 that blames the model's own output, as at Groq
     "endless",  # a stream that ignores its output limit, billed until the caller hangs up
 ]
 AnswerMishap = Literal[

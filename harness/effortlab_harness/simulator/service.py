@@ -23,6 +23,7 @@ UPLOAD_SESSIONS = "/upload/v1beta/sessions/"
 _GARBAGE = (b"", b"\n\n\n", b"<html>Bad gateway</html>", b"{}", b"\xff\xfe\x00")
 _LOST = Refusal("server_error", "The server had an error while it was replying.")
 _LATE_SECONDS = 0.6
+_UNSTREAMED = ("dropped", "late_error", "silent", "garbage", "complaint")
 _ENDLESS_TOKENS = 200
 """In each event of an endless stream."""
 _EVENT_STREAM = "text/event-stream"
@@ -129,7 +130,7 @@ class Service:
         latency, idle = luck.faults.latency_seconds + spread, luck.faults.idle_seconds
         if mishap == "late_error":
             latency = max(latency, _LATE_SECONDS)
-        streams = streams and mishap not in ("dropped", "late_error", "silent", "garbage")
+        streams = streams and mishap not in _UNSTREAMED
         if not streams and mishap in ("cut_after_ending", "error_after_ending", "endless"):
             mishap = None
         times_out = not streams and idle and latency > idle
@@ -159,6 +160,9 @@ class Service:
         if mishap in ("dropped", "stream_cut", "stream_error"):
             await web.StreamResponse(headers={"Content-Type": "application/json"}).prepare(request)
             raise Disconnect
+        if mishap == "complaint":
+            error = {"code": "json_validate_failed", "failed_generation": completion.text[:10]}
+            return json_response({"error": error | {"message": "Adjust your prompt."}}, 400)
         if mishap == "late_error":
             return web.Response(status=502, text="<html>Bad gateway</html>")
         await self._fail(mishap)

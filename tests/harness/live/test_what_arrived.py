@@ -35,6 +35,13 @@ def test_no_fault_after_an_ending_buys_a_reply_again_and_no_unknown_ending_is_fi
     assert counted >= billed(runs) - 1e-9
 
 
+def test_a_complaint_about_the_output_is_asked_again_and_counted_as_billed(runs):
+    runs.simulator.script("compatible", ["complaint"])
+    runs.run(runs.manifest(runs.model(price=PRICE), prompts=1))
+    found = runs.rows("SELECT outcome, unconfirmed_usd > 0 FROM attempts ORDER BY received_at")
+    assert (found, runs.states()) == ([("empty", True), ("answered", None)], {"valid": 1})
+
+
 @pytest.mark.parametrize("seed", range(len(PROVIDERS)))
 def test_endless_streams_are_counted_as_they_come_and_cannot_pass_the_cap(runs, seed):
     rng = random.Random(seed)

@@ -98,7 +98,8 @@ def test_no_empty_event_and_no_fault_after_the_ending_changes_a_reply(streams):
             for _ in range(3):
                 padded.insert(rng.randint(1, len(padded)), rng.choice(EMPTY[provider]))
             broke = rng.choice([None, "reset"])
-            assert decode(provider, framed(padded), rng.choice(LATE), broke=broke) == whole
+            data = framed(padded, rng.choice(["data: {}\n\n", "data: {}\r\n\r\n", "data: {}\n"]))
+            assert decode(provider, data, rng.choice(LATE), broke=broke) == whole
 
 
 def test_endings_and_counts_are_taken_from_wherever_they_came(streams):

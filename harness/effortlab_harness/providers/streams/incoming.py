@@ -6,7 +6,7 @@ counts. One that breaks, or reports an error, before its ending is not.
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import orjson
 
@@ -138,21 +138,26 @@ class Incoming:
         # Condensed, the text is far shorter to search.
         may_have_errors = b"error" in b"".join(pieces)
         for event in pieces:
-            if may_have_errors and _ERROR_EVENT.search(event):
-                events.append(_error_event(event))
-                continue
-            try:
-                value = orjson.loads(event.partition(b"data:")[2])
-            except orjson.JSONDecodeError:
-                if (value := _irregular(event)) is None:
-                    self._take(stream, events)
-                    events = []
-                    if not stream.ended:
-                        self._broken = self._broken or "one of its events is unreadable"
-            if type(value) is dict:
-                events.append(value)
+            if may_have_errors and (named := _ERROR_EVENT.search(event)):
+                values = _around_error(event, named.start())
             else:
-                events += tables(value)
+                try:
+                    value = orjson.loads(event.partition(b"data:")[2])
+                except orjson.JSONDecodeError:
+                    values = _irregular(event)
+                else:
+                    if type(value) is dict:
+                        events.append(value)
+                        continue
+                    values = tables(value)
+            for value in values:
+                if value is not None:
+                    events.append(value)
+                    continue
+                self._take(stream, events)
+                events = []
+                if not stream.ended:
+                    self._broken = self._broken or "one of its events is unreadable"
         if may_have_errors:
             self._take(stream, events)
         else:
@@ -171,6 +176,13 @@ class Incoming:
         stream.take(events[start:])
 
 
+def _around_error(event: bytes, at: int) -> Sequence[Json | None]:
+    """Read a piece that names an error `at`. Without empty lines, it holds earlier events too."""
+    if event.startswith(b"error:", at) or b"data:" in event[at:]:
+        return [*_irregular(event[:at]), _error_event(event[at:])]
+    return [_error_event(event)]
+
+
 def _error_event(event: bytes) -> Json:
     """Read an event that is named an error, whether its data is JSON or plain words."""
     lines = (line.partition(b":") for line in event.split(b"\n"))
@@ -182,21 +194,25 @@ def _error_event(event: bytes) -> Json:
     return value if value.get("error") else {"error": value or words}
 
 
-def _irregular(event: bytes) -> list[Json] | None:
-    """Parse an event that is not one line of data, or holds half a character; None if it fails."""
+def _irregular(event: bytes) -> Sequence[Json | None]:
+    """Parse an event that is not one line of data, or holds half a character. None is damage."""
     lines = event.split(b"\n")
     data = [line[5:] for line in lines if line.startswith(b"data:")]
     # Gemini sends an error as bare JSON.
     data += [line for line in lines if not _FIELD.match(line)]
     if not b"".join(data).lstrip().startswith(b"{"):
         return []
+    if (whole := _loads(b"\n".join(data))) is not None:
+        return [whole]
     # Some servers leave out the empty line between events.
-    for texts in ([b"\n".join(data)], [line for line in data if line.strip().startswith(b"{")]):
-        try:
-            return tables([json.loads(text.decode(errors="replace")) for text in texts])
-        except (ValueError, RecursionError):
-            continue
-    return None
+    return [_loads(line) for line in data if line.strip().startswith(b"{")]
+
+
+def _loads(text: bytes) -> Json | None:
+    try:
+        return table(json.loads(text.decode(errors="replace")))
+    except (ValueError, RecursionError):
+        return None
 
 
 def _dump(document: Json) -> bytes:
