@@ -32,7 +32,9 @@ def evaluate(
     when a score is traded: by default at the first open after it was known or, if the prices have
     no opens, the first such close. `horizons` are the sessions over which rank IC is measured.
     With `out`, the report is written to that folder. `settings` are the keys of `[study]` for
-    prices and portfolios; the default is `quantiles=5`.
+    prices and portfolios; the default is `quantiles=5`. Among them, `controls` names the known
+    signals for Fama-MacBeth regressions: `momentum`, `reversal`, other signals, or columns of the
+    table `features`.
     """
     if not horizons or not all(isinstance(h, int) and 0 < h <= 500 for h in horizons):
         raise InputError("evaluate: horizons must be whole numbers of sessions, from 1 to 500.")

@@ -117,6 +117,17 @@ def test_other_rules_buy_nothing_and_are_shown_beside_the_frozen_result(report):
         effortlab.analyze(MANIFEST, rehearse=True)
 
 
+def test_controls_can_be_added_to_a_finished_study_for_free(report):
+    edit("quantiles = 5", 'quantiles = 5\ncontrols = ["momentum", "Earnings yield"]')
+    rows = effortlab.analyze(MANIFEST, rehearse=True).tables["fama_macbeth"]
+    assert list(rows["regression"]) == ["alone", "with controls"] * 4
+    assert list(rows["arm"][::2]) == list(report.tables["arms"]["arm"])
+    assert rows["Earnings yield_slope_bps"].count() == 4
+    edit('"momentum"', '"size"')
+    with pytest.raises(effortlab.InputError, match='there is no "size"'):
+        effortlab.plan(MANIFEST, rehearse=True)
+
+
 @pytest.mark.slow
 def test_a_referee_rebuilds_the_report_from_a_bundle_and_sees_an_edit(report):
     write_bundle(load_manifest(MANIFEST), STORE, Path("study.zip"), [], rehearse=True)

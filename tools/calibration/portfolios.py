@@ -7,13 +7,14 @@ from itertools import cycle, islice
 import numpy as np
 import pandas as pd
 
+from effortlab_analysis.cohorts.checks.controls import regressions
 from effortlab_analysis.cohorts.checks.factors import fit
 from effortlab_analysis.cohorts.data.hedge import Hedge
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
 from effortlab_analysis.cohorts.data.rules import FEWEST_PERIODS
 from effortlab_analysis.cohorts.data.study import OwnValues, Scores, Study
 from effortlab_analysis.cohorts.effects.family import Family
-from effortlab_analysis.cohorts.effects.tables import contrasts
+from effortlab_analysis.cohorts.effects.tables import pair_table
 from effortlab_analysis.cohorts.evaluation.signals import signal_tables
 from effortlab_analysis.cohorts.report.variation import on_dates, period_starts
 from tools.calibration.markets import Market
@@ -23,6 +24,9 @@ from tools.calibration.trials import ALPHA_BPS, SKILL, Scenario, lasting_views
 WEEKLY, MONTHLY = {"formation": "weekly"}, {"formation": "monthly", "holding_days": 21}
 FORMS = {
     "daily": ({}, None),
+    "daily, fifths": ({"quantiles": 5}, None),
+    "daily, held 1": ({"holding_days": 1}, None),
+    "daily, held 21": ({"holding_days": 21}, None),
     "weekly": (WEEKLY, None),
     "monthly": (MONTHLY, None),
     f"weekly, {FEWEST_PERIODS} weeks": (WEEKLY, FEWEST_PERIODS),
@@ -36,7 +40,7 @@ TILTED = Scenario("lasting tilts", tilt=0.15)
 
 
 def forms(setup: Setup) -> pd.DataFrame:
-    """Coverage of a contrast's intervals, with skill planted and with none, by portfolio."""
+    """Coverage of a contrast's intervals by portfolio, and with no skill of Fama-MacBeth's too."""
     kind, rows = list(setup.markets)[-1], []
     for name, (rules, most) in FORMS.items():
         shaped = [_shaped(market, rules, most) for market in setup.markets[kind]]
@@ -122,21 +126,26 @@ def _trial(
         own=replace(study.own, factors=_factors(study, daily)),
     )
     family = Family(Portfolios(seen, blank.hedge))
-    [row], [pair] = contrasts(family).to_dict("records"), family.pairs
+    [row], [pair] = pair_table(family.portfolios, family.pairs).to_dict("records"), family.pairs
     noiseless, charge = (
         replace(seen, open_to_close=drift, close_to_close=drift),
         seen.settings.charge_bps(),
     )
+    formed = family.portfolios.complete(*pair)
     earned = [
-        noiseless.ledger(family.portfolios.weights(arm, "book")).net_bps(charge) for arm in pair
+        noiseless.ledger(family.portfolios.weights(arm, "book"), formed).net_bps(charge)
+        for arm in pair
     ]
     truth = (earned[0] - earned[1]).mean()
     alpha = fit(seen, family.net(*pair) - family.net(*reversed(pair)))["alpha"]
-    ends = {"book": "", "all scores": "all_scores_", "stock-specific": "sharp_"}
-    return {
-        **{k: row[f"{at}ci_low_bps"] <= truth <= row[f"{at}ci_high_bps"] for k, at in ends.items()},
-        "alpha": alpha.ci_low <= truth <= alpha.ci_high,
-    }
+    ends = {"book": "calibrated", "all scores": "all_scores_ci", "stock-specific": "sharp_ci"}
+    covered = {k: row[f"{at}_low_bps"] <= truth <= row[f"{at}_high_bps"] for k, at in ends.items()}
+    covered["alpha"] = alpha.ci_low <= truth <= alpha.ci_high
+    if not drift_bps:
+        control = {"momentum": seen.features["momentum_252"]}
+        _, beside = regressions(family.portfolios, "", scores[pair.arm, 1].signal, control)
+        covered["slope"] = beside["p"] >= 0.05
+    return covered
 
 
 def _factors(study: Study, returns: np.ndarray) -> pd.DataFrame:

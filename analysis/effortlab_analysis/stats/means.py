@@ -97,13 +97,17 @@ def newey_west(series: ArrayLike, lags: int = 5) -> Estimate:
     return Estimate(float(x.mean()), math.sqrt(variance), len(x))
 
 
-def ewc(series: ArrayLike) -> Estimate:
-    """The equal-weighted cosine estimate of Lazarus, Lewis, Stock and Watson (2018)."""
+def ewc(series: ArrayLike, overlap: int = 1) -> Estimate:
+    """The equal-weighted cosine estimate of Lazarus, Lewis, Stock and Watson (2018).
+
+    Where each value shares its returns with `overlap - 1` later ones, only the cosines that are
+    much slower than that are used, since the faster ones have been averaged away.
+    """
     x = as_series(series)
     n = len(x)
     if untestable := _untestable(x, needed=4):  # the shortest series with one degree of freedom
         return untestable
-    df = ewc_df(n)
+    df = max(min(ewc_df(n), n // (3 * overlap)), 1)
     projections = dct(x - x.mean(), norm="ortho")[1 : df + 1]
     return Estimate(float(x.mean()), math.sqrt(np.mean(projections**2) / n), n, df)
 

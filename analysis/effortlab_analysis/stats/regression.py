@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from effortlab_analysis.stats.means import Estimate, Floats, ewc
 
@@ -30,3 +31,19 @@ def regress(y: Floats, factors: Floats, fewest: int) -> list[Estimate]:
         replace(ewc(n * row * residuals), mean=float(slope))
         for slope, row in zip(slopes, inverse, strict=True)
     ]
+
+
+def cross_sectional_slopes(y: Floats, x: Floats, used: NDArray[np.bool_]) -> Floats:
+    """Regress `y` on the columns of `x` and a constant, on each date, as Fama and MacBeth do.
+
+    `y` and `used` are [date, stock], `x` is [date, stock, column], and the result [date, column].
+    A slope is NaN on a date with too few stocks, or on which the others explain its column.
+    """
+    count = used.sum(axis=1)
+    x = np.where(used[:, :, None], x, 0.0)
+    x = (x - x.sum(axis=1, keepdims=True) / np.maximum(count, 1)[:, None, None]) * used[:, :, None]
+    products = x.mT @ x
+    inverse = np.linalg.pinv(products, rtol=1e-10, hermitian=True)
+    slopes = (inverse @ (x.mT @ np.where(used, y, 0.0)[:, :, None]))[:, :, 0]
+    identified = np.isclose((inverse @ products).diagonal(axis1=1, axis2=2), 1)
+    return np.where(identified & (count > x.shape[2] + 1)[:, None], slopes, np.nan)

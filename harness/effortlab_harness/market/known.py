@@ -59,7 +59,9 @@ def own_features(
                 others.remove(period[0])
             if columns:
                 others = list(sheet.match({}, {name: name for name in columns}).values())
-            chosen = {_name(sheet.names[at]): at for at in others if at not in found.values()}
+            chosen = {
+                feature_name(sheet.names[at]): at for at in others if at not in found.values()
+            }
             if not 0 < len(chosen) <= MOST_COLUMNS:
                 raise sheet.lacks(f"set of 1 to {MOST_COLUMNS} features", "Set feature_columns.")
             if len(chosen) < len(set(others) - set(found.values())):
@@ -173,7 +175,7 @@ def is_named(header: str) -> bool:
     return not re.fullmatch(r"|unnamed\d+|indexlevel\d+", plain(header))
 
 
-def _name(header: str) -> str:
+def feature_name(header: str) -> str:
     """Spell a feature as the prompt's header does, whatever the file's case and spacing."""
     return re.sub(r"\W+", "_", header.casefold()).strip("_")
 

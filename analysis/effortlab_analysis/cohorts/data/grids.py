@@ -32,6 +32,8 @@ class OwnValues:
     factors: pd.DataFrame | None = None
     """Fractions by date; if `monthly`, by each month's first day."""
     monthly: bool = False
+    features: Mapping[str, Floats] = field(default_factory=dict)
+    """The user's features as written, as formation dates by assets."""
 
     @classmethod
     def of(cls, long: pd.DataFrame, dates: pd.Index, tickers: pd.Index) -> "OwnValues":
@@ -42,9 +44,17 @@ class OwnValues:
             rows = long[long["kind"].isin(kinds)]
             return rows.pivot(index="date", columns="name", values="value") if len(rows) else None
 
-        stocks = {
-            str(name): wide(rows, "date", dates, tickers, ["value"])["value"]
-            for name, rows in long[long["kind"] == "stock"].groupby("name")
-        }
+        def grids(kind: str) -> dict[str, Floats]:
+            return {
+                str(name): wide(rows, "date", dates, tickers, ["value"])["value"]
+                for name, rows in long[long["kind"] == kind].groupby("name")
+            }
+
         monthly = bool((long["kind"] == "monthly_factor").any())
-        return cls(stocks, series("benchmark"), series("factor", "monthly_factor"), monthly)
+        return cls(
+            grids("stock"),
+            series("benchmark"),
+            series("factor", "monthly_factor"),
+            monthly,
+            grids("feature"),
+        )

@@ -1,5 +1,6 @@
 """A study's rules, and the legs that they make of a date's signals."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -41,6 +42,7 @@ class Settings:
     bootstrap_seed: int = 0
     capital_usd: float = 1_000_000
     confirmatory_chain: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
+    controls: Sequence[str] = ()
     may_follow_paper: bool = True
     """False for scores that are no study's, whatever their portfolio."""
 
@@ -81,8 +83,9 @@ _PAPER = Settings()
 
 
 def groups_of(sectors: Sequence[str | None], rules: Settings) -> list[Flags]:
-    """The sets of assets that are ranked apart. Those without a sector make one of their own."""
-    names = np.array([(rules.sector_neutral and sector) or "" for sector in sectors])
+    """The sets of assets that are ranked apart, whatever the case or spacing of a sector's name."""
+    written = [(rules.sector_neutral and sector) or "" for sector in sectors]
+    names = np.array([re.sub(r"\W|_", "", sector.casefold()) for sector in written])
     return [names == name for name in np.unique(names)]
 
 

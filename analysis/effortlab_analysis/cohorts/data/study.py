@@ -89,17 +89,18 @@ class Scores:
     """Of each reply field, and the spread of `score`, over the rows that were not imputed."""
     sparse: bool = False
     """A NaN says only that the asset has no score, as in a user's file. None is still to come."""
+    any_scale: bool = False
 
     @property
     def rounded(self) -> Floats:
         """The signal as it is ranked. A model's lies within 1 of zero, and ties at 12 decimals."""
-        return self.signal if self.sparse else self.signal.round(12)
+        return self.signal if self.any_scale else self.signal.round(12)
 
     @classmethod
     def of(cls, signal: Floats) -> "Scores":
         """Scores that no model made."""
         nothing = np.zeros(signal.shape, dtype=np.bool_)
-        return cls(signal, nothing, nothing, sparse=True)
+        return cls(signal, nothing, nothing, sparse=True, any_scale=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -298,14 +299,14 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
     ranks = rows("formation_date, ticker, COLUMNS('(.*)_now') AS \"\\1\"", "features")
     ranks = ranks.dropna(axis="columns", how="all") if len(ranks) else ranks.iloc[:, :2]
     files = rows("rival, formation_date, ticker, score", "rival_scores").groupby("rival")
-    own = rows("kind, name, date, ticker, value", "own_values")
+    own = OwnValues.of(rows("kind, name, date, ticker, value", "own_values"), dates, tickers)
     features = by_date(ranks, *ranks.columns[2:])
-    for name, long in own[own["kind"] == "feature"].groupby("name"):
-        places = midranks(wide(long, "date", dates, tickers, ["value"])["value"])
+    for name, values in own.features.items():
+        places = midranks(values)
         known = (~np.isnan(places)).sum(axis=1, keepdims=True)
-        features[f"{name!s}_own" if name in features else str(name)] = (
-            2 * places - 1
-        ) / np.maximum(known, 1) - 1
+        features[f"{name}_own" if name in features else name] = (2 * places - 1) / np.maximum(
+            known, 1
+        ) - 1
     return Study(
         stored=record,
         settings=settings,
@@ -326,7 +327,7 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
         benchmarks={str(name): by_date(long, "score")["score"] for name, long in files},
         tasks=tasks,
         chain=chain,
-        own=OwnValues.of(own, dates, tickers),
+        own=own,
     )
 
 

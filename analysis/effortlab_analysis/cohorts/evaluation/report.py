@@ -7,10 +7,12 @@ import pandas as pd
 from effortlab_analysis.cohorts.checks.drivers import drivers_section
 from effortlab_analysis.cohorts.checks.factors import factor_table
 from effortlab_analysis.cohorts.effects.tables import judged
+from effortlab_analysis.cohorts.evaluation.controls import fama_macbeth
 from effortlab_analysis.cohorts.evaluation.family import Scored, Signals
 from effortlab_analysis.cohorts.evaluation.signals import signals_section
 from effortlab_analysis.cohorts.report import answer as first_screen
 from effortlab_analysis.cohorts.report import contrasts as sections
+from effortlab_analysis.cohorts.report.controls import controls_section, novelty
 from effortlab_analysis.cohorts.report.design import portfolio_rules
 from effortlab_analysis.cohorts.report.effects import effect_section
 from effortlab_analysis.cohorts.report.kinds_of_test import tests_section
@@ -56,6 +58,10 @@ def evaluation_report(given: Scored, horizons: Sequence[int]) -> Report:
         ),
     ]
     headline, answer, cautions = _headline(levels), [_earned(levels)], list(given.cautions)
+    if controls := study.settings.controls:
+        slopes = fama_macbeth(given, family)
+        appendix.insert(0, controls_section(slopes, controls))
+        answer.append(novelty(slopes, controls))
     if family.pairs:
         parts.append(effect_section(family, rows, "One against another"))
         appendix[:0] = [drivers_section(family.drivers(), rows), sections.sharp_pairs_section(rows)]
@@ -63,11 +69,7 @@ def evaluation_report(given: Scored, horizons: Sequence[int]) -> Report:
         answer += first_screen.answer(lead)
         if len(lead.winners):
             headline = first_screen.headline(lead)
-    if family.stranded:
-        cautions.append(
-            f"The prices of {listed(sorted(family.stranded), 3)} stop while held, with no "
-            "delisting, so the position stands at its last price. Add `delistings` to end it."
-        )
+    cautions += first_screen.stranded_cautions(family.stranded)
     if leaks := family.leaking():
         cautions.insert(
             0,

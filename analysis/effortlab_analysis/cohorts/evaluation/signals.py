@@ -13,7 +13,7 @@ from effortlab_analysis.cohorts.data.study import Study
 from effortlab_analysis.report.document import Figure, Section, Table
 from effortlab_analysis.report.style import INK, PALETTE
 from effortlab_analysis.stats.association import spearman
-from effortlab_analysis.stats.means import Estimate, Floats, ewc_df
+from effortlab_analysis.stats.means import Estimate, Floats, ewc
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -59,7 +59,7 @@ def signal_tables(
                 key
                 | {"dates": found.n, "ic": found.mean, "sd": ics.std(), "se": found.se}
                 | {"ci_low": found.ci_low, "ci_high": found.ci_high, "p": found.p}
-                | {"reason": found.reason}
+                | {"reason": found.reason, "df": found.df or np.nan}
             )
             known = ~np.isnan(earned) & ~np.isnan(signal)
             excess = 1e4 * centred(np.where(known, earned, np.nan))
@@ -84,8 +84,8 @@ def signals_section(studies: Mapping[str, Study], horizons: Sequence[int], count
     returns, ic = tables["quantile_returns"], tables["ic"]
     level = 1 - 0.025 / len(ic)
     margin = [
-        Estimate(0.0, se, n, ewc_df(n)).margin(level)
-        for se, n in zip(ic["se"], ic["dates"], strict=True)
+        Estimate(0.0, se, n, df).margin(level)
+        for se, n, df in zip(ic["se"], ic["dates"], ic["df"], strict=True)
     ]
     return Section(
         "What the scores predict",
@@ -123,8 +123,10 @@ def signals_section(studies: Mapping[str, Study], horizons: Sequence[int], count
 
 def _test(study: Study, horizon: int, series: Floats) -> Estimate:
     found, spans = estimate(series, "the series is zero"), len(series) * study.settings.period
-    if found.reason or spans >= SPANS_A_TEST * horizon:
+    if found.reason:
         return found
+    if spans >= SPANS_A_TEST * horizon:
+        return ewc(series, overlap=max(round(horizon / study.settings.period), 1))
     needed = -(-SPANS_A_TEST * horizon // study.settings.period)
     reason = f"too few dates: {len(series)}, where a test over {horizon} sessions needs {needed}"
     return Estimate(found.mean, np.nan, found.n, reason=reason)

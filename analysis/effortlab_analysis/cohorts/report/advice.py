@@ -9,6 +9,7 @@ from effortlab_analysis.cohorts.checks.hindsight.periods import exposure
 from effortlab_analysis.cohorts.data.study import Arm, Contrast, Pair, Study
 from effortlab_analysis.cohorts.effects.tables import spent
 from effortlab_analysis.cohorts.report.attribution import style_bets
+from effortlab_analysis.cohorts.report.controls import not_new
 from effortlab_analysis.cohorts.report.hindsight import signs_of_memory
 from effortlab_analysis.cohorts.report.lead import Lead
 from effortlab_analysis.cohorts.report.rivals import beaten, champion
@@ -100,6 +101,8 @@ def _doubts(
             yield f"the effect changes sign {words}"
     if _has(style_bets(tables["sharp_effects"], tables["explained_effects"]), pair):
         yield "the effect rests on a style of stock that may stop paying"
+    if study.settings.controls and lead.family.name(arm) in not_new(tables["fama_macbeth"]):
+        yield "the better arm's scores add nothing clear to the controls"
     lost = beaten(_of_arm(rivals, arm))["rival"]
     if better := [f'"{name}"' for name in lost if name != told and name not in set(leaking)]:
         yield f"the free {listed(better)} clearly earned more still"

@@ -1,7 +1,11 @@
 """The first screen: what was found, how sure that is, and what it cost."""
 
+from collections.abc import Collection
+
+import numpy as np
 import pandas as pd
 
+from effortlab_analysis.cohorts.data.ledger import Flags
 from effortlab_analysis.cohorts.data.study import Study
 from effortlab_analysis.cohorts.report.lead import Lead, efforts_of
 from effortlab_analysis.cohorts.report.precision import size_needed
@@ -58,8 +62,11 @@ def estimates(bps: pd.Series, *, signed: bool = False) -> str:
     return f"{ends[0]} bps a day at the lowest and {ends[1]} at the highest"
 
 
-def study_cautions(study: Study, counts: pd.DataFrame) -> list[str]:
-    """Warn of what the rules decided. `counts` is the table of such positions."""
+def study_cautions(study: Study, counts: pd.DataFrame, stranded: Flags) -> list[str]:
+    """Warn of what the rules decided. `counts` is the table of such positions.
+
+    `stranded` marks the assets that some arm could not sell.
+    """
     cautions = []
     if downward := list(dict.fromkeys(c.model for c in study.contrasts if c != c.upward)):
         cautions.append(
@@ -76,10 +83,16 @@ def study_cautions(study: Study, counts: pd.DataFrame) -> list[str]:
     if delisted := int(counts["delisted"].sum()):
         cautions.append(f"Over all arms, {counted(delisted, 'position')} met a delisting.")
     if unpriced := int(counts["unpriced_days"].sum()):
+        then = (
+            "and earned nothing then. A cohort that ends in a halt misses what follows it"
+            if study.settings.follows_paper
+            else "so their moves count at their next price"
+        )
         cautions.append(
             f"Over all arms, held names had no price on {counted(unpriced, 'position-day')}, "
-            "and earned nothing then."
+            f"{then}."
         )
+    cautions += stranded_cautions(np.array(study.tickers)[stranded].tolist())
     exits = study.formation_sessions + study.holds
     # A forward run always has open cohorts.
     if not study.chain and (unfinished := int((exits > len(study.sessions)).sum())):
@@ -89,6 +102,16 @@ def study_cautions(study: Study, counts: pd.DataFrame) -> list[str]:
             "count."
         )
     return cautions
+
+
+def stranded_cautions(tickers: Collection[str]) -> list[str]:
+    """Name the stocks that were held when their prices stopped, with no delisting."""
+    if not tickers:
+        return []
+    return [
+        f"The prices of {listed(sorted(tickers), 3)} stop while held, with no delisting, so the "
+        "position stands at its last price. Give `delistings` to book its end."
+    ]
 
 
 def _models(rows: pd.DataFrame) -> list[str]:

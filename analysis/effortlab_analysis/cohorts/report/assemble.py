@@ -3,8 +3,10 @@
 from functools import partial
 
 import duckdb
+import numpy as np
 import pandas as pd
 
+from effortlab_analysis.cohorts.checks.controls import fama_macbeth
 from effortlab_analysis.cohorts.checks.curve import curve_section
 from effortlab_analysis.cohorts.checks.drivers import drivers, drivers_section, with_evidence
 from effortlab_analysis.cohorts.checks.factors import factor_table
@@ -28,6 +30,7 @@ from effortlab_analysis.cohorts.report.arms import (
 )
 from effortlab_analysis.cohorts.report.attribution import attribution
 from effortlab_analysis.cohorts.report.audit import audit_section
+from effortlab_analysis.cohorts.report.controls import controls_section
 from effortlab_analysis.cohorts.report.design import design_section
 from effortlab_analysis.cohorts.report.economics import (
     cost_section,
@@ -73,9 +76,11 @@ class Analysis:
             *self.memory.cautions,
             *run_cautions(study.record, study.tasks),
             *data.cautions,
-            *study_cautions(study, counts),
+            *study_cautions(study, counts, np.any([b.ledger.stranded for b in books], axis=0)),
         ]
         self.appendix = [performance_section(study, books), *self.rivals.appendix]
+        if controls := study.settings.controls:
+            self.appendix.append(controls_section(fama_macbeth(self.family), controls))
         if study.contrasts:
             self.appendix += [
                 paper_section(study.settings, self.effects),

@@ -19,7 +19,7 @@ _TESTS = {
         *("sharp_effects", "sharp_contrasts", "rank_ic_effects", "placebo", "tilts", "leak_flags"),
         *("skill_by_day", "factors", "variation_factors", "ic", "quantile_returns"),
     ),
-    "The calibrated test of the mean slope": ("fama_macbeth",),
+    "The calibrated test of the mean slope": ("fama_macbeth", "variation_fama_macbeth"),
     "The paper's bootstrap": ("bootstrap",),
     "Welch's test of equal means": ("heterogeneity",),
     "A one-sided t test for memory": ("cutoff_skill", "recall", "unmasking", "skill_concentration"),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from effortlab_analysis.cohorts.data.study import Contrast, Pair, Study
+from effortlab_analysis.cohorts.report.controls import novelty
 from effortlab_analysis.cohorts.report.lead import Lead
 from effortlab_analysis.report.cells import counted, listed, roughly, span
 from effortlab_analysis.report.document import Block, Section
@@ -52,6 +53,8 @@ def certainty(lead: Lead, tables: Tables) -> Section:
             "trading days, however many stocks were scored."
         )
         blocks += filter(None, [_holds_up(lead, tables), _repeats(tables)])
+    if controls := lead.family.study.settings.controls:
+        blocks.append(novelty(tables["fama_macbeth"], controls))
     return Section("How sure we are", blocks)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from effortlab_analysis.cohorts.checks.controls import fama_macbeth
 from effortlab_analysis.cohorts.checks.factors import factor_table
 from effortlab_analysis.cohorts.data.ledger import Flags
 from effortlab_analysis.cohorts.data.portfolios import Portfolios
@@ -15,6 +16,7 @@ from effortlab_analysis.cohorts.effects import tables
 from effortlab_analysis.cohorts.effects.family import Family
 from effortlab_analysis.cohorts.effects.pairs import JOINT
 from effortlab_analysis.cohorts.report.contrasts import levels_table
+from effortlab_analysis.cohorts.report.controls import controls_section, novelty
 from effortlab_analysis.cohorts.report.effects import PAIR
 from effortlab_analysis.errors import AnalysisError
 from effortlab_analysis.report.document import Block, Part, Section, Table
@@ -31,6 +33,7 @@ class Variation:
     contrasts: Sequence[Sequence[Any]]
     own_values: pd.DataFrame
     """As the view of that name would hold them."""
+    cautions: Sequence[str] = ()
 
 
 def period_starts(study: Study, formation: str) -> Flags:
@@ -45,14 +48,10 @@ def varied(study: Study, variation: Variation) -> Study:
     kept = period_starts(study, settings.formation)
     if not kept.any():
         raise AnalysisError(f"The study is too short for {settings.formation} formation. Undo it.")
-    if settings.sector_neutral and len(set(study.sectors)) < 2:
-        raise AnalysisError(
-            "sector_neutral needs stocks in two sectors or more, and this run stored none. Give "
-            "`companies` a sector column, and run the manifest again without sector_neutral."
-        )
+    features = {name: values[kept] for name, values in study.own.features.items()}
     study = on_dates(study, kept)
     own = OwnValues.of(variation.own_values, study.formation_dates, pd.Index(study.tickers))
-    return replace(study, settings=settings, own=own)
+    return replace(study, settings=settings, own=replace(own, features=features))
 
 
 def on_dates(study: Study, kept: Flags) -> Study:
@@ -104,12 +103,20 @@ def beside(study: Study, rows: pd.DataFrame, variation: Variation) -> Part:
     more: list[Block] = [levels_table(family, tables.levels(family), "variation_arms")]
     if family.study.own.factors is not None:
         more.append(factor_table(family, "variation_factors"))
+    if controls := family.study.settings.controls:
+        name = "variation_fama_macbeth" if study.settings.controls else "fama_macbeth"
+        slopes = fama_macbeth(family)
+        blocks.append(novelty(slopes, controls))
+        more += controls_section(slopes, controls, name).blocks
     caution = (
         f"The manifest was edited after the run ({'; '.join(edits)}). The answer above is that of "
         "the frozen protocol. The edit is shown beside it as an unregistered variation."
     )
     return Part(
         [Section("", blocks)],
-        cautions=[caution],
+        cautions=[
+            caution,
+            *(note for note in variation.cautions if note not in study.record.notes),
+        ],
         appendix=[Section("The unregistered variation", more)],
     )

@@ -21,6 +21,7 @@ from effortlab_harness.studies.cohorts.features import RankFeatures, choose_feat
 from effortlab_harness.studies.cohorts.news import NewsWindows, decision_times, instants
 from effortlab_harness.studies.cohorts.own_values import (
     feature_values,
+    portfolio_cautions,
     portfolio_files,
     portfolio_values,
 )
@@ -32,7 +33,8 @@ from effortlab_harness.studies.cohorts.packets import (
     TextPackets,
     allowances_of,
 )
-from effortlab_harness.studies.cohorts.settings import CohortStudy
+from effortlab_harness.studies.cohorts.requirements import require_controls, require_sectors
+from effortlab_harness.studies.cohorts.settings import FREE_SCORES, CohortStudy
 from effortlab_harness.studies.cohorts.snapshots import study_span
 from effortlab_harness.studies.cohorts.universe import Universe, formation_dates, sessions_before
 
@@ -79,14 +81,12 @@ class Inputs:
 
         companies = load_companies(study, self.panel.tickers) if study.companies else _NO_COMPANIES
         self.sectors = {t: sector for t, sector in companies[["ticker", "sector"]].values if sector}
-        if study.sector_neutral and len({self.sectors.get(t) for t in self.universe.eligible}) < 2:
-            raise InputError(
-                f"{study.companies}: sector_neutral needs stocks in two sectors or more. "
-                "Give each one its own in a column called sector."
-            )
         scored = [(f.day, ticker) for f in self.formations for ticker in f.tickers]
         members = pd.DataFrame(scored, columns=["date", "ticker"])
         self._own = feature_values(study, members) if study.features else None
+        require_sectors(study, self.sectors, members["ticker"])
+        own = [] if self._own is None else list(self._own["name"].unique())
+        require_controls(study, [*FREE_SCORES, *study.rivals], [*self.features.names, *own])
         values = [self._own, portfolio_values(study, members)]
         self.own_values = pd.concat([v for v in values if v is not None and len(v)] or values)
         self._news_notes: dict[str, str] = {}
@@ -107,7 +107,10 @@ class Inputs:
     def facts(self) -> dict[str, Any]:
         panel = self.panel.facts()
         return {
-            "cautions": panel["cautions"] | dict(self._cautions()) | self._news_notes,
+            "cautions": panel["cautions"]
+            | dict(self._cautions())
+            | self._news_notes
+            | portfolio_cautions(self._study),
             "panel": panel,
             "features": self.features.names,
             "price_level_omitted": "price_level" not in self.features.names,
@@ -187,7 +190,11 @@ class Inputs:
                 f"Only {fewest} names were eligible, not {study.eligible}.",
                 "few_eligible",
             )
-        if self._own is not None and (unknown := self._own["value"].isna()).any():
+        if (
+            self._own is not None
+            and study.shows("features")
+            and (unknown := self._own["value"].isna()).any()
+        ):
             counts = unknown.groupby(self._own["name"].to_numpy()).sum()
             yield (
                 f"Some of your features were unknown and sent as na, most often {counts.idxmax()}: "

@@ -15,12 +15,12 @@ from effortlab_harness.in_memory import Input
 from effortlab_harness.market.factors import read_factors
 from effortlab_harness.market.facts import some
 from effortlab_harness.market.known import as_of, own_features, stock_values
-from effortlab_harness.market.panel import load_panel
+from effortlab_harness.market.panel import Panel, load_panel
 from effortlab_harness.market.settings import MarketData
 from effortlab_harness.market.sheets import find_files
 from effortlab_harness.studies.cohorts.news import decision_times
+from effortlab_harness.studies.cohorts.requirements import require_fresh
 from effortlab_harness.studies.cohorts.rules import PORTFOLIO_FILES, PortfolioRules
-from effortlab_harness.studies.cohorts.settings import CohortStudy
 
 COLUMNS = ["kind", "name", "date", "ticker", "value"]
 
@@ -28,7 +28,7 @@ _COSTS = {"cost_bps": "costbps cost", "borrow_bps": "borrowbps borrow"}
 _SIZES = {"market_value": "marketvalue marketcap mktcap mcap marketcapitalization"}
 
 
-def feature_values(study: CohortStudy, members: pd.DataFrame) -> pd.DataFrame:
+def feature_values(study: PortfolioRules, members: pd.DataFrame) -> pd.DataFrame:
     """Read the user's features for each date and ticker in `members`. Unknown values are NaN."""
     assert study.features
     rows = own_features(study.features, study, set(members["ticker"]), study.feature_columns)
@@ -45,6 +45,22 @@ def portfolio_values(study: PortfolioRules, members: pd.DataFrame) -> pd.DataFra
     """Read costs, market values, the benchmark and factors, which no model sees."""
     parts = [part[COLUMNS] for part in _portfolio_parts(study, members)]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
+
+
+def portfolio_cautions(study: PortfolioRules) -> dict[str, str]:
+    """Say what a reader must know of the portfolio's files: each sentence, with its kind."""
+    if not study.benchmark:
+        return {}
+    index = _benchmark_prices(study.benchmark, study)
+    # Many vendors give a price index an adjusted close that only repeats its close.
+    reinvested = (index.adj_close / index.close).iloc[:, 0]
+    if reinvested.max() > 1.0005 * reinvested.min():
+        return {}
+    return {
+        "The benchmark shows no dividends. Unless it is a total-return index, every return beyond "
+        "it is overstated by what it would have paid: 0.8 bps a day for a yield of 2%. The "
+        "differences between arms are not affected.": "benchmark_without_dividends"
+    }
 
 
 def portfolio_files(study: PortfolioRules) -> dict[str, list[Input]]:
@@ -76,6 +92,8 @@ def _portfolio_parts(study: PortfolioRules, members: pd.DataFrame) -> Iterator[p
                 f"{study.market_values}: has no market value from before {lacking['date'].iloc[0]} "
                 f"for {some(list(lacking['ticker'].unique()))}. Add them, or use other weights."
             )
+        if study.weights == "value":
+            require_fresh(rows, _asked(study, members), study)
         yield sizes.assign(kind="stock")
     if study.benchmark:
         yield _benchmark(study.benchmark, study, first, last)
@@ -98,11 +116,15 @@ def _asked(study: PortfolioRules, members: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _benchmark(path: Input, study: PortfolioRules, first: date, last: date) -> pd.DataFrame:
+def _benchmark_prices(path: Input, study: PortfolioRules) -> Panel:
     reading = study.model_dump(
         include={"time_zone", "date_order", "decimal", "encoding"}, exclude_unset=True
     )
-    panel = load_panel(MarketData(prices=path, **reading))
+    return load_panel(MarketData(prices=path, **reading))
+
+
+def _benchmark(path: Input, study: PortfolioRules, first: date, last: date) -> pd.DataFrame:
+    panel = _benchmark_prices(path, study)
     panel.require("open", purpose="entering the benchmark at the open, as each cohort does,")
     if len(panel.tickers) > 1:
         raise InputError(f"{path}: holds {len(panel.tickers)} tickers. Keep the benchmark's alone.")

@@ -13,6 +13,7 @@ PORTFOLIO_FILES = ("market_values", "costs", "benchmark", "factors")
 PORTFOLIO_KEYS = (
     *("legs", "quantiles", "weights", "long_only", "sector_neutral"),
     *("cost_bps", "cost_convention", "borrow_bps", "contrasts", *PORTFOLIO_FILES),
+    *("controls", "market_value_days"),
 )
 """What only the analysis reads. Changed after the run, they make an unregistered variation."""
 
@@ -32,6 +33,12 @@ class PortfolioRules(MarketData):
     )
     market_values: InputLocation | None = Field(
         None, description="For value weights: ticker, date and market_value."
+    )
+    market_value_days: PositiveInt | None = Field(
+        None,
+        le=36_500,
+        description="Days after which a market value is too old to weight by. By default three of "
+        "the file's usual gaps, but from 45 to 400.",
     )
     sector_neutral: bool = Field(
         False, description="Pick within each sector of `companies`, as many dollars long as short."
@@ -65,6 +72,18 @@ class PortfolioRules(MarketData):
         (),
         description="The [arm, baseline] pairs to test, each as `model/effort/variant@condition` "
         "or a part of that. A baseline may be one of `rivals`. By default, the natural ones.",
+    )
+    features: InputLocation | None = Field(
+        None, description="Your own values: ticker, known_at, and a column for each feature."
+    )
+    feature_columns: tuple[str, ...] = Field((), description="Which of them. By default all.")
+    feature_days: PositiveInt | None = Field(
+        None, le=36_500, description="Days after which one of your values counts as unknown."
+    )
+    controls: tuple[str, ...] = Field(
+        (),
+        description="Known signals to set beside each score in Fama-MacBeth regressions: free "
+        "scores, `rivals` or features.",
     )
     factors: InputLocation | None = Field(
         None, description="Factor returns, as Kenneth French's library publishes them."

@@ -135,14 +135,6 @@ class CohortStudy(PortfolioRules):
         None, description="Close that fixes the eligible names. By default the last before `start`."
     )
     omit_features: tuple[FeatureName, ...] = Field((), description="Features to leave out.")
-    features: Location | None = Field(
-        None, description="Your own values: ticker, known_at, and a column for each feature."
-    )
-    feature_columns: tuple[str, ...] = Field((), description="Which of them. By default all.")
-    feature_days: PositiveInt | None = Field(
-        None, le=36_500, description="Days after which one of your values counts as unknown."
-    )
-
     news_from: time = Field(time(16), description="News window's start, on the previous session.")
     news_until: time = Field(time(9), description="Its end, excluded, on the formation date.")
     news_sessions: PositiveInt = Field(
@@ -276,7 +268,7 @@ class CohortStudy(PortfolioRules):
                 f"({self.news_until}), so windows would overlap. Make it the same or later."
             )
         timed = any(map(self.shows, ("features", "news", "documents")))
-        if not (timed or self.market_values):
+        if not (timed or self.market_values or self.features):
             return self
         opens = _OPENS.get(self.time_zone)
         if opens is None and "news_until" not in self.model_fields_set:
@@ -323,7 +315,8 @@ class CohortStudy(PortfolioRules):
         for key in ("features", "documents"):
             if self.shows(key) and getattr(self, key) is None:
                 raise ValueError(f"a condition shows {key}, but `{key}` names no file. Add it.")
-            if getattr(self, key) and not self.shows(key):
+            controlled = key == "features" and self.controls
+            if getattr(self, key) and not (self.shows(key) or controlled):
                 raise ValueError(f'no condition shows `{key}`. Add "{key}" to conditions.')
         if self.companies is None and self.shows("masked"):
             raise ValueError(

@@ -15,7 +15,12 @@ from effortlab_harness.market.facts import some
 from effortlab_harness.market.panel import Panel, load_panel
 from effortlab_harness.market.renames import link, spellings
 from effortlab_harness.market.scores import dated, read_scores, standing
-from effortlab_harness.studies.cohorts.own_values import portfolio_values
+from effortlab_harness.studies.cohorts.own_values import (
+    feature_values,
+    portfolio_cautions,
+    portfolio_values,
+)
+from effortlab_harness.studies.cohorts.requirements import require_controls, require_sectors
 from effortlab_harness.studies.cohorts.rules import PortfolioRules
 from effortlab_harness.studies.cohorts.snapshots import return_span
 from effortlab_harness.studies.cohorts.universe import delisted, listed, period_starts
@@ -92,9 +97,17 @@ def read_tradable(
 
     companies = load_companies(given, tickers) if given.companies else None
     sectors = {} if companies is None else dict(companies[["ticker", "sector"]].values)
-    if given.sector_neutral and len({sectors.get(ticker) for ticker in tickers}) < 2:
-        raise InputError(f"{given.companies}: sector_neutral needs two sectors or more in it.")
-    values = portfolio_values(slowest, _members(signals, given))
+    require_sectors(given, sectors, tickers)
+    members = _members(signals, given)
+    values = portfolio_values(slowest, members)
+    named: list[str] = []
+    if given.features:
+        if not given.controls:
+            raise InputError("evaluate: features are only used as controls. Name some in controls.")
+        features = feature_values(slowest, members)
+        values = pd.concat([values, features], ignore_index=True) if len(values) else features
+        named = list(features["name"].unique())
+    require_controls(given, [*names, "momentum", "reversal"], named)
     first_day = panel.open_to_close
     if entry.endswith("close"):
         first_day = panel.close_to_close.fillna(0).where(
@@ -111,7 +124,7 @@ def read_tradable(
         sectors=sectors,
         own_values=values,
         entry=_ENTRIES[entry],
-        cautions=[*cautions, *panel.facts()["cautions"]],
+        cautions=[*cautions, *panel.facts()["cautions"], *portfolio_cautions(given)],
     )
 
 
@@ -185,7 +198,7 @@ def _members(signals: Mapping[str, pd.DataFrame], rules: PortfolioRules) -> pd.D
     """List each date and ticker that is scored. Unless stocks have values, one a date will do."""
     scored = pd.concat([scores.notna() for scores in signals.values()]).groupby(level=0).any()
     day, stock = np.nonzero(scored.to_numpy())
-    if not (rules.costs or rules.market_values):
+    if not (rules.costs or rules.market_values or rules.features):
         day, firsts = np.unique(day, return_index=True)
         stock = stock[firsts]
     return pd.DataFrame(

@@ -22,10 +22,12 @@ from effortlab_harness.runner.protocol import (
 from effortlab_harness.store.database import Connection
 from effortlab_harness.studies.cohorts.contrasts import declared_contrasts
 from effortlab_harness.studies.cohorts.own_values import (
+    portfolio_cautions,
     portfolio_files,
     portfolio_hashes,
     portfolio_values,
 )
+from effortlab_harness.studies.cohorts.requirements import require_sectors
 from effortlab_harness.studies.cohorts.rules import PERIOD_SESSIONS, PORTFOLIO_KEYS
 from effortlab_harness.studies.cohorts.settings import CohortStudy
 
@@ -43,6 +45,7 @@ class Varied(NamedTuple):
     contrasts: list[Any]
     own_values: pd.DataFrame
     """As the view of that name would hold them."""
+    cautions: list[str]
 
 
 def varied_keys(revision: Revision, manifest: Manifest, study: CohortStudy) -> dict[str, str]:
@@ -99,7 +102,15 @@ def read_variation(con: Connection, manifest: Manifest, study: CohortStudy) -> V
     revision = latest_revision(con, manifest.name)
     if not (revision and (varied := varied_keys(revision, manifest, study))):
         return None
-    query = "SELECT formation_date AS date, ticker FROM members WHERE run = ? ORDER BY ALL"
+    query = "SELECT formation_date AS date, ticker, sector FROM members WHERE run = ? ORDER BY ALL"
     members = con.execute(query, [manifest.name]).df(date_as_object=True)
+    sectors = dict(zip(members["ticker"], members.pop("sector"), strict=True))
+    require_sectors(study, sectors, sectors)
     contrasts, values = declared_contrasts(study, manifest.models), portfolio_values(study, members)
-    return Varied(list(varied.values()), study.model_dump(), contrasts, values)
+    return Varied(
+        list(varied.values()),
+        study.model_dump(),
+        contrasts,
+        values,
+        list(portfolio_cautions(study)),
+    )
