@@ -161,6 +161,10 @@ def test_frames_are_taken_as_users_hold_them(plain_result, shape):
     assert result(SHAPES[shape](noise(0)), SHAPES[shape](CLOSE)) == same(plain_result)
 
 
+def test_an_event_flag_may_be_true_or_false():
+    assert result(noise(0) > 1) == same(result(1.0 * (noise(0) > 1)))
+
+
 def test_a_wide_frame_may_hold_several_signals_and_tickers_that_look_like_headers():
     odd = {"S00": "CODE", "S01": "DAY"}
     both = pd.concat({"other": noise(1), "score": noise(0)}, axis=1).rename(columns=odd)

@@ -12,6 +12,7 @@ from effortlab_harness.market.sheets import Sheet
 _DASHES = ("-", "--", ".", "\u2013", "\u2014")
 _MISSING = pa.array(["", *_DASHES, "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nil"])
 _DECORATION = r"[\p{Sc}\p{Z}'\x{2019}]|^(?:rs\.?|us\$|usd|inr|eur|gbp)|(?:usd|inr|eur|gbp)$"
+_NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean)
 _SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "%": 0.01}
 
 
@@ -38,7 +39,7 @@ def read_numbers(
     texts: dict[int, pa.Array] = {}
     for column in columns:
         kind = sheet.columns[column].type
-        if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        if any(is_kind(kind) for is_kind in _NUMERIC):
             values[column] = _floats(sheet.columns[column])
         else:
             texts[column] = sheet.text(column)

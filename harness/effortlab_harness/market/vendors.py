@@ -69,8 +69,10 @@ def _rows(node: dict[str, Any]) -> list[dict[str, Any]]:
         return [{"date": day, **bar} for day, bar in node.items()]
     match node:
         case {"timestamp": list(times), "indicators": {"quote": [dict(quote)], **others}}:
-            adjusted = next(iter(others.get("adjclose") or [{}]))
-            node = {"timestamp": times, **quote, **adjusted}
+            node = {"timestamp": times, **quote}
+            match others:
+                case {"adjclose": [dict(adjusted)]}:
+                    node |= adjusted
         case {"candles": [[_, _, _, _, _, *_], *_] as candles}:
             return _named(_CANDLE, candles)
         case {"column_names": list(names), "data": list(data)}:

@@ -39,7 +39,8 @@ def factor_table(family: Family, name: str = "factors") -> Table:
         series[family.name(pair.arm), family.name(pair.baseline)] = difference
     rows, cells = [], []
     for (arm, baseline), net in series.items():
-        fitted = fit(family.study, net)
+        sides = [each for each in family.arms if family.name(each) in (arm, baseline)]
+        fitted = fit(family.study_of(*sides), net)
         alpha = fitted.pop("alpha")
         rows.append(
             {"arm": arm, "baseline": baseline, "periods": alpha.n, "alpha_bps": alpha.mean}

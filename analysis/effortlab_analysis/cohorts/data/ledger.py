@@ -238,9 +238,8 @@ def _hold_shares(
     held, flat = np.zeros((2, targets.shape[1]))
     waiting = np.zeros(len(held), dtype=np.bool_)
     first = int(days.min(initial=n_sessions))
-    gone, daytime, whole = (
-        np.ascontiguousarray(x[first:]) for x in (delisted, open_to_close, close_to_close)
-    )
+    gone = np.ascontiguousarray(delisted[first:])
+    daytime, whole = (np.ascontiguousarray(x[first:]) for x in (open_to_close, close_to_close))
     nights, moves = _night_returns(daytime, whole), np.nan_to_num(daytime)
     opens = ~np.isnan(daytime)
     opens[1:] &= ~gone[:-1]

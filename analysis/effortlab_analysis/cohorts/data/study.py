@@ -212,7 +212,7 @@ class Study:
         sizes = None if sizes is None else sizes[scored]
         some = form_legs(scores.rounded[scored], scores.abstain[scored], rules, self.sectors, sizes)
         shape = scores.signal.shape
-        fallback, formed = np.zeros((2, len(scored)), dtype=np.bool_)
+        fallback, formed = np.zeros((2, shape[0]), dtype=np.bool_)
         legs = Legs(np.zeros(shape), np.zeros(shape, dtype=np.bool_), fallback, formed)
         legs.weights[scored], legs.tied[scored] = some.weights, some.tied
         fallback[scored], formed[scored] = some.fallback, some.formed

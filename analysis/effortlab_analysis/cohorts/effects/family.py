@@ -76,6 +76,10 @@ class Family:
         """What each pair's dates say about the number that a decision would need."""
         return dict(zip(self.pairs, pilots(self.portfolios, ["book"], self.named), strict=True))
 
+    def study_of(self, *arms: Arm) -> Study:
+        """The study whose rules these arms are tested by."""
+        return self.study
+
     def name(self, arm: Arm) -> str:
         """Spell an arm as the manifest's `contrasts` does."""
         name = arm_name(arm.model, arm.effort, arm.variant)

@@ -87,6 +87,10 @@ class Signals(Family):
     def pilots(self) -> dict[Pair, Pilot]:
         return self._pilots
 
+    def study_of(self, *arms: Arm) -> Study:
+        """The study of the signal that is formed least often."""
+        return max((self.studies[arm.model] for arm in arms), key=lambda s: s.settings.period)
+
     def levels(self) -> pd.DataFrame:
         """Each signal on its own, tested against earning nothing."""
         return _stacked(self._levels[arm.model] for arm in self.arms)
@@ -104,8 +108,7 @@ class Signals(Family):
     def effect(self, *arms: Arm) -> PairedEffect:
         """Test a signal against nothing, or against a second one by the slower of their rules."""
         net = self.net(*arms) - (self.net(*reversed(arms)) if arms[1:] else 0)
-        studies = [self.studies[arm.model] for arm in arms]
-        return max(studies, key=lambda study: study.settings.period).effect(net.to_numpy())
+        return self.study_of(*arms).effect(net.to_numpy())
 
     def drivers(self) -> pd.DataFrame:
         """The days and names behind each difference between signals that trade together."""

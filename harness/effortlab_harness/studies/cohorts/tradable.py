@@ -147,7 +147,7 @@ def _placed(
     rows = rows[tickers.notna() & (rows["day"] >= earliest) & (rows["session"] < len(panel.dates))]
     if not rules.score_days:
         codes, distinct = rows["ticker"].factorize()
-        columns = can_enter.columns.get_indexer(distinct)[codes]
+        columns = can_enter.columns.get_indexer(pd.Index(distinct))[codes]
         rows = rows[can_enter.to_numpy()[rows["session"], columns]]
     if rows.empty:
         raise InputError(
