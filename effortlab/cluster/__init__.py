@@ -4,14 +4,19 @@
 records to the `mailbox` on the scheduler, which outlives both a lost worker and a killed client.
 """
 
+from __future__ import annotations
+
 import importlib.util
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from effortlab.project import Project
-from effortlab_harness.dispatch import Progress
 from effortlab_harness.errors import InputError
-from effortlab_harness.runner import Options
+
+if TYPE_CHECKING:
+    from effortlab_harness.dispatch import Progress
+    from effortlab_harness.runner import Options
+
 
 __all__ = ["run_manifest_on"]
 
@@ -24,6 +29,7 @@ def run_manifest_on(
     if not importlib.util.find_spec("distributed"):
         raise InputError('--dask needs Dask. Install it with: pip install "effortlab[dask]"')
     from effortlab.cluster.client import run_on_cluster
+    from effortlab.project import Project
 
     runner = partial(run_on_cluster, address, rehearse=rehearse)
     # Resolved, because the workers have other working folders.

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from distributed import Client, Future
+from distributed import Client, Future, fire_and_forget
 
 from effortlab.cluster.mailbox import Mail, Mailbox, Mailboxes, Order, Remote
-from effortlab.cluster.worker import run_shard
+from effortlab.cluster.worker import load_code, run_shard
 from effortlab_harness.dispatch import Progress, Reason, progress_from
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
@@ -31,7 +31,7 @@ from effortlab_harness.runner import (
     require_divisible,
     run_job,
 )
-from effortlab_harness.store import Handoff, close_handoff, spend, write_down
+from effortlab_harness.store import Handoff, close_handoff, new_writer, spend, write_down
 from effortlab_harness.store import digest as tables_digest
 from effortlab_harness.studies import Manifest
 
@@ -69,6 +69,11 @@ def run_on_cluster(
                 f"--dask {address}: the scheduler lacks effortlab. Install this version there, and "
                 "on every worker."
             ) from None
+        # While the client lists the requests.
+        for worker in client.nthreads():
+            fire_and_forget(
+                client.submit(load_code, workers=[worker], allow_other_workers=True, pure=False)
+            )
         waves = _Waves(client, address, manifest, options, rehearse)
         progress = run_job(manifest, job, store, replace(options, buyer=waves.buy))
     if waves.refusal and not waves.has_stored:
@@ -206,7 +211,7 @@ class _Waves:
                 return
 
     def _take(self, order: Order) -> Mail:
-        mail = self._mailbox.call(Mailbox.take, order, self._stored)
+        mail = self._mailbox.call(Mailbox.take, order, self._stored, new_writer())
         if mail.parcel:
             self._journal.receive(*mail.parcel)
             self._stored, self.has_stored = mail.parcel[0], True

@@ -1,6 +1,7 @@
 """Holds a run's assignments and journal records on the Dask scheduler, until they are fetched.
 
-Workers and the client call a `Mailbox`'s methods through `Client.run_on_scheduler`.
+Workers and the client call a `Mailbox`'s methods through `Client.run_on_scheduler`. This module
+imports nothing else of ours, so that the scheduler loads it at once.
 """
 
 import logging
@@ -10,8 +11,6 @@ from enum import IntEnum
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from distributed import Client, Scheduler, SchedulerPlugin
-
-from effortlab_harness.store import new_writer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -104,13 +103,16 @@ class Mailbox:
         own.worker = None if last else own.worker
         return order
 
-    def take(self, order: Order, stored: str | None) -> Mail:
-        """Give the client what has come. `stored` names the last parcel that is on its disk."""
+    def take(self, order: Order, stored: str | None, name: str) -> Mail:
+        """Give the client what has come.
+
+        `stored` names the last parcel that is on its disk, and `name` is for a new one.
+        """
         self.give(order)
         if self.parcel and self.parcel[0] == stored:
             self.parcel = None
         if self.records and not self.parcel:
-            self.parcel = new_writer(), b"".join([*self.prompts.values(), *self.records])
+            self.parcel = name, b"".join([*self.prompts.values(), *self.records])
             self.records, self.prompts = [], {}
         running = sum(shard.worker is not None for shard in self.shards.values())
         reports = (self.shards[name].progress for name in self.wave)

@@ -21,6 +21,11 @@ _ABOUT_MONEY = ("holds", "attempts")
 _GATHER_SECONDS = 0.02
 
 
+def load_code() -> None:
+    """Import what a shard needs, which takes a new worker a second or two."""
+    from effortlab_harness.runner import divide  # noqa: F401
+
+
 def run_shard(box: str, shard: str, store: Path, rehearse: bool, tables: str) -> Progress | None:
     """Buy the shard's assignment. None if it was begun before, or is no longer wanted.
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
+from shlex import quote
 from typing import Any, Literal
 
 import orjson
@@ -53,14 +54,14 @@ class Handoff:
 
     def advice(self, layout: Layout) -> str:
         """Say where the work is, and how to collect or release it."""
-        store = f"--store {layout.database}"
+        store, place = f"--store {quote(str(layout.database))}", quote(self.place)
         if self.kind == "dask":
             what = f'"{self.run}" has work out on the Dask cluster at {self.place}'
-            collect = f"To collect it, run that manifest with --dask {self.place}"
+            collect = f"To collect it, run that manifest with --dask {place}"
         elif self.kind == "store":
             whose = f"Shard {self.part}" if self.part else "Another run"
             what = f'{whose} of "{self.run}" has work out in {self.place}'
-            collect = f"When it has ended, merge it: `effortlab merge {self.place} {store}`"
+            collect = f"When it has ended, merge it: `effortlab merge {place} {store}`"
         elif self.place == str(layout.database):
             what = (
                 f"{layout.database} and its journal do not belong together, so answers are missing"
@@ -70,7 +71,7 @@ class Handoff:
             what = f"{layout.database} was copied without its journal, which holds paid answers"
             collect = (
                 f"Use {self.place}, copy it again together with its .journal folder, or merge it: "
-                f"`effortlab merge {self.place} {store}`"
+                f"`effortlab merge {place} {store}`"
             )
         return (
             f"{what}. {collect}. To give that work up, and buy it again: "
