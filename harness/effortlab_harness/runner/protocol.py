@@ -34,6 +34,7 @@ class Revision:
     inputs: dict[str, str]
     facts: dict[str, Any]
     listing: str
+    arms: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,14 +57,16 @@ class Edit:
 
 def latest_revision(con: Connection, run: str) -> Revision | None:
     row = con.execute(
-        "SELECT protocol_version, design, simulated, settings, hashes, inputs, facts, listing "
-        "FROM log_revisions WHERE run = ? ORDER BY recorded_at DESC LIMIT 1",
+        "SELECT protocol_version, design, simulated, settings, hashes, inputs, facts, listing, "
+        "arms FROM log_revisions WHERE run = ? ORDER BY recorded_at DESC LIMIT 1",
         [run],
     ).fetchone()
     if row is None:
         return None
     settings, hashes, inputs, facts = map(orjson.loads, row[3:7])
-    return Revision(row[0], row[1], row[2], settings, hashes, inputs, facts, row[7])
+    return Revision(
+        row[0], row[1], row[2], settings, hashes, inputs, facts, row[7], orjson.loads(row[8])
+    )
 
 
 def settings_of(manifest: Manifest) -> dict[str, Any]:

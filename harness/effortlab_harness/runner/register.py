@@ -21,6 +21,7 @@ from effortlab_harness.runner.protocol import (
     edits_since,
     latest_revision,
     settings_of,
+    substantive_edits,
 )
 from effortlab_harness.runner.revision_rules import rules_of
 from effortlab_harness.runner.snapshots import Snapshots
@@ -103,6 +104,7 @@ def register(
     notes = _notes(last, manifest, job, changes) if last else {}
     if last and not accept_revised_data:
         _refuse_new_defaults(last, manifest, changes)
+        _refuse_new_controls(last, manifest, arms, changes)
     if last and _is_revised_data(last, manifest, job, listing, changes):
         if not accept_revised_data:
             raise InputError(_revised_data_message(manifest, changes))
@@ -257,6 +259,25 @@ def _refuse_new_defaults(last: Revision, manifest: Manifest, changes: Changes) -
             f"keep them, set {old} under [{edits[0].key.partition('.')[0]}]. To buy them under "
             "the new defaults, run with --accept-revised-data."
         )
+
+
+def _refuse_new_controls(
+    last: Revision, manifest: Manifest, arms: Sequence[Arm], changes: Changes
+) -> None:
+    """Refuse to buy an arm again because a release, and no edit, changed how its effort is sent."""
+    if not changes.answered_with_new_settings:
+        return
+    sent = {(arm["model"], arm["effort"]): arm["control"] for arm in last.arms}
+    edited = [edit.key for edit in substantive_edits(last, manifest)]
+    for arm in arms:
+        name, was = arm.model.name, sent.get((arm.model.name, arm.effort), arm.control)
+        if was != arm.control and not any(key.startswith(f"models.{name}.") for key in edited):
+            raise InputError(
+                f'{manifest.source}: model "{name}" was asked at effort {arm.effort} with '
+                f"{_json(was)}, and this release sends {_json(arm.control)}, so its answers would "
+                f"be bought again. To keep them, give the old fields as "
+                f"effort_fields.{arm.effort}. To buy them, run with --accept-revised-data."
+            )
 
 
 def _is_revised_data(

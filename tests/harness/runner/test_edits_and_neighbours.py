@@ -7,6 +7,8 @@ import pytest
 from effortlab.output.display import summary
 from effortlab.project import Project
 from effortlab_harness.errors import InputError
+from effortlab_harness.providers.dialects.chat import Chat
+from effortlab_harness.runner import listing
 from effortlab_harness.simulator.server import Simulator
 from tests import simulated
 from tests.harness.run_fixture import NUMBER, wait_until
@@ -86,3 +88,15 @@ def test_a_plan_reuses_the_listing_of_a_pilot(runs, monkeypatch):
     monkeypatch.delattr("effortlab_harness.runner.listing._write_lines")
     plan = Project(manifest, runs.store).plan()
     assert (plan.cached, plan.to_send, plan.changes) == (2, 3, [])
+
+
+def test_a_release_that_sends_an_effort_another_way_buys_nothing_again(runs, monkeypatch):
+    manifest = runs.manifest(runs.model(efforts=["low"]), prompts=3)
+    runs.run(manifest)
+    monkeypatch.setattr(Chat, "level", lambda self, level: {"reasoning": {"effort": level}})
+    monkeypatch.setattr(listing, "code_version", lambda: "the next release")
+    with pytest.raises(InputError, match=r"old fields as effort_fields\.low"):
+        runs.run(manifest)
+    kept = runs.model(efforts=["low"], effort_fields={"low": {"reasoning_effort": "low"}})
+    assert runs.run(runs.manifest(kept, prompts=3)).pending == 0
+    assert runs.bought() == 3
