@@ -47,5 +47,9 @@ def shards(folder: Path, requests: int) -> None:
                 effortlab("run", "drill.toml", "--shard", f"{index}/{SHARDS}")
         with _timed("merging them"):
             effortlab("merge", *(path.name for path in folder.glob("cache.shard-*.duckdb")))
-        with Cluster(folder, 2, KEY) as cluster, _timed("on Dask, once its scheduler is up"):
+        with (
+            _timed("on Dask, with the cluster's start"),
+            Cluster(folder, 2, KEY) as cluster,
+            _timed("on Dask, once its scheduler is up"),
+        ):
             effortlab("run", "drill.toml", "--dask", cluster.address, "--store", "dask.duckdb")
