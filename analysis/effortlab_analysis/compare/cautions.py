@@ -29,7 +29,7 @@ def cautions(
         yield from _about_the_rows(comparison)
     if comparison.is_scored:
         yield from _about_the_replies(scores, decision, len(comparison.counted), comparison)
-    if confusion is not None:
+    if confusion is not None and comparison.scorer.name == "exact":
         yield from _about_stray_answers(comparison, confusion)
     if decision.chosen is not None and len(scores) > 1:
         yield from _about_missed_classes(comparison, decision.chosen)

@@ -129,21 +129,21 @@ def report_of(comparison: Comparison) -> ComparisonReport:
 
 def require_rows(comparison: Comparison) -> None:
     """Refuse a comparison in which fewer than two rows are answered by every arm."""
-    run = comparison.record.run
-    if comparison.used.all(axis=1).sum() < 2:
-        if comparison.answers["settled"].all() and not comparison.settled.all(axis=1).any():
-            raise AnalysisError(
-                f'The arms of "{run}" have not answered the same rows, as when each continues its '
-                "own turn. Give [compare] a truth, so that every arm is asked every row."
-            )
+    if comparison.used.all(axis=1).sum() >= 2:
+        return
+    run, answers = comparison.record.run, comparison.answers
+    if pending := (~answers["settled"]).sum():
         lack = "has too few rows that every arm has answered"
         if comparison.settings.get("race"):
             lack = "has not finished its race's first round, so every arm still stands"
         raise AnalysisError(
-            f'Run "{run}" {lack}: '
-            f"{(~comparison.answers['settled']).sum():,} answers are pending. Continue it with "
+            f'Run "{run}" {lack}: {pending:,} answers are pending. Continue it with '
             "`effortlab run`; `effortlab status` says what holds it up."
         )
+    advice = "Add rows with other prompts, each with its truth."
+    if answers["ungraded"].any():
+        advice = "The judge gave no usable grade to the rest; run again with --redo-invalid."
+    raise AnalysisError(f'Run "{run}" has fewer than two distinct rows to compare on. {advice}')
 
 
 def _note(comparison: Comparison) -> str:
