@@ -31,7 +31,7 @@ def write_csv(rows: pd.DataFrame, path: Path, *, simulated: bool) -> None:
     """Write a table as CSV, with its values spelt as pandas spells them."""
     rows = rows.assign(simulated=True) if simulated else rows
     cells = pa.table({f"c{i}": _spelt(column) for i, (_, column) in enumerate(rows.items())})
-    spreadsheet.write_csv([str(name) for name in rows], [cells], path)
+    spreadsheet.write_csv([str(name) for name in rows], cells, path)
 
 
 def _spelt(column: pd.Series) -> pa.Array:

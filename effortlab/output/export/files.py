@@ -3,20 +3,21 @@
 import itertools
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
 import duckdb
-import pyarrow.compute as pc
+import pyarrow as pa
 
-from effortlab.output.export.openai_batch import write_lines
+from effortlab.output.export import openai_batch
 from effortlab.output.export.parts import AnswerTable, Column
-from effortlab_analysis import write_csv
+from effortlab_analysis import csv_header, csv_lines, write_lines
 from effortlab_harness import replacing
 from effortlab_harness.errors import InputError
 from effortlab_harness.log import log
+from effortlab_harness.store import literal
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 2**20, 2**14, 32_767
 _CUT = " [cut]"
@@ -40,14 +41,24 @@ def write_stream(table: AnswerTable, out: BinaryIO, form: str) -> None:
             shutil.copyfileobj(file, out)
 
 
+def _write_text(path: Path, header: bytes, parts: Iterator[pa.ChunkedArray]) -> None:
+    with path.open("wb") as file:
+        file.write(header)
+        for lines in parts:
+            write_lines(lines, file)
+
+
 def _jsonl(table: AnswerTable, path: Path) -> None:
     """Write a JSON object on each line, with the values as they were read."""
-    line = "to_json(struct_pack(*COLUMNS(*)))"
-    with path.open("wb") as file:
-        for part in table.arrow_parts(lambda column: column.sql, f"{line} || chr(10)"):
-            for lines in filter(len, part[0].chunks):
-                # Arrow keeps a column's texts end to end, which is the file's own layout.
-                file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+    # Joined as text, since `to_json` of a whole row would parse each field of JSON once more.
+    members = ", ',', ".join(
+        f"to_json({literal(name)})::VARCHAR, ':', "
+        f"coalesce(if(typeof(#{n}) = 'JSON', #{n}::VARCHAR, to_json(#{n})::VARCHAR), 'null')"
+        for n, name in enumerate(table.columns, 1)
+    )
+    line = f"concat('{{', {members}, '}}\n')"
+    parts = table.arrow_parts(lambda column: column.sql, line)
+    _write_text(path, b"", (part[0] for part in parts))
 
 
 def _parquet(table: AnswerTable, path: Path) -> None:
@@ -63,7 +74,8 @@ def _parquet(table: AnswerTable, path: Path) -> None:
 
 
 def _csv(table: AnswerTable, path: Path) -> None:
-    write_csv(list(table.columns), table.arrow_parts(Column.text), path)
+    lines = table.parts(Column.text, lambda con, query: csv_lines(con.sql(query).to_arrow_table()))
+    _write_text(path, csv_header(list(table.columns)), lines)
 
 
 def _excel_cell(column: Column) -> str:
@@ -123,5 +135,5 @@ WRITERS: dict[str, Callable[[AnswerTable, Path], None]] = {
     "csv": _csv,
     "jsonl": _jsonl,
     "xlsx": _excel,
-    "openai-batch": write_lines,
+    "openai-batch": openai_batch.write_lines,
 }

@@ -99,13 +99,13 @@ class AnswerTable:
             for name, source in self.lent.items():
                 batch = batch.append_column(name, inputs[source])
             with shared.cursor() as con:
-                con.execute("SET TimeZone = 'UTC'")
                 con.register("part", batch.__arrow_c_stream__())
                 return read(con, query), inputs
 
         pieces = self._with_inputs() if with_inputs else ((s, None) for s in self.rows.slices())
         # DuckDB's own threads would keep the order by holding rows without bound.
         with borrowed() as shared:
+            shared.execute("SET GLOBAL TimeZone = 'UTC'")
             shared.execute(f"SET GLOBAL arrow_large_buffer_size = {large}")
             yield from in_threads(part, pieces, _THREADS)
 

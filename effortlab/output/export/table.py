@@ -161,9 +161,9 @@ def _rows(source: str, extras: Mapping[str, Shape]) -> str:
 
 def _extra_columns(extras: Mapping[str, Shape], prefix: str = "") -> dict[str, Column]:
     return {
-        name: Column(f"{prefix}{name}::JSON", shape, prefix + name, _typed(prefix + name, shape))
+        name: Column(f"json({prefix}{name})", shape, prefix + name, _typed(prefix + name, shape))
         if isinstance(shape, list)
-        else Column(f"{prefix}{name}::JSON", shape, prefix + name, prefix + name)
+        else Column(f"json({prefix}{name})", shape, prefix + name, prefix + name)
         if name == "tool_calls"
         else Column(prefix + name, shape)
         for name, shape in extras.items()
