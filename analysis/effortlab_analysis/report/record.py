@@ -99,6 +99,10 @@ def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
         [run],
     ).fetchall()
     served_models = {(m, effort): sorted(names) for m, effort, names, *_ in served if names}
+    # Looking for reused answers takes a second a million, and most stores hold one run.
+    has_neighbours = bool(
+        con.execute("SELECT run FROM attempts WHERE run <> ? LIMIT 1", [run]).fetchall()
+    )
     served_as = [name for names in served_models.values() for name in names]
     return RunRecord(
         run=run,
@@ -137,7 +141,7 @@ def load_record(con: duckdb.DuckDBPyConnection, run: str) -> RunRecord:
         reused=rows(
             "SELECT earlier_run, answers, first_bought_at, last_bought_at, frozen_at, "
             "array_to_string(differences, '; ') AS differences FROM reused_answers "
-            "WHERE run = ? ORDER BY ALL"
+            f"WHERE run = ? AND {has_neighbours} ORDER BY ALL"
         ),
     )
 

@@ -19,7 +19,7 @@ class PromptsDesign(Design):
     """Asks each row of every arm. The designs that stand beside `[prompts]` extend it."""
 
     # This keeps the analysis of a million answers under 1 GB.
-    memory_mb = 512
+    memory_mb = 416
 
     @property
     def prompts(self) -> Prompts:
