@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 
 class CohortsDesign(Study):
+    # DuckDB would fill any allowance with replies that are read only once.
+    memory_mb = 512
+
     @property
     def study(self) -> CohortStudy:
         assert isinstance(self.manifest.study, CohortStudy)

@@ -69,7 +69,7 @@ def regressions(
     """
     returns = 1e4 * portfolios.holding_returns / portfolios.study.holds[:, None]
     variables = [score, *controls.values()]
-    used = np.isfinite([returns, *variables]).all(axis=0)
+    used = np.asarray(np.isfinite([returns, *variables]).all(axis=0))
     x = np.stack([_standardised(values, used) for values in variables], axis=2)
     alone, beside = (cross_sectional_slopes(returns, each, used) for each in (x[:, :, :1], x))
     # A date on which the controls explain the score says nothing of what is new in it.

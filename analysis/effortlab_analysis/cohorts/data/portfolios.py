@@ -29,11 +29,25 @@ class Weights:
     """One generation of one arm. A date that is not `complete` is all zeros."""
 
     complete: Flags
-    book: Floats
-    sharp: Floats
+    book_rows: Floats
+    """Only the complete dates are stored, since a later generation has few."""
+    sharp_rows: Floats
+
+    @property
+    def book(self) -> Floats:
+        return self.of("book")
+
+    @property
+    def sharp(self) -> Floats:
+        return self.of("sharp")
 
     def of(self, estimator: Estimator) -> Floats:
-        return self.book if estimator == "book" else self.sharp
+        rows = self.book_rows if estimator == "book" else self.sharp_rows
+        if len(rows) == len(self.complete):
+            return rows
+        weights = np.zeros((len(self.complete), rows.shape[1]))
+        weights[self.complete] = rows
+        return weights
 
 
 class Portfolios:
@@ -166,9 +180,9 @@ class Portfolios:
         legs = self.study.legs(scores)
         pending = (self.active & np.isnan(scores.signal)).any(axis=1) & (not scores.sparse)
         complete = np.asarray(legs.formed & ~pending)
-        book = legs.weights * complete[:, None]
+        book = legs.weights[complete]
         # A book that is picked within sectors earns nothing from a view of one against another.
-        sharp, signal = np.zeros(book.shape), views(scores)
+        sharp, signal = np.zeros(book.shape), views(scores)[complete]
         for group in groups_of(self.study.sectors, self.study.settings):
             sharp[:, group] = sharp_weights(signal[:, group], book[:, group])
         return Weights(complete, book, sharp)

@@ -1,5 +1,7 @@
 """Fama-MacBeth regressions of signals from anywhere, and the controls that they can have."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -16,7 +18,7 @@ _LEAST_PRICED = 0.8
 
 def fama_macbeth(given: Scored, family: Signals) -> pd.DataFrame:
     """Regress returns on each signal, alone and beside the controls other than itself."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, study in family.studies.items():
         others = [control for control in study.settings.controls if control != name]
         controls = {control: _control(given, study, control) for control in others}

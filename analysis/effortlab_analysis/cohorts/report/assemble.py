@@ -58,8 +58,9 @@ class Analysis:
     """What every report on a cohort study draws on, whichever question leads it."""
 
     def __init__(self, study: Study, probes: ProbeAnswers | None, *, draws: bool) -> None:
+        performance, behaviour, data, of_rules = _each_arm(study)
         self.family = Family.of(study)
-        portfolios, books = self.family.portfolios, open_books(study)
+        portfolios = self.family.portfolios
         comparisons = Comparisons(portfolios)
         # Tables take each effort minus the baseline. The words always speak of more reasoning.
         self.effects = tables.effects(comparisons, study.contrasts)
@@ -69,16 +70,15 @@ class Analysis:
         sources, self.rivals = attribution(portfolios, sharp), rivals(portfolios)
         # A forward score is sealed before its return exists, so it can owe nothing to memory.
         self.memory = Part() if study.chain else hindsight(portfolios, probes)
-        counts, data = positions(study, books), data_notes(study.record, held_on(study, books))
         self.cautions = [
             *sources.cautions,
             *self.rivals.cautions,
             *self.memory.cautions,
             *run_cautions(study.record, study.tasks),
             *data.cautions,
-            *study_cautions(study, counts, np.any([b.ledger.stranded for b in books], axis=0)),
+            *of_rules,
         ]
-        self.appendix = [performance_section(study, books), *self.rivals.appendix]
+        self.appendix = [performance, *self.rivals.appendix]
         if controls := study.settings.controls:
             self.appendix.append(controls_section(fama_macbeth(self.family), controls))
         if study.contrasts:
@@ -95,7 +95,7 @@ class Analysis:
             power_section(portfolios, pilots(portfolios)),
             *sources.appendix,
             *self.memory.appendix,
-            behaviour_section(study, counts),
+            behaviour,
             reliability_section(study),
             cost_section(study, self.costs),
             *data.appendix,
@@ -122,18 +122,9 @@ def report(
     lead = Lead.pairs(family, rows) if family.leads else analysis.efforts
     (effect, earned), displaced = _opening(analysis, rows)
     behind = drivers(family)
-    if con and len(behind):
-        behind = with_evidence(behind, family, con)
     varied = beside(study, rows, variation) if variation else Part([Section("", [])])
     factors = [factor_table(family)] if study.own.factors is not None else []
-    appendix = [
-        *varied.appendix,
-        Section("Beyond known factors", factors),
-        drivers_section(behind, rows),
-        *displaced,
-        *analysis.appendix,
-    ]
-    found = tables_of([effect, *appendix])
+    found = tables_of([effect, *displaced, *analysis.appendix])
     masked, needs_names = masking(family, rows)
     sections = [
         effect.followed_by(*varied.sections[0].blocks),
@@ -141,6 +132,17 @@ def report(
         summary.certainty(lead, found),
         *(section.followed_by(*masked) for section in analysis.memory.sections),
         next_steps(lead, found, needs_names),
+    ]
+    if con and len(behind):
+        # Reading prompts fills the store's buffers, so the ledgers make room first.
+        family.portfolios.memo.clear()
+        behind = with_evidence(behind, family, con)
+    appendix = [
+        *varied.appendix,
+        Section("Beyond known factors", factors),
+        drivers_section(behind, rows),
+        *displaced,
+        *analysis.appendix,
     ]
     costs = analysis.costs if lead.of_efforts else analysis.costs[:0]
     title, words = headline(lead), [*answer(lead), f"What did it cost? {spending(study, costs)}"]
@@ -162,6 +164,18 @@ def report(
         appendix=[*appendix, tests_section([*sections, *appendix])],
         trace=partial(trace, study),
     )
+
+
+def _each_arm(study: Study) -> tuple[Section, Section, Part, list[str]]:
+    """What each arm earned, what it held, the data that it met, and the cautions on its rules.
+
+    These come first, so that the arms' ledgers are freed before the comparisons take memory.
+    """
+    books = open_books(study)
+    counts, data = positions(study, books), data_notes(study.record, held_on(study, books))
+    stranded = np.any([book.ledger.stranded for book in books], axis=0)
+    cautions = study_cautions(study, counts, stranded)
+    return performance_section(study, books), behaviour_section(study, counts), data, cautions
 
 
 def _opening(analysis: Analysis, rows: pd.DataFrame) -> tuple[list[Section], list[Section]]:
