@@ -232,7 +232,8 @@ class Project(StoredRun):
                 merging = f"{stores} --store {shard.home}"
                 options = replace(options, shard=shard)
             elif home := home_for_shard(self.manifest, store, self.rehearse):
-                options = replace(options, shard=replace(options.shard, home=home))
+                shard = replace(options.shard, home=home)
+                options = replace(options, shard=shard)
             log("shard", store=store, when_all_have_ended=f"effortlab merge {merging}")
         else:
             require_merged(store)

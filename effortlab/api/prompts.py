@@ -85,6 +85,8 @@ async def stream_answers(
     the loop stops the buying, and the replies in flight are still stored.
     """
 
+    progress: Progress | None = None
+
     def batches(options: Options) -> Generator[list[dict[str, Any]]]:
         nonlocal progress
         project = Question.of(prompts, models, store, settings).project()
@@ -100,7 +102,6 @@ async def stream_answers(
         with stepping:
             return advance()
 
-    progress: Progress | None = None
     stepping = threading.Lock()
     with watched(settings) as options:
         found = batches(options)

@@ -92,7 +92,8 @@ class Question:
         # Stored runs are named by this hash, so what goes into it stays as it is.
         asked = [as_inputs(self.inputs)[1], section, whom, self.check and self.check.sha256]
         # An empty table asks for a cascade with every default.
-        asked += [] if (cascade := settings.get("cascade")) is None else [sorted(cascade.items())]
+        if (cascade := settings.get("cascade")) is not None:
+            asked.append(dict(sorted(cascade.items())))
         hashed = hashlib.sha256(orjson.dumps(asked, default=str)).hexdigest()[:8]
         return {
             "name": settings.get("name") or f"prompts-{hashed}",

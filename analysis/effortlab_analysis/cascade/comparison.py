@@ -45,7 +45,7 @@ def with_combinations(report: Report, con: duckdb.DuckDBPyConnection, found: Com
     rows_of_table += _cascade(steps, replies, scores, reference) + _votes(steps, replies, scores)
     if len(rows_of_table) == 1:
         return report
-    figures = []
+    figures: list[tuple[object, ...]] = []
     for method, score, usd, answers in rows_of_table:
         change = difference(score - scores[:, reference], 0, found.clusters(rows))
         interval = (change.mean, change.low, change.high) if figures else (np.nan,) * 3

@@ -122,8 +122,8 @@ class Findings:
 
         Only rows with a cheap answer can differ. The audited rows like them have both answers.
         """
-        scores = comparison.scores.astype({"id": str, "arm": str})
-        scores = scores.set_index(["id", "arm", "generation"])["score"]
+        named = comparison.scores.astype({"id": str, "arm": str})
+        scores = named.set_index(["id", "arm", "generation"])["score"]
         steps, mean, below, above = self.setup.steps, 0.0, [], []
         for audit in (audit for audit in self.audits if audit.stopped):
             alike = audit.rows[audit.rows["step"] >= 0]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from effortlab_analysis.report.contrasts import arm_name
 from effortlab_analysis.report.trace import Trace
@@ -28,7 +29,7 @@ def _portfolio(study: Study, book: Book) -> tuple[Mapping[str, Any], ...]:
     )
     held = day, stock = np.nonzero((weights != 0) | (earned != 0))
     chosen = when, name = np.nonzero(targets)
-    chosen_on = book.targets.index[when]
+    chosen_on = pd.DatetimeIndex(book.targets.index[when])
     # The ridge and the forest have no arm. A calibrated or blended forecaster has its source's.
     arms = {
         f"{arm.name}{suffix}": arm_name(arm.model, arm.effort)

@@ -67,8 +67,8 @@ class CascadeDesign(PromptsDesign):
         from effortlab.designs.compare.scoring import score_functions
         from effortlab_analysis.cascade import cascade_report
 
-        compare = self.manifest.compare
-        return cascade_report(con, self.manifest.name, compare and score_functions(compare))
+        functions = score_functions(self.manifest.compare) if self.manifest.compare else None
+        return cascade_report(con, self.manifest.name, functions)
 
     def power(self, con: Connection, question: PowerQuestion) -> NoReturn:
         raise InputError(

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ def trade_times(sessions: pd.DatetimeIndex, zone: str, *, at_close: bool) -> pd.
 
     Where the hours are unknown it is the day's first moment, which no trade can precede.
     """
-    earliest = sessions.tz_localize(zone, [True] * len(sessions), "shift_forward").tz_convert("UTC")
+    in_summer = np.ones(len(sessions), bool)
+    earliest = sessions.tz_localize(zone, in_summer, "shift_forward").tz_convert("UTC")
     times = pd.Series(earliest, sessions)
     if zone in CALENDARS:
         kind = calendar_class(CALENDARS[zone])

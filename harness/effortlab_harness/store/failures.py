@@ -60,10 +60,12 @@ def failures_by_cause(con: Connection, run: str, most: int) -> list[Failures]:
     """The `most` commonest causes of a run's invalid and rejected requests."""
     rows = con.execute(
         f"""SELECT count(*) AS requests, state, {cause_of("said")} AS cause,
-            list_sort(list(DISTINCT model)), min((key, id, generation, said)), sum(count(*)) OVER ()
+            list_sort(list(DISTINCT model)),
+            unnest(min({{'key': key, 'id': id, 'generation': generation, 'reason': said}})),
+            sum(count(*)) OVER ()
         FROM (SELECT *, coalesce(reason, state) AS said FROM states)
         WHERE run = ? AND state IN ('invalid', 'rejected')
         GROUP BY state, cause ORDER BY requests DESC, state, cause LIMIT {most}""",
         [run],
     )
-    return [Failures(*row[:4], *row[4], row[5]) for row in rows.fetchall()]
+    return [Failures(*row) for row in rows.fetchall()]

@@ -111,7 +111,8 @@ def test_where_no_cascade_pays_the_reference_answers_alone_and_the_report_says_s
 @slow
 def test_a_cascade_runs_by_batch_and_stops_at_its_cap(inbox):
     models = inbox.models(provider="openai", delivery="batch", max_output_tokens=50)
-    assert inbox.run(inbox.manifest(models, top={"budget_usd": 0.05})).pending
+    with pytest.warns(effortlab.UnfinishedWarning, match="stopped at the cap"):
+        inbox.run(inbox.manifest(models, top={"budget_usd": 0.05}))
     assert (inbox.finals()["state"] == "pending").any()
     assert inbox.run(inbox.manifest(models, top={"budget_usd": 9.0})).pending == 0
     finals = inbox.finals()

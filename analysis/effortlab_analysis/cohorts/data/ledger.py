@@ -244,7 +244,7 @@ def _hold_shares(
     opens = ~np.isnan(daytime)
     opens[1:] &= ~gone[:-1]
     closes = (opens | ~np.isnan(whole)) & ~gone
-    has_gaps = ~closes.all(axis=1)
+    has_gaps = np.asarray(~closes.all(axis=1))
     live = np.isin(np.arange(n_sessions + 1), [*days, n_sessions])
     rows = np.cumsum(live) - 1
 

@@ -162,7 +162,7 @@ class CompareJob(PromptsJob):
         self._last_round, self._due = this_round, self._requests_for(standing.missing)
         return self
 
-    def due(self) -> Mapping[str, Sequence[str]] | None:
+    def due(self) -> Mapping[str, Sequence[str]] | str | None:
         return self._due if self.buys else {"id": []}
 
     def tasks_at(self, positions: Iterable[int]) -> Iterator[Task]:
@@ -178,7 +178,8 @@ class CompareJob(PromptsJob):
         return len(self.labels.ids) * len(self.variants) * self._section.generations
 
     def follow_up(self) -> FollowUp | None:
-        return self._grader and FollowUp(*self._grader.arm, self._grader.instruction_bytes)
+        grader = self._grader
+        return FollowUp(*grader.arm, grader.instruction_bytes) if grader else None
 
     def files(self) -> Sequence[Input] | None:
         return None if self._grader else super().files()

@@ -82,9 +82,9 @@ class RowTools:
             task = task._replace(prompt=offering, check=partial(tools.judge_text, task.check))
         elif not (tools := self._in_fields):
             return task
-        objection = self._check and partial(
-            objection_to_calls, self._check, text_of(messages[-1]), row
-        )
+        objection = None
+        if self._check:
+            objection = partial(objection_to_calls, self._check, text_of(messages[-1]), row)
         return task._replace(check_calls=partial(tools.judge_calls, objection))
 
     def _offered(self, own: dict[str, Any]) -> Toolset | None:

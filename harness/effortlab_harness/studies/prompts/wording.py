@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 import orjson
 
 from effortlab_harness.errors import InputError
+from effortlab_harness.in_memory import Input
 from effortlab_harness.inputs.attachments import Attachments, from_path
 from effortlab_harness.inputs.readers.documents import Document
 from effortlab_harness.inputs.rows import Row
@@ -37,7 +38,7 @@ class Wording:
         paths = {"default": section.template} if section.template else section.templates
         self.variants = list(paths) or ["default"]
         self._systems = self._by_variant(section.system)
-        self.example_files = self._by_variant(section.examples)
+        self.example_files: dict[str, Input] = self._by_variant(section.examples)
         to_fill = {n: s for n, s in self._systems.items() if section.system_from_row and "{" in s}
         if paths or to_fill:
             from effortlab_harness.inputs import templates  # Jinja is slow to import.
