@@ -19,10 +19,10 @@ from tools.bench.workload import write_manifest, write_rows
 _ARMS = ("none", "low", "medium", "high")
 _BOUGHT_ROWS = 2_500
 _PAGES = {
-    "runs": ("/", {}),
     "the grid": ("/answers", {}),
+    "runs": ("/", {}),
     "page 1,000 of it": ("/answers", {"page": 1000}),
-    "by state": ("/answers", {"state": "valid", "arm": "mock/low"}),
+    "by state, which waits for the index": ("/answers", {"state": "valid", "arm": "mock/low"}),
     "by an input field": ("/answers", {"field": "input.language", "value": "fr"}),
     "where arms disagree": ("/answers", {"disagree": 1}),
     "by cost": ("/answers", {"sort": "dearest"}),

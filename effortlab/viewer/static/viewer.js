@@ -98,6 +98,9 @@ addEventListener("keydown", (event) => {
   }
 });
 
+// A click shows a long text at its whole height.
+addEventListener("click", ({ target }) => target.closest("pre")?.setAttribute("open", ""));
+
 // A chart gives its values under the pointer, and its legend picks out one line.
 addEventListener("pointermove", ({ target, clientX, clientY }) => {
   const readout = byId("readout");

@@ -226,7 +226,7 @@ def test_a_race_shows_its_rounds_its_frontier_and_its_report(page, tmp_path):
         look(page, "comparison")
         page.get_by_role("link", name="Open the full report").click()
         expect(page.locator("h1")).to_contain_text("m/high")
-        page.get_by_text("as CSV").click()
+        page.get_by_text("tables, as CSV").click()
         with page.expect_download() as saved:
             page.get_by_role("link", name="arm_scores.csv").click()
         assert "m/high" in saved.value.path().read_text()
