@@ -24,9 +24,10 @@ def history_of(store: Path, wanted: str) -> dict[str, Any]:
         key = _find_key(con, store, wanted)
         tasks = records(
             con,
-            """SELECT run, id, model, effort, generation, coalesce(state, 'pending') AS state,
-                reason, attempt, repairs, text AS repaired_text
-            FROM wanted LEFT JOIN verdicts USING (run, key) WHERE key = ? ORDER BY ALL""",
+            """SELECT run, id, model, effort, generation, state, reason, attempt, repairs,
+                text AS repaired_text
+            FROM states LEFT JOIN (SELECT run, key, repairs, text FROM verdicts) USING (run, key)
+            WHERE key = ? ORDER BY ALL""",
             [key],
         )
         attempts = records(
