@@ -232,7 +232,7 @@ def describe_plan(plan: Plan) -> str:
     lines += [f"Note: {caution}" for caution in plan.cautions]
     if plan.cached + plan.to_send < plan.requests:
         lines.append(
-            "The others repeat one of these, are already in an open batch, or were skipped."
+            "The others repeat one of these, are already in an open batch, or are not needed."
         )
     if not plan.to_send:
         return "\n".join([*lines, "There is nothing to buy."])

@@ -12,7 +12,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import hypergeom
 
 from effortlab_analysis.cascade.rule import Integers, Replies, Rule
 from effortlab_analysis.stats.means import Floats
@@ -39,6 +38,7 @@ def disagreements_tolerated(drawn_from: int, audited: int, allowed: int, alpha: 
     """
     if allowed >= drawn_from - audited:
         return audited
+    from scipy.stats import hypergeom  # Slow to import, and a comparison needs no audit.
 
     def is_too_many(found: int) -> bool:
         return bool(hypergeom.cdf(found, drawn_from, allowed + 1 + found, audited) > alpha)
