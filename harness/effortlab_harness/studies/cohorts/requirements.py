@@ -13,11 +13,16 @@ from effortlab_harness.studies.cohorts.rules import PortfolioRules
 _NO_SECTOR = re.compile(
     r"|na|nan|null|none|nil|missing|unknown|unclassified|unassigned|not(available|applicable|classified)"
 )
+_STORE_THEM = " Then run the study once without sector_neutral, which stores them and buys nothing."
 _FEWEST_DAYS, _MOST_DAYS = 45, 400
 
 
 def require_sectors(
-    rules: PortfolioRules, sectors: Mapping[str, str | None], scored: Iterable[str]
+    rules: PortfolioRules,
+    sectors: Mapping[str, str | None],
+    scored: Iterable[str],
+    *,
+    stored: bool = False,
 ) -> None:
     """Refuse a sector-neutral portfolio unless every stock that is scored has a sector."""
     if not rules.sector_neutral:
@@ -31,8 +36,8 @@ def require_sectors(
         raise InputError(
             f"{rules.companies}: sector_neutral needs every scored stock's sector, and "
             f"{len(lacking):,} of {len(named):,} have none ({some(lacking)}). Give each its own in "
-            'a column called sector, or "other" to rank them together. For a finished study, run '
-            "it again without sector_neutral first, which stores the sectors and buys nothing."
+            'a column called sector, or "other" to rank them together.'
+            + (_STORE_THEM if stored else "")
         )
     if len(set(named.values())) < 2:
         raise InputError(

@@ -105,7 +105,7 @@ def read_variation(con: Connection, manifest: Manifest, study: CohortStudy) -> V
     query = "SELECT formation_date AS date, ticker, sector FROM members WHERE run = ? ORDER BY ALL"
     members = con.execute(query, [manifest.name]).df(date_as_object=True)
     sectors = dict(zip(members["ticker"], members.pop("sector"), strict=True))
-    require_sectors(study, sectors, sectors)
+    require_sectors(study, sectors, sectors, stored=True)
     contrasts, values = declared_contrasts(study, manifest.models), portfolio_values(study, members)
     return Varied(
         list(varied.values()),
