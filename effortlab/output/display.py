@@ -228,12 +228,12 @@ def describe_plan(plan: Plan) -> str:
     rows = [_plan_row(arm.model, arm.effort, arm) for arm in plan.arms]
     rows.append(_plan_row("total", "", plan))
     lines = [aligned(("model", "effort", *counts, "likely", "at most"), rows, left=2)]
-    lines += [f"{reason}." for reason in plan.changes]
-    lines += [f"Note: {caution}" for caution in plan.cautions]
     if plan.cached + plan.to_send < plan.requests:
         lines.append(
             "The others repeat one of these, are already in an open batch, or are not needed."
         )
+    lines += [f"{reason}." for reason in plan.changes]
+    lines += [f"Note: {caution}" for caution in plan.cautions]
     if not plan.to_send:
         return "\n".join([*lines, "There is nothing to buy."])
     if plan.cache_saved_usd > 0:
