@@ -27,8 +27,9 @@ def attach_inputs(
         [run],
     ).fetchall()
     stored, now = orjson.loads(hashes), job.hashes()
-    if stored.get("schema") != now.get("schema"):
-        raise _changed(run, "its schema")
+    for part, words in ("schema", "its schema"), ("tools", "its file of tools"):
+        if stored.get(part) != now.get(part):
+            raise _changed(run, words)
     same_files = job.files() is not None and orjson.loads(files) == hash_files(job.files())
     if columns and same_files and all(stored.get(n) == now[n] for n in now.keys() - {"check"}):
         # A follow-up, such as a judge's grading, shares its row's id but carries no row.
@@ -91,8 +92,25 @@ def _read_again(con: Connection, run: str, job: PromptsJob, scratch: Path) -> tu
     if changed:
         raise _changed(run, f"the prompt with the id {changed[0]!r}")
     parts = (f"FROM {rows_in(file)}" for file in (folder / ROWS).iterdir())
-    columns = (folder / "columns.json").read_text(encoding="utf-8")
-    return "listed", f"({' UNION ALL '.join(parts) or 'FROM log_inputs LIMIT 0'})", columns
+    table = f"({' UNION ALL '.join(parts) or 'FROM log_inputs LIMIT 0'})"
+    _refuse_edited_settings(con, run, job, table)
+    return "listed", table, (folder / "columns.json").read_text(encoding="utf-8")
+
+
+def _refuse_edited_settings(con: Connection, run: str, job: PromptsJob, rows: str) -> None:
+    """Compare what edited rows send beside their messages, which a prompt's hash leaves out."""
+    con.execute(
+        f"""SELECT id, stored.input, edited.input FROM (
+            SELECT DISTINCT id, wanted.input_digest AS was, listed.input_digest AS now
+            FROM wanted JOIN listed USING (id) WHERE run = ? AND was != now
+        ) JOIN log_inputs AS stored ON stored.digest = was
+        JOIN {rows} AS edited ON edited.digest = now""",
+        [run],
+    )
+    while pairs := con.fetchmany(256):
+        for name, was, now in pairs:
+            if job.row_settings(orjson.loads(was)) != job.row_settings(orjson.loads(now)):
+                raise _changed(run, f"the request with the id {name!r}")
 
 
 def _changed(run: str, what: str) -> InputError:

@@ -41,6 +41,13 @@ def is_batch_line(row: dict[str, Any]) -> bool:
     )
 
 
+def settings_of_line(row: dict[str, Any]) -> dict[str, Any]:
+    """Pick what a line asks for beside its messages, but for what leaves an answer standing."""
+    body = next(row[name] for name in ("body", "params", "request") if name in row)
+    others = ("messages", "input", "contents", *_DELIVERY, *_OUTPUT_LIMITS)
+    return {name: value for name, value in body.items() if name not in others}
+
+
 def read_batch_line(row: dict[str, Any], files: Attachments) -> BatchLine:
     holder = next(name for name in ("body", "params", "request") if name in row)
     if not isinstance(row[holder], dict):

@@ -22,7 +22,12 @@ from effortlab_harness.store import steps
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 from effortlab_harness.studies.prompts import checks
-from effortlab_harness.studies.prompts.batch_lines import BatchLine, is_batch_line, read_batch_line
+from effortlab_harness.studies.prompts.batch_lines import (
+    BatchLine,
+    is_batch_line,
+    read_batch_line,
+    settings_of_line,
+)
 from effortlab_harness.studies.prompts.layouts import Cells, as_recorded, find, require
 from effortlab_harness.studies.prompts.messages import cache_marks, text_of
 from effortlab_harness.studies.prompts.row_tools import RowTools
@@ -88,7 +93,7 @@ class PromptsJob(Job):
             batch_id = line and ("custom_id" if "custom_id" in row else "key")
             self._first_line, self.id_name = line, section.id_column or batch_id or "id"
             self.is_numbered = not section.id_column and not find(row, self.id_name)
-            self._has_own_tools = not line and self._tools.has_own(self._visible(row))
+            self._has_own_tools = not line and bool(self.row_settings(row))
             if line:
                 self._settle_conflicts(line, models)
         except InputError as error:
@@ -119,6 +124,10 @@ class PromptsJob(Job):
         for index, raw in enumerate(self._rows):
             row, tasks = self._read(index, raw)
             yield row, tasks[0]
+
+    def row_settings(self, row: Cells) -> dict[str, Any]:
+        """Pick what a row sends beside its messages, such as its tools."""
+        return settings_of_line(row) if is_batch_line(row) else self._tools.own(self._visible(row))
 
     def typed_columns(self) -> "TypedColumns":
         """Read the input's columns that have Arrow types, for an export."""

@@ -76,7 +76,7 @@ class RowTools:
                     "id || '/' || effort AS id."
                 )
             task = task._replace(arms=frozenset([arm]))
-        own = line.tools if line else self._own(row)
+        own = line.tools if line else self.own(row)
         if tools := self._offered(own) if own or self._section.tool_choice else self.shared:
             offering = task.prompt._replace(tools=tools.offered)
             task = task._replace(prompt=offering, check=partial(tools.judge_text, task.check))
@@ -94,11 +94,8 @@ class RowTools:
         choice = own.get("tool_choice", self._section.tool_choice)
         return toolset(declared, choice, own.get("parallel_tool_calls"))
 
-    def has_own(self, row: Cells) -> bool:
-        """Whether the row has tools or a choice of its own."""
-        return bool(self._own(row))
-
-    def _own(self, row: Cells) -> dict[str, Any]:
+    def own(self, row: Cells) -> dict[str, Any]:
+        """Read the row's own tools, and its choices about them."""
         own = {}
         for name, column in self._columns(tuple(row)):
             if (cell := row[column]) is None or cell == "":
