@@ -223,17 +223,16 @@ class Project(StoredRun):
             log("idle", run=self.name, why=why)
             return Progress(self.name)
         self._note_store()
-        if options.shard:
+        if given := options.shard:
             require_divisible(self.manifest, job, "--shard")
             merging = "STORE..."
             if not self._named_store:
-                shard, store = options.shard.beside(store)
+                shard, store = given.beside(store)
                 stores = store.with_name(re.sub(r"shard-\d+-", "shard-*-", store.name))
                 merging = f"{stores} --store {shard.home}"
                 options = replace(options, shard=shard)
             elif home := home_for_shard(self.manifest, store, self.rehearse):
-                shard = replace(options.shard, home=home)
-                options = replace(options, shard=shard)
+                options = replace(options, shard=replace(given, home=home))
             log("shard", store=store, when_all_have_ended=f"effortlab merge {merging}")
         else:
             require_merged(store)

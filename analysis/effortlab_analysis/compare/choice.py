@@ -142,7 +142,11 @@ def choose(
 
     best, *others = sorted(
         arms,
-        key=lambda a: (-round(levels[a].mean, 12), price_rank(prices[a]), ties[a] if ties else a),
+        key=lambda a: (
+            -round(levels[a].mean, 12),
+            price_rank(float(prices[a])),
+            ties[a] if ties else a,
+        ),
     )
     chosen, rival = pick(as_read & useful), pick(possibly & maybe_useful)
     obstacle: Obstacle | None = None

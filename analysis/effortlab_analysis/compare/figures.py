@@ -120,10 +120,12 @@ def _points(axes: Axes, scores: pd.DataFrame, x: str) -> None:
 def _label(axes: Axes, scores: pd.DataFrame, x: str) -> None:
     """Write each arm's name at the nearest place that is clear of the points and other names."""
     axes.autoscale_view()
-    axes.figure.draw_without_rendering()  # Distances are known only once the axes are laid out.
+    canvas = axes.get_figure(root=True)
+    assert canvas
+    canvas.draw_without_rendering()  # Distances are known only once the axes are laid out.
     points, to_points = np.column_stack([scores[x], 100 * scores["score"]]), 72 / axes.figure.dpi
     spots = axes.transData.transform(points) * to_points
-    frame = axes.bbox.extents * to_points
+    frame = np.array(axes.bbox.extents) * to_points
     taken = [np.concatenate([spot - 5, spot + 5]) for spot in spots]
     for name, point, spot in zip(scores["arm"], points, spots, strict=True):
         width = _LABEL_SIZE * 0.56 * len(name)

@@ -11,7 +11,7 @@ from effortlab_analysis.report import Report
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Round
 from effortlab_harness.log import log
-from effortlab_harness.store import Connection, connect
+from effortlab_harness.store import Connection, briefly
 from effortlab_harness.studies.cascade import CascadeJob, ScoredCascadeJob
 
 _MEMORY_MB = 256
@@ -25,7 +25,7 @@ class Routing:
     agreement: float
 
     def advance(self, round: Round) -> tuple[bool, bool]:
-        with connect(self.store, memory_mb=_MEMORY_MB) as con:
+        with briefly(self.store, memory_mb=_MEMORY_MB) as con:
             stage = next_stage(con, round.run, round.record_rows, is_resuming=round.number == 1)
         for news in stage.news:
             log("cascade", next=news)

@@ -16,6 +16,7 @@ _UNKNOWN_ISSUER = (2, 18, 19, 20, 21)
 _OUT_OF_DATE = (9, 10)
 _OTHER_NAME = (62, 64)
 """These three are OpenSSL's codes for a certificate that fails."""
+_LOOPBACK = "localhost 127.0.0.0/8 ::1"
 
 
 def proxy_for(url: str, environment: Mapping[str, str] = os.environ) -> str | None:
@@ -29,7 +30,7 @@ def proxy_for(url: str, environment: Mapping[str, str] = os.environ) -> str | No
     # A web server may set HTTP_PROXY from a request's header, so curl never reads that one.
     own = ("https_proxy", "HTTPS_PROXY") if parts.scheme == "https" else ("http_proxy",)
     name, proxy = first(*own, "all_proxy", "ALL_PROXY")
-    if not proxy or _is_exempt(host, "localhost 127.0.0.0/8 ::1"):
+    if not proxy or _is_exempt(host, _LOOPBACK):
         return None
     return None if _is_exempt(host, first("no_proxy", "NO_PROXY")[1]) else _address(name, proxy)
 

@@ -7,6 +7,8 @@ import time
 import pytest
 
 import effortlab
+from effortlab.project import Project
+from effortlab_harness.runner.options import Options
 from tests.effortlab.compare.quiz import table
 from tests.effortlab.compare.test_judge import JUDGE
 from tests.simulated import model
@@ -113,5 +115,6 @@ def test_a_judge_grades_only_what_a_race_asks_and_unlabelled_rows_are_not_asked(
 def test_the_cost_is_confirmed_once_though_the_first_round_buys_nothing(quiz):
     asked = []
     manifest = quiz.manifest("wrong-2", "wrong-999", race=True)
-    assert quiz.run(manifest, confirm=lambda plan: asked.append(plan.to_send)).pending
+    options = Options(confirm=lambda plan: asked.append(plan.to_send))
+    assert Project(manifest, quiz.store).run(options).pending
     assert (asked, quiz.bought) == ([120], 0)

@@ -175,7 +175,7 @@ def test_calls_go_through_the_proxy_that_the_environment_names(runs, monkeypatch
     proxy, _, path = runs.simulator.base_url("compatible").rpartition("/")
     monkeypatch.setenv("http_proxy", proxy)
     monkeypatch.setenv("no_proxy", "")
-    monkeypatch.setattr("effortlab_harness.transport.pool._LOOPBACK", ())
+    monkeypatch.setattr("effortlab_harness.transport.network._LOOPBACK", "")
     with Simulator() as target:
         runs.run(runs.manifest(runs.model(base_url=target.base_url("compatible")), prompts=2))
     assert (runs.bought(), len(target.ledger.calls), path) == (2, 0, "v1")

@@ -107,8 +107,9 @@ def test_a_file_that_a_model_cannot_take_stops_the_run_before_it_sends(
     runs, provider, content, cause
 ):
     scans(runs, {"z.png": content()})
+    blind = {"model": "deepseek-v4-pro"} if provider == "deepseek" else {}
     with pytest.raises(InputError, match=f'"z.png": .*{cause}'):
-        runs.run(runs.manifest(runs.model(), runs.model(provider), prompts=SCANS))
+        runs.run(runs.manifest(runs.model(), runs.model(provider, **blind), prompts=SCANS))
     assert not runs.bought()
 
 
