@@ -31,7 +31,7 @@ class Step(BaseModel):
     generation: int
 
     def __str__(self) -> str:
-        return self.arm + (f", generation {self.generation}" if self.generation > 1 else "")
+        return self.arm + (f" (generation {self.generation})" if self.generation > 1 else "")
 
 
 class Setup(BaseModel):

@@ -127,8 +127,8 @@ def _answer(found: Findings, figures: dict[str, Any]) -> list[str]:
         measured = "Too few audited rows have a truth to measure the change."
     else:
         measured = (
-            f"It can fall by up to {100 * (1 - setup.agreement):.4g} points. Name a truth under "
-            "[compare] to measure the change."
+            f"Accuracy can fall by up to {100 * (1 - setup.agreement):.4g} points. Name a truth "
+            "under [compare] to measure the change."
         )
     return [*answer, f"Agreement is not accuracy. {measured}"]
 
