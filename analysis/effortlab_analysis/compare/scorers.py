@@ -16,7 +16,7 @@ import numpy as np
 from effortlab_analysis.compare.reading import expressions, text
 from effortlab_analysis.compare.reading.calls import calls_in
 from effortlab_analysis.compare.reading.letters import letter_in, lone_letter
-from effortlab_analysis.compare.reading.marks import stated
+from effortlab_analysis.compare.reading.marks import second_thoughts, stated
 from effortlab_analysis.compare.reading.notation import respelled
 from effortlab_analysis.compare.reading.numbers import is_close, number_in
 from effortlab_analysis.compare.reading.text import as_label, as_text, normalised
@@ -150,7 +150,9 @@ class Scorer:
 
     def _read(self, reply: Any) -> str | None:
         if reader := _READERS.get(self.name):
-            return reader(_PADDING.sub(lambda run: " \n"["\n" in run[0]], as_text(reply)))
+            said = _PADDING.sub(lambda run: " \n"["\n" in run[0]], as_text(reply))
+            answer, later = reader(said), second_thoughts(said)
+            return answer if later is None or reader(later) == answer else None
         if self.name == "tool_call":
             return calls_in(reply)
         if self.name == "f1":

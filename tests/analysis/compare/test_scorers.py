@@ -94,3 +94,23 @@ def test_a_truth_that_the_scorer_cannot_use_has_an_objection(name, truth):
 def test_a_users_function_must_give_a_score(function):
     with pytest.raises(AnalysisError, match="the answer 'x'"):
         Scorer("mine.py:f", function=function).score("x", "y")
+
+
+@pytest.mark.parametrize(
+    ("scorer", "reply", "read"),
+    [
+        ("number", "The answer is 72.\n\nWait, I miscounted: it should be 68.", None),
+        ("number", "The answer is 72.\nWait, let me check: 48 + 24 = 72.", "72"),
+        ("math", "So \\boxed{x+1}. Correction: it is x-1.", None),
+        ("choice", "The answer is A.\nActually no, C.", None),
+        ("choice", "The answer is A. Wait. The answer is C.", "C"),
+        ("choice", "Answer: E. coli, which is option B", None),
+        ("number", "Answer: 4.2bn", None),
+        ("number", "Answer: 12 mln euros", None),
+        ("number", "Answer: 3万", None),
+        ("number", "Answer: 0x1F", None),
+        ("number", "Answer: 12kg", "12"),
+    ],
+)
+def test_a_withdrawn_answer_or_a_part_of_one_is_not_read(scorer, reply, read):
+    assert Scorer(scorer).read(reply) == read

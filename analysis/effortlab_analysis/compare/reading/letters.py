@@ -63,7 +63,12 @@ def _opening(answer: Stated) -> str | None:
         return None
     if re.search(r"\b(?:or|and) (?:\([A-Z]\)|[A-Z]\))", answer.text):
         return None
-    return found[1].upper()
+    letter = found[1].upper()
+    return (
+        None
+        if re.search(rf"\bis (?i:option|choice) \(?(?!{letter})[A-Z]\b", answer.text)
+        else letter
+    )
 
 
 def _implied(text: str) -> set[str]:

@@ -21,6 +21,11 @@ _MARK = re.compile(
 _BRACE = re.compile(r"\\.|[{}]")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])[*\"]*\s+(?=[*\"]*[A-Z])")
 _JOINED_BOX = re.compile(r"[\s$\\()]*(?:,|,? ?(?:and|or))[\s$\\()]*\Z")
+_SECOND_THOUGHT = re.compile(
+    r"(?im)(?:^|[.!?] )[^\w\n]{0,9}(?:(?:but|no|oh|hmm+)\W{1,3})?(?:wait|hold on|oops|sorry"
+    r"|correction|actually(?:,| no)|on (?:second thought|reflection)|scratch that|my mistake"
+    r"|I (?:was wrong|mis[a-z]+|made an? (?:mistake|error)))"
+)
 
 
 class Stated(NamedTuple):
@@ -43,6 +48,13 @@ def stated(reply: str) -> Iterator[Stated]:
                 break
             mark, found = marks.pop(), found._replace(text=f"{earlier.text}, {found.text}")
         yield found
+
+
+def second_thoughts(reply: str) -> str | None:
+    """Give what follows, if a reply goes back on the last answer that it stated."""
+    last = next(stated(reply), None)
+    doubt = last and _SECOND_THOUGHT.search(reply, max(last.end - 1, 0))
+    return reply[doubt.end() :] if doubt else None
 
 
 def sentences(text: str) -> list[str]:

@@ -34,6 +34,8 @@ _QUALIFIED = re.compile(
 )
 _CONTINUED = re.compile(
     r"(?i)(?:[a-fi-knp-rt-z]|(?-i:[BM]))\b| +[xyi]\b"
+    # A scale that `respelled` does not know, or a code such as 0x1F.
+    r"| ?(?:[bmt][lr]?n|mio|mrd|[bm]il|cr|grand)\b| ?[十百千万萬亿億兆만억]|[a-z]\d"
     r"| *(?:or\b|and a\b|dozen|thirds|quarters|fifths|tenths|factorial|to the\b|plus\b|minus\b)"
 )
 _RESULT_FOLLOWS = re.compile(
