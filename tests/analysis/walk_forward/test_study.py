@@ -70,7 +70,9 @@ def test_on_pure_noise_no_forecaster_shows_skill(tmp_path):
     assert not tables["spa"]["beats_base"].any()
     assert tables["deflated_sharpe"]["deflated_sharpe"].max() < 0.95
     assert report.headline.startswith("This study could not tell")
-    assert "To detect 0.01 would take about" in report.answer[0]
+    # Detecting 0.01 would take over ten years here, which is nobody's option.
+    assert "These dates can detect a gap of" in report.answer[0]
+    assert "To detect" not in report.answer[0]
     close = noise.pivot(index="date", columns="ticker", values="adj_close")
     five = tables["forecasts"].query("forecaster == 'ridge' and horizon == 5")
     expected = (
