@@ -130,6 +130,7 @@ def make_plan(
     plans = [_plan_arm(arms[row[0]], job, manifest.reasks, *row[1:7]) for row in rows]
     seconds = {row[0]: row[7] for row in rows}
     by_arm = {arms[row[0]]: (plan, seconds[row[0]]) for row, plan in zip(rows, plans, strict=True)}
+    has_work = any(plan.to_send for plan in plans)
     return Plan(
         run=manifest.name,
         requests=sum(plan.requests for plan in plans),
@@ -151,7 +152,7 @@ def make_plan(
                 if job_of(each.run) == job_of(manifest.name)
             ),
             *job.facts().get("cautions", ()),
-            *job.plan_notes(max((plan.requests for plan in plans), default=0)),
+            *(job.plan_notes(max(plan.requests for plan in plans)) if has_work else ()),
         ],
         changes=_explain_changes(con, manifest, job, listing),
     )

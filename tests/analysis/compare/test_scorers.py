@@ -105,6 +105,8 @@ def test_a_users_function_must_give_a_score(function):
         ("choice", "The answer is A.\nActually no, C.", None),
         ("choice", "The answer is A. Wait. The answer is C.", "C"),
         ("choice", "Answer: E. coli, which is option B", None),
+        ("choice", "C++", None),
+        ("choice", "The answer is C#.", None),
         ("number", "Answer: 4.2bn", None),
         ("number", "Answer: 12 mln euros", None),
         ("number", "Answer: 3万", None),

@@ -112,6 +112,7 @@ def decode(provider, *chunks, broke=None):
     [
         "data: {}\n\n",
         "data:{}\r\n\r\n",
+        "data: {}\r\r",
         "data: {}\n",
         ": working\n\nevent: any\ndata: {}\nid: 7\n\ndata: ping\n\n",
     ],

@@ -4,12 +4,12 @@ import re
 
 from effortlab_analysis.compare.reading.marks import LONGEST, Stated, stated
 
-_LONE = re.compile(r"[\W_]*(?i:option |choice )?[\W_]*([A-Za-z])[\W_]*")
+_LONE = re.compile(r"[\W_]*(?i:option |choice )?[\W_]*([A-Za-z])(?![+#])[\W_]*")
 _LATEX_STYLE = re.compile(r"\\(?:text|math)\w*|\\[()\[\]]")
 # A bare capital before any other word may be the pronoun, the article, or part of "B cells".
 _LETTER = (
     r"[ *_`(\[{\"'$]{0,9}(?i:option |choice |letter )?[ *_`(\[{\"'$]{0,9}"
-    r"([A-Z](?![\w'\N{RIGHT SINGLE QUOTATION MARK}]|[-+/.]\w)"
+    r"([A-Z](?![\w+#'\N{RIGHT SINGLE QUOTATION MARK}]|[-+/.]\w)"
     r"(?! +(?!(?:because|since|as|which|is|here|given|for)\b)\w)|[a-z](?=[)*]|\.?$))"
 )
 _OPENING_LETTER = re.compile(_LETTER, re.MULTILINE)

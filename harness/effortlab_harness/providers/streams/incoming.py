@@ -24,6 +24,8 @@ EARLY_COUNTS = "stream_early_counts"
 """Token counts from before the end of the text, which are not its price."""
 
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event|id|retry|error)?:")
+# A carriage return that came last may yet be followed by its line feed.
+_LINE_END = re.compile(rb"\r\n|\r(?!\Z)")
 _EVENT_END = re.compile(b"\n\n")
 """It splits in half the time of `bytes.split`."""
 _ERROR_EVENT = re.compile(rb"^event: ?error|^error:", re.MULTILINE)
@@ -130,7 +132,7 @@ class Incoming:
 
     def _text(self) -> bytes:
         text = bytes(self._unread)
-        return text.replace(b"\r\n", b"\n") if ord("\r") in text else text
+        return _LINE_END.sub(b"\n", text) if ord("\r") in text else text
 
     def _read(self, stream: Assembler, text: bytes) -> None:
         events: list[Json] = []
