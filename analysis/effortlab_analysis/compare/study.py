@@ -143,6 +143,8 @@ def require_rows(comparison: Comparison) -> None:
     advice = "Add rows with other prompts, each with its truth."
     if answers["ungraded"].any():
         advice = "The judge gave no usable grade to the rest; run again with --redo-invalid."
+    elif not comparison.settled.all():
+        advice = "Its arms were not asked the same rows. Read the answers with `effortlab export`."
     raise AnalysisError(f'Run "{run}" has fewer than two distinct rows to compare on. {advice}')
 
 
