@@ -42,6 +42,8 @@ function morph(node, fresh) {
   let next = node.firstChild;
   for (const [old, child] of pairs) {
     if (old) morph(old, child);
+    // Moving an element would drop its selection, so the text in its way moves instead.
+    while (old?.nodeType === Node.ELEMENT_NODE && next?.nodeType === Node.TEXT_NODE) next = next.nextSibling;
     if (old && old === next) next = next.nextSibling;
     else node.insertBefore(old ?? child, next);
   }

@@ -118,7 +118,10 @@ def why_untrusted(error: BaseException) -> str:
     elif not bundle:
         advice = "If it is your organisation's own, name its CA bundle in SSL_CERT_FILE"
     elif error.verify_code in _UNKNOWN_ISSUER:
-        advice = f"{bundle} lacks the CA that signed it, or the server omits an intermediate one"
+        advice = (
+            f"SSL_CERT_FILE names {bundle}, which lacks the CA that signed it, or the server "
+            "omits an intermediate one"
+        )
     else:
         advice = f"Have that certificate, or its CA in {bundle}, issued again"
     return f"{error.verify_message.rstrip('.')}. {advice}"

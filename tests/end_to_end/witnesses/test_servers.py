@@ -39,10 +39,11 @@ def assert_streamed_and_bought_once(cli, folder, provider, url, key="unused-key"
     manifest = manifest_for(folder, provider, url, **settings)
     for _ in range(2):
         cli("run", manifest, env={"WITNESS_KEY": key})
+    # llama-server closes a connection that it said it would keep, and a call on it never arrives.
     attempts = rows(
         folder / "cache.duckdb",
         f"""SELECT outcome, text, body ->> '{TEXT_PATHS[provider]}', input_tokens, output_tokens,
-            first_token_seconds, seconds FROM attempts""",
+            first_token_seconds, seconds FROM attempts WHERE status IS NOT NULL""",
     )
     assert len(attempts) == len(QUESTIONS), attempts
     for outcome, text, in_body, tokens_in, tokens_out, first_token, seconds in attempts:
