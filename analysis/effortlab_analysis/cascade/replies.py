@@ -63,7 +63,13 @@ def load_setup(con: duckdb.DuckDBPyConnection, run: str) -> Setup:
 
 
 def read_replies(
-    con: duckdb.DuckDBPyConnection, run: str, setup: Setup, rows: str, steps: Sequence[int]
+    con: duckdb.DuckDBPyConnection,
+    run: str,
+    setup: Setup,
+    rows: str,
+    steps: Sequence[int],
+    *,
+    priced: bool = False,
 ) -> Iterator[tuple[pa.Array, Replies]]:
     """The ids and replies of the `cascade_rows` that meet a condition, in order and in parts."""
     said = "reply"
@@ -71,27 +77,41 @@ def read_replies(
         # A missing field is no answer, where a null is one.
         values = [f"json_extract(try_cast(reply AS JSON), {_path(name)})" for name in setup.fields]
         said = "'[' || " + " || ',' || ".join(values) + " || ']'"
-    stated = f"try_cast(reply AS JSON) ->> {_path(setup.confidence or '')}"
-    query = f"""WITH asked AS (
-            SELECT id, place, position, model, effort, variant, generation
-            FROM (FROM cascade_rows WHERE run = $run AND {rows}), (
-                SELECT unnest($steps) AS step, generate_subscripts($steps, 1) AS position
-            ) JOIN (FROM cascade_steps WHERE run = $run) USING (step)
-        ), replies AS (
-            SELECT id, place, position, key, attempt, cost_usd, {said} AS said, {stated} AS stated
-            FROM asked LEFT JOIN (
-                SELECT *, coalesce(tool_calls, final_text) AS reply
-                FROM arm_answers WHERE run = $run
-            ) USING (id, model, effort, variant, generation)
-        )
-        SELECT id, said, {LOGPROB} AS logprob, r.cost_usd, input_tokens::DOUBLE AS length,
+    stated = "NULL::VARCHAR"
+    if setup.confidence:
+        stated = f"try_cast(reply AS JSON) ->> {_path(setup.confidence)}"
+    # In steps, so that no join holds the replies' whole texts.
+    con.execute(
+        f"""CREATE OR REPLACE TEMP TABLE asked AS
+        SELECT id, place, position, key, state IN ('valid', 'repaired') AS is_usable, attempt
+        FROM (FROM cascade_rows WHERE run = $run AND {rows}) CROSS JOIN (
+            SELECT unnest($steps) AS step, generate_subscripts($steps, 1) AS position
+        ) JOIN cascade_steps USING (run, step)
+        LEFT JOIN states USING (run, id, model, effort, variant, generation)""",
+        {"run": run, "steps": list(steps)},
+    )
+    con.execute(
+        f"""CREATE OR REPLACE TEMP TABLE heard AS
+        SELECT attempt, said, {LOGPROB} AS logprob, input_tokens::DOUBLE AS length,
             coalesce(list_position($levels::VARCHAR[], stated), try_cast(stated AS DOUBLE),
-                     try_cast(stated AS BOOLEAN)::INTEGER)::DOUBLE AS confidence,
-            ('0x' || r.key[:8])::BIGINT / 2 ** 32 AS lottery
-        FROM replies AS r LEFT JOIN attempts USING (attempt) ORDER BY place, position"""
-    values_of = {"run": run, "steps": list(steps), "levels": setup.levels}
+                     try_cast(stated AS BOOLEAN)::INTEGER)::DOUBLE AS confidence
+        FROM (
+            SELECT *, {said} AS said, {stated} AS stated FROM (
+                SELECT *, coalesce(tool_calls, text, final_text) AS reply
+                FROM final_texts LEFT JOIN (FROM reworded_answers WHERE run = $run) USING (attempt)
+                WHERE hash(attempt) IN (SELECT hash(attempt) FROM asked WHERE is_usable)
+            )
+        )""",
+        {"run": run, "levels": setup.levels},
+    )
+    query = f"""SELECT id, said, logprob, length, confidence, cost_usd,
+            ('0x' || key[:8])::BIGINT / 2 ** 32 AS lottery
+        FROM asked LEFT JOIN heard USING (attempt) LEFT JOIN (
+            SELECT key, round(sum(cost_usd), 12) AS cost_usd FROM charges
+            WHERE {priced} AND run = {_quoted(run)} AND key IN (SELECT key FROM asked) GROUP BY key
+        ) USING (key) ORDER BY place, position"""
     waiting: pa.Table | None = None
-    for batch in con.sql(query, params=values_of).to_arrow_reader(_BATCH_ROWS * len(steps)):
+    for batch in con.sql(query).to_arrow_reader(_BATCH_ROWS * len(steps)):
         arrived = pa.Table.from_batches([batch])
         waiting = arrived if waiting is None else pa.concat_tables([waiting, arrived])
         if whole := len(waiting) - len(waiting) % len(steps):
@@ -112,7 +132,7 @@ def read_drawn(
     A reply without a price takes its step's mean. A step with none is taken to be no cheaper.
     """
     rows = f"lot = '{lot}' AND place >= {places.start} AND place < {places.stop}"
-    ids, parts = zip(*read_replies(con, run, setup, rows, steps), strict=True)
+    ids, parts = zip(*read_replies(con, run, setup, rows, steps, priced=True), strict=True)
     replies = Replies.joined(parts)
     usd = np.ma.masked_invalid(replies.usd)
     means = usd.mean(axis=0)
@@ -160,4 +180,8 @@ def _code(said: str) -> int:
 
 def _path(field: str) -> str:
     pointer = "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in field.split("."))
-    return "'" + pointer.replace("'", "''") + "'"
+    return _quoted(pointer)
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

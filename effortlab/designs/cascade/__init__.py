@@ -1,6 +1,7 @@
 """`[cascade]`: the analysis decides which arm each row needs next, and the harness asks it."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,7 +12,7 @@ from effortlab_analysis.report import Report
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Round
 from effortlab_harness.log import log
-from effortlab_harness.store import Connection, briefly
+from effortlab_harness.store import Connection, briefly, transaction
 from effortlab_harness.studies.cascade import CascadeJob, ScoredCascadeJob
 
 _MEMORY_MB = 256
@@ -26,7 +27,8 @@ class Routing:
 
     def advance(self, round: Round) -> tuple[bool, bool]:
         with briefly(self.store, memory_mb=_MEMORY_MB) as con:
-            stage = next_stage(con, round.run, round.record_rows, is_resuming=round.number == 1)
+            decide = partial(next_stage, con, round.run, round.record_rows)
+            stage = transaction(con, partial(decide, is_resuming=round.number == 1))
         for news in stage.news:
             log("cascade", next=news)
         return stage.is_new, stage.is_finished

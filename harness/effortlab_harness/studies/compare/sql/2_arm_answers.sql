@@ -1,3 +1,30 @@
+-- Internal: each reply's text without any thinking. It joins nothing, so reading it takes no memory.
+CREATE OR REPLACE VIEW final_texts AS
+SELECT attempt, logprobs, input_tokens,
+       -- Whole blocks go first. Then one that the prompt opened, and one that never closes.
+       CASE WHEN tagged IS NULL OR NOT regexp_matches(tagged, '</?think>') THEN text
+            ELSE nullif(regexp_replace(regexp_replace(regexp_replace(tagged,
+                '(?s)<think>.*?</think>', chr(10), 'g'), '(?s)^.*</think>|<think>.*', '', 'g'),
+                '^\s+|\s+$', '', 'g'), '')
+       END AS final_text
+FROM (
+    -- Each model family's marks of thinking, respelled as one pair of tags.
+    SELECT *, CASE WHEN regexp_matches(text, '[<\[◁]') AND NOT json_valid(text) THEN
+        regexp_replace(regexp_replace(regexp_replace(text,
+            '(?i)[<◁](/?)(?:\w+:)?(?:think|thinking|thought|reasoning)[>▷]|\[(/?)(?-i:THINK)\]',
+            '<\1\2think>', 'g'),
+            '<\|begin_of_thought\|>|<\|channel\|>analysis|<\|channel>thought', '<think>', 'g'),
+            '<\|end_of_thought\|>|<\|channel\|>final<\|message\|>|<channel\|>', '</think>', 'g')
+    END AS tagged
+    FROM log_attempts
+);
+
+-- Internal: the accepted answers that are a repair of their reply's text, or its tool calls.
+CREATE OR REPLACE VIEW reworded_answers AS
+SELECT run, attempt, arg_min(text, decided_at) AS text, arg_min(tool_calls, decided_at) AS tool_calls
+FROM log_verdicts
+WHERE state IN ('valid', 'repaired') AND (text IS NOT NULL OR tool_calls IS NOT NULL) GROUP BY ALL;
+
 -- One row per request, for setting arms side by side. `final_text` is the reply's tool calls, or
 -- else its text without any thinking. `price_usd` is what its tokens would cost the arm by itself,
 -- re-asks included: at list rates, without the provider's prompt cache, and without a discount for
@@ -33,15 +60,9 @@ WITH latest AS (
     FROM charges AS c GROUP BY ALL
 )
 SELECT w.run, w.id, w.model, w.effort, w.variant, w.generation, w.key, w.attempt, w.state,
-       -- Whole blocks go first. Then one that the prompt opened, and one that never closes.
-       CASE WHEN w.tool_calls IS NOT NULL THEN w.tool_calls::VARCHAR
-            WHEN tagged IS NULL OR NOT regexp_matches(tagged, '</?think>') OR json_valid(w.text)
-            THEN w.text
-            ELSE nullif(regexp_replace(regexp_replace(regexp_replace(tagged,
-                '(?s)<think>.*?</think>', chr(10), 'g'), '(?s)^.*</think>|<think>.*', '', 'g'),
-                '^\s+|\s+$', '', 'g'), '')
-       END AS final_text,
-       w.tool_calls::VARCHAR AS tool_calls,
+       CASE WHEN w.state IN ('valid', 'repaired')
+            THEN coalesce(v.tool_calls, v.text, f.final_text) END AS final_text,
+       v.tool_calls,
        -- Rounded, since the order in which re-asks are summed must not decide a race.
        round(nullif(CASE
            WHEN r.input + r.output = 0 AND t.key IS NOT NULL THEN 0
@@ -51,17 +72,9 @@ SELECT w.run, w.id, w.model, w.effort, w.variant, w.generation, w.key, w.attempt
        END, 'NaN'::DOUBLE), 12) AS price_usd,
        round(cost_usd, 12) AS cost_usd, coalesce(by_batch, false) AS by_batch,
        output_tokens, reasoning_tokens, seconds
-FROM (
-    -- Each model family's marks of thinking, respelled as one pair of tags.
-    SELECT *, CASE WHEN regexp_matches(text, '[<\[◁]') THEN
-        regexp_replace(regexp_replace(regexp_replace(text,
-            '(?i)[<◁](/?)(?:\w+:)?(?:think|thinking|thought|reasoning)[>▷]|\[(/?)(?-i:THINK)\]',
-            '<\1\2think>', 'g'),
-            '<\|begin_of_thought\|>|<\|channel\|>analysis|<\|channel>thought', '<think>', 'g'),
-            '<\|end_of_thought\|>|<\|channel\|>final<\|message\|>|<channel\|>', '</think>', 'g')
-    END AS tagged
-    FROM answers
-) AS w
+FROM states AS w
+LEFT JOIN (SELECT attempt, final_text FROM final_texts) AS f ON f.attempt = w.attempt
+LEFT JOIN reworded_answers AS v ON (v.run, v.attempt) = (w.run, w.attempt)
 LEFT JOIN taken AS t ON (t.run, t.key) = (w.run, w.key)
 LEFT JOIN discounts AS d ON (d.run, d.model) = (w.run, w.model)
 LEFT JOIN rates AS r ON (r.run, r.model, r.effort) = (w.run, w.model, w.effort)
