@@ -18,6 +18,7 @@ def test_init_overwrites_nothing(command):
     assert "wrote" not in command("init")
 
 
+@pytest.mark.slow
 def test_the_examples_cover_each_provider_and_run_with_no_key(command):
     command("init")
     manifests = [load_manifest(path) for path in Path("manifests").glob("*.toml")]
@@ -30,6 +31,7 @@ def test_the_examples_cover_each_provider_and_run_with_no_key(command):
     assert not Path("cache.duckdb").exists()
 
 
+@pytest.mark.slow
 def test_the_example_study_runs_through_to_its_tables(command):
     command("init")
     study = "manifests/study.toml"

@@ -19,6 +19,8 @@ from effortlab_harness.studies.manifest import load_manifest
 STORE = Path("cache.duckdb")
 MANIFEST = Path("manifests/own-study.toml")
 
+pytestmark = pytest.mark.slow
+
 
 def edit(old, new):
     text = MANIFEST.read_text(encoding="utf-8")
@@ -128,7 +130,6 @@ def test_controls_can_be_added_to_a_finished_study_for_free(report):
         effortlab.plan(MANIFEST, rehearse=True)
 
 
-@pytest.mark.slow
 def test_a_referee_rebuilds_the_report_from_a_bundle_and_sees_an_edit(report):
     write_bundle(load_manifest(MANIFEST), STORE, Path("study.zip"), [], rehearse=True)
     shutil.rmtree("manifests")
@@ -157,7 +158,6 @@ def repacked(change, extra=()):
     return verify_bundle(Path("edited.zip"))
 
 
-@pytest.mark.slow
 def test_verify_names_every_file_of_a_bundle_that_was_changed_dropped_or_added(report):
     write_bundle(load_manifest(MANIFEST), STORE, Path("study.zip"), [], rehearse=True)
     with zipfile.ZipFile("study.zip") as honest:
@@ -186,7 +186,6 @@ def test_verify_names_every_file_of_a_bundle_that_was_changed_dropped_or_added(r
         repacked(lambda name, data: data, ["report/REPORT.html"])
 
 
-@pytest.mark.slow
 def test_verify_prints_the_digest_and_an_amendment_made_after_the_answers(finished, report):
     edit("bootstrap_draws = 200", "bootstrap_draws = 300")
     effortlab.run(MANIFEST, rehearse=True)
@@ -197,7 +196,6 @@ def test_verify_prints_the_digest_and_an_amendment_made_after_the_answers(finish
     assert "bootstrap_draws" in amended
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("without", ["text", "prices"])
 def test_a_bundle_leaves_out_what_is_licensed_and_says_what_that_costs(report, without):
     _, found = write_bundle(load_manifest(MANIFEST), STORE, Path("s.zip"), [without], rehearse=True)

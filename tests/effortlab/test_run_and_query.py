@@ -57,6 +57,7 @@ def test_plan_prints_the_very_bytes_that_run_sends(tmp_path, cli):
     assert (run["valid"], run["pending"], run["running"], run["simulated"]) == (1, 1, False, True)
 
 
+@pytest.mark.slow
 def test_plan_counts_what_a_rehearsal_has_answered(tmp_path, cli, simulator):
     manifest = write_manifest(tmp_path, [model(simulator)], prompts=3)
     cli("run", manifest, "--rehearse", "--limit", 2, code=3)

@@ -41,11 +41,11 @@ eligible = 60
 active = 50
 [study.audit]
 dates = {dates // 5}
-clusters = {dates // 40}
+clusters = {max(dates // 40, 1)}
 [probes]
 recall = true
 unmask = true
-dates = {dates // 4}
+dates = {max(dates // 4, 10)}
 """,
         encoding="utf-8",
     )

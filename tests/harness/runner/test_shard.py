@@ -20,6 +20,7 @@ def rows(store, query):
         return con.execute(query).fetchall()
 
 
+@pytest.mark.slow
 def test_merged_shards_of_a_study_are_the_unsharded_run(tmp_path, simulator):
     bars().to_parquet(tmp_path / "prices.parquet")
     arms = model(simulator, efforts=["none", "low"], price=PRICE)
@@ -44,6 +45,7 @@ def test_merged_shards_of_a_study_are_the_unsharded_run(tmp_path, simulator):
         assert rows(merged, f"{query} ORDER BY ALL") == rows(whole, f"{query} ORDER BY ALL")
 
 
+@pytest.mark.slow
 def test_shards_skip_a_pilot_and_share_what_it_left_of_the_cap(
     tmp_path, simulator, monkeypatch, cli
 ):

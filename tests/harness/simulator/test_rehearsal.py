@@ -1,3 +1,5 @@
+import pytest
+
 from effortlab.project import Project
 from effortlab.stores import rehearsal_store
 from effortlab_harness.job import Prompt
@@ -21,6 +23,7 @@ SCHEMA = {
 }
 
 
+@pytest.mark.slow
 def test_every_provider_is_rehearsed_without_a_call_to_its_own_server(tmp_path, monkeypatch):
     set_key(monkeypatch)
     slow = {"requests_per_minute": 0.01, "poll_seconds": 3600, "efforts": ["low", "high"]}

@@ -59,6 +59,7 @@ def test_the_placebo_band_is_the_effects_own_noise_when_arms_differ_by_sampling_
     assert row.placebo_band_bps == pytest.approx(1.96 * row.se_bps, rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_predicted_error_matches_the_closed_form_for_independent_returns():
     study = noisy(market(250, 100))
     study.close_to_close[:] = np.random.default_rng(5).normal(0, 0.01, study.close_to_close.shape)
@@ -69,6 +70,7 @@ def test_the_predicted_error_matches_the_closed_form_for_independent_returns():
     assert pilots(Portfolios(study))[0].design(250).se_bps == pytest.approx(expected, rel=0.06)
 
 
+@pytest.mark.slow
 def test_scores_made_from_past_returns_are_not_replayed_on_them():
     study = market(30, 200)
     study.close_to_close[:] = np.random.default_rng(5).normal(0, 0.01, study.close_to_close.shape)

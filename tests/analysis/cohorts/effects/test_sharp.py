@@ -105,6 +105,7 @@ def test_the_book_series_is_the_papers_even_with_gaps_and_missing_prices():
     assert net_differences(Portfolios(study), CONTRAST.arms)["book"] == pytest.approx(low - none)
 
 
+@pytest.mark.slow
 def test_hedging_and_more_generations_each_narrow_the_interval():
     once, thrice = (sharp_effects(Portfolios(noisy(market(250), g))).iloc[0] for g in (1, 3))
     assert thrice.se_bps < 0.8 * once.se_bps
