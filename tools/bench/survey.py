@@ -1,5 +1,6 @@
 """Every command and public function, small and large, beside an earlier commit if one is named."""
 
+import itertools
 import json
 import os
 import re
@@ -27,15 +28,18 @@ def survey(scratch: Path, against: str, rows: int, dates: int, runs: int, only: 
     compile_source()
     pythons = {"now": Path(sys.executable)} | ({"before": _install(against)} if against else {})
     times: Times = defaultdict(lambda: defaultdict(list))
-    for _ in range(runs):
-        with tempfile.TemporaryDirectory(dir=scratch) as name:
-            found = [
-                *commands.timings(Path(name), pythons, rows, dates, only),
-                *(_functions(Path(name), pythons) if re.search(only, "functions") else ()),
-            ]
-        for label, size, who, took in found:
-            times[label][size, who].append(took)
-    if slower := _print(times):
+    try:
+        for _ in range(runs):
+            with tempfile.TemporaryDirectory(dir=scratch) as name:
+                found = itertools.chain(
+                    commands.timings(Path(name), pythons, rows, dates, only),
+                    _functions(Path(name), pythons) if re.search(only, "functions") else (),
+                )
+                for label, size, who, took in found:
+                    times[label][size, who].append(took)
+    finally:
+        slower = _print(times)  # What was timed before a failure or an interrupt is still of use.
+    if slower:
         raise SystemExit(f"\nOver 5% slower than {against}: {', '.join(slower)}.")
 
 

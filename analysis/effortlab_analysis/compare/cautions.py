@@ -177,7 +177,7 @@ def _about_prices(comparison: Comparison, scores: pd.DataFrame) -> Iterator[str]
         yield f"No price is known for {models}, so {rule}. Set its price, and analyse again."
     guessed = comparison.counted.groupby("arm")["uncounted"].mean()[~unpriced]
     if guessed.max() > 0.05:
-        most = comparison.names[guessed.index[guessed.argmax()]]
+        most = comparison.names[guessed.index[int(guessed.argmax())]]
         yield (
             f"{percent(guessed.max())} of the replies of {most} came "
             "without token counts, so its price is that of the rest."
