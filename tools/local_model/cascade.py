@@ -31,7 +31,7 @@ EXAMPLES = [("The cake was delicious.", "good"), ("The bus was late.", "bad")] *
 
 def main() -> None:
     reviews = list(itertools.product(THINGS.split(), DEGREES, VERDICTS.split()))
-    chosen = random.Random(1).sample(reviews, int(sys.argv[1]) if sys.argv[1:] else 600)
+    chosen = random.Random(1).sample(reviews, int(sys.argv[1]) if sys.argv[1:] else 320)
     rows = pd.DataFrame({"review": [f"The {a} was {b}{c}." for a, b, c in chosen]})
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -48,6 +48,7 @@ def main() -> None:
                 "fields": {
                     "logprobs": True,
                     "temperature": 0,
+                    "chat_template_kwargs": {"enable_thinking": False},
                     "grammar": 'root ::= "good" | "bad"',
                 },
                 "max_output_tokens": 5,

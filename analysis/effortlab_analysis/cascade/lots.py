@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from effortlab_analysis.cascade import audit
 from effortlab_analysis.cascade.learn import Forecast, audit_size, best_chains, prices_at
-from effortlab_analysis.cascade.rule import Replies, Rule
+from effortlab_analysis.cascade.rule import UNUSABLE, Replies, Rule
 
 PILOT_SIZES = (10, 100, 400)
 """The first rows show the prices, the next which steps may help, and the rest fit the rule."""
@@ -147,7 +147,8 @@ def _learn(lot: Lot, goal: Goal, read: Read) -> None:
     if goal.repeat in asked:
         again = replies.answers[:, asked.index(goal.repeat)]
         lot.self_agreement = float(np.mean(again == reference))
-    kept = [step for step in asked if shares[step] < 0.9 and step != goal.repeat]
+    usable = [s for at, s in enumerate(asked) if (replies.answers[:, at] != UNUSABLE).any()]
+    kept = [step for step in usable if shares[step] < 0.9 and step != goal.repeat]
     chains = []
     if earlier:
         own = replies.take(steps=[asked.index(step) for step in kept])

@@ -57,6 +57,15 @@ def test_an_unusable_reply_never_ends_a_row():
     assert (final != rule.UNUSABLE).all()
 
 
+def test_a_step_with_no_usable_reply_leaves_the_pilot_after_its_first_rows():
+    table, _ = simulated("plain", 5000, np.random.default_rng(2))
+    table.answers[:, 0], table.usd[:, 0] = rule.UNUSABLE, 0
+    table.usd[10:, 0] = np.nan
+    _, usd, lot = play(table, Goal(0.9, 2, [0, 1]))
+    assert lot.rule.steps == [1]
+    assert np.isfinite(usd)
+
+
 @pytest.mark.parametrize("prices", [(0.5, 0.7), (0.85, 0.85), (3, 30), (0.3, 0.3)], ids=str)
 def test_where_nothing_pays_the_attempt_costs_under_a_twentieth_more(prices):
     rng = np.random.default_rng(3)

@@ -166,7 +166,11 @@ def test_a_model_with_hindsight_is_caught_and_the_study_is_left_as_it_was(folder
 
     assert report.answer == first.answer
     for name in first.tables.keys() - {"protocol", "input_files", "tests"}:
-        pd.testing.assert_frame_equal(tables[name], first.tables[name], obj=name)
+        # The probes were bought later.
+        now, before = (
+            t[name].drop(columns="last_bought_at", errors="ignore") for t in (tables, first.tables)
+        )
+        pd.testing.assert_frame_equal(now, before, obj=name)
     assert set(first.tables["input_files"]["sha256"]) < set(tables["input_files"]["sha256"])
     assert tables["probe_usage"]["tasks"].sum() == 198
 
