@@ -33,9 +33,8 @@ by keeping the earlier key."""
 
 def request_key(endpoint: str, model: str, body: bytes, sample: str) -> str:
     """Identify one sample; `body` is the payload as sent, so property order counts."""
-    digest = hashlib.sha256(orjson.dumps([endpoint, model, sample]) + b"\n")
-    digest.update(body)
-    return digest.hexdigest()  # 64 characters: fits a Batch custom_id
+    head = orjson.dumps([endpoint, model, sample], option=orjson.OPT_APPEND_NEWLINE)
+    return hashlib.sha256(head + body).hexdigest()  # 64 characters: fits a Batch custom_id
 
 
 def task_key(arm: Arm, task: Task, body: bytes) -> str:

@@ -62,6 +62,8 @@ def amount(value: Any) -> float | None:
 
 def joined(parts: list[dict[str, Any]], member: str, separator: str = "") -> str | None:
     """Join the text that each part has under `member`; None if there is none."""
+    if not parts:  # As in most replies.
+        return None
     return separator.join(text for part in parts if (text := string(part.get(member)))) or None
 
 

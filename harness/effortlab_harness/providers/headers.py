@@ -21,7 +21,8 @@ def header(headers: Mapping[str, str], name: str) -> str | None:
 
 
 def request_id(headers: Mapping[str, str]) -> str | None:
-    return next((header(headers, name) for name in _REQUEST_IDS if headers.get(name)), None)
+    name = next(filter(headers.get, _REQUEST_IDS), None)
+    return name and header(headers, name)
 
 
 def duration_s(text: str | None) -> float | None:

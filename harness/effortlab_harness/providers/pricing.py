@@ -95,21 +95,19 @@ class Pricing:
     def worst_case_usd(self, body_bytes: int, max_output_tokens: int, batch: bool) -> float:
         """Bound a request's cost: no token is under a byte, and the dearest rate may apply."""
         tokens = body_bytes + _HIDDEN_INPUT_TOKENS
-        micro_usd = max(
-            tokens * max(rate.input, rate.cached_input, rate.cache_write)
-            + max_output_tokens * rate.output
-            for rate in self._possible(batch)
-            if tokens > rate.above
-        )
+        micro_usd = 0.0
+        for above, dearest_input, output in self._possible(batch):
+            if tokens > above:
+                micro_usd = max(micro_usd, tokens * dearest_input + max_output_tokens * output)
         return micro_usd / 1e6
 
-    def _rates_from_today(self, batch: bool) -> list[Rate]:
+    def _rates_from_today(self, batch: bool) -> list[tuple[int, float, float]]:
         today, possible = datetime.now(UTC).date(), []
         # A call may be served in the standard tier, whichever it asks for.
         for rates in map(self._rates, {BATCH} if batch else {STANDARD, self._tier}):
             current = max(rate.since for rate in rates if rate.since <= today)
             possible += [rate for rate in rates if rate.since >= current]
-        return possible
+        return [(r.above, max(r.input, r.cached_input, r.cache_write), r.output) for r in possible]
 
     def seconds_to_off_peak(self, at: datetime) -> float:
         """How long to wait so that a call is billed off-peak; 0 if it can go now."""

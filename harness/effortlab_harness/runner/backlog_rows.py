@@ -1,6 +1,5 @@
 """A backlog's rows: the columns of a request that is still to be bought, and its rebuilding."""
 
-import csv
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
@@ -11,6 +10,7 @@ from effortlab_harness.dispatch.key import task_key
 from effortlab_harness.dispatch.request import Request
 from effortlab_harness.job import InputChanged, Job
 from effortlab_harness.providers.arm import Arm
+from effortlab_harness.runner.read_ahead import read_ahead
 
 
 class BacklogRow(NamedTuple):
@@ -39,8 +39,9 @@ _NUMBERS = BacklogRow._fields.index("key")
 
 def read_rows(path: Path) -> Iterator[BacklogRow]:
     """The rows of a CSV file that has `COLUMNS` as its header."""
-    with path.open(encoding="ascii", newline="") as file:
-        for cells in itertools.islice(csv.reader(file), 1, None):
+    with path.open(encoding="ascii") as file:
+        for line in itertools.islice(file, 1, None):
+            cells = line.rstrip().split(",")  # Numbers and hashes, so nothing is quoted.
             yield BacklogRow._make([*map(int, cells[:_NUMBERS]), *cells[_NUMBERS:]])
 
 
@@ -52,10 +53,16 @@ def build_requests(
     Rows come in order of position, but those that a provider has refused may follow the rest.
     `feedback` has, by key, what a re-ask tells the model about its last reply.
     """
+    return read_ahead(_requests(job, arms, rows, feedback))
+
+
+def _requests(
+    job: Job, arms: Sequence[Arm], rows: Iterable[BacklogRow], feedback: Mapping[str, Any]
+) -> Iterator[Request]:
     for _, ascending in itertools.groupby(rows, key=lambda row: row.refusals > 0):
         groups = itertools.groupby(ascending, key=attrgetter("position"))
         ahead, behind = itertools.tee((position, list(group)) for position, group in groups)
-        tasks = job.tasks_at(position for position, _ in ahead)
+        tasks = read_ahead(job.tasks_at(position for position, _ in ahead))
         for position, group in behind:
             task = next(tasks, None)
             # The arms take turns at going first, so that none always meets a cold prompt cache.

@@ -27,6 +27,7 @@ from effortlab_harness.providers.arm import Arm
 from effortlab_harness.providers.fields import LIMIT_NAMES
 from effortlab_harness.runner.input_rows import InputRows
 from effortlab_harness.runner.protocol import hash_files
+from effortlab_harness.runner.read_ahead import read_ahead
 from effortlab_harness.store import database
 from effortlab_harness.store.database import file_literal, literal
 from effortlab_harness.store.layout import Layout
@@ -140,7 +141,7 @@ def _write_lines(
     named = [(index, arm, (arm.model.name, arm.effort)) for index, arm in enumerate(arms)]
     digest = hashlib.sha256(orjson.dumps([name for *_, name in named]))
     with path.open("wb", buffering=2**20) as file, InputRows(inputs) as rows:
-        for position, task in enumerate(job.tasks()):
+        for position, task in enumerate(read_ahead(job.tasks())):
             hashed = prompt_hash(orjson.dumps(task.prompt.messages))
             labels = orjson.dumps(task.labels).decode() if task.labels else None
             extras = rows.add(task) if copies_inputs else {}

@@ -18,14 +18,13 @@ from yarl import URL
 
 from effortlab_harness.providers.streams.guard import Afford
 from effortlab_harness.providers.streams.incoming import Incoming
+from effortlab_harness.transport.deadlines import Deadlines
 from effortlab_harness.transport.network import proxy_for
 from effortlab_harness.transport.pool import MAX_REPLY_BYTES, Fault, Reply, fault_of
 
 _QUIET_SECONDS = 0.25
 _QUIET_LOOKS_FOR_COUNTS = 20
 """How long a stream that has ended may keep silent about its token counts: five seconds."""
-_LATE_SECONDS = 0.05
-_GRACE_SECONDS = 30.0
 _MOST_HEAD_BYTES = 2**20
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _LENGTH = "Content-Length"
@@ -46,9 +45,9 @@ class Route:
     def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
         assert session.connector and session.timeout.total
         self._connector = session.connector
-        self._seconds = session.timeout.total
+        self._deadlines = Deadlines(session.timeout.total)
         self._timeout = aiohttp.ClientTimeout(
-            connect=self._seconds, sock_connect=session.timeout.sock_connect
+            connect=session.timeout.total, sock_connect=session.timeout.sock_connect
         )
         proxy = proxy_for(url)
         self._request = aiohttp.ClientRequest(
@@ -83,7 +82,8 @@ class Route:
             # Only now, since connecting may add a proxy's credentials to the request.
             if headers is not self._headers:
                 self._headers, self._head = headers, _head_of(self._request, headers)
-            reader = _Reader(transport, incoming, started, self._seconds)
+            reader = _Reader(transport, incoming, started)
+            self._deadlines.add(expire := reader.expire, started)
             try:
                 transport.writelines((self._head, b"%d\r\n\r\n" % len(body), body))
                 await reader.finished
@@ -94,6 +94,7 @@ class Route:
                     watch.arrived = arrived if isinstance(arrived, Reply) else None
                 raise
             finally:
+                self._deadlines.remove(expire)
                 if reader.detach():
                     connection.release()
         finally:
@@ -130,9 +131,7 @@ class _Reader(asyncio.Protocol):
     methods named `on_...` are called by the HTTP parser.
     """
 
-    def __init__(
-        self, transport: asyncio.Transport, incoming: Incoming, started: float, seconds: float
-    ) -> None:
+    def __init__(self, transport: asyncio.Transport, incoming: Incoming, started: float) -> None:
         self._loop = asyncio.get_running_loop()
         self.finished: asyncio.Future[None] = self._loop.create_future()
         self.reply: Reply | None = None
@@ -147,8 +146,6 @@ class _Reader(asyncio.Protocol):
         self.is_complete = self._keeps_alive = False
         self._watch: asyncio.TimerHandle | None = None
         self._quiet_looks = 0
-        self._grace_seconds = min(seconds, _GRACE_SECONDS)
-        self._set_deadline(started + seconds)
         self._parser = httptools.HttpResponseParser(self)
         # As lenient as aiohttp's client is with a server's line ends and headers.
         self._parser.set_dangerous_leniencies(
@@ -162,7 +159,6 @@ class _Reader(asyncio.Protocol):
     def detach(self) -> bool:
         """Stop reading. Returns whether the connection can serve another call."""
         self._finish(None)
-        self._deadline.cancel()
         if self._watch:
             self._watch.cancel()
         del self._parser  # It refers back to this reader.
@@ -172,17 +168,8 @@ class _Reader(asyncio.Protocol):
         transport.set_protocol(self._pool_protocol)
         return True
 
-    def _set_deadline(self, due: float) -> None:
-        self._deadline = self._loop.call_later(due - time.monotonic(), self._on_deadline, due)
-
-    def _on_deadline(self, due: float) -> None:
-        """A late alarm means that this process was asleep, and the reply may be waiting unread."""
-        now = time.monotonic()
-        if now - due > _LATE_SECONDS and self._grace_seconds > _LATE_SECONDS:
-            self._set_deadline(now + self._grace_seconds)
-            self._grace_seconds /= 2  # A loop that is always late must still come to an end.
-        else:
-            self._finish(TimeoutError())
+    def expire(self) -> None:
+        self._finish(TimeoutError())
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers.setdefault(name.decode("latin-1").lower(), value.decode(errors="replace"))

@@ -45,7 +45,7 @@ class Assembler(ABC):
     def __init__(self) -> None:
         self.counts: Json = {}
 
-    def condensed(self, events: list[bytes]) -> list[bytes]:
+    def condensed(self, events: bytes) -> bytes:
         """The same stream in fewer events, since it is their number that costs time."""
         return events
 

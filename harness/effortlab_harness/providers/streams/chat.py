@@ -1,8 +1,6 @@
 """Assemble a Chat Completions reply from its chunks."""
 
 import re
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 from effortlab_harness.providers.documents import count, table, tables
@@ -28,11 +26,12 @@ class ChatChunks(Assembler):
         self._logprobs: list[Json] = []
         self._calls: list[Json] = []
 
-    def condensed(self, events: list[bytes]) -> list[bytes]:
+    def condensed(self, events: bytes) -> bytes:
         # Most chunks of a stream are alike, while it reasons and again while it answers.
         for _ in range(2):
-            if len(events) > 8 and (sample := _ONE_TEXT.fullmatch(events[len(events) // 2])):
-                events = _join_like(events, sample[1], sample[2])
+            middle = events.find(b"\n\n", len(events) // 2)
+            if middle > 0 and (sample := _ONE_TEXT.match(events, middle + 2)):
+                events = _join_like(events, sample[2] + b"\n\n" + sample[1])
         return events
 
     def error_in(self, event: Json) -> Any:
@@ -108,16 +107,21 @@ class ChatChunks(Assembler):
         return outer | {"object": "chat.completion", "choices": [choice]}
 
 
-def _join_like(events: list[bytes], opening: bytes, closing: bytes) -> list[bytes]:
-    """Make one event of each run of those that have only a string between these two parts."""
-    kept: list[bytes] = []
-    between = itemgetter(slice(len(opening), -len(closing)))
-    for alike, group in groupby(events, lambda e: e.startswith(opening) and e.endswith(closing)):
-        run = list(group)
-        if alike:
-            text = b"".join(map(between, run))
-            if b'"' not in text.replace(b"\\\\", b"").replace(b'\\"', b""):
-                # Two stay apart, so that an ending on every event still shows as that.
-                run = [run[0], opening + text[len(between(run[0])) :] + closing][: len(run)]
-        kept += run
-    return kept
+def _join_like(events: bytes, joint: bytes) -> bytes:
+    """Make one event of each run of those that have only a string between two joints.
+
+    A run's first and last events stay apart, so an ending on every event still shows as that.
+    """
+    pieces = events.rsplit(joint)  # Twice as fast as `split`, for so long a separator.
+    pieces[1:-1] = _join_strings(pieces[1:-1])
+    return joint.join(pieces)
+
+
+def _join_strings(pieces: list[bytes]) -> list[bytes]:
+    """Join the neighbours that are only the inside of a JSON string."""
+    if len(pieces) < 2:
+        return pieces
+    text, half = b"".join(pieces), len(pieces) // 2
+    if b"\n" in text or b'"' in text.replace(b"\\\\", b"").replace(b'\\"', b""):
+        return _join_strings(pieces[:half]) + _join_strings(pieces[half:])
+    return [text]

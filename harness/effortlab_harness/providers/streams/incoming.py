@@ -136,10 +136,9 @@ class Incoming:
 
     def _read(self, stream: Assembler, text: bytes) -> None:
         events: list[Json] = []
-        pieces = stream.condensed(_EVENT_END.split(text))
-        # Condensed, the text is far shorter to search.
-        may_have_errors = b"error" in b"".join(pieces)
-        for event in pieces:
+        text = stream.condensed(text)
+        may_have_errors = b"error" in text
+        for event in _EVENT_END.split(text):
             if may_have_errors and (named := _ERROR_EVENT.search(event)):
                 values = _around_error(event, named.start())
             else:
