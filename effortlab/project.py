@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -26,8 +25,8 @@ from effortlab_harness.runner import (
     Plan,
     Revision,
     all_arms,
-    edits,
     edits_since,
+    finding_edits,
     first_round,
     freeze_run,
     latest_revision,
@@ -40,7 +39,7 @@ from effortlab_harness.runner import (
     verify_job,
     verify_store,
 )
-from effortlab_harness.store import Connection, Layout, connect, transaction
+from effortlab_harness.store import Connection, Layout, connect
 from effortlab_harness.studies import Manifest, load_manifest, parse_manifest
 
 if TYPE_CHECKING:
@@ -110,8 +109,7 @@ class StoredRun:
         """Check the digests beside the work. An edit outranks any error that it may cause."""
         # A forward run's chain finds these edits, and leaves out only the mornings that they touch.
         ignore = _CHAINED if "forward" in revision.facts else ()
-        with con.cursor() as own, ThreadPoolExecutor(1) as beside:
-            checking = beside.submit(transaction, own, lambda: edits(own, self.name, ignore))
+        with finding_edits(con, self.name, ignore) as checking:
             try:
                 yield
             finally:

@@ -5,6 +5,7 @@ import os
 import shutil
 import statistics
 import subprocess
+import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,9 +33,10 @@ class Entry:
 
 
 def compile_source() -> None:
-    """Compile today's code as an installer would, and as is done for the others."""
-    for package in "effortlab", "harness", "analysis":
-        compileall.compile_dir(_HERE.parents[1] / package, quiet=1)
+    """Compile today's code and its libraries, as is done for the others."""
+    own = [_HERE.parents[1] / package for package in ("effortlab", "harness", "analysis")]
+    for folder in *own, sysconfig.get_path("purelib"):
+        compileall.compile_dir(folder, quiet=2)
 
 
 def interpreter(name: str, *requirements: str) -> Path:

@@ -32,6 +32,6 @@ from .status import last_stops as last_stops
 from .status import read_status as read_status
 from .status import read_store_status as read_store_status
 from .verify import Findings as Findings
-from .verify import edits as edits
+from .verify import finding_edits as finding_edits
 from .verify import verify_job as verify_job
 from .verify import verify_store as verify_store

@@ -35,6 +35,7 @@ from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import briefly
 from effortlab_harness.transport.auth import auth_for
+from effortlab_harness.transport.network import trust
 
 
 def run_job(manifest: Manifest, job: Job, store: str | Path, options: Options) -> Progress:
@@ -94,8 +95,7 @@ def _run_round(
         folder = stack.enter_context(FoldProcess(layout))
         if not layout.database.exists():
             folder.start()
-            # Much of this import is loading certificates, which goes on beside DuckDB's work.
-            threading.Thread(target=importlib.import_module, args=["aiohttp"]).start()
+            threading.Thread(target=_load_transport).start()
         whole = own = prepare(manifest, job, arms, layout)
         # A shard records the whole run, and buys its own part.
         shard, home = options.shard, None
@@ -158,6 +158,12 @@ def _run_round(
     if journal.unwritten:
         log("unstored", records=journal.unwritten, why=journal.fault)
     return progress
+
+
+def _load_transport() -> None:
+    """Much of this is reading certificates, which goes on beside the listing."""
+    trust()
+    importlib.import_module("aiohttp")
 
 
 def _close(job: Job, runners: Sequence[ModelRunner], options: Options) -> None:

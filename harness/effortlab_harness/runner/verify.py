@@ -4,8 +4,8 @@ import hashlib
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from effortlab_harness.providers.arm import Arm, arms_of
 from effortlab_harness.runner.listing import Listing
 from effortlab_harness.runner.stored import with_tasks
 from effortlab_harness.store import checksums
-from effortlab_harness.store.database import Connection, literal, rows_of, transaction
+from effortlab_harness.store.database import Connection, literal, rows_of
 from effortlab_harness.store.raw_replies import is_intact
 
 
@@ -36,9 +36,11 @@ class Findings:
     unchecked: list[str] = field(default_factory=list)
 
 
-def edits(con: Connection, run: str | None = None, ignore: Collection[str] = ()) -> list[str]:
-    """Say what has changed in the database since it was stored: anywhere, or under one run."""
-    return checksums.mismatches(con, _scopes(con, run), ignore)
+def finding_edits(
+    con: Connection, run: str | None = None, ignore: Collection[str] = ()
+) -> AbstractContextManager[Future[list[str]]]:
+    """Find, beside a block, what has changed since it was stored: anywhere, or under one run."""
+    return checksums.checking(con, _scopes(con, run), ignore)
 
 
 def _scopes(con: Connection, run: str | None) -> list[str] | None:
@@ -56,9 +58,7 @@ def verify_store(con: Connection, run: str | None = None) -> Findings:
     found = Findings()
     if not checksums.exist(con):
         found.unchecked.append("The store keeps no digests yet. Its next run records them.")
-    with con.cursor() as second, ThreadPoolExecutor(1) as beside:
-        scopes = _scopes(con, run)
-        edited = beside.submit(transaction, second, lambda: checksums.mismatches(second, scopes))
+    with finding_edits(con, run) as edited:
         _verify_prompts(con, run, found)
         query = "SELECT run, settings -> 'models' FROM runs WHERE run = coalesce(?, run) ORDER BY 1"
         for name, models in con.execute(query, [run]).fetchall():

@@ -5,10 +5,12 @@ sum does not depend on order, so the totals hold through compaction. They have n
 whoever edits a store can also recompute them.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
 from effortlab_harness.store import schema
-from effortlab_harness.store.database import Connection, literal
+from effortlab_harness.store.database import Connection, literal, transaction
 
 _SELF_EVIDENT = ("prompts",)
 """Bulky, and each row is named by its own hash."""
@@ -38,6 +40,15 @@ def add(con: Connection, after: Mapping[str, int], sign: int = 1) -> None:
                 f"INSERT INTO store.checksums SELECT name, scope, {sign} * rows, {sign} * total "
                 f"FROM ({sums})"
             )
+
+
+@contextmanager
+def checking(
+    con: Connection, scopes: Collection[str] | None = None, ignore: Collection[str] = ()
+) -> Iterator[Future[list[str]]]:
+    """Find the `mismatches` in another thread, while the block does its own work on `con`."""
+    with con.cursor() as own, ThreadPoolExecutor(1) as beside:
+        yield beside.submit(transaction, own, lambda: mismatches(own, scopes, ignore))
 
 
 def mismatches(

@@ -12,8 +12,9 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -74,16 +75,26 @@ def _size(segment: Path) -> int:
 
 
 def _create(layout: Layout) -> None:
-    # Built aside, so that a kill cannot leave half a header under the store's name.
+    # Written aside, so that a kill cannot leave half a header under the store's name.
     draft = layout.work / "new.duckdb"
     layout.prepare()
-    for leftover in layout.work.glob("new.duckdb*"):
-        leftover.unlink()
-    with _attached(layout, new=draft) as con:
-        con.execute("USE store; BEGIN")
-        schema.define(con)
-        con.execute("COMMIT; CHECKPOINT store")
+    with draft.open("wb") as file:
+        file.write(_empty_database())
+        file.flush()
+        os.fsync(file.fileno())
     draft.rename(layout.database)
+
+
+@functools.cache
+def _empty_database() -> bytes:
+    """Build a new store's file. Its views take longer to define than a small run to fold."""
+    with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
+        with database.engine(threads=1) as con:
+            database.attach_new(con, path := Path(folder, "new.duckdb"))
+            con.execute("USE store; BEGIN")
+            schema.define(con)
+            con.execute("COMMIT; CHECKPOINT store")
+        return path.read_bytes()
 
 
 @functools.lru_cache(maxsize=1)
@@ -102,13 +113,10 @@ def _engine(work: Path) -> database.Connection:
 
 
 @contextmanager
-def _attached(layout: Layout, new: Path | None = None) -> Iterator[database.Connection]:
+def _attached(layout: Layout) -> Iterator[database.Connection]:
     con = _engine(layout.work)
     try:
-        if new:
-            database.attach_new(con, new)
-        else:
-            con.execute(f"ATTACH {database.literal(layout.database)} AS store (TYPE duckdb)")
+        con.execute(f"ATTACH {database.literal(layout.database)} AS store (TYPE duckdb)")
         yield con
         con.execute("USE memory; DETACH store")
     except BaseException:
@@ -153,22 +161,21 @@ def _upgrade(con: database.Connection, format: int) -> None:
 def _insert(
     con: database.Connection, layout: Layout, due: list[Path]
 ) -> tuple[dict[Path, list[str]], set[Path]]:
-    kept, damaged, filled = {}, set(), set()
+    damaged, filled = set[Path](), set[str]()
     folded = {name for (name,) in con.execute("FROM folded").fetchall()}
     ends = checksums.ends(con)
-    for segment in layout.unfolded(due, folded):
-        if unknown := segments.unknown_in(con, segment):
-            kept[segment] = unknown
-            continue
-        loaded = segments.load(con, segment)
+    unfolded = layout.unfolded(due, folded)
+    kept = {file: unknown for file in unfolded if (unknown := segments.unknown_in(con, file))}
+    taken = [segment for segment in unfolded if segment not in kept]
+    for group in segments.in_groups(taken):
+        loaded = segments.load(con, *group)
         filled |= loaded.tables
-        if loaded.damaged_lines:
-            damaged.add(segment)
-        con.execute("INSERT INTO folded VALUES (?)", [layout.name_of(segment)])
+        damaged |= loaded.damaged
+    con.execute("INSERT INTO folded SELECT unnest(?::VARCHAR[])", [[*map(layout.name_of, taken)]])
     checksums.add(con, {table: ends[table] for table in filled})
-    if left_behind(con, layout) is None:
-        con.execute("INSERT INTO home SELECT $1 EXCEPT FROM home", [str(layout.database)])
-        con.execute("DELETE FROM home WHERE path <> ?", [str(layout.database)])
+    here = str(layout.database)
+    if con.execute("FROM home").fetchall() != [(here,)] and left_behind(con, layout) is None:
+        con.execute("DELETE FROM home; INSERT INTO home VALUES (?)", [here])
     return kept, damaged
 
 
@@ -193,6 +200,9 @@ def _serve(layout: Layout) -> None:
     # While the run is still listing its requests.
     schema.tables()
     _engine(layout.work)
+    if not layout.database.exists():
+        with suppress(duckdb.Error, OSError):  # The first fold meets it again, and says why.
+            _empty_database()
     for line in sys.stdin:
         try:
             fold(Layout(json.loads(line)))

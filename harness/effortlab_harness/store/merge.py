@@ -5,12 +5,11 @@ that one's pending tasks. Any other run whose name is taken arrives as `name@tag
 """
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import duckdb
 from filelock import Timeout
@@ -25,8 +24,6 @@ from effortlab_harness.store.journal import Journal
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.merge_handoffs import require_whole, stage_handoffs
 from effortlab_harness.store.reader import connect
-
-T = TypeVar("T")
 
 MEMORY_MB = 256
 _REQUEST = "id, model, effort, generation, variant, key"
@@ -117,13 +114,11 @@ def merge_store(store: str | Path, source: str | Path) -> Merged:
     was_written = origin.is_being_written()
     try:
         with connect(source, memory_mb=MEMORY_MB) as theirs, _exclusive(target, theirs) as scratch:
-            if changes := _in_bulk(theirs, lambda: checksums.mismatches(theirs)):
-                # The fold here would give its rows new digests, and so hide the edit.
-                raise InputError(f"{source}: not merged, since {changes[0]}. Use a backup of it.")
-            _describe_target(target, theirs, scratch)
-            require_whole(theirs, origin, target)
-            was_going = stage_handoffs(theirs, origin, was_written)
-            merged = _stage(theirs, scratch / "rows", was_going)
+            with _unedited(theirs, source):
+                _describe_target(target, theirs, scratch)
+                require_whole(theirs, origin, target)
+                was_going = stage_handoffs(theirs, origin, was_written)
+                merged = _stage(theirs, scratch / "rows", was_going)
             if staged := list((scratch / "rows").iterdir()):
                 with Journal(store) as journal, journal.bundle() as bundle:
                     for file in staged:
@@ -137,12 +132,15 @@ def merge_store(store: str | Path, source: str | Path) -> Merged:
         return merged
 
 
-def _in_bulk(con: Connection, work: Callable[[], T]) -> T:
-    """Do `work` on two threads, which is safe since it gets more memory if that runs out."""
-    con.execute("SET threads = 2")
-    done = transaction(con, work)
-    con.execute("SET threads = 1")
-    return done
+@contextmanager
+def _unedited(theirs: Connection, source: str | Path) -> Iterator[None]:
+    """Refuse, on exit, a source that was edited. The fold would hide that under new digests."""
+    with checksums.checking(theirs) as edits:
+        try:
+            yield
+        finally:
+            if changes := edits.result():
+                raise InputError(f"{source}: not merged, since {changes[0]}. Use a backup of it.")
 
 
 @contextmanager
@@ -196,7 +194,7 @@ def _stage(con: Connection, folder: Path, was_going: bool) -> Merged:
         "SET disabled_optimizers = 'build_side_probe_side'; SET preserve_insertion_order = false"
     )
     added = {
-        table: _in_bulk(con, partial(_copy, con, table, query, folder))
+        table: transaction(con, partial(_copy, con, table, query, folder))
         for table, query in _queries(con).items()
     }
     filled = dict(con.execute("SELECT run, count(*) FROM filling GROUP BY run").fetchall())

@@ -140,14 +140,13 @@ def _assemble(con: Connection, layout: Layout, scratch: Path, lean: bool, views:
     # A large job's input rows are gigabytes, which most queries never touch.
     in_place = _largest_input(unfolded) if keeps_folds_out and "inputs" in stored else []
     listed = sorted(set(unfolded).difference(in_place))
-    # Only a fold can then tell which of a group is damaged, so only a run's own reading groups.
-    for group in segments.in_groups(listed) if aside else ([segment] for segment in listed):
+    for group in segments.in_groups(listed):
         left_out = BULKY_COLUMNS if lean else ()
         load = functools.partial(segments.load, con, *group, leave_out=left_out, aside=aside)
         loaded = database.transaction(con, load)
         filled |= loaded.tables
-        if loaded.damaged_lines and len(group) == 1:
-            _warn(group[0].with_suffix(".damaged"))
+        for segment in loaded.damaged:
+            _warn(segment.with_suffix(".damaged"))
     if aside and in_place:
         con.execute(schema.temporary("inputs"))
         filled.add("inputs")

@@ -14,7 +14,7 @@ from pathlib import Path
 import duckdb
 
 from effortlab_harness.errors import InputError
-from effortlab_harness.store.database import Connection, engine
+from effortlab_harness.store.database import Connection, borrowed
 from effortlab_harness.store.migrations import FORMAT, migrations_since
 
 _VIEW = r"(?m)^CREATE OR REPLACE VIEW (\w+)"
@@ -49,9 +49,11 @@ def view_names() -> list[str]:
 @functools.cache
 def tables() -> Mapping[str, Columns]:
     """Give the columns of today's `log_` tables, by the tables' names in the journal."""
-    with engine(threads=1) as blank:
-        blank.execute(_script(tables=True))
-        return tables_in(blank, "memory")
+    with borrowed() as blank:
+        blank.execute(f"BEGIN; {_script(tables=True)}")
+        found = tables_in(blank, "memory")
+        blank.rollback()
+    return found
 
 
 def tables_in(con: Connection, catalog: str) -> dict[str, dict[str, str]]:

@@ -13,10 +13,10 @@ _SMALL_BYTES = 2**18
 
 
 class Loaded(NamedTuple):
-    """Which tables a segment added to, and how many of its lines could not be read."""
+    """Which tables some segments added to, and which have a line that could not be read."""
 
     tables: set[str]
-    damaged_lines: int
+    damaged: set[Path]
 
 
 def in_bundle(segment: Path) -> bool:
@@ -94,18 +94,20 @@ def load(
         if table in columns and list(columns[table]) != ["digest"]:
             present = _columns(con, segment) if segment.suffix == ".parquet" else columns[table]
             insert(table, rows_in(segment), columns[table].keys() & present)
-        return Loaded(filled, 0)
+        return Loaded(filled, set())
     # Snapshots come only in bundles, and a wide row type would slow every line.
     columns = {table: kinds for table, kinds in columns.items() if "digest" not in kinds}
-    con.execute(f"CREATE OR REPLACE TEMP TABLE lines AS FROM {_lines([segment, *alike], columns)}")
+    files = [segment, *alike]
+    lines = f"SELECT *, file_index AS file FROM {_lines(files, columns)}"
+    con.execute(f"CREATE OR REPLACE TEMP TABLE lines AS {lines}")
     counted = ", ".join(f'count("{table}")' for table in columns)
-    [(total, *counts)] = con.execute(f"SELECT count(*), {counted} FROM lines").fetchall()
-    for table, count in zip(columns, counts, strict=True):
-        if count:
+    by_file = con.execute(f"SELECT file, count(*), {counted} FROM lines GROUP BY file").fetchall()
+    for place, table in enumerate(columns, 2):
+        if any(counts[place] for counts in by_file):
             insert(table, _rows(table, "lines"), columns[table])
     con.execute("DROP TABLE lines")
-    unread = total - sum(counts)
-    return Loaded(filled, unread and unread - sum(map(_is_torn, [segment, *alike])))
+    unread = {files[number]: total - sum(counts) for number, total, *counts in by_file}
+    return Loaded(filled, {file for file, n in unread.items() if n and n > _is_torn(file)})
 
 
 def in_groups(segments: Sequence[Path]) -> list[list[Path]]:
