@@ -117,6 +117,7 @@ def _run_round(
         )
         if declined := approve(own, layout, auth_of, options):
             return declined
+        folder.create()
         # Made before the store is read: what is pending then, no later run will buy.
         claims = stack.enter_context(Claims(layout, manifest.name, own.arms, own.listing))
         with ExitStack() as reading:

@@ -184,7 +184,7 @@ class _Folding:
 
     def nudge(self) -> None:
         is_first, self._is_first = self._is_first, False
-        if is_first and self._journal.layout.database.exists():
+        if is_first and self._folder.has_little:
             self._folder.start()  # A run that ends before the next report then folds only once.
             return
         sealed, folder, now = self._journal.sealed, self._folder, time.monotonic()

@@ -35,6 +35,10 @@ def fold(layout: Layout) -> None:
     kept: dict[Path, list[str]] = {}
     while True:
         with layout.exclusive_access():
+            if not layout.database.exists():
+                refuse_lone_journal(layout)
+                _create(layout)
+            layout.has_database.touch()
             due = _due(layout, kept)
             if not due:
                 _sweep(layout)
@@ -127,10 +131,6 @@ def _attached(layout: Layout) -> Iterator[database.Connection]:
 
 def _fold(layout: Layout, due: list[Path]) -> dict[Path, list[str]]:
     """Returns the segments that are left as they are, with what is unknown in each."""
-    if not layout.database.exists():
-        refuse_lone_journal(layout)
-        _create(layout)
-    layout.has_database.touch()
     if read_lock.is_held(layout):
         raise InputError(f"{layout.database} is locked, as a query or a notebook has it open")
     with _attached(layout) as con:

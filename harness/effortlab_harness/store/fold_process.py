@@ -20,6 +20,7 @@ PATIENCE_SECONDS = 2.0
 """How long the last fold waits for a query to finish. A notebook may hold the file for days."""
 _KEPT_AFTER_BYTES = 2**22
 """A process that has folded more at once holds much memory, and is not kept."""
+_LITTLE_BYTES = 2**19
 _FEW_SEGMENTS = 8
 
 Process = subprocess.Popen[bytes]
@@ -52,11 +53,21 @@ class FoldProcess:
         if self._large:
             self._large.communicate()
 
+    @property
+    def has_little(self) -> bool:
+        """Whether a fold would now be mostly its fixed cost."""
+        return self._layout.database.exists() and self._journal_bytes() <= _LITTLE_BYTES
+
     def start(self) -> None:
         """Let the process load while the run does other work. It folds nothing yet."""
         with suppress(OSError), _changing:
             if not _spare:
                 _spare.append(self._spawn())
+
+    def create(self) -> None:
+        """Make a new store's database now. Its first reader would otherwise define every view."""
+        if not self._layout.exists():
+            self._fold()
 
     def tidy(self) -> None:
         """Fold now if that is quick and would spare the next readers many small segments."""

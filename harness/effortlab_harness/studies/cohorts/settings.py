@@ -156,7 +156,7 @@ class CohortStudy(PortfolioRules):
     )
     document_characters: PositiveInt = Field(9000, description="Limit on one document.")
 
-    templates: Templates = Field(Templates(), description="Your own prompt files.")
+    templates: Templates = Field(default_factory=Templates, description="Your own prompt files.")
     reply_schema: Literal["standard", "pinned", "none"] = Field(
         "standard",
         description="Schema sent to the provider. Small models need `pinned`.",
