@@ -1,4 +1,7 @@
-"""`Project`: a manifest and its store. Every command and Python function goes through one."""
+"""`Project`: a manifest and its store. Every command and Python function goes through one.
+
+Each method imports the part of the runner that it needs, so no command waits for another's.
+"""
 
 from __future__ import annotations
 
@@ -19,25 +22,16 @@ from effortlab_harness.job import Job, NothingDue
 from effortlab_harness.log import log
 from effortlab_harness.manifest import dotenv_of
 from effortlab_harness.runner import (
-    Findings,
-    Frozen,
     Options,
-    Plan,
     Revision,
     all_arms,
     edits_since,
-    finding_edits,
     first_round,
-    freeze_run,
     latest_revision,
-    make_plan,
     prepare_aside,
     require_divisible,
     require_merged,
-    run_job,
     substantive_edits,
-    verify_job,
-    verify_store,
 )
 from effortlab_harness.store import Connection, Layout, connect
 from effortlab_harness.studies import Manifest, load_manifest, parse_manifest
@@ -45,7 +39,7 @@ from effortlab_harness.studies import Manifest, load_manifest, parse_manifest
 if TYPE_CHECKING:
     from effortlab.output.export.parts import AnswerTable
     from effortlab_analysis.report import Report
-    from effortlab_harness.runner import ArmCheck
+    from effortlab_harness.runner import ArmCheck, Findings, Frozen, Plan
 
 ManifestLike = str | Path | Mapping[str, Any] | Manifest
 """A manifest's path, or its settings, with paths relative to the current folder."""
@@ -107,6 +101,8 @@ class StoredRun:
     @contextmanager
     def _checking_digests(self, con: Connection, revision: Revision) -> Iterator[None]:
         """Check the digests beside the work. An edit outranks any error that it may cause."""
+        from effortlab_harness.runner import finding_edits
+
         # A forward run's chain finds these edits, and leaves out only the mornings that they touch.
         ignore = _CHAINED if "forward" in revision.facts else ()
         with finding_edits(con, self.name, ignore) as checking:
@@ -184,6 +180,8 @@ class Project(StoredRun):
 
     def plan(self, *, limit: int | None = None, sample: int | None = None) -> Plan:
         """Work out what a run would buy, cost and take. Nothing is sent or written."""
+        from effortlab_harness.runner import Plan, make_plan
+
         try:
             job = self.first_round()
         except NothingDue as why:
@@ -207,15 +205,23 @@ class Project(StoredRun):
 
     def freeze(self) -> Frozen:
         """Store the protocol and its requests, and buy none of them."""
+        from effortlab_harness.runner import freeze_run
+
         job = self.job()
         self._note_store()
         with _played(self.manifest, self.rehearse, self.store) as manifest:
             return freeze_run(manifest, job, self.store)
 
     def run(
-        self, options: Options | None = None, *, job: Job | None = None, runner: Runner = run_job
+        self,
+        options: Options | None = None,
+        *,
+        job: Job | None = None,
+        runner: Runner | None = None,
     ) -> Progress:
         """Buy what the store lacks, and return where the run stands."""
+        from effortlab_harness.runner import run_job
+
         options, job, store = options or Options(), job or self.job(), self.store
         if why := self.design.why_idle(job):
             log("idle", run=self.name, why=why)
@@ -236,7 +242,7 @@ class Project(StoredRun):
             require_merged(store)
         options = replace(options, environment=self.environment(options.environment))
         with _played(self.manifest, self.rehearse, store) as manifest:
-            return runner(manifest, job, store, options)
+            return (runner or run_job)(manifest, job, store, options)
 
     def report(self, *, draws: bool = False) -> Report:
         """Analyse the run. It may show a variation, which only the analysis reads."""
@@ -269,6 +275,8 @@ class Project(StoredRun):
 
         With `stand_in`, the store holds a rehearsal though its name does not say so.
         """
+        from effortlab_harness.runner import verify_job, verify_store
+
         with self.open(lean=False, verified=False) as con:
             found, job = verify_store(con, self.name), self.job()
             if why := job.why_unverifiable() or self._changed_default(con):

@@ -66,6 +66,9 @@ def csv_lines(rows: pa.Table) -> pa.ChunkedArray:
     pieces = []
     for place, column in enumerate(rows.columns):
         text = spelt.get(place, column).cast(pa.large_string())
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            pieces += [text, comma]
+            continue
         around = pc.if_else(pc.match_substring_regex(text, '[",#\r\n]|^$'), quote, nothing)
         before = nothing
         if place not in spelt:

@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from effortlab.bundle.layout import (
     versions,
 )
 from effortlab.project import Project, StoredRun
+from effortlab_analysis import Kept
 from effortlab_analysis.report import Report, counted, listed, write_report
 from effortlab_harness.errors import InputError
 from effortlab_harness.runner import Findings, latest_revision, substantive_edits, verify_store
@@ -49,7 +50,7 @@ class BundleFindings(Findings):
 def verify_bundle(path: Path) -> BundleFindings:
     """Recompute all that a bundle says from the replies in its store."""
     with _unpacked(path) as folder:
-        found = findings_of(folder, files_in(folder))
+        found = findings_of(folder, files_in(folder), Kept())
     found.identity.insert(0, f"The bundle's SHA-256 is {sha256(path)}.")
     return found
 
@@ -65,8 +66,11 @@ def analyze_bundle(path: Path, *, draws: bool = False) -> Report:
         return StoredRun(folder / STORE, contents["run"]).report(draws=draws)
 
 
-def findings_of(folder: Path, packed: Mapping[str, Path]) -> BundleFindings:
-    """Check the `packed` files of a bundle, which lie in `folder`."""
+def findings_of(folder: Path, packed: Mapping[str, Path], drawn: Kept) -> BundleFindings:
+    """Check the `packed` files of a bundle, which lie in `folder`.
+
+    `drawn` may hold figures that this process has just drawn from the same tables.
+    """
     contents = _contents(folder)
     run, without = contents["run"], contents["without"]
     manifest = parse_manifest(contents["manifest"], folder, CONTENTS)
@@ -93,7 +97,8 @@ def findings_of(folder: Path, packed: Mapping[str, Path]) -> BundleFindings:
     found.faults.update(stored.faults)
     found.unchecked += [*stored.unchecked, *(WITHOUT[name] for name in without)]
     if "prices" not in without and not found.faults:
-        _check_report(StoredRun(folder / STORE, run).report(), folder, contents, found)
+        report = replace(StoredRun(folder / STORE, run).report(), kept=drawn)
+        _check_report(report, folder, contents, found)
     if README not in packed or packed[README].read_bytes() != readme(contents):
         found.faults["the note to the referee is not the one that effortlab writes"] = [README]
     for name in packed:

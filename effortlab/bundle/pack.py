@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import date, time
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from effortlab.bundle.layout import (
 )
 from effortlab.designs.base import Study
 from effortlab.project import Project, StoredRun
+from effortlab_analysis import Kept
 from effortlab_analysis.report import write_report
 from effortlab_harness import replacing
 from effortlab_harness.errors import InputError
@@ -75,7 +77,8 @@ def write_bundle(
             if "prices" in without:
                 extract_run(con, run, whole, _TABLES_WITHOUT["text"])
         packed = StoredRun(whole if whole.exists() else folder / STORE, run)
-        write_report(packed.report(), folder / "report")
+        drawn = Kept(Path(temporary, "drawn"))
+        write_report(replace(packed.report(), kept=drawn), folder / "report")
         for path in (folder / "report").glob("*.csv") if "prices" in without else ():
             path.unlink()
         left_out = [key for name in without for key in _FILES_WITHOUT[name]]
@@ -93,7 +96,7 @@ def write_bundle(
         (folder / CONTENTS).write_bytes(orjson.dumps(contents, option=orjson.OPT_INDENT_2))
         # Reading the store left its locks beside it.
         files = {n: p for n, p in files_in(folder).items() if not n.startswith(f"{STORE}.")}
-        found = findings_of(folder, files)
+        found = findings_of(folder, files, drawn)
         if found.faults:
             raise InputError(
                 f"{manifest.source}: no bundle was written, as it would fail: "

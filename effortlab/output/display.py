@@ -1,14 +1,19 @@
 """Progress, plans and status, in words and tables for a terminal."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from effortlab.output.terminal import aligned, escape_controls, is_terminal
 from effortlab_harness.dispatch import ModelProgress, Progress
 from effortlab_harness.log import log
-from effortlab_harness.runner import ArmPlan, Plan, RunStatus
+
+if TYPE_CHECKING:
+    from effortlab_harness.runner import ArmPlan, Plan, RunStatus
 
 LOG_SECONDS = 30.0
 

@@ -1,6 +1,9 @@
 """What must hold before a run records anything: its API keys, and the user's yes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from effortlab_harness.dispatch.progress import ArmProgress, ModelProgress, Progress
 from effortlab_harness.dispatch.standing import Reason
@@ -10,11 +13,13 @@ from effortlab_harness.log import log
 from effortlab_harness.providers.arm import Arm
 from effortlab_harness.runner.listing import MEMORY_MB
 from effortlab_harness.runner.options import Options
-from effortlab_harness.runner.plan import Plan, make_plan
 from effortlab_harness.runner.prepare import Prepared
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import connect
 from effortlab_harness.transport.auth import Auth
+
+if TYPE_CHECKING:
+    from effortlab_harness.runner.plan import Plan
 
 
 def ask_once(confirm: Callable[[Plan], bool]) -> Callable[[Plan], bool]:
@@ -59,6 +64,8 @@ def approve(
     confirm = options.confirm if paying and manifest.budget_usd is None else None
     if not (keyless or confirm):
         return None
+    from effortlab_harness.runner.plan import make_plan  # Most runs need no plan.
+
     with connect(layout.database, lean=True, memory_mb=MEMORY_MB) as con:
         plan = make_plan(
             con, prepared, options.limit, options.sample, redo_invalid=options.redo_invalid

@@ -1,14 +1,18 @@
 """How one run is to go, beyond what its manifest says."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from effortlab_harness.dispatch.progress import Progress
-from effortlab_harness.runner.plan import Plan
-from effortlab_harness.runner.shard import Shard
-from effortlab_harness.runner.supervisor import Buyer
+if TYPE_CHECKING:
+    from effortlab_harness.dispatch.progress import Progress
+    from effortlab_harness.runner.plan import Plan
+    from effortlab_harness.runner.shard import Shard
+    from effortlab_harness.runner.supervisor import Buyer
 
 
 class _Event(threading.Event):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from effortlab_analysis.stats.bootstrap import (
 )
 from effortlab_analysis.stats.means import Floats, Interval
 from effortlab_analysis.stats.paired import decide
+from effortlab_analysis.threads import in_threads
 
 FEWEST_BLOCKS = 3
 
@@ -75,8 +77,8 @@ def bootstrap_tables(comparisons: Comparisons, *, keep_draws: bool) -> list[Tabl
     methods["cohorts"] = None
     rows: list[dict[str, Any]] = []
     kept = {}
-    for method, block in methods.items():
-        drawn = resample(comparisons, differences, block)
+    each = in_threads(partial(resample, comparisons, differences), methods.values(), threads=2)
+    for method, drawn in zip(methods, each, strict=True):
         for (contrast, sample), of, draws in zip(cases, differences, drawn, strict=True):
             series = f"series_{len(rows) + 1}"
             labels = {"sample": sample, "method": method, "series": series}

@@ -65,19 +65,22 @@ def _split(
     line, fenced = 1, None
     try:
         for row in reader:
-            if reader.line_num > line and _swallows_rows(row, separator):
+            last = reader.line_num
+            if last > line and _swallows_rows(row, separator):
                 raise InputError(
                     f"{origin.place(line)}: a quote opens a cell that runs on to line "
-                    f"{reader.line_num}, over what look like other rows. Put that cell in quotes "
+                    f"{last}, over what look like other rows. Put that cell in quotes "
                     'and write each quote inside it as "". If it is one cell, use JSON Lines.'
                 )
-            if (row and row[0].strip()) or filled(row):
+            if fenced is False and row and row[0].strip():
+                yield line, row
+            elif filled(row):
                 # A table copied from a chat comes in a Markdown fence.
                 is_fence = fenced is not False and len(row) == 1 and _FENCE.fullmatch(row[0])
                 fenced = fenced or bool(is_fence)
                 if not is_fence:
                     yield line, row
-            line = reader.line_num + 1
+            line = last + 1
     except csv.Error as error:
         raise InputError(
             f"{origin.place(line)}: a quoted cell is not closed properly, or is too long "

@@ -29,6 +29,7 @@ _LINE_END = re.compile(rb"\r\n|\r(?!\Z)")
 _EVENT_END = re.compile(b"\n\n")
 """It splits in half the time of `bytes.split`."""
 _ERROR_EVENT = re.compile(rb"^event: ?error|^error:", re.MULTILINE)
+_ERROR_SIGNS = (b"event:error", b"event: error", b"error:")
 _BLOCK_BYTES = 2**16
 
 
@@ -138,8 +139,10 @@ class Incoming:
         events: list[Json] = []
         text = stream.condensed(text)
         may_have_errors = b"error" in text
+        # OpenAI has `"error": null` in every stream, and the pattern is slow.
+        may_name_errors = may_have_errors and any(map(text.__contains__, _ERROR_SIGNS))
         for event in _EVENT_END.split(text):
-            if may_have_errors and (named := _ERROR_EVENT.search(event)):
+            if may_name_errors and (named := _ERROR_EVENT.search(event)):
                 values = _around_error(event, named.start())
             else:
                 try:
