@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from effortlab.api.background import awaited, blocking
 from effortlab.api.errors import UnfinishedWarning
@@ -21,8 +21,11 @@ from effortlab.project import ManifestLike, Project
 from effortlab_harness.dispatch import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.job import Job
-from effortlab_harness.runner import Options, Plan
+from effortlab_harness.runner import Options
 from effortlab_harness.studies.prompts import UserCheck
+
+if TYPE_CHECKING:
+    from effortlab_harness.runner import Plan
 
 STORE = "cache.duckdb"
 _OPTIONS = ("limit", "sample", "detach", "redo_invalid", "accept_revised_data")

@@ -11,7 +11,6 @@ import orjson
 from distributed import get_client, get_worker
 
 from effortlab.cluster.mailbox import Mailbox, Order, Post, Remote
-from effortlab.project import Project
 from effortlab_harness.dispatch import Progress
 from effortlab_harness.errors import InputError
 from effortlab_harness.store import Sink, encode
@@ -23,6 +22,7 @@ _GATHER_SECONDS = 0.02
 
 def load_code() -> None:
     """Import what a shard needs, which takes a new worker a second or two."""
+    from effortlab.project import Project  # noqa: F401
     from effortlab_harness.runner import divide  # noqa: F401
 
 
@@ -32,6 +32,8 @@ def run_shard(box: str, shard: str, store: Path, rehearse: bool, tables: str) ->
     `store` is the run's own, which a job may read its input from. API keys come from the
     worker's environment. `tables` is the client's digest of the store's definitions.
     """
+    from effortlab.project import Project  # Not above, since the scheduler loads this module too.
+
     if tables != tables_digest():
         raise InputError("it has another version of effortlab than the client. Install the same.")
     mailbox = Remote(get_client(), box)

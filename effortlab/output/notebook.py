@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from effortlab.output import display
 from effortlab.output.terminal import escape_controls
 from effortlab_harness.dispatch import ModelProgress, Progress
-from effortlab_harness.runner import Plan
 
 if TYPE_CHECKING:
     from effortlab_analysis.report import Report
@@ -45,10 +44,10 @@ def register_displays() -> None:
     def plain(describe: Callable[[Any], str]) -> Callable[[Any, Any, bool], None]:
         return lambda value, printer, _: printer.text(escape_controls(describe(value)))
 
-    text.for_type(Plan, plain(display.describe_plan))
     text.for_type(Progress, plain(_summary))
     html.for_type(Progress, lambda progress: progress_html(progress, _summary(progress)))
-    # By name, since the analysis is slow to import.
+    # By name, since these are slow to import.
+    text.for_type_by_name("effortlab_harness.runner.plan", "Plan", plain(display.describe_plan))
     report = "effortlab_analysis.report.document", "Report"
     text.for_type_by_name(*report, plain(lambda report: report.headline))
     html.for_type_by_name(*report, report_html)

@@ -18,6 +18,8 @@ from effortlab_analysis.report.exports import latex, write_csv
 
 CONTENTS = ".effortlab-report"
 OUTPUTS = ("*.csv", "latex/*.tex", "figures/*.svg", "figures/*.pdf")
+_IN_NO_FIGURE = ("protocol", "amendments")
+"""These change with each edit of a limit or an address, which is no reason to draw again."""
 
 
 def write_report(report: Report, out: str | Path) -> Path:
@@ -93,7 +95,7 @@ def _drawings(report: Report, tables: Sequence[Path]) -> dict[str, Drawing]:
         return pa.Table.from_pylist([{"name": name, **asdict(d)} for name, d in drawn.items()])
 
     captions = [(each.name, each.title, each.height_inches) for each in figures]
-    inputs = chain([captions], map(Path.read_bytes, tables))
+    inputs = chain([captions], (t.read_bytes() for t in tables if t.stem not in _IN_NO_FIGURE))
     return {row.pop("name"): Drawing(**row) for row in report.kept.table(inputs, make).to_pylist()}
 
 
