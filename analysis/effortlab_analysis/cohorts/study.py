@@ -4,7 +4,7 @@ import duckdb
 from threadpoolctl import threadpool_limits
 
 from effortlab_analysis.cohorts.checks.hindsight.probes import load_probes
-from effortlab_analysis.cohorts.data.study import load_study
+from effortlab_analysis.cohorts.data.study import load_study, release_memory
 from effortlab_analysis.cohorts.forward import report as forward
 from effortlab_analysis.cohorts.report import assemble as backtest
 from effortlab_analysis.cohorts.report.variation import Variation
@@ -24,6 +24,6 @@ def cohort_report(
     with threadpool_limits(1, "blas"):
         if study.chain:
             return forward.report(study, draws=draws)
-        return backtest.report(
-            study, load_probes(con, run), draws=draws, con=con, variation=variation
-        )
+        probes = load_probes(con, run)
+        release_memory(con)
+        return backtest.report(study, probes, draws=draws, con=con, variation=variation)

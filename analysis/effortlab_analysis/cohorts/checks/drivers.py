@@ -76,7 +76,9 @@ def with_evidence(
 ) -> pd.DataFrame:
     """Add each arm's packet, reply and reasoning for each row's position, from the store."""
     arms, tasks = {family.name(arm): arm for arm in family.arms}, family.study.tasks
-    primary = tasks[tasks["generation"] == 1]
+    primary = tasks[
+        (tasks["generation"] == 1) & tasks["formation_date"].isin(rows["formation_date"])
+    ]
     keys = primary.set_index([*Arm._fields, "formation_date", "chunk"])["key"].to_dict()
     wanted = {
         side: [
@@ -85,16 +87,19 @@ def with_evidence(
         ]
         for side, column in zip(SIDES, ("arm", "baseline"), strict=True)
     }
-    stored = con.execute(
-        """WITH chosen AS (
-            SELECT DISTINCT key, text, attempt, prompt_hash FROM answers
-            WHERE run = ? AND key IN (SELECT unnest(?::VARCHAR[]))
-        )
-        SELECT chosen.key, messages, chosen.text, reasoning
-        FROM chosen LEFT JOIN prompts USING (prompt_hash) LEFT JOIN attempts USING (attempt)""",
+    answers = con.execute(
+        "SELECT key, prompt_hash, text, attempt FROM answers WHERE run = ? AND key IN ?::VARCHAR[]",
         [family.study.record.run, [key for side in wanted.values() for key in side if key]],
     ).fetchall()
-    by_key = {key: texts for key, *texts in stored}
+
+    # Apart, since one join of all three would hold far more text than it returns.
+    def texts(view: str, name: str, text: str, place: int) -> dict[str, str | None]:
+        query = f"SELECT {name}, {text} FROM {view} WHERE {name} IN ?::VARCHAR[]"
+        return dict(con.execute(query, [[row[place] for row in answers]]).fetchall())
+
+    asked = texts("prompts", "prompt_hash", "messages", 1)
+    thought = texts("attempts", "attempt", "reasoning", 3)
+    by_key = {key: (asked.get(p), text, thought.get(a)) for key, p, text, a in answers}
     for side, chosen in wanted.items():
         found = [
             (*_about(asset, ticker, *by_key.get(key, (None,) * 3)), key)

@@ -71,6 +71,12 @@ class Portfolios:
         self.memo: dict[Hashable, Any] = {}
         """What several analyses would otherwise each work out."""
 
+    def forget(self) -> None:
+        """Free the large arrays that analyses share. Any that is needed again is made again."""
+        self.memo.clear()
+        for name in ("held", "hedged", "features", "generations"):
+            vars(self).pop(name, None)
+
     @cached_property
     def hedge(self) -> Hedge:
         return estimate_hedge(self.study.close_to_close, self.study.formation_sessions, self.active)

@@ -1,6 +1,7 @@
 """A cohort study, read once from the store's views into arrays."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from effortlab_analysis.cohorts.data.chain import Chain, read_chain
 from effortlab_analysis.cohorts.data.grids import OwnValues as OwnValues
@@ -329,6 +331,13 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
         chain=chain,
         own=own,
     )
+
+
+def release_memory(con: duckdb.DuckDBPyConnection) -> None:
+    """Hand back what queries have freed. DuckDB does so when its limit is set."""
+    pa.default_memory_pool().release_unused()
+    with suppress(duckdb.OutOfMemoryException):  # Another thread's query may need it all.
+        con.execute("SET memory_limit = current_setting('memory_limit')")
 
 
 def _arms(record: RunRecord, settings: Settings) -> list[Arm]:

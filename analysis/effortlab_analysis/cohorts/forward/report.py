@@ -46,7 +46,7 @@ def report(study: Study, *, draws: bool = False) -> Report:
         effect = effect_section(analysis.family, analysis.effects)
         # Its words assume one look, so only its table and figure are kept.
         described = Section("The effect at one look", [_ONE_LOOK, *effect.exhibits])
-        cautions, appendix = analysis.cautions, [described, *analysis.appendix]
+        cautions, appendix = analysis.cautions, [described, *analysis.with_holdings()]
         appendix.append(tests_section(appendix))
     else:
         data = data_notes(record, held_on(study, books))

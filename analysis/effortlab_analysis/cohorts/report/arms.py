@@ -60,7 +60,7 @@ def contributions(study: Study, books: Iterable[Book]) -> pd.DataFrame:
     )
 
 
-def holdings(study: Study) -> pd.DataFrame:
+def holdings_table(study: Study) -> Table:
     """List every position of every arm and generation."""
     assets, tickers = pd.Series(study.assets).array, pd.Series(study.tickers).array
     parts = []
@@ -80,7 +80,7 @@ def holdings(study: Study) -> pd.DataFrame:
                 "imputed": scores.imputed[held],
             }
         )
-    return _stacked(parts)
+    return Table("holdings", "Holdings", "Every position of every generation.", _stacked(parts))
 
 
 def held_on(study: Study, books: Iterable[Book]) -> pd.DataFrame:
@@ -195,7 +195,6 @@ def performance_section(study: Study, books: list[Book]) -> Section:
             "An arm's contributions add up exactly to the sum of its daily net returns.",
             contributions(study, books),
         ),
-        Table("holdings", "Holdings", "Every position of every generation.", holdings(study)),
     ]
     return Section("The portfolios", [*blocks, table, *files])
 

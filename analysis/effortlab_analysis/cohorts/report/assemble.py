@@ -13,7 +13,7 @@ from effortlab_analysis.cohorts.checks.factors import factor_table
 from effortlab_analysis.cohorts.checks.hindsight.probes import ProbeAnswers
 from effortlab_analysis.cohorts.checks.periods import periods_section
 from effortlab_analysis.cohorts.checks.robustness import robustness_section
-from effortlab_analysis.cohorts.data.study import Study
+from effortlab_analysis.cohorts.data.study import Study, release_memory
 from effortlab_analysis.cohorts.effects import tables
 from effortlab_analysis.cohorts.effects.family import Family
 from effortlab_analysis.cohorts.effects.pairs import Comparisons
@@ -24,6 +24,7 @@ from effortlab_analysis.cohorts.report.answer import answer, headline, spending,
 from effortlab_analysis.cohorts.report.arms import (
     behaviour_section,
     held_on,
+    holdings_table,
     open_books,
     performance_section,
     positions,
@@ -103,6 +104,12 @@ class Analysis:
             protocol_section(study.record, "treatment" if self.family.leads else "arms"),
         ]
 
+    def with_holdings(self) -> list[Section]:
+        """Give the appendix its largest table. Call it last, since it frees what tests share."""
+        self.family.portfolios.forget()
+        performance, *rest = self.appendix
+        return [performance.followed_by(holdings_table(self.family.study)), *rest]
+
 
 def report(
     study: Study,
@@ -135,14 +142,16 @@ def report(
     ]
     if con and len(behind):
         # Reading prompts fills the store's buffers, so the ledgers make room first.
-        family.portfolios.memo.clear()
+        family.portfolios.forget()
+        release_memory(con)
         behind = with_evidence(behind, family, con)
+        release_memory(con)
     appendix = [
         *varied.appendix,
         Section("Beyond known factors", factors),
         drivers_section(behind, rows),
         *displaced,
-        *analysis.appendix,
+        *analysis.with_holdings(),
     ]
     costs = analysis.costs if lead.of_efforts else analysis.costs[:0]
     title, words = headline(lead), [*answer(lead), f"What did it cost? {spending(study, costs)}"]
