@@ -18,7 +18,7 @@ def command(name, function, **defaults):
         sub.add_argument(f"--{option}", default=default, **how)
 
 
-command("race", race.race, requests=40_000, runs=3, chart=None, stream=False, tls=False)
+command("race", race.race, requests=40_000, runs=3, chart=None, stream=False, tls=False, only="")
 command("million", scale.million, requests=1_000_000)
 command("in-flight", scale.in_flight)
 command("slow-run", scale.slow_run)

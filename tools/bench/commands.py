@@ -17,7 +17,7 @@ from pathlib import Path
 import pandas as pd
 
 from effortlab.testing import generate_market
-from tools.bench.measure import EFFORTLAB, Measure, Running, measure
+from tools.bench.measure import EFFORTLAB, Measure, Running, is_slower, measure
 from tools.bench.server import serving
 from tools.bench.study import write_study
 from tools.bench.workload import write_manifest, write_rows
@@ -112,6 +112,14 @@ _WITHOUT_INPUT: Work = {
 } | {"`simulate` starts": (_command("simulate"), None)}
 
 
+_ONLY_ONCE = {
+    *("`run`", "`run --rehearse`", "`freeze`", "`merge`", "`compact`", "`init`"),
+    *("`demo`", "`demo --compare`", "`demo --cascade`"),
+}
+"""These would find their work done. Any other that seems slower is tried again, to be sure."""
+_MOST_TRIES = 3
+
+
 def _time(
     folder: Path, work: Work, size: str, pythons: dict[str, Path], only: str
 ) -> Iterator[Timing]:
@@ -122,14 +130,21 @@ def _time(
         # The others read what the runs store.
         if not (label.startswith("`run") or re.search(only, label)):
             continue
-        for who, python in pythons.items():
-            os.sync()
-            timed = _start_up if label.endswith("starts") else measure
-            try:
-                yield label, size, who, timed((python, *command[1:]), Path(copies[who]))
-            except SystemExit:
-                if who == "now":
-                    raise  # An earlier commit may lack the command.
+        best: dict[str, float] = {}
+        for _ in range(1 if label in _ONLY_ONCE else _MOST_TRIES):
+            for who, python in pythons.items():
+                os.sync()
+                timed = _start_up if label.endswith("starts") else measure
+                try:
+                    took = timed((python, *command[1:]), Path(copies[who]))
+                except SystemExit:
+                    if who == "now":
+                        raise
+                    continue  # An earlier commit may lack the command.
+                best[who] = min(took.seconds, best.get(who, took.seconds))
+                yield label, size, who, took
+            if not is_slower(best["now"], best.get("before")):
+                break
         if floor and size == "large":
             yield label, size, "floor", measure(floor, Path(copies["now"]))
 

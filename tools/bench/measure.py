@@ -79,6 +79,11 @@ def measure(command: Sequence[object], folder: Path, **options: object) -> Measu
     return Running(command, folder, **options).wait()
 
 
+def is_slower(seconds: float, before: float | None) -> bool:
+    """Whether it takes over 5% longer, and by more than a clock's noise."""
+    return before is not None and seconds > max(1.05 * before, before + 0.02)
+
+
 def megabytes(*paths: Path) -> float:
     files = [file for path in paths for file in ([path] if path.is_file() else path.rglob("*"))]
     return sum(file.stat().st_size for file in files if file.is_file()) / 1e6

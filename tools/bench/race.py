@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -55,9 +56,9 @@ def _median(measures: list[Measure], name: str) -> float:
 
 
 def race(
-    scratch: Path, requests: int, runs: int, chart: Path | None, stream: bool, tls: bool
+    scratch: Path, requests: int, runs: int, chart: Path | None, stream: bool, tls: bool, only: str
 ) -> None:
-    """With --stream, each reply comes in 200 events."""
+    """With --stream, each reply comes in 200 events. `only` is a pattern for the rivals."""
     prompts = write_prompts(scratch / "prompts.jsonl", requests)
     compile_source()
     authority = scratch / "authority.pem" if tls else None
@@ -66,6 +67,8 @@ def race(
         manifest = write_manifest(scratch, prompts, server.url, stream=stream)
         entries = {OURS: Entry([*EFFORTLAB, "run", manifest])}
         for name, (script, requirement) in _RIVALS.items():
+            if not re.search(only, name):
+                continue
             command = [interpreter(script, requirement), _HERE / "peers" / f"{script}.py"]
             entries[name] = Entry([*command, server.url, prompts, *["stream"] * stream])
         # Not every rival's cache serves a streamed call.

@@ -12,12 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tools.bench import commands
-from tools.bench.measure import Measure
+from tools.bench.measure import Measure, is_slower
 from tools.bench.race import compile_source, interpreter
 
 _ROOT = Path(__file__).parents[2]
-_SLOWER = 1.05
-_NOISE_SECONDS = 0.02
 
 Times = dict[str, dict[tuple[str, str], list[Measure]]]
 """By name, and then by size and by who did it: now, before, or the floor."""
@@ -73,11 +71,7 @@ def _print(times: Times) -> list[str]:
         best = {key: min(took.seconds for took in each) for key, each in own.items()}
         sizes = [size for size in ("small", "large") if (size, "now") in best]
         changes = [(size, best[size, "now"], best.get((size, "before"))) for size in sizes]
-        slower += [
-            f"{label} ({size})"
-            for size, now, before in changes
-            if before and now > max(_SLOWER * before, before + _NOISE_SECONDS)
-        ]
+        slower += [f"{label} ({size})" for size, *pair in changes if is_slower(*pair)]
         floor, peak = best.get(("large", "floor")), max(t.peak_mb for t in own[sizes[-1], "now"])
         cells = [
             label,

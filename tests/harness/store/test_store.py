@@ -105,6 +105,19 @@ def test_a_torn_line_is_dropped_and_a_damaged_segment_is_kept(store, tail, kept)
     assert (bodies(store), segment.with_suffix(".damaged").exists()) == (["whole"], kept)
 
 
+def test_of_small_segments_that_are_read_together_only_the_damaged_one_is_kept(store, capfd):
+    for body in "abc":
+        write(store, body)
+    _, damaged, torn = Layout(store).segments()
+    damaged.write_bytes(damaged.read_bytes() + b"\0\0\n")
+    torn.write_bytes(torn.read_bytes() + b'{"attem')
+    assert bodies(store) == list("abc")
+    assert capfd.readouterr().err.count("damaged_journal") == 1
+    fold(Layout(store))
+    assert list(damaged.parent.glob("*.damaged")) == [damaged.with_suffix(".damaged")]
+    assert bodies(store) == list("abc")
+
+
 @pytest.mark.parametrize("read_only", [True, False])
 def test_a_notebook_in_another_process_hides_nothing(store, monkeypatch, read_only):
     monkeypatch.setattr("effortlab_harness.store.fold_process.PATIENCE_SECONDS", 0)
