@@ -74,7 +74,7 @@ def _group(
 
 def main() -> None:
     # Commands make objects by the million and few cycles, so the collector can run seldom.
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # A pipe on Windows would otherwise take only the local code page.

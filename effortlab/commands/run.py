@@ -58,6 +58,10 @@ def run(
     if not store.exists():
         FoldProcess(Layout(store)).start()  # It loads on another core while this process does.
 
+    from effortlab_harness.store import start_engine  # Only now, since it loads DuckDB.
+
+    start_engine()
+
     from effortlab.output.display import summary, watching
     from effortlab.output.terminal import escape_controls
     from effortlab.project import Project

@@ -117,7 +117,7 @@ _ONLY_ONCE = {
     *("`demo`", "`demo --compare`", "`demo --cascade`"),
 }
 """These would find their work done. Any other that seems slower is tried again, to be sure."""
-_MOST_TRIES = 3
+MOST_TRIES = 3
 
 
 def _time(
@@ -131,7 +131,7 @@ def _time(
         if not (label.startswith("`run") or re.search(only, label)):
             continue
         best: dict[str, float] = {}
-        for _ in range(1 if label in _ONLY_ONCE else _MOST_TRIES):
+        for _ in range(1 if label in _ONLY_ONCE else MOST_TRIES):
             for who, python in pythons.items():
                 os.sync()
                 timed = _start_up if label.endswith("starts") else measure

@@ -102,7 +102,7 @@ def _series(length: int) -> Calls:
     yield "estimate", (labels,), {"answer": "said", "label": "label"}
 
 
-_INPUTS: tuple[tuple[Callable[[int], Calls], int, str], ...] = (
+INPUTS: tuple[tuple[Callable[[int], Calls], int, str], ...] = (
     (_prompts, 30_000, "requests"),
     (_study, 400, "dates"),
     (_scores, 2_500, "dates of 200 stocks"),
@@ -131,23 +131,15 @@ def _seconds(calls: Callable[[int], Calls], size: int, folder: Path) -> Iterator
                 yield label, time.perf_counter() - started
 
 
-def main(scratch: Path) -> None:
-    """Print a line of JSON for each call. A first pass does the lazy imports."""
-    untimed = {name for name in dir(effortlab) if name.islower()}
-    for calls, large, unit in _INPUTS:
-        for size, amount in {"first": large // 10, "small": large // 10, "large": large}.items():
-            for label, seconds in _seconds(calls, amount, scratch / f"{calls.__name__}-{size}"):
-                name, _, detail = label.partition(" ")
-                untimed.discard(name)
-                if size != "first":
-                    print(
-                        json.dumps(
-                            [f"`{name}()` {detail or f'of {large:,} {unit}'}", size, seconds]
-                        )
-                    )
-    if untimed:
-        raise SystemExit(f"Not timed: {', '.join(sorted(untimed))}. Add each to {__file__}.")
+def main(scratch: Path, number: int) -> None:
+    """Print a line of JSON for each call on one of the `INPUTS`. A first pass does the imports."""
+    calls, large, unit = INPUTS[number]
+    for size, amount in {"first": large // 10, "small": large // 10, "large": large}.items():
+        for label, seconds in _seconds(calls, amount, scratch / size):
+            name, _, detail = label.partition(" ")
+            if size != "first":
+                print(json.dumps([f"`{name}()` {detail or f'of {large:,} {unit}'}", size, seconds]))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

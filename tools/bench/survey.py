@@ -11,7 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from tools.bench import commands
+import effortlab
+from tools.bench import commands, functions
 from tools.bench.measure import Measure, is_slower
 from tools.bench.race import compile_source, interpreter
 
@@ -51,15 +52,31 @@ def _install(commit: str) -> Path:
 
 
 def _functions(scratch: Path, pythons: dict[str, Path]) -> Iterator[commands.Timing]:
+    """The interpreters take turns at each kind of input, and again while a call seems slower."""
     # Today's benchmark and its fixtures, without today's packages beside them.
     for folder in ("tools", "tests"):
         (scratch / folder).symlink_to(_ROOT / folder)
-    for who, python in pythons.items():
-        command = [python, "-P", "-m", "tools.bench.functions", scratch / f"functions-{who}"]
+    untimed = {name for name in dir(effortlab) if name.islower()}
+    for number in range(len(functions.INPUTS)):
+        best: dict[str, dict[tuple[str, str], float]] = {"now": {}, "before": {}}
+        for _ in range(commands.MOST_TRIES):
+            for who, python in pythons.items():
+                for label, size, seconds in _calls(scratch, python, number):
+                    untimed.discard(label[1:].partition("(")[0])
+                    best[who][label, size] = min(seconds, best[who].get((label, size), seconds))
+                    yield label, size, who, Measure(seconds, 0, 0)
+            if not any(is_slower(now, best["before"].get(k)) for k, now in best["now"].items()):
+                break
+    if untimed:
+        raise SystemExit(f"Not timed: {', '.join(sorted(untimed))}. Add to {functions.__file__}.")
+
+
+def _calls(scratch: Path, python: Path, number: int) -> list[tuple[str, str, float]]:
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        command = [python, "-P", "-m", functions.__name__, folder, str(number)]
         environment = os.environ | {"PYTHONPATH": str(scratch)}
-        for line in subprocess.check_output(command, env=environment, cwd=scratch).splitlines():
-            label, size, seconds = json.loads(line)
-            yield label, size, who, Measure(seconds, 0, 0)
+        lines = subprocess.check_output(command, env=environment, cwd=scratch).splitlines()
+    return [json.loads(line) for line in lines]
 
 
 def _print(times: Times) -> list[str]:

@@ -6,6 +6,7 @@ from .database import borrowed as borrowed
 from .database import engine as engine
 from .database import file_literal as file_literal
 from .database import literal as literal
+from .database import start_engine as start_engine
 from .database import transaction as transaction
 from .disk import disk_fault as disk_fault
 from .disk import explaining_faults as explaining_faults

@@ -4,6 +4,7 @@ import itertools
 import os
 import secrets
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -69,6 +70,16 @@ def borrowed(
     finally:
         if not is_kept:
             root.close()
+
+
+def start_engine() -> None:
+    """Have an engine ready to be `borrowed`. DuckDB starts it while this thread does other work."""
+
+    def start() -> None:
+        with borrowed():
+            pass
+
+    threading.Thread(target=start).start()
 
 
 def attach_new(con: Connection, path: Path, name: str = "store") -> None:
