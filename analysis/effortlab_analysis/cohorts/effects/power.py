@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from effortlab_analysis.cohorts.data.portfolios import ESTIMATORS, Estimator, Portfolios
@@ -230,10 +231,12 @@ def _cheapest(
 def _price_per_date(portfolios: Portfolios, pair: Pair, dates: pd.Index) -> tuple[float, float]:
     """Requests and dollars for one generation of both arms on one date, re-asks included."""
     tasks = portfolios.study.tasks
-    ours = [(tasks[list(arm._fields)] == list(arm)).all(axis=1) for arm in pair]
-    paid = tasks[
-        (ours[0] | ours[1]) & (tasks["generation"] == 1) & tasks["formation_date"].isin(dates)
+    ours = [
+        np.all([tasks[name] == value for name, value in arm._asdict().items()], axis=0)
+        for arm in pair
     ]
+    wanted = (tasks["generation"] == 1) & tasks["formation_date"].isin(dates)
+    paid = tasks[wanted & (ours[0] | ours[1])]
     if paid.empty:
         return math.nan, math.nan
     usd = math.nan if paid["unpriced"].any() else float(paid["cost_usd"].sum())

@@ -1,6 +1,6 @@
 """What to do next: advice that has been held against every other finding of the report."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -38,8 +38,9 @@ def next_steps(lead: Lead, tables: Tables, needs_names: Collection[Arm]) -> Sect
     if len(losing := won[won["net_bps"] <= 0]):
         steps.append(f"Trade neither portfolio of {lead.names(losing)}: both lost money.")
     won = won[won["net_bps"] > 0]
+    flips = reversals(won["pair"], tables)
     doubts = [
-        "; ".join(_doubts(lead, row, tables, needs_names, best.name if best else None))
+        "; ".join(_doubts(lead, row, tables, needs_names, flips, best.name if best else None))
         for row in won.to_dict("records")
     ]
     for doubt, rows in won.groupby(pd.Series(doubts, won.index, dtype=object)):
@@ -75,7 +76,12 @@ def _preferences(lead: Lead, won: pd.DataFrame) -> Iterator[str]:
 
 
 def _doubts(
-    lead: Lead, row: dict[Any, Any], tables: Tables, needs_names: Collection[Arm], told: str | None
+    lead: Lead,
+    row: dict[Any, Any],
+    tables: Tables,
+    needs_names: Collection[Arm],
+    flips: Mapping[str, Collection[Pair]],
+    told: str | None,
 ) -> Iterator[str]:
     """Each finding that speaks against the better arm of a pair. The rival `told` is known."""
     study, pair = lead.family.study, row["pair"]
@@ -96,8 +102,8 @@ def _doubts(
     capital = study.settings.capital_usd
     if 1e4 * (cost[arm] - cost[pair.baseline]) / study.trading_days / capital > row["mean_bps"]:
         yield f"on ${capital:,.0f} of capital, the extra answers cost more than they gain"
-    for words, flipped in reversals([pair], tables).items():
-        if flipped:
+    for words, flipped in flips.items():
+        if pair in flipped:
             yield f"the effect changes sign {words}"
     if _has(style_bets(tables["sharp_effects"], tables["explained_effects"]), pair):
         yield "the effect rests on a style of stock that may stop paying"

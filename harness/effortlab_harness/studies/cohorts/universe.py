@@ -93,9 +93,10 @@ class Universe:
         fixed: Names | None = None,
         days: Sequence[date] = (),
     ) -> None:
-        self._study, self._panel, self._listed = study, panel, listed(panel)
+        self._study, self._panel, self._listed = study, panel, listed(panel).to_numpy(bool)
         # A day without a bar traded nothing, so a few busy days do not make a name liquid.
-        self._traded = (panel.close * panel.volume).fillna(0)
+        self._traded = (panel.close * panel.volume).fillna(0).to_numpy().T
+        self._places = {ticker: place for place, ticker in enumerate(panel.tickers)}
         self._refreshes = _refreshes(days, study)
         self.periods = [fixed or self._choose(study.start, history)]
         """The names of each period in turn."""
@@ -124,7 +125,7 @@ class Universe:
                     f"{study.prices} begins on {panel.dates[0]:%Y-%m-%d}, which leaves no past to "
                     f"choose the universe from. Set a later {key if as_of else 'start'}."
                 )
-            return self._most_liquid(panel.tickers, known)
+            return pd.Index(self._most_liquid(panel.tickers, known), dtype=str)
 
         candidates = by_liquidity("eligible_as_of", study.eligible_as_of)
         ranked = by_liquidity("panel_as_of", study.panel_as_of) if study.panel_as_of else candidates
@@ -137,12 +138,12 @@ class Universe:
         )
         return Names(sorted(ranked), sorted(candidates[: study.eligible]))
 
-    def _most_liquid(self, tickers: list[str], known: int) -> pd.Index:
+    def _most_liquid(self, tickers: list[str], known: int) -> list[str]:
         """Those listed on the last of `known` sessions, by falling dollar volume."""
-        traded = self._traded.iloc[max(known - self._study.liquidity_days, 0) : known][tickers]
-        order = np.argsort(-traded.to_numpy().sum(axis=0), kind="stable")
-        is_listed = self._listed.iloc[known - 1].loc[traded.columns].to_numpy()
-        return traded.columns[order[is_listed[order]]]
+        places = np.array([self._places[ticker] for ticker in tickers], dtype=int)
+        traded = self._traded[places, max(known - self._study.liquidity_days, 0) : known]
+        order = np.argsort(-traded.sum(axis=1), kind="stable")
+        return [tickers[index] for index in order[self._listed[known - 1, places[order]]]]
 
     def formation(self, day: date) -> Formation:
         """Choose the stocks to score on `day`, which itself need not have a bar."""
