@@ -74,12 +74,8 @@ def borrowed(
 
 def start_engine() -> None:
     """Have an engine ready to be `borrowed`. DuckDB starts it while this thread does other work."""
-
-    def start() -> None:
-        with borrowed():
-            pass
-
-    threading.Thread(target=start).start()
+    if (idle := _idle.setdefault(os.getpid(), SimpleQueue())).empty():
+        threading.Thread(target=lambda: idle.put(engine(threads=1))).start()
 
 
 def attach_new(con: Connection, path: Path, name: str = "store") -> None:
