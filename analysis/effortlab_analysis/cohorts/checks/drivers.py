@@ -88,13 +88,13 @@ def with_evidence(
         for side, column in zip(SIDES, ("arm", "baseline"), strict=True)
     }
     answers = con.execute(
-        "SELECT key, prompt_hash, text, attempt FROM answers WHERE run = ? AND key IN ?::VARCHAR[]",
+        "SELECT key, prompt_hash, text, attempt FROM answers WHERE run = ? AND key IN ?",
         [family.study.record.run, [key for side in wanted.values() for key in side if key]],
     ).fetchall()
 
     # Apart, since one join of all three would hold far more text than it returns.
     def texts(view: str, name: str, text: str, place: int) -> dict[str, str | None]:
-        query = f"SELECT {name}, {text} FROM {view} WHERE {name} IN ?::VARCHAR[]"
+        query = f"SELECT {name}, {text} FROM {view} WHERE {name} IN ?"
         return dict(con.execute(query, [[row[place] for row in answers]]).fetchall())
 
     asked = texts("prompts", "prompt_hash", "messages", 1)
