@@ -8,6 +8,7 @@ Some lives are shards, which must be merged, and some databases are copied witho
 """
 
 import argparse
+import bisect
 import contextlib
 import json
 import math
@@ -128,6 +129,7 @@ class Drill:
                 break
         store = self._folder / "cache.duckdb"
         requests, gentle = self._prompts * _ARMS, self._hung_up + self._capped
+        self._write_charges()
         found = audit(store, self._ledger, requests, self._kill_marks, CONCURRENCY, gentle)
         return replace(
             found,
@@ -138,6 +140,14 @@ class Drill:
             capped_runs=len(self._capped),
             kills_while=dict(self._moments),
         )
+
+    def _write_charges(self) -> None:
+        """Leave the bill beside the store, so that a fault can be traced to its life."""
+        with (self._folder / "charges.jsonl").open("w", encoding="utf-8") as file:
+            for position, charge in enumerate(self._ledger.charges):
+                life = bisect.bisect_right(self._kill_marks, position)
+                was_killed = life not in (*self._hung_up, *self._capped, len(self._kill_marks))
+                print(json.dumps(asdict(charge) | {"life": life, "killed": was_killed}), file=file)
 
     def _prepare(self) -> None:
         ids = (f"q{number}" for number in range(self._prompts))
@@ -365,7 +375,7 @@ def main() -> int:
     parser.add_argument("--requests", type=int, default=100_000)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--keep", type=Path, help="a new folder in which to leave store and log")
+    parser.add_argument("--keep", type=Path, help="a new folder for the store, log and bill")
     arguments = parser.parse_args()
     if arguments.requests < _ARMS * max(arguments.kills, 1):
         parser.error(f"--requests must be at least {_ARMS} for each kill")
