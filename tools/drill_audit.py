@@ -25,6 +25,7 @@ INPUT_PRICE, OUTPUT_PRICE = 1, 2
 _USABLE = (None, "fenced", "prose", "cut_after_ending", "error_after_ending")
 """After any other mishap, asking again is right."""
 _UNDELIVERED = ("dropped", "garbage", "stream_cut", "stream_error", "late_error", "timeout")
+_REPLY_ID = "regexp_extract(body, '[0-9a-f]{32}-[0-9]+')"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,9 +81,10 @@ def audit(
     with connect(store) as con:
         answers = con.execute("SELECT id, model, effort, text FROM answers").fetchall()
         receipts = con.execute(
-            "SELECT regexp_extract(body, '[0-9a-f]{32}-[0-9]+'), input_tokens, output_tokens, "
-            "cost_usd FROM attempts WHERE output_tokens IS NOT NULL OR outcome = 'answered'"
+            f"SELECT {_REPLY_ID}, input_tokens, output_tokens, cost_usd FROM attempts "
+            "WHERE output_tokens IS NOT NULL OR outcome = 'answered'"
         ).fetchall()
+        kept = {name for (name,) in con.execute(f"SELECT {_REPLY_ID} FROM attempts").fetchall()}
         [(booked_usd, unconfirmed_usd, still_open, still_out)] = con.execute(
             "SELECT coalesce(sum(cost_usd), 0), coalesce(sum(unconfirmed_usd), 0), "
             "(SELECT count(*) FROM open_batches), (SELECT count(*) FROM open_handoffs) FROM spend"
@@ -117,6 +119,7 @@ def audit(
     settled: dict[str, str] = {}
     in_flight: Counter[tuple[int, str]] = Counter()
     for position, charge in enumerate(ledger.charges):
+        is_usable = charge.mishap in _USABLE and charge.flaw in _USABLE
         if charge.request in settled:
             faults[settled[charge.request]] += 1
         if charge.reply_id in stored:
@@ -130,13 +133,15 @@ def audit(
                 faults["booked at another price"] += 1
         elif charge.mishap in _UNDELIVERED:
             continue
+        elif charge.mishap == "cut_after_ending" and not is_usable and charge.reply_id in kept:
+            continue  # It is stored, with neither an answer nor counts.
         elif charge.batch:
             faults["Batch replies lost"] += 1
         else:
             in_flight[bisect.bisect_right(kill_marks, position), charge.provider] += 1
-        if charge.mishap in _USABLE and charge.batch:
+        if is_usable and charge.batch:
             settled[charge.request] = "Batch lines bought again"
-        elif charge.mishap in _USABLE and charge.reply_id in stored:
+        elif is_usable and charge.reply_id in stored:
             settled[charge.request] = "stored answers bought again"
     faults["live replies lost beyond those in flight"] = sum(
         max(0, lost - (concurrency if life < len(kill_marks) and life not in gentle else 0))

@@ -18,20 +18,33 @@ def test_kills_and_faults_lose_nothing_and_buy_no_batch_line_twice(tmp_path):
     assert min(findings.billed_live, findings.billed_in_batches, findings.spoiled_replies) > 0
 
 
+def run_two_prompts(folder, simulator, **settings):
+    rows = "\n".join(json.dumps({"id": name, "prompt": prompt_of(name)}) for name in ("q0", "q1"))
+    (folder / "prompts.jsonl").write_text(rows, encoding="utf-8")
+    price, store = {"input": INPUT_PRICE, "output": OUTPUT_PRICE}, folder / "cache.duckdb"
+    models = [model(simulator, efforts=EFFORTS, price=price, **settings)]
+    prompts = {"file": "prompts.jsonl"}
+    Project(write_manifest(folder, models, prompts=prompts, schema=SCHEMA), store).run()
+    return store
+
+
+@pytest.mark.parametrize("on_the_way", ["cut_after_ending", "error_after_ending"])
+@pytest.mark.parametrize("flaw", ["malformed", "empty", "unknown_ending", "fenced"])
+def test_the_audit_judges_a_reply_by_both_its_mishaps(tmp_path, on_the_way, flaw):
+    with Simulator(answer=answer) as simulator:
+        simulator.script("compatible", [on_the_way, flaw])
+        store = run_two_prompts(tmp_path, simulator, provider="compatible", concurrency=1)
+    assert simulator.ledger.repeats() == (flaw != "fenced")
+    assert not any(audit(store, simulator.ledger, 4, (), 1).faults.values())
+
+
 def test_the_audit_names_each_planted_fault_and_no_other(tmp_path):
     def misfile(question, rng):
         wrong = question.user == prompt_of("q1") and question.effort == "low"
         return answer(replace(question, user=prompt_of("q0")) if wrong else question, rng)
 
-    rows = "\n".join(json.dumps({"id": name, "prompt": prompt_of(name)}) for name in ("q0", "q1"))
-    (tmp_path / "prompts.jsonl").write_text(rows, encoding="utf-8")
-    store = tmp_path / "cache.duckdb"
     with Simulator(answer=misfile) as simulator:
-        models = [
-            model(simulator, efforts=EFFORTS, price={"input": INPUT_PRICE, "output": OUTPUT_PRICE})
-        ]
-        prompts = {"file": "prompts.jsonl"}
-        Project(write_manifest(tmp_path, models, prompts=prompts, schema=SCHEMA), store).run()
+        store = run_two_prompts(tmp_path, simulator)
     first, *rest = simulator.ledger.charges
     unstored = replace(first, reply_id="never stored", input_tokens=0, output_tokens=0)
 

@@ -137,6 +137,7 @@ class Account:
                 reasoning_tokens=reasoning,
                 batch=batch,
                 mishap=fate or mishap,
+                flaw=mishap,
                 cached_tokens=cached,
                 cache_write_tokens=written,
             )

@@ -23,6 +23,9 @@ class Charge:
     reasoning_tokens: int
     batch: str | None
     mishap: str | None
+    """What befell the reply on its way back, or else its `flaw`."""
+    flaw: str | None
+    """What was wrong with the answer as it was written."""
     cached_tokens: int = 0
     cache_write_tokens: int = 0
 
