@@ -177,6 +177,7 @@ def test_long_replies_are_merged_in_parts_of_a_bounded_size(tmp_path, monkeypatc
 
     # Cut short after one part, it is whole to a reader, and the next fold finishes it.
     counted = "SELECT count(*), (SELECT count(*) FROM answers) FROM attempts"
+    folding._create(Layout(ours))
     folding._fold(Layout(ours), parts[:1])
     assert rows(ours, counted) == [(750, 1)]
     fold(ours)
