@@ -30,7 +30,9 @@ def command(folder: Path, *arguments: str | Path) -> subprocess.CompletedProcess
 
 def is_refused(folder: Path, cause: str, *arguments: str | Path) -> bool:
     done = command(folder, *arguments)
-    return done.returncode == 2 and cause in done.stderr
+    if not (refused := done.returncode == 2 and cause in done.stderr):
+        print(f"{arguments[0]} ended with {done.returncode}: {done.stderr[-500:]}", file=sys.stderr)
+    return refused
 
 
 def lone_copy_is_refused(folder: Path) -> bool:

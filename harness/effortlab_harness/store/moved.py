@@ -35,10 +35,13 @@ def left_behind(con: Connection, layout: Layout) -> Layout | None:
 
 
 def copied_from(con: Connection, layout: Layout) -> Layout | None:
-    """The original of a database that was copied alone, if its journal has what the copy lacks."""
+    """The original of a database that was copied alone, if its journal shows that it has more."""
     for home in () if layout.has_database.exists() else _former_homes(con, layout):
         folded = {name for (name,) in con.execute("FROM store.folded").fetchall()}
-        if home.unfolded(home.segments(), folded):
+        known = {name for (name,) in con.execute("SELECT handoff FROM log_handoffs").fetchall()}
+        # A killed run's segments may have been folded since, but its marker stays.
+        marked = {marker.stem for marker in home.journal.glob(f"*{MARKER_SUFFIX}")}
+        if marked - known or home.unfolded(home.segments(), folded):
             return home
     return None
 

@@ -9,8 +9,10 @@ import pytest
 from effortlab.project import Project
 from effortlab_harness.errors import InputError
 from effortlab_harness.runner.options import Options
+from effortlab_harness.runner.own_handoff import OwnHandoff
 from effortlab_harness.runner.release import release_handoff
 from effortlab_harness.runner.shard import Shard
+from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.merge import merge_store
 from tests.harness.run_fixture import wait_until
 
@@ -91,3 +93,23 @@ def test_an_older_database_put_back_beside_its_journal_is_refused(runs):
     with pytest.raises(InputError, match="Nothing was merged"):
         merge_store("other.duckdb", runs.store)
     assert runs.bought() == 4
+
+
+@pytest.mark.parametrize("is_folded", [False, True])
+def test_a_copy_that_never_heard_of_a_killed_run_is_refused(runs, monkeypatch, is_folded):
+    manifest = runs.manifest(prompts=4)
+    runs.run(manifest, limit=1)
+    copy = Path(shutil.copy(runs.store, "copy.duckdb"))
+    with monkeypatch.context() as killed:
+        killed.setattr(OwnHandoff, "__exit__", lambda *_: None)
+        if not is_folded:
+            killed.setattr(FoldProcess, "_fold", lambda _: None)
+            killed.setattr(FoldProcess, "__exit__", lambda *_: None)
+        runs.run(manifest, limit=3)
+    with pytest.raises(InputError, match="Nothing was merged"):
+        merge_store("other.duckdb", copy)
+    with pytest.raises(InputError, match="copied without its journal") as refusal:
+        Project(manifest, copy).run()
+    assert runs.bought() == 3
+    release_handoff(copy, re.search(r"release (\w+)", str(refusal.value))[1])
+    assert Project(manifest, copy).run().is_finished
