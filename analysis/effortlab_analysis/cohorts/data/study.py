@@ -1,5 +1,6 @@
 """A cohort study, read once from the store's views into arrays."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -336,8 +337,11 @@ def load_study(con: duckdb.DuckDBPyConnection, run: str, *, allow_pending: bool 
 def release_memory(con: duckdb.DuckDBPyConnection) -> None:
     """Hand back what queries have freed. DuckDB does so when its limit is set."""
     pa.default_memory_pool().release_unused()
+    [(shown,)] = con.execute("SELECT current_setting('memory_limit')").fetchall()
+    # It is shown cut to one decimal, and setting that again would lower it with each call.
+    limit = re.sub(r"\.\d", r"\g<0>5", shown)
     with suppress(duckdb.OutOfMemoryException):  # Another thread's query may need it all.
-        con.execute("SET memory_limit = current_setting('memory_limit')")
+        con.execute(f"SET memory_limit = '{limit}'")
 
 
 def _arms(record: RunRecord, settings: Settings) -> list[Arm]:
