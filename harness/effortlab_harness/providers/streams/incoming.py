@@ -28,8 +28,8 @@ _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event|id|retry|error)?:")
 _LINE_END = re.compile(rb"\r\n|\r(?!\Z)")
 _EVENT_END = re.compile(b"\n\n")
 """It splits in half the time of `bytes.split`."""
-_ERROR_EVENT = re.compile(rb"^event: ?error|^error:", re.MULTILINE)
 _ERROR_SIGNS = (b"event:error", b"event: error", b"error:")
+_ERROR_EVENT = re.compile(b"^(?:%b)" % b"|".join(_ERROR_SIGNS), re.MULTILINE)
 _BLOCK_BYTES = 2**16
 
 
