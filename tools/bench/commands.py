@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -117,7 +117,31 @@ _ONLY_ONCE = {
     *("`demo`", "`demo --compare`", "`demo --cascade`"),
 }
 """These would find their work done. Any other that seems slower is tried again, to be sure."""
-MOST_TRIES = 3
+_MOST_TRIES = 3
+
+
+def again_while_slower(attempt: Callable[[], Iterator[Timing]]) -> Iterator[Timing]:
+    """Repeat an attempt while the best of any of its times is slower than the earlier commit's."""
+    best: dict[str, dict[tuple[str, str], float]] = {"now": {}, "before": {}}
+    for _ in range(_MOST_TRIES):
+        for label, size, who, took in attempt():
+            best[who][label, size] = min(took.seconds, best[who].get((label, size), took.seconds))
+            yield label, size, who, took
+        if not any(is_slower(now, best["before"].get(key)) for key, now in best["now"].items()):
+            return
+
+
+def _take_turns(
+    label: str, size: str, command: Command, pythons: dict[str, Path], copies: dict[str, str]
+) -> Iterator[Timing]:
+    for who, python in pythons.items():
+        os.sync()
+        timed = _start_up if label.endswith("starts") else measure
+        try:
+            yield label, size, who, timed((python, *command[1:]), Path(copies[who]))
+        except SystemExit:
+            if who == "now":
+                raise  # An earlier commit may lack the command.
 
 
 def _time(
@@ -130,21 +154,8 @@ def _time(
         # The others read what the runs store.
         if not (label.startswith("`run") or re.search(only, label)):
             continue
-        best: dict[str, float] = {}
-        for _ in range(1 if label in _ONLY_ONCE else MOST_TRIES):
-            for who, python in pythons.items():
-                os.sync()
-                timed = _start_up if label.endswith("starts") else measure
-                try:
-                    took = timed((python, *command[1:]), Path(copies[who]))
-                except SystemExit:
-                    if who == "now":
-                        raise
-                    continue  # An earlier commit may lack the command.
-                best[who] = min(took.seconds, best.get(who, took.seconds))
-                yield label, size, who, took
-            if not is_slower(best["now"], best.get("before")):
-                break
+        attempt = partial(_take_turns, label, size, command, pythons, copies)
+        yield from attempt() if label in _ONLY_ONCE else again_while_slower(attempt)
         if floor and size == "large":
             yield label, size, "floor", measure(floor, Path(copies["now"]))
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import effortlab
@@ -58,25 +59,21 @@ def _functions(scratch: Path, pythons: dict[str, Path]) -> Iterator[commands.Tim
         (scratch / folder).symlink_to(_ROOT / folder)
     untimed = {name for name in dir(effortlab) if name.islower()}
     for number in range(len(functions.INPUTS)):
-        best: dict[str, dict[tuple[str, str], float]] = {"now": {}, "before": {}}
-        for _ in range(commands.MOST_TRIES):
-            for who, python in pythons.items():
-                for label, size, seconds in _calls(scratch, python, number):
-                    untimed.discard(label[1:].partition("(")[0])
-                    best[who][label, size] = min(seconds, best[who].get((label, size), seconds))
-                    yield label, size, who, Measure(seconds, 0, 0)
-            if not any(is_slower(now, best["before"].get(k)) for k, now in best["now"].items()):
-                break
+        for timing in commands.again_while_slower(partial(_calls, scratch, pythons, number)):
+            untimed.discard(timing[0][1:].partition("(")[0])
+            yield timing
     if untimed:
         raise SystemExit(f"Not timed: {', '.join(sorted(untimed))}. Add to {functions.__file__}.")
 
 
-def _calls(scratch: Path, python: Path, number: int) -> list[tuple[str, str, float]]:
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        command = [python, "-P", "-m", functions.__name__, folder, str(number)]
-        environment = os.environ | {"PYTHONPATH": str(scratch)}
-        lines = subprocess.check_output(command, env=environment, cwd=scratch).splitlines()
-    return [json.loads(line) for line in lines]
+def _calls(scratch: Path, pythons: dict[str, Path], number: int) -> Iterator[commands.Timing]:
+    environment = os.environ | {"PYTHONPATH": str(scratch)}
+    for who, python in pythons.items():
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            command = [python, "-P", "-m", functions.__name__, folder, str(number)]
+            lines = subprocess.check_output(command, env=environment, cwd=scratch).splitlines()
+        for label, size, seconds in map(json.loads, lines):
+            yield label, size, who, Measure(seconds, 0, 0)
 
 
 def _print(times: Times) -> list[str]:
