@@ -12,6 +12,7 @@ from effortlab_harness.runner.options import Options
 from effortlab_harness.runner.own_handoff import OwnHandoff
 from effortlab_harness.runner.release import release_handoff
 from effortlab_harness.runner.shard import Shard
+from effortlab_harness.store.compact import compact_store
 from effortlab_harness.store.fold_process import FoldProcess
 from effortlab_harness.store.merge import merge_store
 from tests.harness.run_fixture import wait_until
@@ -113,3 +114,21 @@ def test_a_copy_that_never_heard_of_a_killed_run_is_refused(runs, monkeypatch, i
     assert runs.bought() == 3
     release_handoff(copy, re.search(r"release (\w+)", str(refusal.value))[1])
     assert Project(manifest, copy).run().is_finished
+
+
+@pytest.mark.parametrize("shard_of_copy", [None, Shard(0, 2)])
+def test_a_copy_elsewhere_is_refused_after_a_real_kill_and_a_compaction(runs, shard_of_copy):
+    manifest = runs.manifest(runs.model(concurrency=1), prompts=1000)
+    runs.run(manifest, limit=1)
+    Path("backup").mkdir()
+    copy = Path(shutil.copy(runs.store, "backup"))
+    runs.simulator.set_faults(latency_seconds=0.05)
+    process = runs.spawn("run", manifest, "--yes")
+    wait_until(lambda: runs.bought() > 5)
+    process.kill()
+    process.communicate()
+    compact_store(runs.store)
+    bought = runs.bought()
+    with pytest.raises(InputError, match="copied without its journal"):
+        Project(manifest, copy).run(Options(shard=shard_of_copy))
+    assert runs.bought() <= bought + 1  # One call was in flight at the kill.
