@@ -37,6 +37,7 @@ class FoldProcess:
         self._layout = layout
         self._large: Process | None = None
         self._thread: threading.Thread | None = None
+        self._has_spawned = False
 
     def __enter__(self) -> Self:
         return self
@@ -63,10 +64,12 @@ class FoldProcess:
         with suppress(OSError), _changing:
             if not _spare:
                 _spare.append(self._spawn())
+                self._has_spawned = True
 
     def create(self) -> None:
         """Make a new store's database now. Its first reader would otherwise define every view."""
-        if not self._layout.exists():
+        # To wait for a process that this run has only just started would cost more than that.
+        if not (self._has_spawned or self._layout.exists()):
             self._fold()
 
     def tidy(self) -> None:
