@@ -48,7 +48,7 @@ class Listing:
 
     path: Path
     digest: str
-    """Equal for two listings of the same requests in the same order."""
+    """Equal for two listings of the same requests and copied input rows, in the same order."""
     inputs: Path
     """The folder that `InputRows` wrote."""
 
@@ -103,16 +103,16 @@ def list_requests(
     return Listing(path, digest, inputs)
 
 
-def list_for_plan(
+def copy_listing(
     manifest: Manifest, job: Job, arms: Sequence[Arm], layout: Layout, scratch: Layout
-) -> Listing:
-    """List in `scratch`, so that a plan neither waits for a run nor leaves a trace."""
+) -> Listing | None:
+    """Copy into `scratch` the listing that a run has kept, if it still holds."""
     stem = layout.work_file("listing", manifest.name, "").name
     for path in layout.work.glob(f"{stem}-{_fingerprint(manifest, job, arms)}-*.parquet"):
         with suppress(OSError):  # A run may be replacing it.
             copy = Path(shutil.copy(path, scratch.work))
             return Listing(copy, path.stem.rpartition("-")[2], scratch.work / "inputs")
-    return list_requests(manifest, job, arms, scratch, copies_inputs=False)
+    return None
 
 
 def _fingerprint(manifest: Manifest, job: Job, arms: Sequence[Arm]) -> str:

@@ -179,7 +179,7 @@ def _with_follow_ups(
 def _is_settled(con: Connection, manifest: Manifest, listing: Listing) -> bool:
     """Whether the run skipped what it lacks, and nothing has changed since."""
     last = latest_revision(con, manifest.name)
-    if not (last and last.facts.get("rest_skipped") and last.listing == listing.digest):
+    if not (last and last.is_settled and last.listing == listing.digest):
         return False
     return all(edit.kind == "transport" for edit in edits_since(last, manifest))
 

@@ -11,7 +11,8 @@ from effortlab_harness.job import Job, NothingDue, Round
 from effortlab_harness.manifest.root import Manifest
 from effortlab_harness.providers.arm import Arm, arms_of
 from effortlab_harness.runner.carry_over import carry_over
-from effortlab_harness.runner.listing import MEMORY_MB, Listing, list_for_plan, list_requests
+from effortlab_harness.runner.listing import MEMORY_MB, Listing, copy_listing, list_requests
+from effortlab_harness.runner.protocol import latest_revision
 from effortlab_harness.store.database import Connection
 from effortlab_harness.store.layout import Layout
 from effortlab_harness.store.reader import briefly, connect
@@ -70,11 +71,16 @@ def prepare_aside(
 ) -> Iterator[Prepared]:
     """List the requests in a temporary folder, so as neither to wait for a run nor leave a trace.
 
-    A listing that the store `reuse` still keeps is copied instead of being made again.
+    A plan gives the store as `reuse`. A listing that it keeps is copied instead of made again.
     """
     arms = all_arms(manifest)
+    # A run stays settled only while its input rows stand, such as a truth that no request holds.
+    # No other plan depends on them.
+    last = latest_revision(con, manifest.name) if reuse else None
+    needs_inputs = bool(last and last.is_settled)
     with tempfile.TemporaryDirectory(prefix="effortlab-") as folder:
         scratch = Layout(Path(folder) / "aside")
         scratch.prepare()
-        listing = list_for_plan(manifest, job, arms, reuse or scratch, scratch)
+        kept = copy_listing(manifest, job, arms, reuse, scratch) if reuse else None
+        listing = kept or list_requests(manifest, job, arms, scratch, copies_inputs=needs_inputs)
         yield Prepared(manifest, job, arms, carry_over(con, manifest.name, job, arms, listing))

@@ -36,6 +36,11 @@ class Revision:
     listing: str
     arms: Sequence[Mapping[str, Any]] = ()
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the run needed no more answers, and skipped what it lacks."""
+        return bool(self.facts.get("rest_skipped"))
+
 
 @dataclass(frozen=True, slots=True)
 class Edit:

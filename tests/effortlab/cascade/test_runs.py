@@ -39,6 +39,8 @@ def test_a_cascade_keeps_its_promise_for_less_and_a_rerun_buys_nothing(inbox, sn
     pd.testing.assert_frame_equal(exported[columns], finals[columns], check_dtype=False)
 
     assert effortlab.plan(manifest, inbox.store).to_send == 0
+    inbox.write(range(500))  # The same rows, which a plan must now list again.
+    assert effortlab.plan(manifest, inbox.store).to_send == 0
     assert inbox.run(manifest).pending == 0
     assert inbox.bought == bought
 

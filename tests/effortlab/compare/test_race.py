@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import subprocess
 import sys
@@ -51,6 +52,24 @@ def test_a_race_stops_once_settled_and_what_it_bought_counts_toward_a_full_run(
     assert quiz.run(manifest).counts == progress.counts
     assert effortlab.plan(manifest, quiz.store).to_send == 0
     assert quiz.run(field(quiz, race=False)).counts["valid"] == quiz.bought == 1200
+
+
+@pytest.mark.parametrize("judge", [None, JUDGE], ids=["exact", "judged"])
+@pytest.mark.parametrize("seconds", [0, math.inf], ids=["listing kept", "listed again"])
+def test_a_settled_race_plans_nothing_until_its_rows_change(quiz, monkeypatch, judge, seconds):
+    monkeypatch.setattr("effortlab_harness.runner.listing._SETTLED_SECONDS", seconds)
+    quiz.write(rows := table(300))
+    models = ["wrong-2", quiz.model("wrong-999", 5), *["grader"] * bool(judge)]
+    scoring = {"scorer": "judge", "judge": judge} if judge else {}
+    manifest = quiz.manifest(*models, race=True, **scoring)
+    assert quiz.run(manifest).counts["skipped"]
+    plan = effortlab.plan(manifest, quiz.store)
+    assert (plan.to_send, plan.likely_usd, plan.changes) == (0, 0, [])
+    quiz.write(rows)
+    assert effortlab.plan(manifest, quiz.store) == plan
+    # No request holds the truth, but another truth can reopen the race.
+    quiz.write(rows.assign(Label=rows["Label"].where(rows["n"] % 4 > 0, "odd")))
+    assert effortlab.plan(manifest, quiz.store).to_send
 
 
 @pytest.mark.slow
