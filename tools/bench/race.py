@@ -6,6 +6,7 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,6 +45,8 @@ def interpreter(name: str, *requirements: str) -> Path:
     """The interpreter of a rival's or a commit's own environment, made on first use."""
     folder, uv = _ENVIRONMENTS / name, os.environ.get("UV", "uv")
     if not (folder / "ready").exists():
+        if not shutil.which(uv):
+            sys.exit(f"{uv} was not found. Put uv on the PATH, or set UV to where it is.")
         subprocess.run([uv, "venv", "-q", "--clear", "--no-project", folder], check=True)
         install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", folder]
         subprocess.run([*install, *requirements, "orjson", "uvloop"], check=True)
