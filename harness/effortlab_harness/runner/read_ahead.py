@@ -6,8 +6,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_BURST_SECONDS = 0.002
-"""A bound on time also bounds what waits in memory, however large the items."""
+_BURST_SECONDS = 0.0002
+"""A bound on time also bounds what waits in memory, however large the items.
+Longer bursts keep so many objects alive that they set off the garbage collector."""
 
 
 def read_ahead(items: Iterable[T]) -> Iterator[T]:
