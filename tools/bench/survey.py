@@ -24,7 +24,10 @@ Times = dict[str, dict[tuple[str, str], list[Measure]]]
 
 
 def survey(scratch: Path, against: str, rows: int, dates: int, runs: int, only: str) -> None:
-    """The best of `runs`, at these sizes and a tenth. `only` is a pattern for the names to show."""
+    """The best of `runs`, at these sizes and a tenth.
+
+    `only` is a pattern for the commands to time. If it matches "functions", all of those are timed.
+    """
     compile_source()
     pythons = {"now": Path(sys.executable)} | ({"before": _install(against)} if against else {})
     times: Times = defaultdict(lambda: defaultdict(list))
